@@ -1,0 +1,57 @@
+"""Fast, repeatable A2C, PPO and evolution strategies for Gymnasium environments."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from upslope.errors import RunError, UsageError
+from upslope.settings import A2C, ES, PPO
+
+if TYPE_CHECKING:
+    from upslope.envs.native.env import NativeEnv
+    from upslope.policy.policy import Policy, load
+    from upslope.run.api import train
+    from upslope.run.config import preset
+    from upslope.run.evaluation import Evaluation, evaluate
+    from upslope.run.result import Run
+
+__version__ = "0.1.0"
+__all__ = [
+    "A2C",
+    "ES",
+    "PPO",
+    "Evaluation",
+    "NativeEnv",
+    "Policy",
+    "Run",
+    "RunError",
+    "UsageError",
+    "evaluate",
+    "load",
+    "preset",
+    "train",
+]
+
+# These bring in Numba, so they load on first use and `upslope --help` stays instant.
+_HOMES = {
+    "Evaluation": "run.evaluation",
+    "NativeEnv": "envs.native.env",
+    "Policy": "policy.policy",
+    "Run": "run.result",
+    "evaluate": "run.evaluation",
+    "load": "policy.policy",
+    "preset": "run.config",
+    "train": "run.api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'upslope' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"upslope.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from upslope.cli import main
+
+sys.exit(main())

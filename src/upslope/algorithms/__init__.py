@@ -1,0 +1,1 @@
+"""One iteration of each algorithm, in the order of its paper."""

@@ -1,0 +1,44 @@
+"""Advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
+
+from __future__ import annotations
+
+from upslope import schedules
+from upslope.algorithms.experience import Experience
+from upslope.interfaces import Iteration, Learner, Objective
+from upslope.optim.flat import Optimizer
+from upslope.settings import A2C
+
+_KL_EVERY = 32  # measuring a step's KL takes a second pass, so only some steps are measured
+
+
+class A2CAlgorithm:
+    def __init__(
+        self, settings: A2C, total_steps: int, experience: Experience, learner: Learner, optimizer: Optimizer
+    ) -> None:
+        self.settings, self.experience, self.learner, self.optimizer = (
+            settings,
+            experience,
+            learner,
+            optimizer,
+        )
+        self.ent_coef = schedules.over(settings.ent_coef, total_steps)
+        self._kl: float | None = None
+
+    def iterate(self, step: int) -> Iteration:
+        settings = self.settings
+        lr, ent_coef = self.optimizer.learning_rate(step), self.ent_coef(step)
+        objective = Objective(
+            ent_coef, settings.vf_coef, -1.0, settings.normalize_advantage, settings.reduction == "sum"
+        )
+
+        batch, rows = self.experience.gather()
+        if not len(rows):
+            return self.experience.finish({})
+        grad, metrics = self.learner.gradient(batch, rows, objective)
+        metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
+
+        if self._kl is None or self.optimizer.updates % _KL_EVERY == 0:
+            self._kl = self.learner.gradient(batch, rows, objective)[1].get("approx_kl", 0.0)
+        metrics.pop("clip_fraction", None)
+        metrics.update(approx_kl=self._kl, learning_rate=lr, ent_coef=ent_coef)
+        return self.experience.finish(metrics)

@@ -1,0 +1,74 @@
+"""Evolution strategies (Salimans et al., 2017), and with `top_k` Augmented Random Search (Mania et al., 2018)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope import schedules
+from upslope.interfaces import Iteration, Members, Workers
+from upslope.kernels import fitness, keys
+from upslope.kernels.jit import clock
+from upslope.optim.flat import Optimizer
+from upslope.policy.normalizer import Normalizer
+from upslope.settings import ES
+
+
+class ESAlgorithm:
+    def __init__(
+        self,
+        settings: ES,
+        total_steps: int,
+        normalizer: Normalizer,
+        workers: Workers,
+        optimizer: Optimizer,
+        seed: int,
+    ) -> None:
+        self.settings, self.normalizer, self.workers, self.optimizer = (
+            settings,
+            normalizer,
+            workers,
+            optimizer,
+        )
+        self.sigma, self.seed = schedules.over(settings.sigma, total_steps), seed
+        self._grad = np.zeros_like(optimizer.weights)
+
+    def iterate(self, step: int) -> Iteration:
+        settings, lr, sigma = self.settings, self.optimizer.learning_rate(step), self.sigma(step)
+
+        members, began = self._members(self.optimizer.updates, sigma), clock()
+        scores, infos = self.workers.score(members)
+        seconds = clock() - began
+        rewards = (scores.returns + settings.alive_bonus_offset * scores.lengths).mean(axis=1)
+
+        kept = fitness.best_members(rewards, members.noise, settings.top_k)
+        utilities = fitness.TRANSFORMS[settings.fitness_transform](rewards[kept])
+        fitness.gradient(utilities, members.noise[kept], members.scales[kept], self._grad)
+        grad_norm = self.optimizer.descend(self._grad, lr)
+
+        steps = int(scores.lengths.sum())
+        if settings.normalize_obs:
+            self.normalizer.see_sums(scores.moments.sum(axis=0), steps)
+        metrics = {
+            "fitness_min": float(rewards.min()),
+            "fitness_mean": float(rewards.mean()),
+            "fitness_max": float(rewards.max()),
+            "fitness_std": float(rewards.std()),
+            "capped_fraction": float(scores.capped.mean()),
+            "grad_norm": grad_norm,
+            "learning_rate": lr,
+            "sigma": sigma,
+        }
+        returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
+        return Iteration(steps, returns, lengths, infos, metrics, seconds)
+
+    def _members(self, generation: int, sigma: float) -> Members:
+        """A mirrored pair is +eps and -eps of one key, and plays the same episodes."""
+        signs = [1.0, -1.0] if self.settings.mirrored else [1.0]
+        count, each = self.settings.population // len(signs), self.settings.episodes_per_member
+        noise = keys.spawn(keys.fold(self.seed, keys.NOISE), count, generation * count)
+        episodes = keys.spawn(keys.fold(self.seed, keys.RESETS), count * each, generation * count * each)
+        return Members(
+            noise.repeat(len(signs)),
+            sigma * np.tile(signs, count),
+            episodes.reshape(count, each).repeat(len(signs), axis=0),
+        )

@@ -1,0 +1,52 @@
+"""What A2C and PPO do with a rollout before and after they learn from it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, Workers
+from upslope.kernels import moments, returns
+from upslope.kernels.jit import clock
+from upslope.policy.normalizer import Normalizer
+from upslope.settings import ActorCritic
+
+
+class Experience:
+    def __init__(self, settings: ActorCritic, normalizer: Normalizer, workers: Workers) -> None:
+        self.settings, self.normalizer, self.workers = settings, normalizer, workers
+        self.rollouts = 0
+        self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see returns.tally
+        size = settings.n_steps * settings.n_envs
+        self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
+        self._rollout: Rollout | None = None
+
+    def gather(self) -> tuple[Batch, Array]:
+        """The next rollout with its advantages and value targets, and the rows that are real transitions."""
+        settings, began = self.settings, clock()
+        rollout, self._infos = self.workers.collect(self.rollouts * settings.n_steps)
+        self._seconds = clock() - began
+        self.rollouts += 1
+        if rollout is not self._rollout:  # workers refill one rollout, so its views are made once
+            size = len(self._rows)
+            tables = (array.reshape(size, array.shape[2]) for array in rollout[:3])
+            self._batch = Batch(*tables, rollout.log_probs.ravel(), *np.zeros((2, size), np.float32))  # type: ignore[call-arg]
+            self._rollout = rollout
+
+        self._real, self._ended, squares = returns.tally(
+            rollout.rewards, rollout.outcomes, settings.gamma, self.running, self._finished, self._rows
+        )
+        if settings.normalize_reward:
+            self.normalizer.see_returns(self._real, squares)
+        batch, scale = self._batch, self.normalizer.reward_scale
+        returns.gae(rollout, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
+        return batch, self._rows[: self._real]
+
+    def finish(self, metrics: Metrics) -> Iteration:
+        """Close the iteration. Only now may the normaliser move: the update had to see what the actors saw."""
+        batch, rows = self._batch, self._rows[: self._real]
+        if self._real:
+            metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
+            if self.settings.normalize_obs:
+                self.normalizer.see_rows(batch.obs, rows)
+        episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])
+        return Iteration(self._real, episode_returns, lengths, self._infos, metrics, self._seconds)

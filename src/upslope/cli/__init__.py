@@ -1,0 +1,45 @@
+"""The `upslope` command."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+
+from upslope.cli.parser import build
+from upslope.errors import RunError, UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit code is 0 when done, 1 for a failed run, 2 for bad usage, 130 or 143 for a signal."""
+    try:
+        parser = build()
+        flags = vars(parser.parse_args(argv))
+        if flags.pop("version", False):
+            from importlib import metadata
+
+            print(f"upslope {metadata.version('upslope')}")
+            return 0
+        name, as_json = flags.pop("command", None), flags.pop("json", False)
+        if name is None:
+            parser.print_help(sys.stderr)
+            return 2
+
+        from upslope.cli import commands  # Numba loads only once there is work to do
+
+        # With --json, what an environment prints must not get into the one object on stdout.
+        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+            outcome = commands.COMMANDS[name](**flags)
+        if as_json or outcome.text:
+            print(json.dumps(outcome.data) if as_json else outcome.text)
+        return outcome.code
+    except (UsageError, RunError) as error:
+        print(f"upslope: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        traceback.print_exc()  # most likely from the user's own code, where they will want the line
+        return 1

@@ -1,0 +1,88 @@
+"""The command line's flags, made from the settings classes. Values stay text: those classes read them."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from upslope.errors import UsageError, did_you_mean
+from upslope.options import EnvOptions, Options
+from upslope.settings import ALGORITHMS
+
+_ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
+_POLICY = "a policy file, or a run folder for its latest policy"
+_JSON = "print the result on stdout as one JSON object"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1e3 is a value, not a flag
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See {self.prog} --help.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, rest = super().parse_known_args(args, namespace)
+        if rest:
+            word = rest[0].partition("=")[0]
+            owners = [name for name, kind in ALGORITHMS.items() if word[2:].replace("-", "_") in kind.names()]
+            advice = f" It is a setting of {' and '.join(owners)}." if owners and "_" not in word else ""
+            advice = advice or did_you_mean(word, self._option_string_actions)
+            raise UsageError(f"{self.prog} does not take {word}.{advice}")
+        return parsed, rest
+
+
+def _add_fields(group: Any, fields: Iterable[dataclasses.Field[Any]]) -> None:
+    for field in fields:
+        flag, default, text = field.name.replace("_", "-"), field.default, field.metadata["help"]
+        if default is not None:
+            shown = " ".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
+            text += f" (default: {shown})"
+        options = {"metavar": "X", **field.metadata["flag"]}
+        if isinstance(default, bool):
+            options = {"action": argparse.BooleanOptionalAction}
+        group.add_argument(f"--{flag}", help=text, **options)
+
+
+def build() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="upslope",
+        description="Train control policies for Gymnasium environments.",
+        epilog="Try: upslope train ppo CartPole-v1",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    train = commands.add_parser(
+        "train", help="train a policy", epilog="upslope train ppo --help lists the flags and settings."
+    )
+    algorithms = train.add_subparsers(dest="algorithm", required=True)
+    for name, kind in ALGORITHMS.items():
+        command = algorithms.add_parser(
+            name,
+            help=kind.__doc__,
+            description=f"{kind.__doc__} Settings layer as: defaults, the environment's preset, --config, flags.",
+            usage="%(prog)s ENV [flags]",
+            epilog="A schedule is linear:1e-3, linear:1e-3:1e-5, cosine:1e-3:1e-5 or piecewise:0=0.01,1e6=0.001.",
+        )
+        command.add_argument("env", metavar="ENV", help=_ENV)
+        group = command.add_argument_group("the run")
+        _add_fields(group, Options.fields())
+        group.add_argument("--config", metavar="FILE.toml", help="flags as keys, such as n_steps = 32")
+        group.add_argument("--no-preset", action="store_true", help="start from the defaults")
+        group.add_argument("--json", action="store_true", help=_JSON)
+        _add_fields(command.add_argument_group("settings"), kind.fields())
+
+    command = commands.add_parser("eval", help="measure a policy", usage="%(prog)s POLICY [flags]")
+    command.add_argument("policy", metavar="POLICY", help=_POLICY)
+    command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")
+    command.add_argument("--episodes", metavar="N", help="episodes to play (default: 100)")
+    command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
+    command.add_argument("--max-episode-steps", metavar="N", help="a time limit to replace the environment's")
+    _add_fields(command, EnvOptions.fields())
+    command.add_argument("--json", action="store_true", help=_JSON)
+    return parser

@@ -1,0 +1,62 @@
+"""Rollouts from any network in any environment, one step at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope.errors import DivergedError
+from upslope.interfaces import TERMINATED, TRUNCATED, Array, Envs, Metrics, Rollout
+from upslope.kernels.distributions import sample
+from upslope.policy.policy import Policy
+
+NOT_FINITE = "the policy's outputs are not finite"
+
+
+class Collector:
+    """Fills one reused rollout from environments that have been reset. `keys` drive each one's actions."""
+
+    def __init__(self, policy: Policy, envs: Envs, n_steps: int, keys: Array) -> None:
+        self.policy, self.envs, self.keys = policy, envs, keys
+        count, f32 = len(keys), np.float32
+        self.rollout = Rollout(
+            obs=np.zeros((n_steps, *envs.obs.shape), envs.obs.dtype),
+            masks=np.ones((n_steps, *envs.masks.shape), bool),
+            actions=np.zeros((n_steps, count, policy.actions.size), f32),
+            log_probs=np.zeros((n_steps, count), f32),
+            rewards=np.zeros((n_steps, count)),
+            outcomes=np.zeros((n_steps, count), np.int8),
+            values=np.zeros((n_steps + 1, count, 1), f32),
+            final_values=np.zeros((n_steps, count, 1), f32),
+        )
+        self.outputs = np.zeros((count, policy.actions.n_outputs), f32)
+        self.controls = np.zeros((count, policy.actions.size))
+        self._all_obs = self.rollout.obs.reshape(n_steps * count, -1)
+        self._all_values = self.rollout.values[:-1].reshape(-1, 1)
+
+    def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
+        infos = self.play(start)
+        self.policy.network.values(self._all_obs, self._all_values)
+        self.policy.network.values(self.envs.obs, self.rollout.values[-1])
+        return self.rollout, infos
+
+    def play(self, start: int) -> list[Metrics]:
+        envs, rollout, network, heads = self.envs, self.rollout, self.policy.network, self.policy.heads
+        infos: list[Metrics] = []
+        for t, outcomes in enumerate(rollout.outcomes):
+            rollout.obs[t] = envs.obs
+            if envs.masks.size:
+                rollout.masks[t] = envs.masks
+            network.outputs(envs.obs, self.outputs)
+            actions, log_probs = rollout.actions[t], rollout.log_probs[t]
+            if not sample(
+                heads, self.outputs, envs.masks, self.keys, start + t, actions, log_probs, self.controls
+            ):
+                raise DivergedError(NOT_FINITE)
+            if envs.step(self.controls, rollout.rewards[t], outcomes):
+                for n, outcome in enumerate(outcomes.tolist()):
+                    if outcome == TRUNCATED:
+                        network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1])
+                    if outcome in (TERMINATED, TRUNCATED) and envs.infos[n]:
+                        infos.append(envs.infos[n])
+                envs.restart()
+        return infos

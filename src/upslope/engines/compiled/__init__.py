@@ -1,0 +1,1 @@
+"""The engine for multilayer perceptrons, compiled by Numba."""

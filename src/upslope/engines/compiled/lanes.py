@@ -1,0 +1,80 @@
+"""Many perceptrons with different weights, side by side in the lanes of a vector register.
+
+Every array here has a last axis of LANES. Sums run in the order of kernels.matmul, so the bits are the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+
+from upslope.interfaces import Array
+from upslope.kernels.jit import helper, inline, intrinsic
+from upslope.kernels.mlp import Mlp, activate
+
+LANES = 16
+
+
+def _neurons(count: int) -> Callable[..., None]:
+    """A routine for `count` neurons at once, whose sums overlap in the processor."""
+    vector, int64 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        out, weights, x = (
+            builder.bitcast(context.make_array(kind)(context, builder, array).data, vector.as_pointer())
+            for kind, array in zip(signature.args[:3], args, strict=False)
+        )
+        n_in, first = args[3:]
+        fma = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fma.v{LANES}f32"
+        )
+
+        def load(base: Any, index: Any) -> Any:
+            return builder.load(builder.gep(base, [index]), align=4)
+
+        neurons = [builder.add(first, int64(i)) for i in range(count)]
+        rows = [builder.gep(weights, [builder.mul(n, builder.add(n_in, int64(1)))]) for n in neurons]
+        sums = [cgutils.alloca_once_value(builder, load(row, n_in)) for row in rows]
+        with cgutils.for_range(builder, n_in) as loop:
+            factor = load(x, loop.index)
+            for row, total in zip(rows, sums, strict=True):
+                builder.store(builder.call(fma, [factor, load(row, loop.index), builder.load(total)]), total)
+        for neuron, total in zip(neurons, sums, strict=True):
+            builder.store(builder.load(total), builder.gep(out, [neuron]), align=4)
+
+    @intrinsic
+    def neurons(typing: Any, out: Any, weights: Any, x: Any, n_in: Any, first: Any) -> Any:
+        return numba.void(out, weights, x, numba.int64, numba.int64), generate
+
+    return neurons
+
+
+_four, _one = _neurons(4), _neurons(1)
+
+
+@helper
+def load_lane(tower: Array, flat: Array, weights: Array, lane: int) -> None:
+    """Put one perceptron into a lane, neuron by neuron: each one's weights, then its bias."""
+    for i in range(len(tower)):
+        offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
+        source, target = flat[offset:], weights[offset:]
+        for column in range(n_out):
+            for row in range(n_in + 1):
+                target[column * (n_in + 1) + row, lane] = source[row * n_out + column]
+
+
+@inline
+def forward(mlp: Mlp, weights: Array, levels: Array) -> None:
+    """Carry every lane from `levels[0]` to `levels[-1]`."""
+    for i in range(len(mlp.actor)):
+        layer, n_in, n_out = weights[mlp.actor[i, 0] :], mlp.actor[i, 1], mlp.actor[i, 2]
+        for first in range(0, n_out - 3, 4):
+            _four(levels[i + 1], layer, levels[i], n_in, first)
+        for first in range(n_out - n_out % 4, n_out):
+            _one(levels[i + 1], layer, levels[i], n_in, first)
+        if i + 1 < len(mlp.actor):
+            activate(levels[i + 1, : n_out * LANES], mlp.relu)

@@ -1,0 +1,87 @@
+"""Whole episodes of greedy play, for evaluation and for the members of evolution strategies."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope.engines.collector import NOT_FINITE
+from upslope.errors import DivergedError
+from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
+from upslope.kernels import moments, noise
+from upslope.kernels.distributions import greedy
+from upslope.policy.policy import Policy
+
+CAP = 10_000  # steps after which an episode is ended, where the environment states no time limit
+
+
+def blank_scores(members: Members, features: int) -> Scores:
+    shape = members.episodes.shape
+    return Scores(
+        np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros((shape[0], 2, features))
+    )
+
+
+class Player:
+    """Plays members in waves, one to an environment. Every episode is assigned before any is played.
+
+    `cap` ends episodes that go on that long. `observing` gathers the moments of the observations.
+    """
+
+    def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool) -> None:
+        self.policy, self.envs, self.cap = policy, envs, cap
+        self.features = policy.observations.size if observing else 0
+        self._twins = [policy.network.twin() for _ in envs.obs]
+
+    def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
+        scores, count = blank_scores(members, self.features), len(members.noise)
+        infos: list[Metrics] = []
+        for first in range(0, count, len(self._twins)):
+            wave = range(first, min(first + len(self._twins), count))
+            for twin, m in zip(self._twins, wave, strict=False):
+                twin.weights[:] = self.policy.weights
+                if members.scales[m]:
+                    noise.add(
+                        twin.weights[: twin.actor_size], members.noise[m : m + 1], members.scales[m : m + 1]
+                    )
+            for episode in range(members.episodes.shape[1]):
+                self.envs.reset(np.resize(members.episodes[wave, episode], len(self._twins)).tolist())
+                infos += self._play(first, len(wave), episode, scores)
+        return scores, infos
+
+    def _play(self, first: int, count: int, episode: int, scores: Scores) -> list[Metrics]:
+        envs, heads, shift, slots = (
+            self.envs,
+            self.policy.heads,
+            self.policy.normalizer.norm[0],
+            len(self._twins),
+        )
+        outputs = np.zeros((slots, self.policy.actions.n_outputs), np.float32)
+        controls = np.zeros((slots, self.policy.actions.size))
+        rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
+        live: dict[int, tuple[Array, Array, Array]] = {
+            n: (envs.obs[n : n + 1], outputs[n : n + 1], scores.moments[first + n]) for n in range(count)
+        }
+        returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
+        while live:
+            for n, (obs, out, sums) in live.items():
+                self._twins[n].outputs(obs, out)
+                if self.features:
+                    moments.accumulate(obs, only_row, shift, sums)
+            if not greedy(heads, outputs, envs.masks, controls):
+                raise DivergedError(NOT_FINITE)
+            ended = envs.step(controls, rewards, outcomes)
+            age += 1
+            for n in live:
+                returns[n] += rewards.item(n)
+            if ended or age == self.cap:
+                for n in [n for n in live if outcomes[n] != RUNNING or age == self.cap]:
+                    del live[n]
+                    cell = first + n, episode
+                    scores.returns[cell], scores.lengths[cell] = returns[n], age
+                    scores.capped[cell] = outcomes[n] == RUNNING
+                    if outcomes[n] != RUNNING and envs.infos[n]:
+                        infos.append(envs.infos[n])
+                if live:
+                    outputs[:] = 0  # an idle environment meets new masks, which stale outputs may not suit
+                    envs.restart()
+        return infos

@@ -1,0 +1,107 @@
+"""From the name of an environment, wrapper or model to the thing itself."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from upslope.errors import UsageError, did_you_mean, missing_extra
+
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}  # a word in an entry point, and the extra that serves it
+
+
+def split_file(name: str) -> tuple[Path, str] | None:
+    """The two parts of `file.py:callable`. The last colon divides them, so a drive letter is safe."""
+    if name.endswith(".py"):
+        raise UsageError(f"say what to call in {name}, as in {name}:make_env")
+    file, _, attribute = name.rpartition(":")
+    return (Path(file).expanduser(), attribute) if file.endswith(".py") else None
+
+
+def imports_code(name: str) -> bool:
+    return ":" in name
+
+
+@functools.cache
+def _run_file(path: Path, source: bytes) -> ModuleType:
+    name = f"_upslope_{path.stem}_{hashlib.sha256(bytes(path) + source).hexdigest()[:8]}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:  # as when Python runs a script: its neighbours can be imported
+        sys.path.append(str(path.parent))
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import(module: str) -> ModuleType:
+    if not re.fullmatch(r"\w+(\.\w+)*", module):
+        raise UsageError(f"{module!r} is neither a module nor a .py file")
+    if "" not in sys.path:  # an installed command, unlike `python -m`, does not look in the current folder
+        sys.path.append("")
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if f"{module}.".startswith(f"{error.name}."):
+            raise UsageError(f"there is no module named {module!r}") from None
+        raise
+
+
+def lookup(name: str) -> Any:
+    """What `file.py:attribute`, `module:attribute` or `module.attribute` names."""
+    if parts := split_file(name):
+        path, attribute = parts
+        if not path.is_file():
+            raise UsageError(f"there is no file {path}")
+        where, module = str(path), _run_file(path.resolve(), path.read_bytes())
+    else:
+        where, _, attribute = name.rpartition(":" if ":" in name else ".")
+        if not where:
+            raise UsageError(f"expected MODULE:CALLABLE or FILE.py:CALLABLE, not {name!r}")
+        module = _import(where)
+    try:
+        return functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise UsageError(f"{where} has no {attribute!r}.{did_you_mean(attribute, dir(module))}") from None
+
+
+def registered_id(name: str) -> str | None:
+    """The Gymnasium id that `name` means, or None where it names a callable."""
+    if split_file(name):
+        return None
+    module, _, env_id = name.rpartition(":")
+    if module and hasattr(_import(module), env_id):
+        return None
+    if env_id in gymnasium.registry:
+        return env_id
+    versions = [known for known in gymnasium.registry if known.rpartition("-v")[0] == env_id.split("-v")[0]]
+    advice = (
+        f" Did you mean {versions[-1]!r}?"
+        if versions
+        else did_you_mean(env_id, gymnasium.registry)
+        or " Name a package's environment as module:Id-v0, and your own as file.py:callable."
+    )
+    raise UsageError(f"there is no environment {env_id!r}.{advice}")
+
+
+def make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> gymnasium.Env[Any, Any]:
+    options = {"disable_env_checker": True, **kwargs}
+    if limit is not None:
+        options["max_episode_steps"] = limit
+    try:
+        return gymnasium.make(env_id, **options)
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        entry_point = str(gymnasium.spec(env_id).entry_point)
+        for word, extra in _EXTRAS.items():
+            if f"gymnasium.envs.{word}" in entry_point:
+                raise missing_extra(env_id, extra) from error
+        raise UsageError(f"cannot make {env_id}: {error}") from error
+    except (gymnasium.error.Error, TypeError) as error:
+        raise UsageError(f"cannot make {env_id}: {error}") from error

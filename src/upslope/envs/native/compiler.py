@@ -1,0 +1,199 @@
+"""Turns a NativeEnv's functions into one routine over a block of environments.
+
+Engines call the routine by its address, so they are compiled once and serve every environment.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from gymnasium import spaces
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, errors
+from numba.extending import register_jitable
+from numba.np.arrayobj import populate_array
+
+from upslope.envs.native.env import NativeEnv, action_type
+from upslope.errors import UsageError
+from upslope.interfaces import RUNNING, TERMINATED, Array
+from upslope.kernels import jit, keys
+from upslope.kernels.jit import intrinsic
+
+# state, streams, controls, obs, rewards, outcomes, cursor, and whether to reset rather than step
+_SIGNATURE = types.void(
+    types.float64[:, ::1],
+    types.int64[::1],
+    types.float64[:, ::1],
+    types.float32[:, ::1],
+    types.float64[::1],
+    types.int8[::1],
+    types.int64[::1],
+    types.boolean,
+)
+_GENERATOR = numba.typeof(np.random.default_rng(0))
+_registered: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+
+
+@intrinsic
+def advance(typing: Any, address: Any, operands: Any) -> Any:
+    """Call a compiled block, letting its exceptions through."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        convention = context.call_conv
+        kind = convention.get_function_type(types.none, _SIGNATURE.args)
+        block = builder.inttoptr(args[0], kind.as_pointer())
+        values = cgutils.unpack_tuple(builder, args[1])
+        status, _ = convention.call_function(builder, block, types.none, _SIGNATURE.args, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.void(address, types.Tuple(_SIGNATURE.args)), generate
+
+
+@intrinsic
+def _generator(typing: Any, streams: Any, row: Any) -> Any:
+    """A NumPy Generator that draws from SplitMix64, whose state is `streams[row]`."""
+    word = ir.IntType(64)
+
+    def define(module: Any, name: str, returns: Any) -> Any:
+        function = cgutils.get_or_insert_function(module, ir.FunctionType(returns, [word]), f"upslope_{name}")
+        if function.is_declaration:
+            function.linkage = "internal"
+            builder = ir.IRBuilder(function.append_basic_block())
+            state = builder.inttoptr(function.args[0], word.as_pointer())
+            z = builder.add(builder.load(state), word(int(keys.GAMMA)))
+            builder.store(z, state)
+            for shift, factor in keys.MIXERS:
+                z = builder.mul(builder.xor(z, builder.lshr(z, word(shift))), word(factor))
+            if name == "next_double":
+                z = builder.fmul(builder.uitofp(builder.lshr(z, word(11)), returns), returns(2.0**-53))
+            builder.ret(builder.trunc(z, returns) if name == "next_uint32" else z)
+        return function
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = cgutils.create_struct_proxy(numba.typeof(np.random.PCG64(0)))(context, builder)
+        first = context.make_array(streams)(context, builder, args[0]).data
+        bits.state = builder.ptrtoint(builder.gep(first, [args[1]]), word)
+        for name, returns in (
+            ("next_uint64", word),
+            ("next_uint32", ir.IntType(32)),
+            ("next_double", ir.DoubleType()),
+        ):
+            setattr(bits, f"fnptr_{name}", builder.ptrtoint(define(builder.module, name, returns), word))
+        generator = cgutils.create_struct_proxy(_GENERATOR)(context, builder)
+        generator.bit_generator = bits._getvalue()
+        return generator._getvalue()
+
+    return _GENERATOR(streams, row), generate
+
+
+@intrinsic
+def _row(typing: Any, array: Any, index: Any, shape: Any) -> Any:
+    """`array[index]` with a constant shape, so that the bounds checks of constant indices fold away."""
+    kind = array.copy(ndim=len(shape))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole, row = (
+            context.make_array(array)(context, builder, args[0]),
+            context.make_array(kind)(context, builder),
+        )
+        sizes = cgutils.unpack_tuple(builder, args[2])
+        item = context.get_constant(types.intp, array.dtype.bitwidth // 8)
+        strides = [item]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(strides[0], size))
+        data = builder.gep(whole.data, [builder.mul(args[1], builder.sdiv(strides[0], item))])
+        populate_array(row, data, sizes, strides[1:], item, meminfo=None)
+        return row._getvalue()
+
+    return kind(array, types.intp, shape), generate
+
+
+def _register(function: Any, checked: bool) -> Any:
+    """Let compiled code call a plain function, and the plain functions that it calls in turn."""
+    if inspect.isfunction(function) and function not in _registered:
+        _registered.add(function)
+        register_jitable(error_model="numpy", boundscheck=checked, forceinline=True)(function)
+        used = inspect.getclosurevars(function)
+        for value in (*used.globals.values(), *used.nonlocals.values()):
+            if not getattr(value, "__module__", "").startswith(("numpy", "numba")):
+                _register(value, checked)
+    return function
+
+
+def compile_block(env: NativeEnv, built_in: bool) -> Any:
+    """The compiled block of `env`. A user's is bounds-checked; a built-in one is cached on disk."""
+    reset, step, observe = (_register(function, not built_in) for function in env.functions)
+    params, state_shape, obs_shape = env.params, env.state.shape, env.observation_space.shape
+    action_shape = env.action_space.shape or (1,)
+    action_size = math.prod(action_shape)
+
+    if isinstance(env.action_space, spaces.Discrete):
+
+        def action(controls: Array, i: int) -> Any:
+            return int(controls[i, 0])
+    elif action_type(env.action_space) is np.float64:
+
+        def action(controls: Array, i: int) -> Any:
+            return _row(controls, i, action_shape)
+    else:
+
+        def action(controls: Array, i: int) -> Any:
+            whole = controls.view(np.int64)  # each control is replaced by its rounded value, in place
+            for j in range(action_size):
+                whole[i, j] = np.rint(controls[i, j])
+            return _row(whole, i, action_shape)
+
+    _register(action, False)
+
+    def block(
+        state: Array,
+        streams: Array,
+        controls: Array,
+        obs: Array,
+        rewards: Array,
+        outcomes: Array,
+        cursor: Array,
+        resetting: bool,
+    ) -> None:
+        for i in range(len(outcomes)):
+            cursor[0] = i
+            own, seen = _row(state, i, state_shape), _row(obs, i, obs_shape)
+            if not resetting:
+                rewards[i], terminated = step(own, action(controls, i), params, _generator(streams, i))
+                outcomes[i] = TERMINATED if terminated else RUNNING
+            elif outcomes[i] != RUNNING:
+                for j in range(len(own)):
+                    own[j] = 0
+                reset(own, params, _generator(streams, i))
+            else:
+                continue
+            for j in range(seen.size):
+                obs[i, j] = 0
+            observe(own, seen, params)
+
+    block.__qualname__ = f"block_{step.__module__.rpartition('.')[2]}"  # the name of its file in the cache
+    dispatcher = numba.njit(**jit.OPTIONS)(block)
+    try:
+        (jit.cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        raise UsageError(_explain(str(error), env)) from error
+    return dispatcher.overloads[_SIGNATURE.args]
+
+
+def address_of(compiled: Any) -> int:
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def _explain(report: str, env: NativeEnv) -> str:
+    """Cut Numba's report down to the user's innermost function and line, and the reason."""
+    report = re.sub(r"\x1b\[[0-9;]*m", "", report)
+    return report

@@ -1,0 +1,102 @@
+"""Ordinary Gymnasium environments, stepped one after another in this process."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import gymnasium
+import numpy as np
+
+from upslope.envs import checks
+from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
+from upslope.kernels import keys
+from upslope.kernels.moments import all_finite
+from upslope.policy.codecs import Actions, Observations
+
+
+class PythonEnvs:
+    """`first` is the run's index of the first environment, and `owned` says whether to close them."""
+
+    def __init__(self, envs: list[gymnasium.Env[Any, Any]], first: int = 0, owned: bool = True) -> None:
+        self.envs, self._first, self._owned = envs, first, owned
+        self._observations = Observations(envs[0].observation_space)
+        self._actions = Actions(envs[0].action_space)
+        self._decode = self._actions.decoder()
+        self.obs = np.zeros((len(envs), self._observations.size), np.float32)
+        self.masks = np.ones((len(envs), 0), bool)
+        self.infos: list[Metrics] = [{}] * len(envs)
+        self._rows = list(self.obs)
+        self._keys = [0] * len(envs)
+        self._mask_methods = [
+            env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+            for env in envs
+        ]
+        self._ended: list[int] = []
+        self._steps = 0
+        self._masked: bool | None = None  # known after the first reset
+
+    def reset(self, episodes: list[int]) -> None:
+        for index, key in enumerate(episodes):
+            self._reset(index, key)
+        self._ended.clear()
+
+    def restart(self) -> None:
+        for index in self._ended:
+            self._reset(index, keys.fold(self._keys[index], keys.NEXT))
+        self._ended.clear()
+
+    def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
+        self._steps += 1
+        decode, write, total = self._decode, self._observations.write, 0.0
+        for index, env in enumerate(self.envs):
+            try:
+                obs, reward, terminated, truncated, info = env.step(decode(controls[index]))
+                write(obs, self._rows[index])
+                rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+                total += reward
+                if terminated or truncated:
+                    outcomes[index] = TERMINATED if terminated else TRUNCATED
+                    self._ended.append(index)
+                    self.infos[index] = checks.numbers_in(info)
+                else:
+                    outcomes[index] = RUNNING
+                    if self._masked:
+                        self._read_mask(index, info)
+            except Exception as error:
+                self._blame(index, error)
+        if not (math.isfinite(total) and all_finite(self.obs)):
+            self._blame(*checks.first_nonfinite(self._observations, self.obs, rewards))
+        return bool(self._ended)
+
+    def close(self) -> None:
+        if self._owned:
+            for env in self.envs:
+                env.close()
+
+    def _reset(self, index: int, key: int) -> None:
+        self._keys[index] = key
+        try:
+            obs, info = checks.reset_pair(self.envs[index].reset(seed=keys.reset_seed(key)))
+            self._observations.write(obs, self._rows[index])
+            if self._masked is None:
+                offered = "action_mask" in info or self._mask_methods[index] is not None
+                self._masked = offered and self._actions.n_logits > 0
+                self.masks = np.ones((len(self.envs), self._masked * self._actions.n_logits), bool)
+            if self._masked:
+                self._read_mask(index, info)
+        except Exception as error:
+            self._blame(index, error, "the reset after ")
+        if not all_finite(self.obs[index : index + 1]):
+            self._blame(*checks.first_nonfinite(self._observations, self.obs, None), "the reset after ")
+
+    def _read_mask(self, index: int, info: dict[str, Any]) -> None:
+        method = self._mask_methods[index]
+        mask = info.get("action_mask") if method is None or "action_mask" in info else method()
+        if mask is None:
+            self.masks[index] = True
+        else:
+            self._actions.write_mask(mask, self.masks[index])
+
+    def _blame(self, index: int, error: Exception, phase: str = "") -> NoReturn:
+        checks.blame(error, f"environment {self._first + index}, {phase}step {self._steps}")

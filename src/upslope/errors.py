@@ -1,0 +1,32 @@
+"""The ways a call can fail that are not a fault in upslope."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """The input cannot work as given. The command line prints the message and exits with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that started could not go on. The command line prints the message and exits with 1."""
+
+
+class DivergedError(RunError):
+    """The weights, or numbers computed from them, are no longer finite."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+class MissingExtraError(UsageError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def missing_extra(need: str, extra: str) -> MissingExtraError:
+    return MissingExtraError(f"{need} needs the {extra} extra. In upslope's folder: pip install '.[{extra}]'")

@@ -1,0 +1,121 @@
+"""Dataclass fields that read their values, so that flags, TOML and Python arguments share one check."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from upslope.errors import UsageError, did_you_mean
+
+Reader: TypeAlias = Callable[[Any], Any]
+
+
+def setting(default: Any, read: Reader, help: str, **flag: Any) -> Any:
+    """A field with its reader and help. None is allowed where it is the default; `flag` goes to argparse."""
+    return dataclasses.field(default=default, metadata={"read": read, "help": help, "flag": flag})
+
+
+def read_as(name: str, read: Reader, value: Any) -> Any:
+    try:
+        return read(value)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
+    choices = list(known)
+    for name in names:
+        if name not in choices:
+            raise UsageError(f"{name!r} is not a setting of {of}.{did_you_mean(name, choices)}")
+
+
+class Checked:
+    """A frozen dataclass made of `setting` fields."""
+
+    def __new__(cls, *args: Any, **values: Any) -> Any:
+        refuse_unknown(values, cls.names(), cls.__name__)
+        return super().__new__(cls)
+
+    @classmethod
+    def fields(cls) -> tuple[dataclasses.Field[Any], ...]:
+        return dataclasses.fields(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in cls.fields()]
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names()}
+
+    def __post_init__(self) -> None:
+        for field in self.fields():
+            value = getattr(self, field.name)
+            unset = field.default is None and _is_none(value)
+            value = None if unset else read_as(field.name, field.metadata["read"], value)
+            object.__setattr__(self, field.name, value)
+
+
+def _is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() == "none")
+
+
+def optional(read: Reader) -> Reader:
+    return lambda value: None if _is_none(value) else read(value)
+
+
+def number(
+    low: float = -math.inf, high: float = math.inf, *, above: bool = False, below: bool = False
+) -> Reader:
+    """A finite number from `low` to `high`; `above` and `below` exclude those ends."""
+
+    def read(value: Any) -> float:
+        try:
+            x = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            x = math.nan
+        if not math.isfinite(x):
+            raise UsageError(f"expected a finite number, not {value!r}")
+        if x < low or (above and x == low):
+            raise UsageError(f"must be {'above' if above else 'at least'} {low:g}, not {value}")
+        if x > high or (below and x == high):
+            raise UsageError(f"must be {'below' if below else 'at most'} {high:g}, not {value}")
+        return x
+
+    return read
+
+
+def integer(low: int) -> Reader:
+    """A whole number that fits 64 bits, however it is spelt: 1000000, 1_000_000 or 1e6."""
+
+    def read(value: Any) -> int:
+        x = number(low, 2**63, below=True)(value)
+        if not x.is_integer():
+            raise UsageError(f"expected a whole number, not {value!r}")
+        return int(value if isinstance(value, numbers.Integral) or str(value).isdecimal() else x)
+
+    return read
+
+
+def boolean(value: Any) -> bool:
+    spelt = str(value).strip().lower()
+    if spelt not in ("true", "false", "1", "0"):
+        raise UsageError(f"expected true or false, not {value!r}")
+    return spelt in ("true", "1")
+
+
+def choice(*options: str) -> Reader:
+    def read(value: Any) -> str:
+        spelt = str(value).strip().lower().replace("_", "-")
+        if spelt not in options:
+            raise UsageError(f"{value!r} is not one of {', '.join(options)}.{did_you_mean(spelt, options)}")
+        return spelt
+
+    return read
+
+
+def several(read: Reader) -> Reader:
+    """A tuple, from a list or from a single value."""
+    return lambda value: tuple(map(read, value if isinstance(value, list | tuple) else [value]))

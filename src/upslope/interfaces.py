@@ -1,0 +1,118 @@
+"""The records and protocols through which the layers talk.
+
+Shapes use T for steps, N for environments, D for observation features, L for logits and A for action parts.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Array: TypeAlias = "NDArray[Any]"
+Metrics: TypeAlias = dict[str, float]
+
+# How a step ended. FILLER is no step at all: a vector environment spent that turn on a reset.
+RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)
+
+
+class Rollout(NamedTuple):
+    """T steps of N environments under one set of weights."""
+
+    obs: Array  # (T, N, D), not normalised
+    masks: Array  # (T, N, L), or (T, N, 0) where every action is always allowed
+    actions: Array  # (T, N, A): category indices, then Gaussian samples before rescaling
+    log_probs: Array  # (T, N)
+    rewards: Array  # (T, N)
+    outcomes: Array  # (T, N)
+    values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
+    final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
+
+
+class Batch(NamedTuple):
+    """A rollout as T * N rows to learn from."""
+
+    obs: Array
+    masks: Array
+    actions: Array
+    log_probs: Array
+    advantages: Array
+    targets: Array
+
+
+class Objective(NamedTuple):
+    """The coefficients of the actor-critic loss."""
+
+    ent_coef: float
+    vf_coef: float
+    clip_range: float = -1.0  # negative selects the plain policy gradient of A2C
+    normalize_advantage: bool = False
+    summed: bool = False
+
+
+class Members(NamedTuple):
+    """Perturbed policies, `weights + scales[i] * eps(noise[i])`, and the episodes that each must play."""
+
+    noise: Array  # (members,)
+    scales: Array  # (members,)
+    episodes: Array  # (members, episodes each): the key that each episode is reset with
+
+
+class Scores(NamedTuple):
+    """What members achieved, in the order they were asked."""
+
+    returns: Array  # (members, episodes each)
+    lengths: Array  # (members, episodes each)
+    capped: Array  # (members, episodes each): upslope ended the episode, not the environment
+    moments: Array  # (members, 2, D): sum and sum of squares of (observation - the normaliser's mean)
+
+
+class Envs(Protocol):
+    """N environments stepped from Python, with auto-reset hidden."""
+
+    obs: Array  # (N, D)
+    masks: Array  # (N, L) or (N, 0)
+    infos: list[Metrics]  # for each environment, the numbers in the last info of its last finished episode
+
+    def reset(self, episodes: list[int]) -> None:
+        """Start the episode with each key, one in each environment."""
+
+    def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
+        """Take one step, and say if any episode ended. `obs` then holds true final observations."""
+
+    def restart(self) -> None:
+        """Start the next episode wherever one has ended."""
+
+    def close(self) -> None: ...
+
+
+class Workers(Protocol):
+    """Whatever plays the current policy: this process or many."""
+
+    def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
+        """The rollout that begins at each environment's step `start`, and its episodes' last infos."""
+
+    def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
+        """Each member's whole episodes, and their last infos."""
+
+
+class Learner(Protocol):
+    """The part of an engine that differentiates."""
+
+    def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
+        """The gradient of the loss over `rows`, valid until the next call, and the loss's parts."""
+
+
+class Algorithm(Protocol):
+    def iterate(self, step: int) -> Iteration:
+        """Gather experience and improve the policy once. Schedules are read at `step`."""
+
+
+class Iteration(NamedTuple):
+    steps: int
+    returns: list[float]  # of the episodes that ended
+    lengths: list[float]
+    infos: list[Metrics]
+    metrics: Metrics
+    collect_seconds: float

@@ -1,0 +1,1 @@
+"""Pure mathematics over arrays, compiled by Numba."""

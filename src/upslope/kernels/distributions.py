@@ -1,0 +1,123 @@
+"""The action distribution: independent categorical choices, then a diagonal Gaussian.
+
+A network's outputs are each choice's logits in turn, then the Gaussian's means. An action is the index of
+each choice, then the Gaussian's raw sample. A control is that action in the environment's units.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from upslope.interfaces import Array
+from upslope.kernels.elementary import clip
+from upslope.kernels.jit import inline, kernel
+from upslope.kernels.keys import fold, normal, uniform
+
+HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+
+
+class Heads(NamedTuple):
+    sizes: Array  # the number of options in each choice
+    log_std: Array
+    mapping: Array  # (4, A): control = clip(offset + scale * action, low, high)
+
+
+@inline
+def apply_mask(outputs: Array, mask: Array) -> None:
+    for j in range(len(mask)):
+        if not mask[j]:
+            outputs[j] = -np.inf
+
+
+@inline
+def log_sum_exp(logits: Array) -> float:
+    best = _argmax(logits)
+    total = 1.0
+    for j in range(len(logits)):
+        if j != best:
+            total += math.exp(logits[j] - logits[best])
+    return float(logits[best] + math.log(total))
+
+
+@inline
+def _argmax(logits: Array) -> int:
+    best = 0
+    for j in range(1, len(logits)):
+        if logits[j] > logits[best]:
+            best = j
+    return best
+
+
+@inline
+def _control(mapping: Array, part: int, action: float) -> float:
+    scaled = mapping[0, part] + mapping[1, part] * action
+    return clip(scaled, mapping[2, part], mapping[3, part])  # type: ignore[no-any-return]
+
+
+@inline
+def greedy_row(heads: Heads, outputs: Array, controls: Array) -> bool:
+    """The controls of the most likely action, and whether the outputs behind it were finite."""
+    at, check = 0, 0.0
+    for part in range(len(heads.sizes)):
+        best = _argmax(outputs[at : at + heads.sizes[part]])
+        controls[part] = heads.mapping[0, part] + best
+        check += outputs[at + best]
+        at += heads.sizes[part]
+    for part in range(len(heads.sizes), len(controls)):
+        controls[part] = _control(heads.mapping, part, outputs[at])
+        check += outputs[at]
+        at += 1
+    return math.isfinite(check)
+
+
+@kernel
+def greedy(heads: Heads, outputs: Array, masks: Array, controls: Array) -> bool:
+    finite = True
+    for row in range(len(outputs)):
+        apply_mask(outputs[row], masks[row])
+        finite &= greedy_row(heads, outputs[row], controls[row])
+    return finite
+
+
+@kernel
+def sample(
+    heads: Heads,
+    outputs: Array,
+    masks: Array,
+    keys: Array,
+    step: int,
+    actions: Array,
+    log_probs: Array,
+    controls: Array,
+) -> bool:
+    """Draw an action for each row from `fold(keys[row], step)`, and say whether all are finite."""
+    check = 0.0
+    for row in range(len(outputs)):
+        out, key = outputs[row], fold(keys[row], step)
+        apply_mask(out, masks[row])
+        at, log_prob = 0, 0.0
+        for part in range(len(heads.sizes)):
+            logits = out[at : at + heads.sizes[part]]
+            log_total, left, choice = log_sum_exp(logits), uniform(fold(key, part)), 0
+            for j in range(len(logits)):
+                if logits[j] > -np.inf:  # rounding may leave `left` positive: never fall on a masked option
+                    choice = j
+                    left -= math.exp(logits[j] - log_total)
+                    if left < 0:
+                        break
+            actions[row, part] = choice
+            controls[row, part] = heads.mapping[0, part] + choice
+            log_prob += logits[choice] - log_total
+            at += len(logits)
+        for i in range(len(heads.log_std)):
+            part, std = len(heads.sizes) + i, math.exp(heads.log_std[i])
+            actions[row, part] = out[at + i] + std * normal(fold(key, part))
+            controls[row, part] = _control(heads.mapping, part, actions[row, part])
+            z = (actions[row, part] - out[at + i]) / std
+            log_prob -= 0.5 * z * z + heads.log_std[i] + HALF_LOG_TAU
+        log_probs[row] = log_prob
+        check += log_prob
+    return math.isfinite(check)

@@ -1,0 +1,135 @@
+"""Forward and backward passes of a multilayer perceptron whose weights lie in a flat vector.
+
+A tower is a table with a row (offset, inputs, outputs) for each layer. At `offset` lies the layer's
+(inputs, outputs) matrix, and after it the bias. `levels[i]` holds the input of layer i, row after row.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upslope.interfaces import Array
+from upslope.kernels.elementary import clip, tanh
+from upslope.kernels.jit import f32, helper, inline, kernel, use_widest_vectors
+from upslope.kernels.matmul import matmul
+
+CHUNK = 128  # rows per pass, so that the activations stay in cache
+_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices spare the checks for negative ones
+
+
+class Mlp(NamedTuple):
+    weights: Array
+    actor: Array
+    critic: Array
+    relu: bool
+    norm: Array  # (3, D): the shift, scale and limit of each observation feature
+
+
+def aligned(*shape: int) -> Array:
+    """float32 zeros that start on a cache line, since a vector load across two lines costs double."""
+    size = int(np.prod(shape))
+    padded = np.zeros(size + 16, np.float32)
+    skip = -padded.ctypes.data % 64 // 4
+    return padded[skip : skip + size].reshape(shape)
+
+
+def workspace(mlp: Mlp, rows: int = CHUNK) -> Array:
+    """The `levels` for passes of up to `rows` rows."""
+    return aligned(len(mlp.actor) + 1, rows * int(mlp.actor[:, 1:].max()))
+
+
+@inline
+def normalized(norm: Array, feature: int, x: float) -> float:
+    limit = norm[2, feature]
+    return clip((x - norm[0, feature]) * norm[1, feature], -limit, limit)  # type: ignore[no-any-return]
+
+
+@inline
+def normalize_row(norm: Array, obs: Array, out: Array) -> None:
+    for j in range(len(obs)):
+        out[j] = normalized(norm, j, obs[j])
+
+
+@helper
+def activate(x: Array, relu: bool) -> None:
+    use_widest_vectors()
+    if relu:
+        for i in range(len(x)):
+            x[i] = f32(0) if x[i] < 0 else x[i]
+    else:
+        for i in range(len(x)):
+            x[i] = tanh(x[i])
+
+
+@helper
+def forward(weights: Array, tower: Array, relu: bool, levels: Array, rows: int) -> None:
+    """Carry `rows` rows from `levels[0]` to `levels[-1]`."""
+    for i in range(len(tower)):
+        offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
+        matrix, bias = weights[offset:], weights[offset + n_in * n_out :]
+        matmul(levels[i + 1], levels[i], matrix, bias, rows, n_out, n_in, n_in, 1, 0)
+        if i + 1 < len(tower):
+            activate(levels[i + 1, : rows * n_out], relu)
+
+
+@kernel
+def apply(mlp: Mlp, tower: Array, obs: Array, levels: Array, out: Array) -> None:
+    """Write a tower's outputs for each row of raw observations."""
+    width, n_out = obs.shape[1], tower[-1, 2]
+    for top in range(0, len(obs), CHUNK):
+        rows = min(CHUNK, len(obs) - top)
+        for r in range(rows):
+            normalize_row(mlp.norm, obs[top + r], levels[0, r * width :])
+        forward(mlp.weights, tower, mlp.relu, levels, rows)
+        for r in range(rows):
+            for j in range(n_out):
+                out[top + r, j] = levels[len(tower), r * n_out + j]
+
+
+@helper
+def transpose(weights: Array, tower: Array, out: Array) -> None:
+    """Lay out as (outputs, inputs) each matrix that `backward` multiplies by."""
+    for i in range(1, len(tower)):
+        offset, n_in, n_out = np.uint64(tower[i, 0]), np.uint64(tower[i, 1]), np.uint64(tower[i, 2])
+        for top in range(_NONE, n_in, _STRIP):
+            for column in range(n_out):
+                for row in range(top, min(top + _STRIP, n_in)):
+                    out[offset + column * n_in + row] = weights[offset + row * n_out + column]
+
+
+@helper
+def _through_activation(h: Array, upstream: Array, relu: bool) -> None:
+    """Replace the activations `h` by the loss's derivative with respect to their inputs."""
+    use_widest_vectors()
+    if relu:
+        for i in range(len(h)):
+            h[i] = upstream[i] if h[i] > 0 else f32(0)
+    else:
+        for i in range(len(h)):
+            h[i] = upstream[i] * (f32(1) - h[i] * h[i])
+
+
+@helper
+def backward(
+    transposed: Array,
+    tower: Array,
+    relu: bool,
+    levels: Array,
+    spare: Array,
+    rows: int,
+    add: bool,
+    grad: Array,
+) -> None:
+    """Write or `add` to `grad`, given the loss's derivative by the outputs in `levels[-1]`."""
+    for i in range(len(tower) - 1, -1, -1):
+        offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
+        delta, start_row = levels[i + 1], n_out if add else -1
+        matrix, bias = grad[offset:], grad[offset + n_in * n_out :]
+        matmul(matrix, levels[i], delta, matrix, n_in, n_out, rows, 1, n_in, start_row)
+        spare[0] = 1  # with strides of zero, a row of ones
+        matmul(bias, spare, delta, bias, 1, n_out, rows, 0, 0, start_row)
+        if i > 0:
+            matmul(spare, delta, transposed[offset:], spare, rows, n_in, n_out, n_out, 1, -1)
+            _through_activation(levels[i, : rows * n_in], spare, relu)

@@ -1,0 +1,39 @@
+"""Running kernels side by side. Numba's own `prange` is not safe in a library that may be forked or threaded."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numba
+
+
+def count() -> int:
+    """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:  # one per process: a forked child inherits no threads
+    return ThreadPoolExecutor(max(count() - 1, 1), thread_name_prefix="upslope")
+
+
+def side_by_side(task: Callable[[int], object], parts: int) -> None:
+    """Run `task(0)` here and the other parts on the pool, and wait for all."""
+    others = [_pool(os.getpid()).submit(task, part) for part in range(1, parts)]
+    try:
+        task(0)
+    except BaseException:
+        wait(others)
+        raise
+    for other in others:
+        other.result()
+
+
+def split(size: int, task: Callable[[slice], object], grain: int) -> None:
+    """Run `task` on slices that cover `range(size)`: one per thread, cut at multiples of `grain`."""
+    parts = max(min(count(), size // grain), 1)
+    share = -(-size // (parts * grain)) * grain
+    side_by_side(lambda part: task(slice(min(part * share, size), min((part + 1) * share, size))), parts)

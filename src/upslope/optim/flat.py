@@ -1,0 +1,71 @@
+"""The trainer's optimizer, over one flat vector of weights."""
+
+from __future__ import annotations
+
+import math
+
+from upslope import schedules
+from upslope.errors import DivergedError
+from upslope.interfaces import Array
+from upslope.kernels import steps
+from upslope.kernels.mlp import aligned
+from upslope.optim.plateau import Plateau
+from upslope.settings import Settings
+
+
+class LearningRate:
+    """A schedule, times what plateaus have left of it."""
+
+    def __init__(self, settings: Settings, total_steps: int | None) -> None:
+        self.schedule = schedules.over(settings.learning_rate, total_steps)
+        self.floor, self.multiplier, self.cuts = settings.plateau_min_lr, 1.0, 0
+        self.plateau = None
+        if settings.plateau_patience is not None:
+            self.plateau = Plateau(
+                "max",
+                settings.plateau_factor,
+                settings.plateau_patience,
+                settings.plateau_threshold,
+                settings.plateau_threshold_mode,
+                settings.plateau_cooldown,
+                settings.plateau_eps,
+            )
+
+    def __call__(self, step: int) -> float:
+        scheduled = self.schedule(step)
+        return max(scheduled * self.multiplier, min(self.floor, scheduled))
+
+    def see_return(self, mean_return: float, step: int) -> None:
+        if self.plateau and self.plateau.stalled(mean_return):
+            rate = self(step)
+            if self.plateau.lowered(rate, self.floor) < rate:
+                self.multiplier *= self.plateau.factor
+                self.cuts += 1
+
+
+class Optimizer:
+    def __init__(self, settings: Settings, weights: Array, total_steps: int | None) -> None:
+        self.weights, self.kind, self.updates = weights, settings.optimizer, 0
+        self.learning_rate = LearningRate(settings, total_steps)
+        tf = self.kind == "rmsprop-tf"
+        constants = {name: value for name, value in settings.values().items() if name in steps.Rule._fields}
+        self.rule = steps.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
+        # Pages of an average that this optimizer never touches take no memory.
+        self.square, self.mean, self.velocity = (aligned(len(weights)) for _ in range(3))
+        if tf:
+            self.square[:] = 1
+
+    def descend(self, grad: Array, lr: float, max_norm: float | None = None) -> float:
+        """Take one step against `grad`, clipped to `max_norm`, and give its norm before clipping."""
+        norm = steps.norm(grad)
+        if not math.isfinite(norm):
+            raise DivergedError("the gradient is not finite")
+        gain = max_norm / norm if max_norm is not None and norm > max_norm else 1.0
+        self.updates += 1
+        if self.kind == "adam":
+            steps.adam(self.weights, grad, self.mean, self.square, self.rule, lr, gain, self.updates)
+        elif self.kind == "sgd":
+            steps.sgd(self.weights, grad, self.velocity, self.rule, lr, gain)
+        else:
+            steps.rmsprop(self.weights, grad, self.square, self.mean, self.velocity, self.rule, lr, gain)
+        return norm

@@ -1,0 +1,74 @@
+"""The options of a run: everything beside the algorithm's settings."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from upslope.errors import UsageError
+from upslope.fields import Checked, choice, integer, number, setting, several
+
+
+def _anything(value: Any) -> Any:
+    """A name or an object, which is checked where it is used."""
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"expected a path, not {value!r}")
+    return str(os.fspath(value))
+
+
+def _keywords(value: Any) -> dict[str, Any]:
+    example = """a JSON object, such as '{"size": 5, "slippery": false}'"""
+    try:
+        keywords = json.loads(value) if isinstance(value, str) else value
+    except json.JSONDecodeError as error:
+        raise UsageError(f"expected {example}, not {value!r} ({error})") from None
+    if not isinstance(keywords, Mapping):
+        raise UsageError(f"expected {example}, not {value!r}")
+    return dict(keywords)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvOptions(Checked):
+    """How an environment is made, for training and evaluation alike."""
+
+    env_kwargs: dict[str, Any] | None = setting(
+        None, _keywords, "arguments for the environment", metavar="JSON"
+    )
+    wrapper: tuple[Any, ...] | None = setting(
+        None,
+        several(_anything),
+        "wrappers to apply, innermost first",
+        metavar="MODULE:CALLABLE",
+        nargs="+",
+        action="extend",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(EnvOptions):
+    env_backend: str = setting(
+        "auto", choice("auto", "native", "gymnasium"), "auto, native or gymnasium", metavar="NAME"
+    )
+    steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
+    seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")
+    out: str | None = setting(None, _path, "the run folder; by default a new one under runs/", metavar="DIR")
+    init: Any = setting(None, _anything, "start from this policy file or run folder", metavar="POLICY")
+    target_return: float | None = setting(None, number(), "stop once evaluation reaches this", metavar="R")
+    max_seconds: float | None = setting(
+        None, number(0, above=True), "stop after training this long", metavar="S"
+    )
+    eval_env: Any = setting(None, _anything, "evaluate on this environment instead", metavar="ENV")
+    eval_env_kwargs: dict[str, Any] | None = setting(
+        None, _keywords, "arguments for the evaluation environment", metavar="JSON"
+    )
+    eval_every: int | None = setting(
+        None, integer(1), "steps between evaluations; by default as often as is cheap", metavar="STEPS"
+    )
+    eval_episodes: int = setting(10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N")

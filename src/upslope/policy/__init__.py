@@ -1,0 +1,1 @@
+"""A policy: spaces, network, normaliser, and the file that holds them."""

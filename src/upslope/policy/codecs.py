@@ -1,0 +1,123 @@
+"""Between what an environment speaks and the flat rows that networks speak."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+from upslope.policy.spaces import Leaf, Space, leaves
+
+_UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
+
+
+class Observations:
+    """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.fields = [(name, spaces.flatdim(leaf)) for name, leaf in leaves(space, "observation")]
+        self.size = sum(size for _, size in self.fields)
+        self._box = isinstance(space, spaces.Box)
+        if not self.size:
+            raise UsageError(f"the observation space {space} is empty")
+
+    def write(self, obs: Any, row: Array) -> None:
+        try:
+            flat = np.asarray(obs) if self._box else spaces.flatten(self.space, obs)
+            row[:] = flat.reshape(self.size)  # type: ignore[union-attr]
+        except (TypeError, ValueError, LookupError) as error:
+            raise UsageError(f"this observation does not fit the space {self.space}: {obs!r:.200}") from error
+
+    def first_nonfinite(self, row: Array) -> str:
+        """Such as "observation['speed'][2] is nan"."""
+        index = within = int(np.argmin(np.isfinite(row)))
+        for name, size in self.fields:
+            if within < size:
+                return f"{name}{f'[{within}]' if size > 1 else ''} is {row[index]}"
+            within -= size
+        raise IndexError(index)
+
+
+def _choices(leaf: Leaf) -> list[tuple[int, int]]:
+    """(options, first option) for each categorical choice in a space."""
+    if isinstance(leaf, spaces.Discrete):
+        return [(int(leaf.n), int(leaf.start))]
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return list(zip(leaf.nvec.ravel().tolist(), leaf.start.ravel().tolist(), strict=True))
+    return [(2, 0)] * math.prod(leaf.shape) if isinstance(leaf, spaces.MultiBinary) else []
+
+
+def _intervals(leaf: Leaf) -> Iterator[tuple[float, float, float, float]]:
+    """(offset, scale, low, high) for each number in a Box: -1 and 1 land on whichever bounds are finite."""
+    if isinstance(leaf, spaces.Box):
+        edge = min(_UNBOUNDED, float(np.finfo(leaf.dtype).max)) if leaf.dtype.kind == "f" else _UNBOUNDED
+        for low, high in zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist(), strict=True):
+            if low > -edge and high < edge:
+                yield (low + high) / 2, (high - low) / 2, low, high
+            else:
+                offset = low + 1 if low > -edge else high - 1 if high < edge else 0
+                yield offset, 1, max(low, -edge), min(high, edge)
+
+
+class Actions:
+    """An action space as categorical choices followed by real numbers (see kernels.distributions)."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        parts = [leaf for _, leaf in leaves(space, "action")]
+        choices = [choice for leaf in parts for choice in _choices(leaf)]
+        intervals = [interval for leaf in parts for interval in _intervals(leaf)]
+        if not choices and not intervals:
+            raise UsageError(f"the action space {space} is empty")
+        self.sizes = np.array([n for n, _ in choices], np.int64)
+        self.n_logits, self.n_reals = int(self.sizes.sum()), len(intervals)
+        self.n_outputs, self.size = self.n_logits + self.n_reals, len(choices) + self.n_reals
+        columns = [(first, 1, first, first + n - 1) for n, first in choices] + intervals
+        self.mapping = np.array(columns, np.float64).T.copy()
+        self._starts = np.cumsum(self.sizes) - self.sizes
+
+    def decoder(self) -> Callable[[Array], Any]:
+        """A function from a row of controls to a member of the space."""
+        cursors = {False: 0, True: len(self.sizes)}
+
+        def build(space: Any) -> Callable[[Array], Any]:
+            if isinstance(space, spaces.Dict):
+                named = {key: build(part) for key, part in space.spaces.items()}
+                return lambda row: {key: decode(row) for key, decode in named.items()}
+            if isinstance(space, spaces.Tuple):
+                ordered = [build(part) for part in space.spaces]
+                return lambda row: tuple(decode(row) for decode in ordered)
+            real, shape, dtype = isinstance(space, spaces.Box), space.shape, space.dtype
+            start = cursors[real]
+            stop = cursors[real] = start + math.prod(shape)
+            if isinstance(space, spaces.Discrete):
+                return lambda row: int(row[start])
+            if dtype.kind != "f":
+                return lambda row: np.rint(row[start:stop]).astype(dtype).reshape(shape)
+            return lambda row: row[start:stop].astype(dtype).reshape(shape)
+
+        return build(self.space)
+
+    def write_mask(self, mask: Any, row: Array) -> None:
+        """Take one flag per option: flat, or nested as the space is."""
+        flags = _flags(mask, self.space)
+        if len(flags) != self.n_logits:
+            raise UsageError(f"an action mask for {self.space} needs {self.n_logits} flags, not {len(flags)}")
+        row[:] = flags
+        if len(row) and not np.logical_or.reduceat(row, self._starts).all():
+            raise UsageError("the action mask is all false, so no action is allowed; allow at least one")
+
+
+def _flags(mask: Any, space: Space) -> Array:
+    if isinstance(mask, Mapping) and isinstance(space, spaces.Dict):
+        mask = tuple(_flags(mask.get(key), part) for key, part in space.spaces.items())
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        inner = space.spaces if isinstance(space, spaces.Tuple) else [space] * len(mask)
+        return np.concatenate([_flags(part, within) for part, within in zip(mask, inner, strict=False)])
+    return np.asarray([] if mask is None else mask, bool).ravel()

@@ -1,0 +1,99 @@
+"""Policy and checkpoint files: safetensors with versioned JSON metadata. Reading one runs no code."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+
+FORMAT = 1
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash or a full disk, `path` holds either its old content or `data`."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":  # the rename is on disk only once its folder is
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _checksum(tensors: dict[str, Array]) -> int:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].tobytes(), crc)
+    return crc
+
+
+def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any]) -> None:
+    header = {"format": FORMAT, "kind": kind, "crc32": _checksum(tensors), **metadata}
+    write_atomically(path, safetensors.numpy.save(tensors, {"upslope": json.dumps(header)}))
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Array], dict[str, Any]]]:
+    """A file's tensors and metadata. Whatever the caller then finds malformed is reported as damage."""
+    if not path.is_file():
+        raise UsageError(f"there is no {kind} file at {path}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get("upslope")
+            if text is None:
+                raise UsageError(f"{path} is a safetensors file, but upslope did not write it")
+            metadata = json.loads(text)
+            if metadata["format"] > FORMAT:
+                raise UsageError(
+                    f"{path} has format {metadata['format']}, and this upslope reads up to {FORMAT}: upgrade it"
+                )
+            if metadata["kind"] != kind:
+                raise UsageError(f"{path} holds a {metadata['kind']}, not a {kind}")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        if _checksum(tensors) != metadata["crc32"]:
+            raise ValueError("its checksum does not match")
+        yield tensors, metadata
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error}") from error
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AssertionError,
+        MemoryError,
+    ) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"{path} is damaged, or is not an upslope {kind}: {reason}") from error
+
+
+def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
+    """Copy stored tensors into live arrays of the same names and shapes."""
+    for name, target in targets.items():
+        if tensors[name].shape != target.shape:
+            raise ValueError(f"{name} has shape {tensors[name].shape}, not {target.shape}")
+        target[...] = tensors[name]

@@ -1,0 +1,95 @@
+"""Separate actor and critic perceptrons, laid out in one flat vector: actor, log_std, critic."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import threading
+from typing import Any, Self
+
+import numpy as np
+
+from upslope.interfaces import Array
+from upslope.kernels import keys, mlp
+
+
+def _tower(widths: list[int], offset: int) -> tuple[Array, int]:
+    """A table of layers that starts at `offset`, and where it ends."""
+    layers = []
+    for n_in, n_out in itertools.pairwise(widths):
+        layers.append((offset, n_in, n_out))
+        offset += (n_in + 1) * n_out
+    return np.array(layers, np.int64).reshape(-1, 3), offset
+
+
+def tower_size(widths: list[int]) -> int:
+    return sum((n_in + 1) * n_out for n_in, n_out in itertools.pairwise(widths))
+
+
+class MlpNetwork:
+    def __init__(
+        self,
+        norm: Array,
+        n_outputs: int,
+        n_reals: int,
+        hidden: tuple[int, ...],
+        activation: str,
+        critic: bool,
+    ) -> None:
+        self.hidden, self.activation, self.has_critic = hidden, activation, critic
+        widths = [norm.shape[1], *hidden]
+        actor, self.actor_size = _tower([*widths, n_outputs], 0)
+        self.log_std_span = slice(self.actor_size, self.actor_size + n_reals)
+        value, size = _tower([*widths, 1] if critic else [], self.log_std_span.stop)
+        self.weights = mlp.aligned(size)
+        self.mlp = mlp.Mlp(self.weights, actor, value, activation == "relu", norm)
+        self._scratch: dict[int, Array] = {}
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "type": "mlp",
+            "hidden": list(self.hidden),
+            "activation": self.activation,
+            "critic": self.has_critic,
+        }
+
+    def tensors(self) -> dict[str, Array]:
+        """Named views of the weights. A layer computes `x @ weight + bias`."""
+        named = {"log_std": self.weights[self.log_std_span]}
+        for side, tower in (("actor", self.mlp.actor), ("critic", self.mlp.critic)):
+            for i, (offset, n_in, n_out) in enumerate(tower.tolist()):
+                block = self.weights[offset : offset + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
+                named[f"{side}.{i}.weight"], named[f"{side}.{i}.bias"] = block[:-1], block[-1]
+        return named
+
+    def initialize(self, key: int) -> None:
+        """Orthogonal weights, with a small last actor layer so that the first policy is nearly uniform."""
+        tensors, depth = self.tensors(), len(self.hidden)
+        for index, name in enumerate(name for name in tensors if name.endswith("weight")):
+            gain = {f"actor.{depth}.weight": 0.01, f"critic.{depth}.weight": 1.0}.get(name, math.sqrt(2))
+            weight = tensors[name]
+            rows = np.empty(sorted(weight.shape))
+            keys.orthonormal_rows(rows, keys.fold(key, index))
+            weight[:] = gain * (rows if rows.shape == weight.shape else rows.T)
+
+    def twin(self) -> Self:
+        """The same network and normaliser over a copy of the weights."""
+        other = copy.copy(self)
+        other.weights = mlp.aligned(len(self.weights))
+        other.weights[:] = self.weights
+        other.mlp = self.mlp._replace(weights=other.weights)
+        return other
+
+    def levels(self) -> Array:
+        """This thread's scratch space."""
+        thread = threading.get_ident()
+        if thread not in self._scratch:
+            self._scratch[thread] = mlp.workspace(self.mlp)
+        return self._scratch[thread]
+
+    def outputs(self, obs: Array, out: Array) -> None:
+        mlp.apply(self.mlp, self.mlp.actor, obs, self.levels(), out)
+
+    def values(self, obs: Array, out: Array) -> None:
+        mlp.apply(self.mlp, self.mlp.critic, obs, self.levels(), out)

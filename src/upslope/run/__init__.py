@@ -1,0 +1,1 @@
+"""A training run: its configuration, its loop, and what it writes and shows."""

@@ -1,0 +1,146 @@
+"""Layering settings (defaults, preset, config file, flags) and writing the result down."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import tomllib
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from upslope.errors import UsageError
+from upslope.fields import boolean, choice, read_as, refuse_unknown
+from upslope.options import Options
+from upslope.schedules import Schedule
+from upslope.settings import ALGORITHMS, Settings
+
+MAX_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Config:
+    env: Any
+    settings: Settings
+    options: Options
+    preset: bool = False  # whether a preset lies beneath the settings
+    chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
+
+    def storable(self) -> tuple[dict[str, Any], list[str]]:
+        """The values that a file can hold, and the names of those that it cannot, such as a factory."""
+        stored: dict[str, Any] = {"algorithm": self.settings.name}
+        needed = []
+        for name, value in {"env": self.env, **self.options.values(), **self.settings.values()}.items():
+            plain = (
+                str(value)
+                if isinstance(value, Schedule)
+                else list(value)
+                if isinstance(value, tuple)
+                else value
+            )
+            if not _is_json(plain):
+                needed.append(name)
+            elif name != "out":
+                stored[name] = plain
+        return stored, needed
+
+    def to_toml(self) -> str:
+        stored, needed = self.storable()
+        unset = {
+            field.name
+            for kind in (Options, type(self.settings))
+            for field in kind.fields()
+            if field.default is None
+        }
+        # TOML has no null: keyword arguments may hold one, so they go as JSON, as on the command line.
+        table = {
+            name: json.dumps(value) if isinstance(value, dict) else "none" if value is None else value
+            for name, value in stored.items()
+            if value is not None or name not in unset
+        }
+        return tomli_w.dumps(table | {"no_preset": True} | ({"needed_again": needed} if needed else {}))
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError):
+        return False
+
+
+def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A config file's keys, with dashes read as underscores."""
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, which is too large for a config file")
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        example = """Lines look like n_steps = 32 or activation = "relu"."""
+        raise UsageError(f"{path} is not valid TOML: {error}. {example}") from error
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise UsageError(f"{path} sets one key twice, with dashes and with underscores")
+    for key, value in values.items():
+        if isinstance(value, dict) and not key.endswith("env_kwargs"):
+            raise UsageError(f"{path} has a table [{key}]; settings go at the top level, under no heading")
+    return values
+
+
+@functools.cache
+def _presets() -> dict[str, dict[str, dict[str, Any]]]:
+    return tomllib.loads((resources.files("upslope.run") / "presets.toml").read_text(encoding="utf-8"))
+
+
+def _kind(algorithm: Any) -> type[Settings]:
+    return ALGORITHMS[read_as("algorithm", choice(*ALGORITHMS), algorithm)]
+
+
+def _preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
+    return _presets().get(env, {}).get(kind.name, {}) if isinstance(env, str) else {}
+
+
+def preset(env: Any, algorithm: str) -> Settings:
+    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none."""
+    kind = _kind(algorithm)
+    return kind(**{name: value for name, value in _preset_values(env, kind).items() if name != "steps"})
+
+
+def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Config:
+    """An algorithm's name starts from its preset; a settings object stands for exactly itself."""
+    flags = dict(flags)
+    path = flags.pop("config", None)
+    from_file = {} if path is None else read_file(path)
+    kind = type(algorithm) if isinstance(algorithm, Settings) else _kind(algorithm)
+
+    from_file.pop("env", None)  # a run's own config names its environment; the caller's stands
+    if (written_for := _kind(from_file.pop("algorithm", kind.name))) is not kind:
+        raise UsageError(f"{path} is for {written_for.name}, not {kind.name}")
+    if needed := [name for name in from_file.pop("needed_again", []) if name not in (*flags, "env")]:
+        raise UsageError(f"{path} could not hold {', '.join(needed)}: pass that again")
+    chosen = from_file | flags
+    _check_names(from_file, kind, f" (in {path})")
+    _check_names(flags, kind, "")
+
+    no_preset = read_as("no_preset", boolean, chosen.pop("no_preset", False))
+    tuned = {} if no_preset or isinstance(algorithm, Settings) else _preset_values(env, kind)
+    values = (algorithm.values() if isinstance(algorithm, Settings) else tuned) | chosen
+    options = Options(**{name: values.pop(name) for name in Options.names() if name in values})
+    return Config(env, kind(**values), options, bool(tuned), frozenset(chosen))
+
+
+def _check_names(values: dict[str, Any], kind: type[Settings], where: str) -> None:
+    known = [*kind.names(), *Options.names(), "no_preset"]
+    for name in values:
+        if name not in known and (
+            owners := [other for other in ALGORITHMS if name in ALGORITHMS[other].names()]
+        ):
+            raise UsageError(f"{name!r}{where} is a setting of {' and '.join(owners)}, not of {kind.name}")
+    refuse_unknown(values, known, kind.name + where)

@@ -1,0 +1,135 @@
+"""Measuring a policy: greedy episodes, each assigned its seed in advance."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from upslope.algorithms.means import Means
+from upslope.engines import choice
+from upslope.engines.episodes import CAP
+from upslope.envs import naming
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.fields import integer, optional, read_as
+from upslope.interfaces import Envs, Members, Metrics
+from upslope.kernels import keys
+from upslope.options import EnvOptions
+from upslope.policy.policy import Policy, load
+from upslope.run import config, folder
+from upslope.run.start import check_fit, check_memory
+
+log = logging.getLogger("upslope")
+
+CAPPED = f"reached {CAP:,} steps and were ended there, since the environment states no time limit"
+CAP_ADVICE = "Set max_episode_steps to choose the limit."
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    returns: list[float]
+    lengths: list[int]
+    capped: int  # episodes that upslope ended, for want of a time limit
+    info: Metrics  # the mean of each number in the episodes' last infos
+
+    @property
+    def mean_return(self) -> float:
+        return statistics.fmean(self.returns)
+
+    @property
+    def std_return(self) -> float:
+        return statistics.stdev(self.returns) if len(self.returns) > 1 else 0.0
+
+
+def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int) -> Evaluation:
+    members = Members(
+        np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1)
+    )
+    scores, infos = choice.player(policy, envs, limit).score(members)
+    means = Means()
+    for info in infos:
+        means.add(info)
+    returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
+    return Evaluation(returns, lengths, int(scores.capped.sum()), means.take())
+
+
+def evaluate(
+    policy: Policy | str | os.PathLike[str],
+    env: Any = None,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    env_kwargs: Any = None,
+    wrapper: Any = None,
+    max_episode_steps: int | None = None,
+) -> Evaluation:
+    """Play `episodes` greedy episodes in the real Gymnasium environment.
+
+    `policy` is a policy, its file or a run folder. `env` defaults to the one that it was trained on.
+    """
+    episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
+    check_memory(100 * episodes, "episodes")
+    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper)
+    trusted = not isinstance(policy, Policy) and (Path(policy) / folder.CONFIG).is_file()
+    loaded = policy if isinstance(policy, Policy) else load(policy)
+    trained = config.read_file(Path(policy) / folder.CONFIG) if trusted else loaded.info  # type: ignore[arg-type]
+    env, options = _as_trained(env, given, trained, trusted)
+    limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
+
+    with contextlib.closing(
+        Task(env, options, read_as("max_episode_steps", optional(integer(1)), limit))
+    ) as task:
+        check_fit(loaded, task)
+        with contextlib.closing(task.open_real(1)) as envs:
+            result = play(loaded, envs, task.limit, keys.fold(seed, keys.EVALUATION), episodes)
+    if result.capped:
+        log.warning("%d of %d episodes %s. %s", result.capped, episodes, CAPPED, CAP_ADVICE)
+    return result
+
+
+def _as_trained(
+    env: Any, given: EnvOptions, trained: dict[str, Any], trusted: bool
+) -> tuple[Any, EnvOptions]:
+    """Fill in what the caller left out from how the policy was trained. Only a config may name code."""
+    name = trained.get("env")
+    if env is None:
+        if not isinstance(name, str):
+            raise UsageError("this policy was trained on an environment given as a Python object: pass --env")
+        if naming.imports_code(name) and not trusted:
+            raise UsageError(
+                f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env"
+            )
+        env = name
+    if not isinstance(env, str) or env != name:
+        return env, given
+
+    values = given.values()
+    for option, value in given.values().items():
+        flag, stored = "--" + option.replace("_", "-"), trained.get(option)
+        if value is not None:
+            continue
+        if option in trained.get("needed_again", ()):
+            raise UsageError(
+                f"this policy was trained with {option} that could not be saved: pass {flag} again"
+            )
+        if stored and not trusted and (option == "wrapper" or _names_code(stored)):
+            raise UsageError(
+                f"this policy was trained with {option} {json.dumps(stored)}: if you trust that, pass {flag}"
+            )
+        values[option] = stored
+    return env, EnvOptions(**values)
+
+
+def _names_code(value: Any) -> bool:
+    """Some registered environments import what an argument names."""
+    if isinstance(value, dict | list):
+        return any(map(_names_code, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and naming.imports_code(value)

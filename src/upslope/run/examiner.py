@@ -1,0 +1,87 @@
+"""When and where a run evaluates its policy."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.interfaces import Envs
+from upslope.kernels import keys
+from upslope.options import EnvOptions
+from upslope.policy.policy import Policy
+from upslope.run.config import Config
+from upslope.run.evaluation import Evaluation, play
+from upslope.run.start import check_fit
+from upslope.settings import ES
+
+
+class Examiner:
+    """Periodic evaluations replay one set of episodes, so that they compare. The final one plays others.
+
+    Everything is scheduled by steps, never by time, because evaluations feed the plateau rule.
+    """
+
+    def __init__(self, config: Config, task: Task, policy: Policy, stack: contextlib.ExitStack) -> None:
+        options, settings = config.options, config.settings
+        self.options, self.policy, self.task, self._stack = options, policy, task, stack
+        if options.eval_env is not None or options.eval_env_kwargs is not None:
+            held_out = options.eval_env is not None
+            kwargs = ({} if held_out else options.env_kwargs or {}) | (options.eval_env_kwargs or {})
+            self.task = Task(
+                options.eval_env if held_out else config.env,
+                EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper),
+                settings.max_episode_steps,
+                "gymnasium" if options.env_backend == "gymnasium" else "auto",
+            )
+            stack.callback(self.task.close)
+            check_fit(policy, self.task)
+
+        # A2C and PPO are always in mid-episode, so an environment that they train in cannot be borrowed.
+        separate = task.copyable or isinstance(settings, ES) or not self.task.is_same_instance(task)
+        self.periodic = options.eval_episodes > 0 and separate
+        wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
+        for name, value in wanted.items():
+            if value is not None and not self.periodic:
+                fix = (
+                    "eval_episodes above 0"
+                    if separate
+                    else "its own environment: pass a factory, or eval_env"
+                )
+                raise UsageError(f"{name} depends on evaluation, which needs {fix}")
+
+        # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
+        self._ratio = 1 if self.task.backend == "native" and not isinstance(settings, ES) else 10
+        self.last_step, self.last_cost = 0, 0
+
+    def due(self, steps: int, episode_length: float | None) -> bool:
+        """`episode_length` is that of a recent training episode, which prices the first evaluation."""
+        options = self.options
+        if not self.periodic:
+            return False
+        if options.eval_every:
+            return steps // options.eval_every > self.last_step // options.eval_every
+        cost = self.last_cost or options.eval_episodes * (episode_length or steps)
+        return steps - self.last_step >= max(self._ratio * cost, min(options.steps / 100, steps / 4))
+
+    def examine(self, steps: int) -> Evaluation:
+        result = self._play(self._envs, keys.PERIODIC)
+        self.last_step, self.last_cost = steps, sum(result.lengths)
+        return result
+
+    def final(self) -> Evaluation:
+        """Always in the real Gymnasium environment."""
+        return self._play(self._real_envs, keys.EVALUATION)
+
+    def _play(self, envs: Envs, purpose: int) -> Evaluation:
+        key = keys.fold(self.options.seed, purpose)
+        return play(self.policy, envs, self.task.limit, key, self.options.eval_episodes)
+
+    @functools.cached_property
+    def _real_envs(self) -> Envs:
+        return self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
+
+    @functools.cached_property
+    def _envs(self) -> Envs:
+        return self.task.open(1) if self.task.backend == "native" else self._real_envs

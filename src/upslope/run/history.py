@@ -1,0 +1,79 @@
+"""Metrics, averaged down to about a thousand rows a run."""
+
+from __future__ import annotations
+
+import collections
+import math
+import statistics
+
+from upslope.algorithms.means import Means
+from upslope.interfaces import Iteration, Metrics
+
+ROWS = 1000
+RECENT = 100  # episodes behind the recent return
+
+
+class History:
+    def __init__(self, total_steps: int) -> None:
+        self.total_steps = total_steps
+        self.rows: list[Metrics] = []
+        self.totals: Metrics = {
+            "steps": 0,
+            "iterations": 0,
+            "episodes": 0,
+            "collect_seconds": 0.0,
+            "update_seconds": 0.0,
+            "eval_seconds": 0.0,
+        }
+        self.returns: collections.deque[float] = collections.deque(maxlen=RECENT)
+        self.lengths: collections.deque[float] = collections.deque(maxlen=RECENT)
+        self.means = Means()
+        self._latest: Metrics = {}
+        self._logged_steps = 0.0
+
+    def add(self, iteration: Iteration, seconds: float) -> None:
+        totals = self.totals
+        totals["steps"] += iteration.steps
+        totals["iterations"] += 1
+        totals["collect_seconds"] += iteration.collect_seconds
+        totals["update_seconds"] += seconds - iteration.collect_seconds
+        self.means.add(iteration.metrics)
+        self._latest.update(iteration.metrics)
+        if count := len(iteration.returns):
+            totals["episodes"] += count
+            self.returns.extend(iteration.returns)
+            self.lengths.extend(iteration.lengths)
+            episodes = {
+                "episode_return": sum(iteration.returns) / count,
+                "episode_length": sum(iteration.lengths) / count,
+            }
+            self.means.add(episodes, count)
+            for info in iteration.infos:
+                self.means.add({f"info/{name}": value for name, value in info.items()})
+
+    @property
+    def pending(self) -> bool:
+        return self.totals["steps"] > self._logged_steps
+
+    def due(self) -> bool:
+        """Rows come closer early on, so that a run that stops long before its total still has a curve."""
+        steps = self.totals["steps"]
+        return steps - self._logged_steps >= min(self.total_steps / ROWS, steps / 10)
+
+    def log(self, seconds: float, extra: Metrics) -> Metrics:
+        """Close a row. One with no steps of its own, such as a last evaluation, joins the row before."""
+        row = {} if self.pending or not self.rows else self.rows.pop()
+        row |= self.totals | {"seconds": seconds, "steps_per_second": self.totals["steps"] / seconds}
+        row |= {name: value for name, value in (self.means.take() | extra).items() if math.isfinite(value)}
+        self.rows.append(row)
+        self._latest |= extra | {name: row[name] for name in row if name.startswith("info/")}
+        self._logged_steps = self.totals["steps"]
+        return row
+
+    def latest(self, seconds: float) -> Metrics:
+        metrics = self._latest | self.totals
+        metrics |= {"seconds": seconds, "steps_per_second": self.totals["steps"] / max(seconds, 1e-9)}
+        if self.returns:
+            metrics["episode_return"] = statistics.fmean(self.returns)
+            metrics["episode_length"] = statistics.fmean(self.lengths)
+        return metrics
