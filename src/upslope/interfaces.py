@@ -79,7 +79,7 @@ class Envs(Protocol):
         """Start the episode with each key, one in each environment."""
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
-        """Take one step, and say if any episode ended. `obs` then holds true final observations."""
+        """Take one step, and say if any outcome is not RUNNING. `obs` then holds true final observations."""
 
     def restart(self) -> None:
         """Start the next episode wherever one has ended."""

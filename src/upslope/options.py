@@ -54,7 +54,10 @@ class EnvOptions(Checked):
 @dataclass(frozen=True, kw_only=True)
 class Options(EnvOptions):
     env_backend: str = setting(
-        "auto", choice("auto", "native", "gymnasium"), "auto, native or gymnasium", metavar="NAME"
+        "auto",
+        choice("auto", "native", "gymnasium", "envpool"),
+        "auto, native, gymnasium or envpool",
+        metavar="NAME",
     )
     steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
     seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from upslope.errors import DivergedError
-from upslope.interfaces import TERMINATED, TRUNCATED, Array, Envs, Metrics, Rollout
+from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
 from upslope.kernels.distributions import sample
+from upslope.kernels.keys import delay
 from upslope.policy.policy import Policy
 
 NOT_FINITE = "the policy's outputs are not finite"
@@ -56,7 +57,9 @@ class Collector:
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED:
                         network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1])
-                    if outcome in (TERMINATED, TRUNCATED) and envs.infos[n]:
+                    if outcome == FILLER:
+                        delay(self.keys[n : n + 1])
+                    elif outcome != RUNNING and envs.infos[n]:
                         infos.append(envs.infos[n])
                 envs.restart()
         return infos

@@ -23,7 +23,7 @@ class PythonEnvs:
         self._observations = Observations(envs[0].observation_space)
         self._actions = Actions(envs[0].action_space)
         self._decode = self._actions.decoder()
-        self.obs = np.zeros((len(envs), self._observations.size), np.float32)
+        self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
         self.masks = np.ones((len(envs), 0), bool)
         self.infos: list[Metrics] = [{}] * len(envs)
         self._rows = list(self.obs)

@@ -7,7 +7,7 @@ each choice, then the Gaussian's raw sample. A control is that action in the env
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,33 +52,27 @@ def _argmax(logits: Array) -> int:
 
 
 @inline
-def _control(mapping: Array, part: int, action: float) -> float:
-    scaled = mapping[0, part] + mapping[1, part] * action
-    return clip(scaled, mapping[2, part], mapping[3, part])  # type: ignore[no-any-return]
-
-
-@inline
-def greedy_row(heads: Heads, outputs: Array, controls: Array) -> bool:
-    """The controls of the most likely action, and whether the outputs behind it were finite."""
-    at, check = 0, 0.0
-    for part in range(len(heads.sizes)):
-        best = _argmax(outputs[at : at + heads.sizes[part]])
-        controls[part] = heads.mapping[0, part] + best
-        check += outputs[at + best]
-        at += heads.sizes[part]
-    for part in range(len(heads.sizes), len(controls)):
-        controls[part] = _control(heads.mapping, part, outputs[at])
-        check += outputs[at]
-        at += 1
-    return math.isfinite(check)
+def _control(mapping: Array, part: int, action: float) -> Any:
+    return clip(mapping[0, part] + mapping[1, part] * action, mapping[2, part], mapping[3, part])
 
 
 @kernel
 def greedy(heads: Heads, outputs: Array, masks: Array, controls: Array) -> bool:
-    finite = True
-    for row in range(len(outputs)):
+    """The controls of each row's most likely action, and whether the outputs behind them are finite."""
+    at, finite = 0, True
+    for row in range(len(outputs) if masks.size else 0):
         apply_mask(outputs[row], masks[row])
-        finite &= greedy_row(heads, outputs[row], controls[row])
+    for part in range(len(heads.sizes)):
+        for row in range(len(outputs)):
+            best = _argmax(outputs[row, at : at + heads.sizes[part]])
+            controls[row, part] = heads.mapping[0, part] + best
+            finite &= math.isfinite(outputs[row, at + best])
+        at += heads.sizes[part]
+    for i in range(len(heads.log_std)):
+        part = len(heads.sizes) + i
+        for row in range(len(outputs)):
+            controls[row, part] = _control(heads.mapping, part, outputs[row, at + i])
+            finite &= math.isfinite(outputs[row, at + i])
     return finite
 
 

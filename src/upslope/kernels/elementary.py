@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from upslope.kernels.jit import f32, inline, intrinsic
+from upslope.kernels.jit import f32, inline, inline_kernel, intrinsic
 
 
 @intrinsic
@@ -62,17 +62,17 @@ _PI_REST = 1.2246467991473532e-16  # pi - float(pi)
 def _sine_beside(x: float, half_turns: float, sign_turns: float) -> float:
     r = fma(half_turns, -_PI_REST, fma(half_turns, -math.pi, x))
     sine: float = r * polynomial(r * r, _SINE)
-    return sine if sign_turns == 2 * np.floor(sign_turns / 2) else -sine
+    return sine if sign_turns == 2 * np.floor(0.5 * sign_turns) else -sine
 
 
-@inline
+@inline_kernel
 def sin(x: float) -> float:
     """sin of a float64, within 1e-15: the Taylor series about the nearest multiple of pi."""
     n = np.rint(x * (1 / math.pi))
     return _sine_beside(x, n, n)
 
 
-@inline
+@inline_kernel
 def cos(x: float) -> float:
     """cos of a float64, within 1e-15."""
     n = np.rint(x * (1 / math.pi) + 0.5)

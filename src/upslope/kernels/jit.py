@@ -104,6 +104,11 @@ def inline(function: F) -> F:
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
+def inline_kernel(function: F) -> F:
+    """A kernel small enough to dissolve into a compiled caller's loop."""
+    return cached(_compile(function, forceinline=True))
+
+
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     """A function written in LLVM IR, for what Numba cannot express."""
     return cast(Callable[..., Any], numba_intrinsic(typer))

@@ -42,6 +42,11 @@ def _spawn(key: int, first: int, keys: Array) -> None:
         keys[i] = fold(key, first + i)
 
 
+def delay(keys: Array) -> None:
+    """Shift keys so that `fold(key, i + 1)` is what `fold(key, i)` was: a draw that went unused comes again."""
+    keys.view(np.uint64)[:] -= GAMMA
+
+
 def reset_seed(key: int) -> int:
     """The seed for `env.reset`: 31 bits, which the C and legacy NumPy generators of simulators accept."""
     return key & 0x7FFFFFFF

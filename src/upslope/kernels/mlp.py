@@ -6,7 +6,7 @@ A tower is a table with a row (offset, inputs, outputs) for each layer. At `offs
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,15 +41,14 @@ def workspace(mlp: Mlp, rows: int = CHUNK) -> Array:
 
 
 @inline
-def normalized(norm: Array, feature: int, x: float) -> float:
-    limit = norm[2, feature]
-    return clip((x - norm[0, feature]) * norm[1, feature], -limit, limit)  # type: ignore[no-any-return]
+def normalized(x: Any, shift: Any, scale: Any, limit: Any) -> Any:
+    return clip((x - shift) * scale, -limit, limit)
 
 
 @inline
 def normalize_row(norm: Array, obs: Array, out: Array) -> None:
     for j in range(len(obs)):
-        out[j] = normalized(norm, j, obs[j])
+        out[j] = normalized(obs[j], norm[0, j], norm[1, j], norm[2, j])
 
 
 @helper

@@ -23,6 +23,7 @@ class Observations:
         self.space = space
         self.fields = [(name, spaces.flatdim(leaf)) for name, leaf in leaves(space, "observation")]
         self.size = sum(size for _, size in self.fields)
+        self.dtype: Any = np.float32
         self._box = isinstance(space, spaces.Box)
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
@@ -82,8 +83,8 @@ class Actions:
         self.mapping = np.array(columns, np.float64).T.copy()
         self._starts = np.cumsum(self.sizes) - self.sizes
 
-    def decoder(self) -> Callable[[Array], Any]:
-        """A function from a row of controls to a member of the space."""
+    def decoder(self, batch: int | None = None) -> Callable[[Array], Any]:
+        """A function from a row of controls to a member of the space, or from `batch` rows to a batch."""
         cursors = {False: 0, True: len(self.sizes)}
 
         def build(space: Any) -> Callable[[Array], Any]:
@@ -96,11 +97,13 @@ class Actions:
             real, shape, dtype = isinstance(space, spaces.Box), space.shape, space.dtype
             start = cursors[real]
             stop = cursors[real] = start + math.prod(shape)
-            if isinstance(space, spaces.Discrete):
+            if isinstance(space, spaces.Discrete) and not batch:
                 return lambda row: int(row[start])
+            part: Any = (slice(None), slice(start, stop)) if batch else slice(start, stop)
+            shape = (batch, *shape) if batch else shape
             if dtype.kind != "f":
-                return lambda row: np.rint(row[start:stop]).astype(dtype).reshape(shape)
-            return lambda row: row[start:stop].astype(dtype).reshape(shape)
+                return lambda row: np.rint(row[part]).astype(dtype).reshape(shape)
+            return lambda row: row[part].astype(dtype).reshape(shape)
 
         return build(self.space)
 

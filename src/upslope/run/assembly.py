@@ -57,7 +57,7 @@ def assemble(config: Config, stack: contextlib.ExitStack) -> Parts:
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", task.name if config.preset else "none")
 
-    count = settings.n_envs if isinstance(settings, ActorCritic) else 1
+    count = settings.n_envs if isinstance(settings, ActorCritic) else task.players
     workers = stack.enter_context(
         contextlib.closing(Worker(task, policy, settings, options.seed, range(count)))
     )

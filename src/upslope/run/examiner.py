@@ -33,7 +33,7 @@ class Examiner:
                 options.eval_env if held_out else config.env,
                 EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper),
                 settings.max_episode_steps,
-                "gymnasium" if options.env_backend == "gymnasium" else "auto",
+                "auto" if options.env_backend in ("auto", "native") else "gymnasium",
             )
             stack.callback(self.task.close)
             check_fit(policy, self.task)

@@ -14,7 +14,7 @@ class Worker:
     """Plays `policy` in the environments whose indices in the run are `share`."""
 
     def __init__(self, task: Task, policy: Policy, settings: Settings, seed: int, share: range) -> None:
-        self.envs = task.open(len(share), share.start)
+        self.envs = task.open(len(share), share.start, keys.reset_seed(keys.fold(seed, keys.RESETS)) // 2)
         if isinstance(settings, ActorCritic):
             resets, actions = (
                 keys.spawn(keys.fold(seed, purpose), len(share), share.start)

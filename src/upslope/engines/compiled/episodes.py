@@ -13,8 +13,8 @@ from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
 from upslope.kernels import threads
-from upslope.kernels.distributions import Heads, greedy_row
-from upslope.kernels.jit import inline, kernel
+from upslope.kernels.distributions import Heads, greedy
+from upslope.kernels.jit import helper, inline, kernel, use_widest_vectors
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
 from upslope.policy.policy import Policy
@@ -26,11 +26,13 @@ class _Lanes(NamedTuple):
     weights: Array  # (actor weights, LANES)
     flat: Array  # one member's actor
     levels: Array
-    outputs: Array  # one lane's
+    outputs: Array
+    masks: Array
     controls: Array
     member: Array  # who plays in each lane
     episode: Array  # which of their episodes
     returns: Array
+    moments: Array  # (2, D, LANES)
 
 
 @inline
@@ -41,11 +43,37 @@ def _seat(mlp: Mlp, members: Members, m: int, lanes: _Lanes, lane: int) -> None:
         add_one(lanes.flat, members.noise[m], members.scales[m], 0)
     load_lane(mlp.actor, lanes.flat, lanes.weights, lane)
     lanes.member[lane], lanes.episode[lane] = m, 0
+    for j in range(lanes.moments.shape[1]):
+        lanes.moments[0, j, lane] = lanes.moments[1, j, lane] = 0
+
+
+@inline
+def _release(lanes: _Lanes, lane: int, moments: Array) -> None:
+    for j in range(moments.shape[1]):
+        moments[0, j], moments[1, j] = lanes.moments[0, j, lane], lanes.moments[1, j, lane]
+    lanes.member[lane] = _IDLE
+
+
+@helper
+def _observe(mlp: Mlp, world: World, lanes: _Lanes) -> None:
+    """Turn the observations on their side, add them to the moments, and normalise them."""
+    use_widest_vectors()
+    count, features = world.obs.shape
+    for j in range(features):
+        x, sums, squares = lanes.levels[0, j * LANES :], lanes.moments[0, j], lanes.moments[1, j]
+        shift, scale, limit = mlp.norm[0, j], mlp.norm[1, j], mlp.norm[2, j]
+        for lane in range(count):
+            x[lane] = world.obs[lane, j]
+        for lane in range(count):
+            distance = np.float64(x[lane]) - shift
+            sums[lane] += distance
+            squares[lane] += distance * distance
+            x[lane] = normalized(x[lane], shift, scale, limit)
 
 
 @kernel
 def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores, lanes: _Lanes) -> bool:
-    count, features = world.obs.shape
+    count = len(world.obs)
     waiting, playing, ended = 0, 0, True
     while True:
         if ended:
@@ -61,7 +89,7 @@ def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores
                     scores.capped[m, episode] = world.outcomes[lane] == TRUNCATED
                     lanes.episode[lane] += 1
                     if lanes.episode[lane] == members.episodes.shape[1]:
-                        lanes.member[lane] = _IDLE
+                        _release(lanes, lane, scores.moments[m])
                         playing -= 1
                 if lanes.member[lane] == _IDLE and waiting < len(members.noise):
                     _seat(mlp, members, waiting, lanes, lane)
@@ -73,23 +101,14 @@ def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores
                 return True
             restart(world, False)
 
-        for j in range(features):
-            for lane in range(count):
-                lanes.levels[0, j * LANES + lane] = normalized(mlp.norm, j, world.obs[lane, j])
-        for lane in range(count):
-            if lanes.member[lane] != _IDLE:
-                sums = scores.moments[lanes.member[lane]]
-                for j in range(sums.shape[1]):
-                    distance = np.float64(world.obs[lane, j]) - mlp.norm[0, j]
-                    sums[0, j] += distance
-                    sums[1, j] += distance * distance
+        _observe(mlp, world, lanes)
         forward(mlp, lanes.weights, lanes.levels)
         last = lanes.levels[len(mlp.actor)]
-        for lane in range(count):
-            for j in range(len(lanes.outputs)):
-                lanes.outputs[j] = last[j * LANES + lane]
-            if not greedy_row(heads, lanes.outputs, lanes.controls[lane]):
-                return False
+        for j in range(lanes.outputs.shape[1]):
+            for lane in range(count):
+                lanes.outputs[lane, j] = last[j * LANES + lane]
+        if not greedy(heads, lanes.outputs, lanes.masks, lanes.controls):
+            return False
         ended = step(world, lanes.controls)
         for lane in range(count):
             lanes.returns[lane] += world.rewards[lane]
@@ -123,11 +142,13 @@ class NativePlayer:
             aligned(network.actor_size, LANES),
             aligned(network.actor_size),
             workspace(network.mlp, LANES),
-            np.zeros(actions.n_outputs, np.float32),
+            np.zeros((count, actions.n_outputs), np.float32),
+            envs.masks,
             np.zeros((count, actions.size)),
             np.full(count, _IDLE),
             np.zeros(count, np.int64),
             np.zeros(count),
+            np.zeros((2, len(envs.obs[0]), LANES)),
         )
         if not envs.run(_play, network.mlp, self.policy.heads, envs.world, members, scores, lanes):
             raise DivergedError(NOT_FINITE)

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import inspect
 import math
-import re
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import CellType, FunctionType
 from typing import Any
 
 import numba
@@ -18,11 +17,10 @@ from gymnasium import spaces
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
-from numba.extending import register_jitable
 from numba.np.arrayobj import populate_array
 
+from upslope.envs.native import diagnosis
 from upslope.envs.native.env import NativeEnv, action_type
-from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, Array
 from upslope.kernels import jit, keys
 from upslope.kernels.jit import intrinsic
@@ -39,7 +37,6 @@ _SIGNATURE = types.void(
     types.boolean,
 )
 _GENERATOR = numba.typeof(np.random.default_rng(0))
-_registered: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 
 
 @intrinsic
@@ -117,24 +114,51 @@ def _row(typing: Any, array: Any, index: Any, shape: Any) -> Any:
     return kind(array, types.intp, shape), generate
 
 
-def _register(function: Any, checked: bool) -> Any:
-    """Let compiled code call a plain function, and the plain functions that it calls in turn."""
-    if inspect.isfunction(function) and function not in _registered:
-        _registered.add(function)
-        register_jitable(error_model="numpy", boundscheck=checked, forceinline=True)(function)
-        used = inspect.getclosurevars(function)
-        for value in (*used.globals.values(), *used.nonlocals.values()):
-            if not getattr(value, "__module__", "").startswith(("numpy", "numba")):
-                _register(value, checked)
-    return function
+def _with_callees(functions: Iterable[Any]) -> list[Callable[..., Any]]:
+    """The plain functions among `functions`, and those that they call in turn."""
+    found: list[Callable[..., Any]] = []
+    waiting = list(functions)
+    for function in waiting:
+        plain = inspect.isfunction(function) and not (function.__module__ or "").startswith(
+            ("numpy", "numba")
+        )
+        if plain and function not in found:
+            found.append(function)
+            used = inspect.getclosurevars(function)
+            waiting += [*used.globals.values(), *used.nonlocals.values()]
+    return found
+
+
+def _jitable(functions: list[Callable[..., Any]], checked: bool) -> dict[Any, Any]:
+    """Compiled copies of plain functions that call one another, and see today's globals."""
+    copies = {}
+    for function in functions:
+        cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
+        copy = FunctionType(function.__code__, dict(function.__globals__), None, function.__defaults__, cells)
+        copies[function] = numba.njit(
+            copy, boundscheck=checked, forceinline=True, no_cpython_wrapper=True, **jit.OPTIONS
+        )
+
+    def compiled(value: Any) -> Any:
+        return copies.get(value, value) if inspect.isfunction(value) else value
+
+    for copy in (dispatcher.py_func for dispatcher in copies.values()):
+        copy.__globals__.update({name: compiled(value) for name, value in copy.__globals__.items()})
+        for cell in copy.__closure__ or ():
+            cell.cell_contents = compiled(cell.cell_contents)
+    return copies
 
 
 def compile_block(env: NativeEnv, built_in: bool) -> Any:
-    """The compiled block of `env`. A user's is bounds-checked; a built-in one is cached on disk."""
-    reset, step, observe = (_register(function, not built_in) for function in env.functions)
+    """The compiled block of `env`. A user's is tried out and bounds-checked; a built-in one is cached on disk."""
+    if not built_in:
+        diagnosis.trial(env)
+    functions = _with_callees(env.functions)
+    compiled = _jitable(functions, checked=not built_in)
+    reset, step, observe = (compiled.get(function, function) for function in env.functions)
     params, state_shape, obs_shape = env.params, env.state.shape, env.observation_space.shape
     action_shape = env.action_space.shape or (1,)
-    action_size = math.prod(action_shape)
+    action_size, obs_size = math.prod(action_shape), math.prod(obs_shape or ())
 
     if isinstance(env.action_space, spaces.Discrete):
 
@@ -152,7 +176,7 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 whole[i, j] = np.rint(controls[i, j])
             return _row(whole, i, action_shape)
 
-    _register(action, False)
+    action = jit.inline(action)
 
     def block(
         state: Array,
@@ -164,36 +188,36 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
         cursor: Array,
         resetting: bool,
     ) -> None:
+        jit.use_widest_vectors()
+        for i in range(len(outcomes) if resetting else 0):
+            if outcomes[i] != RUNNING:
+                cursor[0] = i
+                for j in range(state_shape[0]):
+                    state[i, j] = 0
+                reset(_row(state, i, state_shape), params, _generator(streams, i))
+        for i in range(0 if resetting else len(outcomes)):
+            if not built_in:  # a loop with no store of this kind, and no way to fail, can vectorise
+                cursor[0] = i
+            own = _row(state, i, state_shape)
+            rewards[i], terminated = step(own, action(controls, i), params, _generator(streams, i))
+            outcomes[i] = TERMINATED if terminated else RUNNING
         for i in range(len(outcomes)):
-            cursor[0] = i
-            own, seen = _row(state, i, state_shape), _row(obs, i, obs_shape)
-            if not resetting:
-                rewards[i], terminated = step(own, action(controls, i), params, _generator(streams, i))
-                outcomes[i] = TERMINATED if terminated else RUNNING
-            elif outcomes[i] != RUNNING:
-                for j in range(len(own)):
-                    own[j] = 0
-                reset(own, params, _generator(streams, i))
-            else:
-                continue
-            for j in range(seen.size):
-                obs[i, j] = 0
-            observe(own, seen, params)
+            if not built_in:
+                cursor[0] = i
+                for j in range(obs_size):
+                    obs[i, j] = 0
+            observe(_row(state, i, state_shape), _row(obs, i, obs_shape), params)
 
-    block.__qualname__ = f"block_{step.__module__.rpartition('.')[2]}"  # the name of its file in the cache
+    block.__qualname__ = (
+        f"block_{env.functions[1].__module__.rpartition('.')[2]}"  # the name of its file in the cache
+    )
     dispatcher = numba.njit(**jit.OPTIONS)(block)
     try:
         (jit.cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-        raise UsageError(_explain(str(error), env)) from error
+        raise diagnosis.explain(error, functions) from error
     return dispatcher.overloads[_SIGNATURE.args]
 
 
 def address_of(compiled: Any) -> int:
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-
-def _explain(report: str, env: NativeEnv) -> str:
-    """Cut Numba's report down to the user's innermost function and line, and the reason."""
-    report = re.sub(r"\x1b\[[0-9;]*m", "", report)
-    return report

@@ -68,7 +68,10 @@ class NativeEnv(gymnasium.Env[Any, Any]):
             action = int(action)
         else:
             action = np.array(action, action_type(self.action_space)).reshape(self.action_space.shape or 1)
-        reward, terminated = self.functions[1](self.state, action, self.params, self.np_random)
+        result = self.functions[1](self.state, action, self.params, self.np_random)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise UsageError(f"a NativeEnv's step must return (reward, terminated), not {result!r}")
+        reward, terminated = result
         self._age += 1
         truncated = self._age >= (self.max_episode_steps or math.inf)
         return self._observe(), float(reward), bool(terminated), truncated, {}
@@ -77,6 +80,11 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         obs = np.zeros(self.observation_space.shape or (), np.float32)
         self.functions[2](self.state, obs, self.params)
         return obs
+
+
+def is_plain(env: NativeEnv) -> bool:
+    """Whether its three functions are the whole story: a subclass may have overridden what they do."""
+    return type(env).step is NativeEnv.step and type(env).reset is NativeEnv.reset
 
 
 def action_type(space: spaces.Space[Any]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from numpy.random import Generator
 
 from upslope.interfaces import Array
+from upslope.kernels.elementary import cos, sin
 
 STATE_SIZE = 4  # the two angles, then their speeds
 GRAVITY, DT = 9.8, 0.2
@@ -22,10 +23,10 @@ def reset(state: Array, params: Any, rng: Generator) -> None:
 
 
 def accelerations(a: float, b: float, da: float, db: float, torque: float) -> tuple[float, float]:
-    sine, cosine = math.sin(b), math.cos(b)
+    sine, cosine = sin(b), cos(b)
     d1, d2 = 3.5 + cosine, 1.25 + 0.5 * cosine
-    phi2 = 0.5 * GRAVITY * math.sin(a + b)
-    phi1 = 1.5 * GRAVITY * math.sin(a) - (0.5 * db + da) * db * sine + phi2
+    phi2 = 0.5 * GRAVITY * sin(a + b)
+    phi1 = 1.5 * GRAVITY * sin(a) - (0.5 * db + da) * db * sine + phi2
     ddb = (torque + d2 / d1 * phi1 - 0.5 * da * da * sine - phi2) / (1.25 - d2 * d2 / d1)
     return -(d2 * ddb + phi1) / d1, ddb
 
@@ -44,10 +45,10 @@ def step(state: Array, action: int, params: Any, rng: Generator) -> tuple[float,
     for i, top_speed in enumerate((4 * math.pi, 9 * math.pi)):
         state[i] -= math.tau * math.floor(state[i] / math.tau + 0.5)
         state[i + 2] = min(max(state[i + 2], -top_speed), top_speed)
-    raised = -math.cos(state[0]) - math.cos(state[0] + state[1]) > 1
+    raised = -cos(state[0]) - cos(state[0] + state[1]) > 1
     return raised - 1.0, raised
 
 
 def observe(state: Array, obs: Array, params: Any) -> None:
     for i in range(2):
-        obs[2 * i], obs[2 * i + 1], obs[4 + i] = math.cos(state[i]), math.sin(state[i]), state[2 + i]
+        obs[2 * i], obs[2 * i + 1], obs[4 + i] = cos(state[i]), sin(state[i]), state[2 + i]

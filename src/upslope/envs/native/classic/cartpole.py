@@ -8,6 +8,7 @@ from typing import Any
 from numpy.random import Generator
 
 from upslope.interfaces import Array
+from upslope.kernels.elementary import cos, sin
 
 STATE_SIZE = 4  # position, speed, angle, angular speed
 GRAVITY, POLE_MASS, TOTAL_MASS, HALF_LENGTH, PUSH, DT = 9.8, 0.1, 1.1, 0.5, 10.0, 0.02
@@ -21,7 +22,7 @@ def reset(state: Array, params: Any, rng: Generator) -> None:
 
 def step(state: Array, action: int, params: Any, rng: Generator) -> tuple[float, bool]:
     x, speed, angle, spin = state[0], state[1], state[2], state[3]
-    sine, cosine = math.sin(angle), math.cos(angle)
+    sine, cosine = sin(angle), cos(angle)
     drive = (PUSH * (2 * action - 1) + POLE_MASS * HALF_LENGTH * spin * spin * sine) / TOTAL_MASS
     inertia = HALF_LENGTH * (4 / 3 - POLE_MASS / TOTAL_MASS * cosine * cosine)
     angular = (GRAVITY * sine - cosine * drive) / inertia

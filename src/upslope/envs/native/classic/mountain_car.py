@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from numpy.random import Generator
 
 from upslope.interfaces import Array
+from upslope.kernels.elementary import cos
 
 STATE_SIZE = 2  # position, speed
 LEFT, RIGHT, MAX_SPEED, GRAVITY = -1.2, 0.6, 0.07, 0.0025
@@ -19,7 +19,7 @@ def reset(state: Array, params: Any, rng: Generator) -> None:
 
 def drive(state: Array, thrust: float, goal: float) -> bool:
     """Move the car, and say whether it has arrived."""
-    speed = min(max(state[1] + thrust - GRAVITY * math.cos(3 * state[0]), -MAX_SPEED), MAX_SPEED)
+    speed = min(max(state[1] + thrust - GRAVITY * cos(3 * state[0]), -MAX_SPEED), MAX_SPEED)
     state[0] = min(max(state[0] + speed, LEFT), RIGHT)
     state[1] = max(speed, 0.0) if state[0] == LEFT else speed
     return bool(state[0] >= goal and state[1] >= 0)
