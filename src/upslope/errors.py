@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -30,3 +31,13 @@ class MissingExtraError(UsageError, ImportError):
 
 def missing_extra(need: str, extra: str) -> MissingExtraError:
     return MissingExtraError(f"{need} needs the {extra} extra. In upslope's folder: pip install '.[{extra}]'")
+
+
+def require(module: str, need: str, extra: str) -> None:
+    """Name the extra to install if `module` is absent. This does not import it."""
+    try:
+        found = importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        found = False
+    if not found:
+        raise missing_extra(need, extra)

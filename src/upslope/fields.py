@@ -66,9 +66,7 @@ def optional(read: Reader) -> Reader:
     return lambda value: None if _is_none(value) else read(value)
 
 
-def number(
-    low: float = -math.inf, high: float = math.inf, *, above: bool = False, below: bool = False
-) -> Reader:
+def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False, below: bool = False) -> Reader:
     """A finite number from `low` to `high`; `above` and `below` exclude those ends."""
 
     def read(value: Any) -> float:

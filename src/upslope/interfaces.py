@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 Metrics: TypeAlias = dict[str, float]
+State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays, JSON values and other states
 
 # How a step ended. FILLER is no step at all: a vector environment spent that turn on a reset.
 RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)

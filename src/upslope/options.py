@@ -38,9 +38,7 @@ def _keywords(value: Any) -> dict[str, Any]:
 class EnvOptions(Checked):
     """How an environment is made, for training and evaluation alike."""
 
-    env_kwargs: dict[str, Any] | None = setting(
-        None, _keywords, "arguments for the environment", metavar="JSON"
-    )
+    env_kwargs: dict[str, Any] | None = setting(None, _keywords, "arguments for the environment", metavar="JSON")
     wrapper: tuple[Any, ...] | None = setting(
         None,
         several(_anything),
@@ -64,9 +62,7 @@ class Options(EnvOptions):
     out: str | None = setting(None, _path, "the run folder; by default a new one under runs/", metavar="DIR")
     init: Any = setting(None, _anything, "start from this policy file or run folder", metavar="POLICY")
     target_return: float | None = setting(None, number(), "stop once evaluation reaches this", metavar="R")
-    max_seconds: float | None = setting(
-        None, number(0, above=True), "stop after training this long", metavar="S"
-    )
+    max_seconds: float | None = setting(None, number(0, above=True), "stop after training this long", metavar="S")
     eval_env: Any = setting(None, _anything, "evaluate on this environment instead", metavar="ENV")
     eval_env_kwargs: dict[str, Any] | None = setting(
         None, _keywords, "arguments for the evaluation environment", metavar="JSON"

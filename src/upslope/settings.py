@@ -51,9 +51,7 @@ class Settings(Checked):
     normalize_obs: bool = setting(True, boolean, "standardise observations by their running statistics")
     max_episode_steps: int | None = setting(None, integer(1), "a time limit to replace the environment's")
 
-    optimizer: str = setting(
-        "adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd"
-    )
+    optimizer: str = setting("adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd")
     learning_rate: Scheduled = setting(3e-4, _scheduled(_NOT_NEGATIVE), "a number or a schedule")
     weight_decay: float = setting(0.0, _NOT_NEGATIVE, "this times the weights joins the gradient")
     decoupled_decay: bool = setting(False, boolean, "shrink the weights directly instead, as AdamW does")
@@ -95,7 +93,7 @@ class ActorCritic(Settings):
     max_grad_norm: float | None = setting(0.5, optional(_POSITIVE), "clip the gradient to this norm, or none")
     normalize_advantage: bool = setting(True, boolean, "standardise advantages in each batch")
     normalize_reward: bool = setting(True, boolean, "divide rewards by the typical size of the return")
-    log_std_init: float = setting(0.0, number(-20, 20), "initial log standard deviation of Box actions")
+    log_std_init: float = setting(-1.0, number(-20, 20), "initial log standard deviation of Box actions")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,11 +140,10 @@ class ES(Settings):
     )
     mirrored: bool = setting(True, boolean, "try each noise with both signs, on the same episodes")
     episodes_per_member: int = setting(1, integer(1), "episodes that a member's fitness averages")
-    fitness_transform: str = setting(
-        "centered-rank", choice("centered-rank", "z-score"), "centered-rank or z-score"
-    )
+    fitness_transform: str = setting("centered-rank", choice("centered-rank", "z-score"), "centered-rank or z-score")
     top_k: int | None = setting(None, integer(1), "learn only from the best k pairs (members, unmirrored)")
     alive_bonus_offset: float = setting(0.0, number(), "added to each step's reward, for fitness only")
+    max_staleness: int = setting(4, integer(0), "ESAgent only: how many versions old a key may be")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -49,9 +49,7 @@ class Collector:
                 rollout.masks[t] = envs.masks
             network.outputs(envs.obs, self.outputs)
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
-            if not sample(
-                heads, self.outputs, envs.masks, self.keys, start + t, actions, log_probs, self.controls
-            ):
+            if not sample(heads, self.outputs, envs.masks, self.keys, start + t, actions, log_probs, self.controls):
                 raise DivergedError(NOT_FINITE)
             if envs.step(self.controls, rollout.rewards[t], outcomes):
                 for n, outcome in enumerate(outcomes.tolist()):

@@ -16,9 +16,7 @@ CAP = 10_000  # steps after which an episode is ended, where the environment sta
 
 def blank_scores(members: Members, features: int) -> Scores:
     shape = members.episodes.shape
-    return Scores(
-        np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros((shape[0], 2, features))
-    )
+    return Scores(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros((shape[0], 2, features)))
 
 
 class Player:
@@ -40,9 +38,7 @@ class Player:
             for twin, m in zip(self._twins, wave, strict=False):
                 twin.weights[:] = self.policy.weights
                 if members.scales[m]:
-                    noise.add(
-                        twin.weights[: twin.actor_size], members.noise[m : m + 1], members.scales[m : m + 1]
-                    )
+                    noise.add(twin.weights[: twin.actor_size], members.noise[m : m + 1], members.scales[m : m + 1])
             for episode in range(members.episodes.shape[1]):
                 self.envs.reset(np.resize(members.episodes[wave, episode], len(self._twins)).tolist())
                 infos += self._play(first, len(wave), episode, scores)
@@ -63,6 +59,8 @@ class Player:
         }
         returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
         while live:
+            if len(live) < slots:
+                outputs[:] = 0  # idle environments still step, and old masks must not linger in their rows
             for n, (obs, out, sums) in live.items():
                 self._twins[n].outputs(obs, out)
                 if self.features:
@@ -82,6 +80,5 @@ class Player:
                     if outcomes[n] != RUNNING and envs.infos[n]:
                         infos.append(envs.infos[n])
                 if live:
-                    outputs[:] = 0  # an idle environment meets new masks, which stale outputs may not suit
                     envs.restart()
         return infos

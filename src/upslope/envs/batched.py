@@ -8,17 +8,16 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from upslope.errors import UsageError, missing_extra
+from upslope.errors import UsageError, require
 
 
 def make_envpool(
     real: gymnasium.Env[Any, Any], env_id: str, count: int, seed: int, options: dict[str, Any]
 ) -> VectorEnv:
     """EnvPool's version of `real`."""
-    try:
-        import envpool
-    except ModuleNotFoundError as error:
-        raise missing_extra("the envpool backend", "envpool") from error
+    require("envpool", "the envpool backend", "envpool")
+    import envpool
+
     if env_id not in envpool.list_all_envs():
         raise UsageError(f"EnvPool has no version of {env_id}")
     try:
@@ -35,7 +34,5 @@ def make_envpool(
         )
     ]
     if sizes[0] != sizes[1] or sizes[2] != sizes[3]:
-        raise UsageError(
-            f"EnvPool's {env_id} has other spaces than Gymnasium's, so a policy would not carry over"
-        )
+        raise UsageError(f"EnvPool's {env_id} has other spaces than Gymnasium's, so a policy would not carry over")
     return pool

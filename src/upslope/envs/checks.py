@@ -25,10 +25,11 @@ def reset_pair(result: Any) -> tuple[Any, dict[str, Any]]:
     return result
 
 
-def blame(error: Exception, where: str) -> NoReturn:
-    """Raise `error` again, saying where in the run it came."""
+def blame(error: Exception, where: str, step: int) -> NoReturn:
+    """Raise `error` again, saying where in the run it came. After the first step it is no longer bad usage."""
+    where = f"{where}step {step}"
     if isinstance(error, UsageError | RunError):
-        raise type(error)(f"{where}: {error}") from error.__cause__
+        raise (RunError if step else type(error))(f"{where}: {error}") from error.__cause__
     if any(sign in str(error) for sign in _OLD_API_SIGNS):
         raise UsageError(f"{error}: {_OLD_API}") from error
     error.add_note(f"Raised in {where}.")

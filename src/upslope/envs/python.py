@@ -29,8 +29,7 @@ class PythonEnvs:
         self._rows = list(self.obs)
         self._keys = [0] * len(envs)
         self._mask_methods = [
-            env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
-            for env in envs
+            env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
         self._ended: list[int] = []
         self._steps = 0
@@ -99,4 +98,4 @@ class PythonEnvs:
             self._actions.write_mask(mask, self.masks[index])
 
     def _blame(self, index: int, error: Exception, phase: str = "") -> NoReturn:
-        checks.blame(error, f"environment {self._first + index}, {phase}step {self._steps}")
+        checks.blame(error, f"environment {self._first + index}, {phase}", self._steps)

@@ -42,6 +42,7 @@ class Source:
             raise UsageError("env_kwargs need an id or a factory: this environment is already made")
         # An instance is never rebuilt from its spec, which would lose whatever was done to it since.
         self.copyable = not made or isinstance(self._env, NativeEnv)
+        self._last: Any = None
 
     def make(self) -> Any:
         if self.id:
@@ -54,6 +55,9 @@ class Source:
         if not isinstance(env, gymnasium.Env | VectorEnv):
             old = " It follows the old Gym API: subclass gymnasium.Env." if hasattr(env, "step") else ""
             raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.{old}")
+        if self.copyable and env.unwrapped is self._last:
+            raise UsageError(f"{self.name} returns the same environment each time; it must make a new one")
+        self._last = env.unwrapped
         if self.limit is not None and not self.id:
             env = self._limited(env, self.limit)
         for wrap in self.wrappers:
@@ -65,9 +69,7 @@ class Source:
 
     def _limited(self, env: Any, limit: int) -> Any:
         if isinstance(env, VectorEnv):
-            raise UsageError(
-                "max_episode_steps cannot reach inside a vector environment: give it a time limit"
-            )
+            raise UsageError("max_episode_steps cannot reach inside a vector environment: give it a time limit")
         if self.copyable:  # a longer limit must replace the environment's own, not stand behind it
             for layer in layers(env):
                 if isinstance(layer, gymnasium.wrappers.TimeLimit):
@@ -86,8 +88,6 @@ def time_limit(env: Any) -> int | None:
     """The time limit that an environment states, if any."""
     if isinstance(env, VectorEnv):
         return getattr(env.spec, "max_episode_steps", None)
-    limits = [
-        layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)
-    ]
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
     own = env.unwrapped.max_episode_steps if isinstance(env.unwrapped, NativeEnv) else None
     return min(filter(None, [*limits, own]), default=None)

@@ -24,9 +24,7 @@ _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnv
 
 
 class Task:
-    def __init__(
-        self, env: Any, options: EnvOptions, limit: int | None = None, backend: str = "gymnasium"
-    ) -> None:
+    def __init__(self, env: Any, options: EnvOptions, limit: int | None = None, backend: str = "gymnasium") -> None:
         self.source = source = Source(env, options, limit)
         self.name, self.copyable = source.name, source.copyable
         self._first = self._spare = first = source.make()
@@ -71,8 +69,6 @@ class Task:
         if self.vector:
             return VectorEnvs(envs[0], owned=self.copyable)
         envs += [self.source.make() for _ in range(count - 1)]
-        if len({id(env.unwrapped) for env in envs}) < count:
-            raise UsageError(f"{self.name} returns the same environment each time; it must make a new one")
         return PythonEnvs(envs, first, owned=self.copyable)
 
     def close(self) -> None:

@@ -56,7 +56,7 @@ class VectorEnvs:
         try:
             obs, info = checks.reset_pair(self._start([keys.reset_seed(key) for key in episodes]))
         except Exception as error:
-            checks.blame(error, "the vector environment's reset")
+            checks.blame(error, "the vector environment, the reset after ", self._steps)
         masked = "action_mask" in info or self._mask_method is not None
         self.masks = np.ones((len(self.obs), masked * self._actions.n_logits), bool)
         self._ended[:] = False
@@ -68,7 +68,7 @@ class VectorEnvs:
         try:
             obs, rewards[:], terminated, truncated, info = self.env.step(self._decode(controls))
         except Exception as error:
-            checks.blame(error, f"the vector environment, step {self._steps}")
+            checks.blame(error, "the vector environment, ", self._steps)
         fillers = self._ended  # still set only in next-step mode, where this step was their reset
         self._ended = np.logical_or(terminated, truncated) & ~fillers
         outcomes[:] = RUNNING
@@ -97,7 +97,7 @@ class VectorEnvs:
             try:
                 obs, info = self.env.reset(options={"reset_mask": ended.copy()})
             except Exception as error:
-                checks.blame(error, f"the vector environment, the reset after step {self._steps}")
+                checks.blame(error, "the vector environment, the reset after ", self._steps)
             going_on = self.obs[~ended]  # what a partial reset says of the others is not to be trusted
             self._read(obs, info, np.flatnonzero(ended))
             self.obs[~ended] = going_on
@@ -123,11 +123,7 @@ class VectorEnvs:
 
     def _read_masks(self, info: dict[str, Any], indices: Iterable[int]) -> None:
         if self.masks.size:
-            masks = (
-                info.get("action_mask")
-                if "action_mask" in info or not self._mask_method
-                else self._mask_method()
-            )
+            masks = info.get("action_mask") if "action_mask" in info or not self._mask_method else self._mask_method()
             for index in indices:
                 try:
                     mask = _entry(masks, index) if isinstance(masks, dict) or masks is None else masks[index]
@@ -136,10 +132,8 @@ class VectorEnvs:
                     self._blame(index, error)
 
     def _check(self, rewards: Array | None) -> None:
-        if not (
-            (rewards is None or all_finite(rewards)) and (self.obs.dtype == np.uint8 or all_finite(self.obs))
-        ):
+        if not ((rewards is None or all_finite(rewards)) and (self.obs.dtype == np.uint8 or all_finite(self.obs))):
             self._blame(*checks.first_nonfinite(self._observations, self.obs, rewards))
 
     def _blame(self, index: int, error: Exception) -> NoReturn:
-        checks.blame(error, f"environment {index}, step {self._steps}")
+        checks.blame(error, f"environment {index}, ", self._steps)

@@ -17,7 +17,8 @@ def centered_ranks(rewards: Array) -> Array:
     known = ~np.isnan(rewards)
     ordered, missing = np.sort(rewards[known]), len(rewards) - known.sum()
     ranks = (np.searchsorted(ordered, rewards, "left") + np.searchsorted(ordered, rewards, "right") - 1) / 2
-    return np.where(known, missing + ranks, (missing - 1) / 2) / (len(rewards) - 1) - 0.5
+    centered: Array = np.where(known, missing + ranks, (missing - 1) / 2) / (len(rewards) - 1) - 0.5
+    return centered
 
 
 def z_scores(rewards: Array) -> Array:

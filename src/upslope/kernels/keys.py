@@ -55,7 +55,7 @@ def reset_seed(key: int) -> int:
 @inline
 def uniform(key: int) -> float:
     """A number in [0, 1)."""
-    return (np.uint64(key) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return (np.uint64(key) >> np.uint64(11)) * 2.0**-53
 
 
 @inline

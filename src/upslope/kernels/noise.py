@@ -98,9 +98,15 @@ def _add(x: Array, keys: Array, scales: Array, start: int) -> None:
                 add_one(x[at : at + _TILE], keys[k], scales[k], start + at)
 
 
-def add(x: Array, keys: Array, scales: Array) -> None:
-    """x += the sum of scales[k] * eps(keys[k]), in the order of k whatever the number of threads."""
+def add(x: Array, keys: Array, scales: Array, start: int = 0) -> None:
+    """x += the sum of scales[k] * eps(keys[k])[start:], in the order of k whatever the number of threads."""
+    if skip := start % 4:
+        head = np.zeros(4, x.dtype)
+        head[skip : skip + len(x)] = x[: 4 - skip]
+        _add(head, keys, scales, start - skip)
+        x[: 4 - skip] = head[skip : skip + len(x)]
+        x, start = x[4 - skip :], start + 4 - skip
     if len(x) * len(keys) < 1_000_000:
-        _add(x, keys, scales, 0)
+        _add(x, keys, scales, start)
     else:
-        threads.split(len(x), lambda part: _add(x[part], keys, scales, part.start), _TILE)
+        threads.split(len(x), lambda part: _add(x[part], keys, scales, start + part.start), _TILE)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from upslope import schedules
-from upslope.errors import DivergedError
-from upslope.interfaces import Array
+from upslope.errors import DivergedError, UsageError
+from upslope.interfaces import Array, State
 from upslope.kernels import steps
-from upslope.kernels.mlp import aligned
 from upslope.optim.plateau import Plateau
 from upslope.settings import Settings
 
@@ -42,6 +43,14 @@ class LearningRate:
                 self.multiplier *= self.plateau.factor
                 self.cuts += 1
 
+    def state(self) -> State:
+        return {"multiplier": self.multiplier, "cuts": self.cuts, "plateau": self.plateau and self.plateau.state()}
+
+    def restore(self, state: State) -> None:
+        self.multiplier, self.cuts = float(state["multiplier"]), int(state["cuts"])
+        if self.plateau and state["plateau"]:
+            self.plateau.restore(state["plateau"])
+
 
 class Optimizer:
     def __init__(self, settings: Settings, weights: Array, total_steps: int | None) -> None:
@@ -50,10 +59,23 @@ class Optimizer:
         tf = self.kind == "rmsprop-tf"
         constants = {name: value for name, value in settings.values().items() if name in steps.Rule._fields}
         self.rule = steps.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
-        # Pages of an average that this optimizer never touches take no memory.
-        self.square, self.mean, self.velocity = (aligned(len(weights)) for _ in range(3))
+        sgd, adam = self.kind == "sgd", self.kind == "adam"
+        kept = {"square": not sgd, "mean": adam or settings.centered, "velocity": sgd or settings.momentum > 0}
+        self.averages = {name: np.zeros(len(weights) * used, weights.dtype) for name, used in kept.items()}
+        self.square, self.mean, self.velocity = self.averages.values()
         if tf:
             self.square[:] = 1
+
+    def state(self) -> State:
+        return {"kind": self.kind, "updates": self.updates, "rate": self.learning_rate.state(), **self.averages}
+
+    def restore(self, state: State) -> None:
+        if state["kind"] != self.kind or any(state[name].shape != x.shape for name, x in self.averages.items()):
+            raise UsageError(f"the saved {state['kind']} optimizer does not match these settings and weights")
+        self.updates = int(state["updates"])
+        self.learning_rate.restore(state["rate"])
+        for name, average in self.averages.items():
+            average[:] = state[name]
 
     def descend(self, grad: Array, lr: float, max_norm: float | None = None) -> float:
         """Take one step against `grad`, clipped to `max_norm`, and give its norm before clipping."""

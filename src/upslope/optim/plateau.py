@@ -5,6 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from upslope.interfaces import State
+
+_COUNTERS = ("best", "num_bad_epochs", "cooldown_counter")
+
 
 @dataclass
 class Plateau:
@@ -44,3 +48,10 @@ class Plateau:
     def lowered(self, rate: float, floor: float) -> float:
         lower = max(rate * self.factor, floor)
         return lower if rate - lower > self.eps else rate
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in _COUNTERS}
+
+    def restore(self, state: State) -> None:
+        for name in _COUNTERS:
+            setattr(self, name, state[name])

@@ -16,6 +16,40 @@ from upslope.policy.spaces import Leaf, Space, leaves
 _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
 
 
+def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
+    """A function that flattens a member of `space` into a row, from `start` on."""
+    size = spaces.flatdim(space)
+    span, parts = slice(start, start + size), []
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            parts.append((key, _writer(part, start)))
+            start += spaces.flatdim(part)
+
+    def nested(obs: Any, row: Array) -> None:
+        for key, write in parts:
+            write(obs[key], row)
+
+    def numbers(obs: Any, row: Array) -> None:
+        row[span] = np.asarray(obs).reshape(size)
+
+    def category(obs: Any, row: Array) -> None:
+        row[span] = 0
+        row[start + options.index(np.asarray(obs).item())] = 1
+
+    def categories(obs: Any, row: Array) -> None:
+        offsets = np.asarray(obs).reshape(space.shape) - space.start
+        if ((offsets < 0) | (offsets >= space.nvec)).any():  # Gymnasium would light a neighbour's place
+            raise ValueError(obs)
+        row[span] = spaces.flatten(space, (offsets + space.start).astype(space.dtype))
+
+    if isinstance(space, spaces.Discrete):
+        options = range(int(space.start), int(space.start + space.n))
+        return category
+    if isinstance(space, spaces.MultiDiscrete):
+        return categories
+    return nested if isinstance(space, spaces.Dict | spaces.Tuple) else numbers
+
+
 class Observations:
     """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot."""
 
@@ -24,14 +58,13 @@ class Observations:
         self.fields = [(name, spaces.flatdim(leaf)) for name, leaf in leaves(space, "observation")]
         self.size = sum(size for _, size in self.fields)
         self.dtype: Any = np.float32
-        self._box = isinstance(space, spaces.Box)
+        self._write = _writer(space, 0)
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
 
     def write(self, obs: Any, row: Array) -> None:
         try:
-            flat = np.asarray(obs) if self._box else spaces.flatten(self.space, obs)
-            row[:] = flat.reshape(self.size)  # type: ignore[union-attr]
+            self._write(obs, row)
         except (TypeError, ValueError, LookupError) as error:
             raise UsageError(f"this observation does not fit the space {self.space}: {obs!r:.200}") from error
 
@@ -57,7 +90,8 @@ def _choices(leaf: Leaf) -> list[tuple[int, int]]:
 def _intervals(leaf: Leaf) -> Iterator[tuple[float, float, float, float]]:
     """(offset, scale, low, high) for each number in a Box: -1 and 1 land on whichever bounds are finite."""
     if isinstance(leaf, spaces.Box):
-        edge = min(_UNBOUNDED, float(np.finfo(leaf.dtype).max)) if leaf.dtype.kind == "f" else _UNBOUNDED
+        dtype: Any = leaf.dtype
+        edge = min(_UNBOUNDED, float(np.finfo(dtype).max)) if dtype.kind == "f" else _UNBOUNDED
         for low, high in zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist(), strict=True):
             if low > -edge and high < edge:
                 yield (low + high) / 2, (high - low) / 2, low, high

@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
 from upslope.errors import UsageError
-from upslope.interfaces import Array
+from upslope.interfaces import Array, State
 
 FORMAT = 1
+_TENSOR = "$tensor"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -97,3 +99,31 @@ def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
         if tensors[name].shape != target.shape:
             raise ValueError(f"{name} has shape {tensors[name].shape}, not {target.shape}")
         target[...] = tensors[name]
+
+
+def write_state(path: Path, kind: str, state: State) -> None:
+    """Write nested dicts and lists of arrays and JSON values."""
+    tensors: dict[str, Array] = {}
+
+    def set_aside(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            tensors[name] = np.array(value, order="C", copy=None)
+            return {_TENSOR: name}
+        if isinstance(value, dict):
+            return {key: set_aside(part, f"{name}/{key}") for key, part in value.items()}
+        return [set_aside(part, f"{name}/{i}") for i, part in enumerate(value)] if isinstance(value, list) else value
+
+    skeleton = set_aside(state, "")
+    write(path, kind, tensors, {"state": skeleton})
+
+
+@contextlib.contextmanager
+def reading_state(path: Path, kind: str) -> Iterator[State]:
+    with reading(path, kind) as (tensors, metadata):
+
+        def put_back(value: Any) -> Any:
+            if isinstance(value, dict):
+                return tensors[value[_TENSOR]] if _TENSOR in value else {k: put_back(v) for k, v in value.items()}
+            return list(map(put_back, value)) if isinstance(value, list) else value
+
+        yield put_back(metadata["state"])

@@ -37,6 +37,8 @@ class MlpNetwork:
         activation: str,
         critic: bool,
     ) -> None:
+        if activation not in ("tanh", "relu") or not all(type(width) is int and width > 0 for width in hidden):
+            raise ValueError(f"no perceptron has the widths {hidden} and the activation {activation!r}")
         self.hidden, self.activation, self.has_critic = hidden, activation, critic
         widths = [norm.shape[1], *hidden]
         actor, self.actor_size = _tower([*widths, n_outputs], 0)

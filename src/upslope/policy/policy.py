@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from upslope.errors import UsageError
-from upslope.fields import choice, integer, several
+from upslope.fields import integer
 from upslope.interfaces import Array
 from upslope.kernels import distributions, keys, moments
 from upslope.policy import file, spaces
@@ -24,9 +24,7 @@ FILE_NAME = "policy.safetensors"
 class Policy:
     """Maps one raw observation to a valid action. It may be called from several threads at once."""
 
-    def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, network: dict[str, Any]
-    ) -> None:
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, network: dict[str, Any]) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.observations, self.actions = Observations(observation_space), Actions(action_space)
         self.normalizer = Normalizer(self.observations.size)
@@ -34,8 +32,8 @@ class Policy:
             self.normalizer.norm,
             self.actions.n_outputs,
             self.actions.n_reals,
-            several(integer(1))(network["hidden"]),
-            choice("tanh", "relu")(network["activation"]),
+            tuple(network["hidden"]),
+            network["activation"],
             bool(network["critic"]),
         )
         self.weights = self.network.weights
@@ -56,9 +54,7 @@ class Policy:
         outputs, masks = self._forward(obs, mask)
         key = keys.spawn(secrets.randbits(63) if seed is None else integer(0)(seed), 1)
         raw, controls = np.empty((1, self.actions.size), np.float32), np.empty((1, self.actions.size))
-        finite = distributions.sample(
-            self.heads, outputs, masks, key, 0, raw, np.empty(1, np.float32), controls
-        )
+        finite = distributions.sample(self.heads, outputs, masks, key, 0, raw, np.empty(1, np.float32), controls)
         return self._action(finite, controls)
 
     def value(self, obs: Any) -> float:

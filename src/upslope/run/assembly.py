@@ -50,22 +50,17 @@ def assemble(config: Config, stack: contextlib.ExitStack) -> Parts:
     examiner = Examiner(config, task, policy, stack)
 
     shape = "-".join(map(str, settings.hidden)) + f" {settings.activation}" if settings.hidden else "linear"
-    log.info(
-        "%s on %s: %s steps, seed %d", settings.name.upper(), task.name, f"{options.steps:,}", options.seed
-    )
+    log.info("%s on %s: %s steps, seed %d", settings.name.upper(), task.name, f"{options.steps:,}", options.seed)
     log.info("  engine   compiled (a %s perceptron, %s weights)", shape, f"{policy.weights.size:,}")
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", task.name if config.preset else "none")
 
     count = settings.n_envs if isinstance(settings, ActorCritic) else task.players
-    workers = stack.enter_context(
-        contextlib.closing(Worker(task, policy, settings, options.seed, range(count)))
-    )
+    workers = stack.enter_context(contextlib.closing(Worker(task, policy, settings, options.seed, range(count))))
+    examiner.prepare()
     trained = policy.weights[: policy.network.actor_size] if isinstance(settings, ES) else policy.weights
     optimizer = Optimizer(settings, trained, options.steps)
-    return Parts(
-        config, task, policy, "compiled", optimizer, _algorithm(config, policy, workers, optimizer), examiner
-    )
+    return Parts(config, task, policy, "compiled", optimizer, _algorithm(config, policy, workers, optimizer), examiner)
 
 
 def _algorithm(config: Config, policy: Policy, workers: Workers, optimizer: Optimizer) -> Algorithm:

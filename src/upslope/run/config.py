@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
-import os
 import tomllib
 from dataclasses import dataclass
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from upslope.config_file import read_toml
 from upslope.errors import UsageError
 from upslope.fields import boolean, choice, read_as, refuse_unknown
 from upslope.options import Options
 from upslope.schedules import Schedule
 from upslope.settings import ALGORITHMS, Settings
-
-MAX_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,7 @@ class Config:
         stored: dict[str, Any] = {"algorithm": self.settings.name}
         needed = []
         for name, value in {"env": self.env, **self.options.values(), **self.settings.values()}.items():
-            plain = (
-                str(value)
-                if isinstance(value, Schedule)
-                else list(value)
-                if isinstance(value, tuple)
-                else value
-            )
+            plain = str(value) if isinstance(value, Schedule) else list(value) if isinstance(value, tuple) else value
             if not _is_json(plain):
                 needed.append(name)
             elif name != "out":
@@ -51,10 +42,7 @@ class Config:
     def to_toml(self) -> str:
         stored, needed = self.storable()
         unset = {
-            field.name
-            for kind in (Options, type(self.settings))
-            for field in kind.fields()
-            if field.default is None
+            field.name for kind in (Options, type(self.settings)) for field in kind.fields() if field.default is None
         }
         # TOML has no null: keyword arguments may hold one, so they go as JSON, as on the command line.
         table = {
@@ -70,28 +58,6 @@ def _is_json(value: Any) -> bool:
         return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
     except (TypeError, ValueError):
         return False
-
-
-def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A config file's keys, with dashes read as underscores."""
-    try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, which is too large for a config file")
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        example = """Lines look like n_steps = 32 or activation = "relu"."""
-        raise UsageError(f"{path} is not valid TOML: {error}. {example}") from error
-    values = {key.replace("-", "_"): value for key, value in table.items()}
-    if len(values) < len(table):
-        raise UsageError(f"{path} sets one key twice, with dashes and with underscores")
-    for key, value in values.items():
-        if isinstance(value, dict) and not key.endswith("env_kwargs"):
-            raise UsageError(f"{path} has a table [{key}]; settings go at the top level, under no heading")
-    return values
 
 
 @functools.cache
@@ -117,7 +83,7 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     """An algorithm's name starts from its preset; a settings object stands for exactly itself."""
     flags = dict(flags)
     path = flags.pop("config", None)
-    from_file = {} if path is None else read_file(path)
+    from_file = {} if path is None else read_toml(path)
     kind = type(algorithm) if isinstance(algorithm, Settings) else _kind(algorithm)
 
     from_file.pop("env", None)  # a run's own config names its environment; the caller's stands
@@ -139,8 +105,6 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
 def _check_names(values: dict[str, Any], kind: type[Settings], where: str) -> None:
     known = [*kind.names(), *Options.names(), "no_preset"]
     for name in values:
-        if name not in known and (
-            owners := [other for other in ALGORITHMS if name in ALGORITHMS[other].names()]
-        ):
+        if name not in known and (owners := [other for other in ALGORITHMS if name in ALGORITHMS[other].names()]):
             raise UsageError(f"{name!r}{where} is a setting of {' and '.join(owners)}, not of {kind.name}")
     refuse_unknown(values, known, kind.name + where)

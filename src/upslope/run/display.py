@@ -61,9 +61,7 @@ class Progress:
         if sys.stderr.isatty():
             from rich import console, progress, table  # a tenth of a second that a batch job need not pay
 
-            text = progress.TextColumn(
-                "{task.description}", markup=False, table_column=table.Column(no_wrap=True)
-            )
+            text = progress.TextColumn("{task.description}", markup=False, table_column=table.Column(no_wrap=True))
             self._bar = progress.Progress(
                 progress.BarColumn(12),
                 text,
@@ -85,9 +83,7 @@ class Progress:
 
     def show(self, run: Run) -> None:
         metrics, seconds = run.metrics, run.seconds
-        done = min(
-            max(run.steps / self.total_steps, seconds / self.max_seconds if self.max_seconds else 0), 1
-        )
+        done = min(max(run.steps / self.total_steps, seconds / self.max_seconds if self.max_seconds else 0), 1)
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
         if done and not run.stop_reason:
             parts.append(f"{duration(seconds * (1 - done) / done)} left")
@@ -107,9 +103,7 @@ class Progress:
 
 def summary(run: Run) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
-    phases = ", ".join(
-        f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval")
-    )
+    phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
     lines = [
         f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(seconds)}",
         f"  speed   {metrics['steps_per_second']:,.0f} steps/s ({phases})",

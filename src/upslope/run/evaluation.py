@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from upslope.algorithms.means import Means
+from upslope.config_file import read_toml
 from upslope.engines import choice
 from upslope.engines.episodes import CAP
 from upslope.envs import naming
@@ -24,7 +25,7 @@ from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
 from upslope.options import EnvOptions
 from upslope.policy.policy import Policy, load
-from upslope.run import config, folder
+from upslope.run import folder
 from upslope.run.start import check_fit, check_memory
 
 log = logging.getLogger("upslope")
@@ -50,9 +51,7 @@ class Evaluation:
 
 
 def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int) -> Evaluation:
-    members = Members(
-        np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1)
-    )
+    members = Members(np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1))
     scores, infos = choice.player(policy, envs, limit).score(members)
     means = Means()
     for info in infos:
@@ -80,13 +79,11 @@ def evaluate(
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper)
     trusted = not isinstance(policy, Policy) and (Path(policy) / folder.CONFIG).is_file()
     loaded = policy if isinstance(policy, Policy) else load(policy)
-    trained = config.read_file(Path(policy) / folder.CONFIG) if trusted else loaded.info  # type: ignore[arg-type]
+    trained = read_toml(Path(policy) / folder.CONFIG) if trusted else loaded.info  # type: ignore[arg-type]
     env, options = _as_trained(env, given, trained, trusted)
     limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
 
-    with contextlib.closing(
-        Task(env, options, read_as("max_episode_steps", optional(integer(1)), limit))
-    ) as task:
+    with contextlib.closing(Task(env, options, read_as("max_episode_steps", optional(integer(1)), limit))) as task:
         check_fit(loaded, task)
         with contextlib.closing(task.open_real(1)) as envs:
             result = play(loaded, envs, task.limit, keys.fold(seed, keys.EVALUATION), episodes)
@@ -95,18 +92,14 @@ def evaluate(
     return result
 
 
-def _as_trained(
-    env: Any, given: EnvOptions, trained: dict[str, Any], trusted: bool
-) -> tuple[Any, EnvOptions]:
+def _as_trained(env: Any, given: EnvOptions, trained: dict[str, Any], trusted: bool) -> tuple[Any, EnvOptions]:
     """Fill in what the caller left out from how the policy was trained. Only a config may name code."""
     name = trained.get("env")
     if env is None:
         if not isinstance(name, str):
             raise UsageError("this policy was trained on an environment given as a Python object: pass --env")
         if naming.imports_code(name) and not trusted:
-            raise UsageError(
-                f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env"
-            )
+            raise UsageError(f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env")
         env = name
     if not isinstance(env, str) or env != name:
         return env, given
@@ -117,9 +110,7 @@ def _as_trained(
         if value is not None:
             continue
         if option in trained.get("needed_again", ()):
-            raise UsageError(
-                f"this policy was trained with {option} that could not be saved: pass {flag} again"
-            )
+            raise UsageError(f"this policy was trained with {option} that could not be saved: pass {flag} again")
         if stored and not trusted and (option == "wrapper" or _names_code(stored)):
             raise UsageError(
                 f"this policy was trained with {option} {json.dumps(stored)}: if you trust that, pass {flag}"

@@ -44,16 +44,17 @@ class Examiner:
         wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
         for name, value in wanted.items():
             if value is not None and not self.periodic:
-                fix = (
-                    "eval_episodes above 0"
-                    if separate
-                    else "its own environment: pass a factory, or eval_env"
-                )
+                fix = "eval_episodes above 0" if separate else "its own environment: pass a factory, or eval_env"
                 raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
         self._ratio = 1 if self.task.backend == "native" and not isinstance(settings, ES) else 10
         self.last_step, self.last_cost = 0, 0
+
+    def prepare(self) -> None:
+        """Make the environment now, so that a fault in making it costs no training."""
+        if self.options.eval_episodes:
+            _ = self._real_envs
 
     def due(self, steps: int, episode_length: float | None) -> bool:
         """`episode_length` is that of a recent training episode, which prices the first evaluation."""

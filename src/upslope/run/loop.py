@@ -29,9 +29,7 @@ class Loop:
         self.folder = self.progress = None
         if self.options.out is not None:
             self.run.out = Path(self.options.out)
-            self.folder = stack.enter_context(
-                contextlib.closing(folder.Folder(self.run.out, parts.config.to_toml()))
-            )
+            self.folder = stack.enter_context(contextlib.closing(folder.Folder(self.run.out, parts.config.to_toml())))
         if progress:
             bar = display.Progress(self.options.steps, self.options.max_seconds)
             self.progress = stack.enter_context(contextlib.closing(bar))

@@ -16,9 +16,7 @@ from upslope.settings import Settings
 class Run:
     """A training run, in progress or finished."""
 
-    def __init__(
-        self, policy: Policy, settings: Settings, history: History, engine: str, env_backend: str
-    ) -> None:
+    def __init__(self, policy: Policy, settings: Settings, history: History, engine: str, env_backend: str) -> None:
         self.policy, self.settings, self.engine, self.env_backend = policy, settings, engine, env_backend
         self.out: Path | None = None
         self.stop_reason: str | None = None

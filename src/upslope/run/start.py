@@ -27,9 +27,7 @@ _PYTHON_ENV_BYTES = 20_000  # about the least that a wrapped Gymnasium environme
 def _layout(description: Any) -> Any:
     """A space's description without what a policy can shrug off: an observation's bounds and dtype."""
     if isinstance(description, dict):
-        return {
-            key: _layout(part) for key, part in description.items() if key not in ("low", "high", "dtype")
-        }
+        return {key: _layout(part) for key, part in description.items() if key not in ("low", "high", "dtype")}
     return [_layout(part) for part in description] if isinstance(description, list) else description
 
 
@@ -39,9 +37,7 @@ def check_fit(policy: Policy, task: Task) -> None:
     if _layout(spaces.describe(ours)) != _layout(spaces.describe(theirs)):
         raise UsageError(f"the policy observes {ours}, but {task.name} gives {theirs}")
     if spaces.describe(policy.action_space) != spaces.describe(task.action_space):
-        raise UsageError(
-            f"the policy acts in {policy.action_space}, but {task.name} takes {task.action_space}"
-        )
+        raise UsageError(f"the policy acts in {policy.action_space}, but {task.name} takes {task.action_space}")
 
 
 def check_memory(need: float, cause: str) -> None:
@@ -87,15 +83,11 @@ def first_policy(config: Config, task: Task) -> tuple[Config, Policy]:
     if source:
         check_fit(source, task)
         shape = {"hidden": source.network.hidden, "activation": source.network.activation}
-        config = _with(
-            config, "the init policy decides it", **shape, normalize_obs=source.normalizer.normalizes_obs
-        )
+        config = _with(config, "the init policy decides it", **shape, normalize_obs=source.normalizer.normalizes_obs)
     if task.fixed_count and isinstance(config.settings, ActorCritic):
         if task.fixed_count == 1 and config.settings.n_envs > 1:
             log.warning("Training in the one environment given. For more, pass a function that makes one.")
-        config = dataclasses.replace(
-            config, settings=dataclasses.replace(config.settings, n_envs=task.fixed_count)
-        )
+        config = dataclasses.replace(config, settings=dataclasses.replace(config.settings, n_envs=task.fixed_count))
     check_sizes(config, task)
 
     settings = config.settings

@@ -17,8 +17,7 @@ class Worker:
         self.envs = task.open(len(share), share.start, keys.reset_seed(keys.fold(seed, keys.RESETS)) // 2)
         if isinstance(settings, ActorCritic):
             resets, actions = (
-                keys.spawn(keys.fold(seed, purpose), len(share), share.start)
-                for purpose in (keys.RESETS, keys.ACTIONS)
+                keys.spawn(keys.fold(seed, purpose), len(share), share.start) for purpose in (keys.RESETS, keys.ACTIONS)
             )
             self.envs.reset(resets.tolist())
             self._collector = choice.collector(policy, self.envs, settings.n_steps, actions)

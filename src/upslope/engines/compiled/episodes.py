@@ -125,9 +125,7 @@ class NativePlayer:
         scores = blank_scores(members, self.features)
 
         def play(part: slice) -> None:
-            self._play(
-                Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
-            )
+            self._play(Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores)))
 
         threads.split(len(members.noise), play, LANES)
         if self.cap is None:

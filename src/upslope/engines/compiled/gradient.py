@@ -30,9 +30,7 @@ class Buffers(NamedTuple):
 
 
 @inline
-def _surrogate(
-    log_prob: float, old: float, advantage: float, clip: float
-) -> tuple[float, float, float, bool]:
+def _surrogate(log_prob: float, old: float, advantage: float, clip: float) -> tuple[float, float, float, bool]:
     """One sample's policy loss, its derivative by `log_prob`, a KL estimate, and whether it is out of range."""
     ratio = math.exp(log_prob - old)
     kl = ratio - 1 - (log_prob - old)

@@ -14,15 +14,15 @@ from typing import Any
 import numba
 import numpy as np
 from gymnasium import spaces
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
 from numba.np.arrayobj import populate_array
 
 from upslope.envs.native import diagnosis
 from upslope.envs.native.env import NativeEnv, action_type
+from upslope.envs.native.generator import generator
 from upslope.interfaces import RUNNING, TERMINATED, Array
-from upslope.kernels import jit, keys
+from upslope.kernels import jit
 from upslope.kernels.jit import intrinsic
 
 # state, streams, controls, obs, rewards, outcomes, cursor, and whether to reset rather than step
@@ -36,7 +36,6 @@ _SIGNATURE = types.void(
     types.int64[::1],
     types.boolean,
 )
-_GENERATOR = numba.typeof(np.random.default_rng(0))
 
 
 @intrinsic
@@ -53,43 +52,6 @@ def advance(typing: Any, address: Any, operands: Any) -> Any:
             convention.return_status_propagate(builder, status)
 
     return types.void(address, types.Tuple(_SIGNATURE.args)), generate
-
-
-@intrinsic
-def _generator(typing: Any, streams: Any, row: Any) -> Any:
-    """A NumPy Generator that draws from SplitMix64, whose state is `streams[row]`."""
-    word = ir.IntType(64)
-
-    def define(module: Any, name: str, returns: Any) -> Any:
-        function = cgutils.get_or_insert_function(module, ir.FunctionType(returns, [word]), f"upslope_{name}")
-        if function.is_declaration:
-            function.linkage = "internal"
-            builder = ir.IRBuilder(function.append_basic_block())
-            state = builder.inttoptr(function.args[0], word.as_pointer())
-            z = builder.add(builder.load(state), word(int(keys.GAMMA)))
-            builder.store(z, state)
-            for shift, factor in keys.MIXERS:
-                z = builder.mul(builder.xor(z, builder.lshr(z, word(shift))), word(factor))
-            if name == "next_double":
-                z = builder.fmul(builder.uitofp(builder.lshr(z, word(11)), returns), returns(2.0**-53))
-            builder.ret(builder.trunc(z, returns) if name == "next_uint32" else z)
-        return function
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = cgutils.create_struct_proxy(numba.typeof(np.random.PCG64(0)))(context, builder)
-        first = context.make_array(streams)(context, builder, args[0]).data
-        bits.state = builder.ptrtoint(builder.gep(first, [args[1]]), word)
-        for name, returns in (
-            ("next_uint64", word),
-            ("next_uint32", ir.IntType(32)),
-            ("next_double", ir.DoubleType()),
-        ):
-            setattr(bits, f"fnptr_{name}", builder.ptrtoint(define(builder.module, name, returns), word))
-        generator = cgutils.create_struct_proxy(_GENERATOR)(context, builder)
-        generator.bit_generator = bits._getvalue()
-        return generator._getvalue()
-
-    return _GENERATOR(streams, row), generate
 
 
 @intrinsic
@@ -119,9 +81,7 @@ def _with_callees(functions: Iterable[Any]) -> list[Callable[..., Any]]:
     found: list[Callable[..., Any]] = []
     waiting = list(functions)
     for function in waiting:
-        plain = inspect.isfunction(function) and not (function.__module__ or "").startswith(
-            ("numpy", "numba")
-        )
+        plain = inspect.isfunction(function) and not (function.__module__ or "").startswith(("numpy", "numba"))
         if plain and function not in found:
             found.append(function)
             used = inspect.getclosurevars(function)
@@ -176,7 +136,7 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 whole[i, j] = np.rint(controls[i, j])
             return _row(whole, i, action_shape)
 
-    action = jit.inline(action)
+    action = numba.njit(action, forceinline=True, no_cpython_wrapper=True, **jit.OPTIONS)
 
     def block(
         state: Array,
@@ -194,12 +154,12 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 cursor[0] = i
                 for j in range(state_shape[0]):
                     state[i, j] = 0
-                reset(_row(state, i, state_shape), params, _generator(streams, i))
+                reset(_row(state, i, state_shape), params, generator(streams, i))
         for i in range(0 if resetting else len(outcomes)):
             if not built_in:  # a loop with no store of this kind, and no way to fail, can vectorise
                 cursor[0] = i
             own = _row(state, i, state_shape)
-            rewards[i], terminated = step(own, action(controls, i), params, _generator(streams, i))
+            rewards[i], terminated = step(own, action(controls, i), params, generator(streams, i))
             outcomes[i] = TERMINATED if terminated else RUNNING
         for i in range(len(outcomes)):
             if not built_in:
@@ -208,9 +168,7 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                     obs[i, j] = 0
             observe(_row(state, i, state_shape), _row(obs, i, obs_shape), params)
 
-    block.__qualname__ = (
-        f"block_{env.functions[1].__module__.rpartition('.')[2]}"  # the name of its file in the cache
-    )
+    block.__qualname__ = f"block_{env.functions[1].__module__.rpartition('.')[2]}"  # the name of its file in the cache
     dispatcher = numba.njit(**jit.OPTIONS)(block)
     try:
         (jit.cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)

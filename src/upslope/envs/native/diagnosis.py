@@ -54,7 +54,7 @@ def explain(error: Exception, functions: Iterable[Callable[..., Any]]) -> UsageE
     return UsageError(f"cannot compile the NativeEnv: {_gist(reason)}{_ADVICE}")
 
 
-_ADVICE = "\nCompiled code takes the part of Python and NumPy that Numba supports; env_backend gymnasium runs it as it is."
+_ADVICE = "\nOnly the Python and NumPy that Numba supports can compile; env_backend gymnasium runs it uncompiled."
 
 
 def _gist(reason: str) -> str:

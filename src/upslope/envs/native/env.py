@@ -44,20 +44,16 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         if not isinstance(observation_space, spaces.Box) or observation_space.dtype != np.float32:
             raise UsageError(f"a NativeEnv observes a float32 Box, not {observation_space}")
         if not isinstance(action_space, (spaces.Discrete, *_ARRAYS)):
-            raise UsageError(
-                f"a NativeEnv takes Discrete, Box, MultiDiscrete or MultiBinary, not {action_space}"
-            )
+            raise UsageError(f"a NativeEnv takes Discrete, Box, MultiDiscrete or MultiBinary, not {action_space}")
         self.functions = reset, step, observe
         self.observation_space, self.action_space = observation_space, action_space
         self.max_episode_steps = read_as("max_episode_steps", optional(integer(1)), max_episode_steps)
         self.state = np.zeros(read_as("state_size", integer(1), state_size))
         values = {name: _constant(value) for name, value in (params or {}).items()}
-        self.params = collections.namedtuple("Params", values)(**values)  # type: ignore[misc]
+        self.params = collections.namedtuple("Params", values)(**values)
         self._age = 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self.state[:], self._age = 0, 0
         self.functions[0](self.state, self.params, self.np_random)

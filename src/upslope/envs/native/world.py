@@ -136,4 +136,4 @@ class NativeEnvs:
             self._blame(int(self.world.cursor[0]), error)
 
     def _blame(self, index: int, error: Exception) -> NoReturn:
-        checks.blame(error, f"environment {self._first + index}, step {self.world.cursor[1]}")
+        checks.blame(error, f"environment {self._first + index}, ", int(self.world.cursor[1]))

@@ -40,11 +40,7 @@ def is_unmodified(env_id: str, real: gymnasium.Env[Any, Any]) -> bool:
     The trial catches a patched class, and a Gymnasium release that changes the task.
     """
     core = real.unwrapped
-    if (
-        not type(core).__module__.startswith("gymnasium.envs.classic_control.")
-        or not core.spec
-        or core.spec.kwargs
-    ):
+    if not type(core).__module__.startswith("gymnasium.envs.classic_control.") or not core.spec or core.spec.kwargs:
         return False
     native = twin(env_id, real)
     core.action_space.seed(0)

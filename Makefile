@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.demo
+	$(BIN)/upslope train ppo CartPole-v1
+	$(BIN)/upslope train a2c LunarLander-v3
+
+test: .venv/.dev
+	$(BIN)/pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[box2d]'
+	touch $@
+
+.venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+# JAX gets an environment of its own: gymnax holds Gymnasium back.
+.venv/.bench: .venv/.dev benchmarks/requirements.txt benchmarks/requirements-jax.txt
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-jax
+	.venv-jax/bin/pip install -q -r benchmarks/requirements-jax.txt
+	touch $@

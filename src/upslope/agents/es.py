@@ -1,0 +1,215 @@
+"""Evolution strategies for any PyTorch module, scored however its owner likes."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import itertools
+import os
+import secrets
+import threading
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from upslope import schedules
+from upslope.agents import es_config, shadows
+from upslope.agents.sampling_key import NOISE_MASK, SamplingKey
+from upslope.errors import UsageError
+from upslope.fields import integer, optional, read_as
+from upslope.interfaces import Array
+from upslope.kernels import fitness
+from upslope.kernels.keys import NOISE, fold
+from upslope.optim.flat import Optimizer
+from upslope.policy import file
+from upslope.settings import ES
+
+_BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
+
+
+@dataclass
+class _Family:
+    """What an agent and its clones share."""
+
+    optimizer: Optimizer
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    issued: int = 0
+    dropped: int = 0
+
+
+class ESAgent:
+    """Perturbs `model`, and updates it in place from the rewards of those perturbations.
+
+    `config` is an `upslope.ES`, a TOML file or an EvoKit `.prototxt`. Schedules count updates, and `steps` is
+    their length where they give none. Without a `seed`, every process draws its own keys.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        config: ES | str | os.PathLike[str] | None = None,
+        seed: int | None = None,
+        *,
+        steps: int | None = None,
+        max_staleness: int | None = None,
+    ) -> None:
+        settings, stated = es_config.read(config)
+        self.model = model
+        self.settings = settings if max_staleness is None else replace(settings, max_staleness=max_staleness)
+        self._seed = read_as("seed", optional(integer(0)), stated.get("seed") if seed is None else seed)
+        steps = read_as("steps", optional(integer(1)), stated.get("steps") if steps is None else steps)
+        self._entropy = secrets.randbits(63)
+        self._parameters = shadows.trainable(model)
+        if not self.param_size:
+            raise UsageError("the model has no trainable parameters")
+        wide = any(parameter.dtype == torch.float64 for parameter in self._parameters)
+        flat = np.zeros(self.param_size, np.float64 if wide else np.float32)
+        self._family = _Family(Optimizer(self.settings, flat, steps))
+        self._sigma = schedules.over(settings.sigma, steps)
+        self._sigma(0), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
+        self._unperturbed = shadows.shadow(model, own_weights=False)
+        self._perturbed: torch.nn.Module | None = None
+
+    @property
+    def param_size(self) -> int:
+        """How many numbers are perturbed."""
+        return sum(parameter.numel() for parameter in self._parameters)
+
+    @property
+    def version(self) -> int:
+        """How many updates the weights have had."""
+        return self._family.optimizer.updates
+
+    @property
+    def dropped(self) -> int:
+        """How many rewards have come too late to count."""
+        return self._family.dropped
+
+    def clone(self) -> Self:
+        """An agent for another thread: it shares these weights, and owns its perturbed copy."""
+        other = copy.copy(self)
+        other._perturbed = None
+        return other
+
+    def add_noise(self, member: int | None = None) -> SamplingKey:
+        """Perturb this agent's copy afresh. A numbered `member` is the same wherever the weights are."""
+        member = read_as("member", optional(integer(0)), member)
+        with self._family.lock:
+            if member is None:
+                # The process id keeps apart the children of a server that forks after making its agent.
+                seed = fold(self._entropy, os.getpid()) if self._seed is None else self._seed
+                member, self._family.issued = self._family.issued, self._family.issued + 1
+            else:
+                seed = _BUCKETS
+            pair, side = divmod(member, 2 if self.settings.mirrored else 1)
+            noise = fold(fold(fold(seed, NOISE), self.version), pair) & NOISE_MASK
+            key = SamplingKey(self.version, noise, 1 - 2 * side, self._sigma(self.version))
+            parameters = self._fresh_copy()
+        shadows.perturb(parameters, key.noise, key.sign * key.sigma)
+        return key
+
+    def apply(self, key: SamplingKey | str) -> None:
+        """Make this agent's copy the member that `key` names."""
+        key = _as_key(key)
+        with self._family.lock:
+            if key.version != self.version:
+                raise UsageError(f"this key perturbs version {key.version} of the weights; these are {self.version}")
+            parameters = self._fresh_copy()
+        shadows.perturb(parameters, key.noise, key.sign * key.sigma)
+
+    @torch.no_grad()
+    def predict(self, x: Any, is_eval: bool = False) -> Any:
+        """Run the perturbed copy, or with `is_eval` the model itself. Both run in eval mode."""
+        x = shadows.as_input(x, self._parameters[0])
+        if self._perturbed is not None and not is_eval:
+            return self._perturbed(x)
+        with self._family.lock:  # never halfway through an update
+            return self._unperturbed(x)
+
+    def update(self, keys: Iterable[SamplingKey | str], rewards: Iterable[float]) -> None:
+        """Take one step from any keys in any order. A repeated key's rewards are averaged."""
+        members, scores = [_as_key(key) for key in keys], [float(reward) for reward in rewards]
+        if len(members) != len(scores):
+            raise UsageError(f"there are {len(members)} keys but {len(scores)} rewards")
+        if len(set(members)) < 2:
+            raise UsageError("an update needs the rewards of at least two different keys")
+        with self._family.lock:
+            if (newest := max(members).version) > self.version:
+                raise UsageError(f"a key is of version {newest}, but these weights are {self.version}: load the latest")
+            fresh = collections.defaultdict(list)
+            for key, score in zip(members, scores, strict=True):
+                if self.version - key.version <= self.settings.max_staleness:
+                    fresh[key].append(score)
+            if late := len(members) - sum(map(len, fresh.values())):
+                warnings.warn(
+                    f"dropped {late} of {len(members)} rewards, whose keys are more than"
+                    f" max_staleness={self.settings.max_staleness} versions old",
+                    stacklevel=2,
+                )
+                self._family.dropped += late
+            self._learn({key: float(np.mean(np.sort(fresh[key]))) for key in sorted(fresh)})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights, their version, the optimizer and the key counter to one safetensors file."""
+        with self._family.lock:
+            model = {name: _as_array(tensor) for name, tensor in self.model.state_dict().items()}
+            counters = {"issued": self._family.issued, "dropped": self._family.dropped}
+            state = {"model": model, "optimizer": self._family.optimizer.state(), **counters}
+            file.write_state(Path(path), "saved ESAgent", state)
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Continue from what `save` wrote. This runs no code from the file."""
+        with self._family.lock, file.reading_state(Path(path), "saved ESAgent") as state:
+            ours = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
+            theirs = {name: array.shape for name, array in state["model"].items()}
+            if differing := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+                raise UsageError(f"{path} was saved from another model: they differ in {', '.join(differing[:5])}")
+            counters = int(state["issued"]), int(state["dropped"])
+            self._family.optimizer.restore(state["optimizer"])
+            self._family.issued, self._family.dropped = counters
+            self.model.load_state_dict({name: torch.from_numpy(array) for name, array in state["model"].items()})
+
+    def _fresh_copy(self) -> list[torch.nn.Parameter]:
+        if self._perturbed is None:
+            self._perturbed = shadows.shadow(self.model, own_weights=True)
+        parameters = shadows.trainable(self._perturbed)
+        shadows.copy_into(parameters, self._parameters)
+        return parameters
+
+    def _learn(self, rewards: dict[SamplingKey, float]) -> None:
+        """Each version is ranked apart, so that drift in the rewards over time is not taken for merit."""
+        kept: list[SamplingKey] = []
+        utilities: list[Array] = []
+        for _, group in itertools.groupby(rewards, lambda key: key.version):
+            keys = list(group)
+            scores = np.array([rewards[key] for key in keys])
+            best = fitness.best_members(scores, np.array([key.noise for key in keys]), self.settings.top_k)
+            if len(best) > 1:
+                kept += [keys[i] for i in best]
+                utilities.append(fitness.TRANSFORMS[self.settings.fitness_transform](scores[best]))
+        if not kept:
+            warnings.warn("no two usable keys share a version, so there is nothing to rank: no update", stacklevel=3)
+            return
+
+        optimizer = self._family.optimizer
+        grad, flat = np.empty(self.param_size, np.float32), shadows.pieces(optimizer.weights, self._parameters)
+        noise, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
+        fitness.gradient(np.concatenate(utilities), noise, scales, grad)
+        shadows.copy_into(flat, self._parameters)  # the model is the user's, who may have changed it
+        optimizer.descend(grad, optimizer.learning_rate(self.version))
+        shadows.copy_into(self._parameters, flat)
+        optimizer.learning_rate.see_return(sum(rewards.values()) / len(rewards), self.version)
+        self._family.issued += self._family.issued % 2  # a mirrored pair never spans two versions
+
+
+def _as_key(key: SamplingKey | str) -> SamplingKey:
+    return key if isinstance(key, SamplingKey) else SamplingKey.from_json(key)
+
+
+def _as_array(tensor: torch.Tensor) -> Array:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

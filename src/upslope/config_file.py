@@ -1,0 +1,39 @@
+"""Reading the config files that users write."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from upslope.errors import UsageError
+
+MAX_BYTES = 1_000_000
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, which is too large for a config file")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A config file's keys, with dashes read as underscores."""
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        example = """Lines look like n_steps = 32 or activation = "relu"."""
+        raise UsageError(f"{path} is not valid TOML: {error}. {example}") from error
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise UsageError(f"{path} sets one key twice, with dashes and with underscores")
+    for key, value in values.items():
+        if isinstance(value, dict) and not key.endswith("env_kwargs"):
+            raise UsageError(f"{path} has a table [{key}]; settings go at the top level, under no heading")
+    return values

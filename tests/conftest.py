@@ -1,0 +1,50 @@
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import hypothesis
+import pytest
+
+from upslope.cli import main
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process."""
+
+    def run(*words):
+        capsys.readouterr()
+        return Result(main([str(word) for word in words]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def python():
+    """Run a script in a new interpreter, and give what it printed."""
+
+    def run(script, **options):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
