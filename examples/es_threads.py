@@ -8,7 +8,7 @@ import torch
 
 from upslope.agents import ESAgent
 
-POPULATION, UPDATES = 10, 100
+POPULATION, UPDATES = 10, 1000
 
 
 def play(agent, env, seed, is_eval=False):

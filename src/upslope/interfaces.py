@@ -88,6 +88,29 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
+class Network(Protocol):
+    """Weights as one flat float32 vector, and what they compute from raw observation rows."""
+
+    weights: Array
+    actor_size: int  # the first weights, which decide the greedy action
+    log_std_span: slice
+    has_critic: bool
+    joint: bool  # whether one pass gives both outputs and values
+
+    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
+        """Write logits and means, and `values` too if the network is joint."""
+
+    def values(self, obs: Array, out: Array) -> None: ...
+
+    def twin(self) -> Network:
+        """The same network and normaliser over a copy of the weights."""
+
+    def tensors(self) -> dict[str, Array]:
+        """Named views of everything that a file must hold."""
+
+    def describe(self) -> dict[str, Any]: ...
+
+
 class Workers(Protocol):
     """Whatever plays the current policy: this process or many."""
 

@@ -23,6 +23,12 @@ def _path(value: Any) -> str:
     return str(os.fspath(value))
 
 
+def _cpu(value: Any) -> str:
+    if choice("cpu", "cuda")(value) == "cuda":
+        raise UsageError("training on cuda is not supported; use cpu")
+    return "cpu"
+
+
 def _keywords(value: Any) -> dict[str, Any]:
     example = """a JSON object, such as '{"size": 5, "slippery": false}'"""
     try:
@@ -36,7 +42,7 @@ def _keywords(value: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class EnvOptions(Checked):
-    """How an environment is made, for training and evaluation alike."""
+    """How the environment and the model are made, for training and evaluation alike."""
 
     env_kwargs: dict[str, Any] | None = setting(None, _keywords, "arguments for the environment", metavar="JSON")
     wrapper: tuple[Any, ...] | None = setting(
@@ -47,6 +53,7 @@ class EnvOptions(Checked):
         nargs="+",
         action="extend",
     )
+    model: Any = setting(None, _anything, "your own PyTorch module", metavar="FILE.py:FACTORY")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,9 @@ class Options(EnvOptions):
         "auto, native, gymnasium or envpool",
         metavar="NAME",
     )
+    engine: str = setting("auto", choice("auto", "compiled", "torch"), "auto, compiled or torch", metavar="NAME")
+    device: str = setting("cpu", _cpu, "only cpu", metavar="NAME")
+    loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
     steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
     seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")
     out: str | None = setting(None, _path, "the run folder; by default a new one under runs/", metavar="DIR")

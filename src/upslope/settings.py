@@ -48,7 +48,7 @@ class Settings(Checked):
         (64, 64), several(integer(1)), "widths of the hidden layers; none for a linear policy", nargs="*"
     )
     activation: str = setting("tanh", choice("tanh", "relu"), "tanh or relu")
-    normalize_obs: bool = setting(True, boolean, "standardise observations by their running statistics")
+    normalize_obs: bool | None = setting(None, boolean, "standardise observations (default: for a perceptron)")
     max_episode_steps: int | None = setting(None, integer(1), "a time limit to replace the environment's")
 
     optimizer: str = setting("adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd")
@@ -93,6 +93,7 @@ class ActorCritic(Settings):
     max_grad_norm: float | None = setting(0.5, optional(_POSITIVE), "clip the gradient to this norm, or none")
     normalize_advantage: bool = setting(True, boolean, "standardise advantages in each batch")
     normalize_reward: bool = setting(True, boolean, "divide rewards by the typical size of the return")
+    clip_reward: float | None = setting(None, _POSITIVE, "learn from rewards clipped to this size")
     log_std_init: float = setting(-1.0, number(-20, 20), "initial log standard deviation of Box actions")
 
 

@@ -139,7 +139,7 @@ def test_advantages_by_hand():
     unused = np.zeros(0)
     rollout = Rollout(*[unused] * 4, np.full((5, 1), 2.0), outcomes, values, np.full((5, 1, 1), 10, np.float32))
     advantages, targets = np.zeros((2, 5), np.float32)
-    returns.gae(rollout, 2.0, 0.5, 0.5, advantages, targets)
+    returns.gae(rollout, np.inf, 2.0, 0.5, 0.5, advantages, targets)
     # With rewards of 2 / 2, the deltas are 1 + 1 - 1, 1 + 5 - 2, 1 + 2 - 3, 1 - 4 and 1 + 3 - 5.
     assert advantages.tolist() == [1 + 4 / 4, 4, 0 - 3 / 4, -3, -1]
     assert targets.tolist() == [3, 6, 2.25, 1, 4]
@@ -148,6 +148,6 @@ def test_advantages_by_hand():
 def test_a_filler_row_is_not_counted():
     outcomes = np.array([[RUNNING], [TERMINATED], [FILLER], [RUNNING]], np.int8)
     running, finished, rows = np.zeros((1, 3)), np.zeros((2, 4)), np.zeros(4, np.int64)
-    counts = returns.tally(np.array([[2.0], [3], [99], [1]]), outcomes, 0.5, running, finished, rows)
+    counts = returns.tally(np.array([[2.0], [3], [99], [1]]), outcomes, np.inf, 0.5, running, finished, rows)
     assert counts == (3, 1, 2**2 + 4**2 + 1**2)
     assert (rows[:3].tolist(), finished[:, 0].tolist(), running.tolist()) == ([0, 1, 3], [5, 2], [[1, 1, 1]])

@@ -27,6 +27,7 @@ from upslope.kernels import fitness
 from upslope.kernels.keys import NOISE, fold
 from upslope.optim.flat import Optimizer
 from upslope.policy import file
+from upslope.policy.torch.network import pieces, trainable
 from upslope.settings import ES
 
 _BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
@@ -64,7 +65,7 @@ class ESAgent:
         self._seed = read_as("seed", optional(integer(0)), stated.get("seed") if seed is None else seed)
         steps = read_as("steps", optional(integer(1)), stated.get("steps") if steps is None else steps)
         self._entropy = secrets.randbits(63)
-        self._parameters = shadows.trainable(model)
+        self._parameters = trainable(model)
         if not self.param_size:
             raise UsageError("the model has no trainable parameters")
         wide = any(parameter.dtype == torch.float64 for parameter in self._parameters)
@@ -177,7 +178,7 @@ class ESAgent:
     def _fresh_copy(self) -> list[torch.nn.Parameter]:
         if self._perturbed is None:
             self._perturbed = shadows.shadow(self.model, own_weights=True)
-        parameters = shadows.trainable(self._perturbed)
+        parameters = trainable(self._perturbed)
         shadows.copy_into(parameters, self._parameters)
         return parameters
 
@@ -197,7 +198,7 @@ class ESAgent:
             return
 
         optimizer = self._family.optimizer
-        grad, flat = np.empty(self.param_size, np.float32), shadows.pieces(optimizer.weights, self._parameters)
+        grad, flat = np.empty(self.param_size, np.float32), pieces(optimizer.weights, self._parameters)
         noise, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
         fitness.gradient(np.concatenate(utilities), noise, scales, grad)
         shadows.copy_into(flat, self._parameters)  # the model is the user's, who may have changed it

@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from upslope.interfaces import Array
 from upslope.kernels import noise
-
-
-def trainable(model: torch.nn.Module) -> list[torch.nn.Parameter]:
-    """Each tensor to perturb, once even if it is tied, in the order of the flat vector."""
-    return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 def shadow(model: torch.nn.Module, own_weights: bool) -> torch.nn.Module:
@@ -38,12 +32,6 @@ def perturb(parameters: list[torch.nn.Parameter], key: int, scale: float) -> Non
         start += tensor.numel()
 
 
-def pieces(flat: Array, parameters: list[torch.nn.Parameter]) -> list[torch.Tensor]:
-    """Views of a flat vector in the shapes of `parameters`."""
-    parts = torch.from_numpy(flat).split([parameter.numel() for parameter in parameters])
-    return [part.view(parameter.shape) for part, parameter in zip(parts, parameters, strict=True)]
-
-
 @torch.no_grad()
 def copy_into(targets: list[Any], sources: list[Any]) -> None:
     for target, source in zip(targets, sources, strict=True):
@@ -54,6 +42,8 @@ def as_input(x: Any, like: torch.Tensor) -> Any:
     """NumPy arrays and lists as tensors that suit the model; anything else as it is."""
     if isinstance(x, dict):
         return {name: as_input(part, like) for name, part in x.items()}
+    if isinstance(x, tuple):
+        return tuple(as_input(part, like) for part in x)
     if isinstance(x, np.ndarray) or (isinstance(x, list) and np.asarray(x).dtype.kind in "fiub"):
         tensor = torch.tensor(np.ascontiguousarray(x), device=like.device)
         return tensor.to(like.dtype) if tensor.is_floating_point() else tensor

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, Workers
@@ -32,13 +34,14 @@ class Experience:
             self._batch = Batch(*tables, rollout.log_probs.ravel(), *np.zeros((2, size), np.float32))  # type: ignore[call-arg]
             self._rollout = rollout
 
+        limit = settings.clip_reward or math.inf
         self._real, self._ended, squares = returns.tally(
-            rollout.rewards, rollout.outcomes, settings.gamma, self.running, self._finished, self._rows
+            rollout.rewards, rollout.outcomes, limit, settings.gamma, self.running, self._finished, self._rows
         )
         if settings.normalize_reward:
             self.normalizer.see_returns(self._real, squares)
         batch, scale = self._batch, self.normalizer.reward_scale
-        returns.gae(rollout, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
+        returns.gae(rollout, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
         return batch, self._rows[: self._real]
 
     def finish(self, metrics: Metrics) -> Iteration:

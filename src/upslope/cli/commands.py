@@ -23,8 +23,7 @@ class Outcome(NamedTuple):
 def train(algorithm: str, env: str, **flags: Any) -> Outcome:
     chosen = config.resolve(env, algorithm, flags)
     if chosen.options.out is None:
-        options = dataclasses.replace(chosen.options, out=str(folder.unused_name(algorithm, env)))
-        chosen = dataclasses.replace(chosen, options=options)
+        chosen = chosen.with_options(out=str(folder.unused_name(algorithm, env)))
     return _conclude(api.execute(chosen, progress=True))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from upslope.errors import UsageError, did_you_mean
+from upslope.fields import boolean
 from upslope.options import EnvOptions, Options
 from upslope.settings import ALGORITHMS
 
@@ -43,7 +44,7 @@ def _add_fields(group: Any, fields: Iterable[dataclasses.Field[Any]]) -> None:
             shown = " ".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
             text += f" (default: {shown})"
         options = {"metavar": "X", **field.metadata["flag"]}
-        if isinstance(default, bool):
+        if field.metadata["read"] is boolean:
             options = {"action": argparse.BooleanOptionalAction}
         group.add_argument(f"--{flag}", help=text, **options)
 

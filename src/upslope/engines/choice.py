@@ -1,23 +1,39 @@
-"""Which code plays and differentiates a given policy in given environments."""
+"""Which code plays and differentiates a policy. A perceptron always acts through the compiled kernels."""
 
 from __future__ import annotations
+
+from typing import Any, TypeGuard
 
 from upslope.engines.collector import Collector
 from upslope.engines.compiled.collector import NativeCollector
 from upslope.engines.compiled.episodes import NativePlayer
+from upslope.engines.compiled.gradient import CompiledLearner
 from upslope.engines.episodes import CAP, Player
 from upslope.envs.native.world import NativeEnvs
-from upslope.interfaces import Array, Envs
+from upslope.interfaces import Array, Envs, Learner
+from upslope.policy.mlp import MlpNetwork
 from upslope.policy.policy import Policy
 
 
+def _fusable(envs: Envs, policy: Policy) -> TypeGuard[NativeEnvs]:
+    return isinstance(envs, NativeEnvs) and isinstance(policy.network, MlpNetwork)
+
+
+def learner(engine: str, policy: Policy, loss: Any, seed: int) -> Learner:
+    if engine == "compiled":
+        return CompiledLearner(policy)
+    from upslope.engines.torch.learner import TorchLearner
+
+    return TorchLearner(policy, loss, seed)
+
+
 def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array) -> Collector:
-    return (NativeCollector if isinstance(envs, NativeEnvs) else Collector)(policy, envs, n_steps, keys)
+    return (NativeCollector if _fusable(envs, policy) else Collector)(policy, envs, n_steps, keys)
 
 
 def player(policy: Policy, envs: Envs, limit: int | None, observing: bool = False) -> Player | NativePlayer:
     """`limit` is the time limit that the environments state, if any."""
     cap = None if limit else CAP
-    if isinstance(envs, NativeEnvs):
+    if _fusable(envs, policy):
         return NativePlayer(policy, envs, cap, observing)
     return Player(policy, envs, cap, observing)

@@ -36,7 +36,8 @@ class Collector:
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         infos = self.play(start)
-        self.policy.network.values(self._all_obs, self._all_values)
+        if not self.policy.network.joint:  # one large batch is faster than a small one at each step
+            self.policy.network.values(self._all_obs, self._all_values)
         self.policy.network.values(self.envs.obs, self.rollout.values[-1])
         return self.rollout, infos
 
@@ -47,7 +48,7 @@ class Collector:
             rollout.obs[t] = envs.obs
             if envs.masks.size:
                 rollout.masks[t] = envs.masks
-            network.outputs(envs.obs, self.outputs)
+            network.outputs(envs.obs, self.outputs, rollout.values[t])
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
             if not sample(heads, self.outputs, envs.masks, self.keys, start + t, actions, log_probs, self.controls):
                 raise DivergedError(NOT_FINITE)

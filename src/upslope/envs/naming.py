@@ -13,7 +13,7 @@ from typing import Any
 
 import gymnasium
 
-from upslope.errors import UsageError, did_you_mean, missing_extra
+from upslope.errors import UsageError, did_you_mean, missing_extra, require
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}  # a word in an entry point, and the extra that serves it
 
@@ -79,6 +79,9 @@ def registered_id(name: str) -> str | None:
     module, _, env_id = name.rpartition(":")
     if module and hasattr(_import(module), env_id):
         return None
+    if env_id.startswith("ALE/"):
+        require("ale_py", env_id, "atari")
+        _import("ale_py")
     if env_id in gymnasium.registry:
         return env_id
     versions = [known for known in gymnasium.registry if known.rpartition("-v")[0] == env_id.split("-v")[0]]
@@ -105,3 +108,8 @@ def make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> g
         raise UsageError(f"cannot make {env_id}: {error}") from error
     except (gymnasium.error.Error, TypeError) as error:
         raise UsageError(f"cannot make {env_id}: {error}") from error
+
+
+def resolved(value: Any) -> Any:
+    """The object, whether `value` is one or names one."""
+    return lookup(value) if isinstance(value, str) else value

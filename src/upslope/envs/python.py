@@ -26,6 +26,7 @@ class PythonEnvs:
         self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
         self.masks = np.ones((len(envs), 0), bool)
         self.infos: list[Metrics] = [{}] * len(envs)
+        self._bytes = self.obs.dtype == np.uint8
         self._rows = list(self.obs)
         self._keys = [0] * len(envs)
         self._mask_methods = [
@@ -64,7 +65,7 @@ class PythonEnvs:
                         self._read_mask(index, info)
             except Exception as error:
                 self._blame(index, error)
-        if not (math.isfinite(total) and all_finite(self.obs)):
+        if not (math.isfinite(total) and (self._bytes or all_finite(self.obs))):
             self._blame(*checks.first_nonfinite(self._observations, self.obs, rewards))
         return bool(self._ended)
 
@@ -86,7 +87,7 @@ class PythonEnvs:
                 self._read_mask(index, info)
         except Exception as error:
             self._blame(index, error, "the reset after ")
-        if not all_finite(self.obs[index : index + 1]):
+        if not (self._bytes or all_finite(self.obs[index : index + 1])):
             self._blame(*checks.first_nonfinite(self._observations, self.obs, None), "the reset after ")
 
     def _read_mask(self, index: int, info: dict[str, Any]) -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from upslope.envs import naming
+from upslope.envs import batched, naming
 from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError
 from upslope.options import EnvOptions
@@ -31,9 +30,7 @@ class Source:
         self.name: str = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
         self.id = naming.registered_id(env) if isinstance(env, str) else None
         self.kwargs, self.limit = options.env_kwargs or {}, limit
-        self.wrappers: list[Callable[..., Any]] = [
-            naming.lookup(wrap) if isinstance(wrap, str) else wrap for wrap in options.wrapper or ()
-        ]
+        self.wrappers = [naming.resolved(wrap) for wrap in options.wrapper or ()]
         self._env = naming.lookup(env) if isinstance(env, str) and not self.id else env
         made = not (self.id or callable(self._env))
         if made and not hasattr(self._env, "step"):
@@ -42,9 +39,14 @@ class Source:
             raise UsageError("env_kwargs need an id or a factory: this environment is already made")
         # An instance is never rebuilt from its spec, which would lose whatever was done to it since.
         self.copyable = not made or isinstance(self._env, NativeEnv)
+        # Wrappers and observation types are for the single environment, so with them it is made as any other.
+        self.atari = batched.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self._last: Any = None
 
-    def make(self) -> Any:
+    def make(self, count: int = 1) -> Any:
+        """One environment, or for Atari a vector of `count`."""
+        if self.id and self.atari:
+            return batched.make_atari(self.id, count, self.kwargs, self.limit)
         if self.id:
             env = naming.make_registered(self.id, self.kwargs, self.limit)
         elif callable(self._env):

@@ -33,7 +33,9 @@ class Task:
         self.observation_space = first.single_observation_space if self.vector else first.observation_space
         self.action_space = first.single_action_space if self.vector else first.action_space
         # How many environments there are, where that is not ours to choose.
-        self.fixed_count: int | None = first.num_envs if self.vector else None if self.copyable else 1
+        self.fixed_count: int | None = None
+        if not source.atari and (self.vector or not self.copyable):
+            self.fixed_count = first.num_envs if self.vector else 1
         self._native: NativeEnv | None = None
         self.backend, self.reason = self._choose(backend)
         if backend == "native" and not self._native:
@@ -64,6 +66,8 @@ class Task:
 
     def open_real(self, count: int, first: int = 0) -> Envs:
         """Environments through Gymnasium's own API, whatever the backend."""
+        if self.source.atari and count > 1:
+            return VectorEnvs(self.source.make(count))
         envs = [self.source.make() if self._spare is None else self._spare]
         self._spare = None if self.copyable else self._spare
         if self.vector:
@@ -83,8 +87,10 @@ class Task:
     def _choose(self, backend: str) -> tuple[str, str]:
         """The backend, and why."""
         source, core = self.source, self._first.unwrapped
-        if backend == "envpool" and (not source.id or source.wrappers):
-            raise UsageError("the envpool backend takes a Gymnasium id, with no wrappers")
+        if backend == "envpool" and (not source.id or source.wrappers or source.atari):
+            raise UsageError("the envpool backend takes a Gymnasium id outside ALE/, with no wrappers")
+        if source.atari:
+            return "gymnasium", "ale-py's vector environment, with the standard preprocessing"
         if backend in ("gymnasium", "envpool"):
             return backend, "as asked"
         if self.vector:

@@ -13,7 +13,7 @@ from upslope.interfaces import Array
 from upslope.kernels.jit import inline, kernel, reduction
 
 # What a run's seed is first folded with.
-WEIGHTS, ACTIONS, RESETS, SHUFFLE, NOISE, PERIODIC, EVALUATION = range(7)
+WEIGHTS, ACTIONS, RESETS, SHUFFLE, NOISE, PERIODIC, EVALUATION, DROPOUT = range(8)
 NEXT = -1  # an environment's next episode has the key fold(this episode's key, NEXT)
 
 GAMMA = np.uint64(0x9E3779B97F4A7C15)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Rollout
+from upslope.kernels.elementary import clip
 from upslope.kernels.jit import kernel
 
 
 @kernel
-def gae(rollout: Rollout, scale: float, gamma: float, lam: float, advantages: Array, targets: Array) -> None:
-    """Generalised advantage estimation (Schulman et al., 2016), with rewards divided by `scale`.
+def gae(
+    rollout: Rollout, limit: float, scale: float, gamma: float, lam: float, advantages: Array, targets: Array
+) -> None:
+    """Generalised advantage estimation (Schulman et al., 2016), on rewards clipped, then scaled.
 
         delta_t = r_t + gamma * V(s_t+1) - V(s_t)        A_t = delta_t + gamma * lam * A_t+1
 
@@ -24,14 +27,14 @@ def gae(rollout: Rollout, scale: float, gamma: float, lam: float, advantages: Ar
                     future += lam * advantages[(t + 1) * envs + n]
             elif rollout.outcomes[t, n] == TRUNCATED:
                 future = rollout.final_values[t, n, 0]
-            target = rollout.rewards[t, n] / scale + gamma * future
+            target = clip(rollout.rewards[t, n], -limit, limit) / scale + gamma * future
             targets[t * envs + n] = target
             advantages[t * envs + n] = target - rollout.values[t, n, 0]
 
 
 @kernel
 def tally(
-    rewards: Array, outcomes: Array, gamma: float, running: Array, finished: Array, rows: Array
+    rewards: Array, outcomes: Array, limit: float, gamma: float, running: Array, finished: Array, rows: Array
 ) -> tuple[int, int, float]:
     """Carry each environment's `running` (return, length, discounted return) through a rollout.
 
@@ -48,7 +51,7 @@ def tally(
             real += 1
             running[n, 0] += rewards[t, n]
             running[n, 1] += 1
-            running[n, 2] = gamma * running[n, 2] + rewards[t, n]
+            running[n, 2] = gamma * running[n, 2] + clip(rewards[t, n], -limit, limit)
             squares += running[n, 2] * running[n, 2]
             if outcomes[t, n] != RUNNING:
                 finished[0, ended], finished[1, ended] = running[n, 0], running[n, 1]

@@ -10,7 +10,7 @@ from upslope.interfaces import State
 _COUNTERS = ("best", "num_bad_epochs", "cooldown_counter")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Plateau:
     mode: str = "min"
     factor: float = 0.1
@@ -25,7 +25,7 @@ class Plateau:
     cooldown_counter: int = 0
 
     def is_better(self, metric: float) -> bool:
-        if self.best is None or not math.isfinite(metric):
+        if self.best is None or math.isinf(self.best) or not math.isfinite(metric):
             return math.isfinite(metric)
         # A relative margin of |best|, not of best, stays right for negative returns.
         margin = self.threshold * (abs(self.best) if self.threshold_mode == "rel" else 1)

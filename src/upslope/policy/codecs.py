@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
-from upslope.policy.spaces import Leaf, Space, leaves
+from upslope.policy.spaces import Leaf, Space, choices, is_image, leaves
 
 _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
 
@@ -57,7 +57,7 @@ class Observations:
         self.space = space
         self.fields = [(name, spaces.flatdim(leaf)) for name, leaf in leaves(space, "observation")]
         self.size = sum(size for _, size in self.fields)
-        self.dtype: Any = np.float32
+        self.dtype = np.uint8 if is_image(space) else np.float32
         self._write = _writer(space, 0)
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
@@ -76,15 +76,6 @@ class Observations:
                 return f"{name}{f'[{within}]' if size > 1 else ''} is {row[index]}"
             within -= size
         raise IndexError(index)
-
-
-def _choices(leaf: Leaf) -> list[tuple[int, int]]:
-    """(options, first option) for each categorical choice in a space."""
-    if isinstance(leaf, spaces.Discrete):
-        return [(int(leaf.n), int(leaf.start))]
-    if isinstance(leaf, spaces.MultiDiscrete):
-        return list(zip(leaf.nvec.ravel().tolist(), leaf.start.ravel().tolist(), strict=True))
-    return [(2, 0)] * math.prod(leaf.shape) if isinstance(leaf, spaces.MultiBinary) else []
 
 
 def _intervals(leaf: Leaf) -> Iterator[tuple[float, float, float, float]]:
@@ -106,14 +97,14 @@ class Actions:
     def __init__(self, space: Space) -> None:
         self.space = space
         parts = [leaf for _, leaf in leaves(space, "action")]
-        choices = [choice for leaf in parts for choice in _choices(leaf)]
+        options = [choice for leaf in parts for choice in choices(leaf)]
         intervals = [interval for leaf in parts for interval in _intervals(leaf)]
-        if not choices and not intervals:
+        if not options and not intervals:
             raise UsageError(f"the action space {space} is empty")
-        self.sizes = np.array([n for n, _ in choices], np.int64)
+        self.sizes = np.array([n for n, _ in options], np.int64)
         self.n_logits, self.n_reals = int(self.sizes.sum()), len(intervals)
-        self.n_outputs, self.size = self.n_logits + self.n_reals, len(choices) + self.n_reals
-        columns = [(first, 1, first, first + n - 1) for n, first in choices] + intervals
+        self.n_outputs, self.size = self.n_logits + self.n_reals, len(options) + self.n_reals
+        columns = [(first, 1, first, first + n - 1) for n, first in options] + intervals
         self.mapping = np.array(columns, np.float64).T.copy()
         self._starts = np.cumsum(self.sizes) - self.sizes
 

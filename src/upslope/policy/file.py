@@ -52,6 +52,7 @@ def _checksum(tensors: dict[str, Array]) -> int:
 
 
 def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any]) -> None:
+    tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
     header = {"format": FORMAT, "kind": kind, "crc32": _checksum(tensors), **metadata}
     write_atomically(path, safetensors.numpy.save(tensors, {"upslope": json.dumps(header)}))
 
@@ -107,7 +108,7 @@ def write_state(path: Path, kind: str, state: State) -> None:
 
     def set_aside(value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
-            tensors[name] = np.array(value, order="C", copy=None)
+            tensors[name] = value
             return {_TENSOR: name}
         if isinstance(value, dict):
             return {key: set_aside(part, f"{name}/{key}") for key, part in value.items()}

@@ -28,6 +28,8 @@ def tower_size(widths: list[int]) -> int:
 
 
 class MlpNetwork:
+    joint = False
+
     def __init__(
         self,
         norm: Array,
@@ -90,7 +92,7 @@ class MlpNetwork:
             self._scratch[thread] = mlp.workspace(self.mlp)
         return self._scratch[thread]
 
-    def outputs(self, obs: Array, out: Array) -> None:
+    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
         mlp.apply(self.mlp, self.mlp.actor, obs, self.levels(), out)
 
     def values(self, obs: Array, out: Array) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import secrets
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from upslope.errors import UsageError
+from upslope.errors import UsageError, require
 from upslope.fields import integer
-from upslope.interfaces import Array
+from upslope.interfaces import Array, Network
 from upslope.kernels import distributions, keys, moments
 from upslope.policy import file, spaces
 from upslope.policy.codecs import Actions, Observations
@@ -24,18 +25,13 @@ FILE_NAME = "policy.safetensors"
 class Policy:
     """Maps one raw observation to a valid action. It may be called from several threads at once."""
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, network: dict[str, Any]) -> None:
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, network: dict[str, Any], model: Any = None
+    ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.observations, self.actions = Observations(observation_space), Actions(action_space)
         self.normalizer = Normalizer(self.observations.size)
-        self.network = MlpNetwork(
-            self.normalizer.norm,
-            self.actions.n_outputs,
-            self.actions.n_reals,
-            tuple(network["hidden"]),
-            network["activation"],
-            bool(network["critic"]),
-        )
+        self.network = self._build(network, model)
         self.weights = self.network.weights
         self.heads = distributions.Heads(
             self.actions.sizes, self.weights[self.network.log_std_span], self.actions.mapping
@@ -69,8 +65,23 @@ class Policy:
         """Write one file that holds everything needed to act."""
         file.write(Path(path), "policy", self.tensors(), self.describe())
 
+    @property
+    def perceptron(self) -> MlpNetwork:
+        """The network, for code that works only on perceptrons."""
+        assert isinstance(self.network, MlpNetwork)
+        return self.network
+
+    @property
+    def model(self) -> Any:
+        """The user's own module, if the policy has one."""
+        return getattr(self.network, "custom", None)
+
     def copy(self) -> Self:
-        return self.restore(self.tensors(), self.describe())
+        return self.restore(self.tensors(), self.describe(), copy.deepcopy(self.model))
+
+    def changing(self) -> list[Array]:
+        """The few arrays that hold all that training changes."""
+        return [self.weights, *self.normalizer.tensors().values(), *getattr(self.network, "buffers", ())]
 
     def tensors(self) -> dict[str, Array]:
         return {**self.network.tensors(), **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
@@ -84,23 +95,44 @@ class Policy:
         }
 
     @classmethod
-    def restore(cls, tensors: dict[str, Array], description: dict[str, Any]) -> Self:
+    def restore(cls, tensors: dict[str, Array], description: dict[str, Any], model: Any = None) -> Self:
         observation_space = spaces.rebuild(description["observation_space"])
-        policy = cls(observation_space, spaces.rebuild(description["action_space"]), description["network"])
+        policy = cls(observation_space, spaces.rebuild(description["action_space"]), description["network"], model)
+        if model is not None:
+            _check_same_model(policy.tensors(), tensors)
         file.fill(policy.tensors(), tensors)
         policy.info = dict(description["info"])
         return policy
 
     def __reduce__(self) -> tuple[Any, ...]:  # pickled as they are, the views would part from the weights
-        return self.restore, (self.tensors(), self.describe())
+        return self.restore, (self.tensors(), self.describe(), self.model)
 
     def __repr__(self) -> str:
         return f"<Policy from {self.observation_space} to {self.action_space}, {self.weights.size:,} weights>"
 
+    def _build(self, network: dict[str, Any], model: Any) -> Network:
+        kind, critic, actions = network.get("type", "mlp"), bool(network["critic"]), self.actions
+        if (kind == "custom") != (model is not None):
+            raise UsageError(
+                f"this policy's network is your own {network['class']}: pass model=, a module of that class or a"
+                " function of the two spaces that makes one (--model FILE.py:FACTORY on the command line)"
+                if model is None
+                else "this policy's network is upslope's own, so it takes no model"
+            )
+        if kind == "mlp":
+            shape = tuple(network["hidden"]), network["activation"]
+            return MlpNetwork(self.normalizer.norm, actions.n_outputs, actions.n_reals, *shape, critic)
+        if kind not in ("cnn", "custom"):
+            raise ValueError(f"unknown network {kind!r}")
+        require("torch", "a policy for images or with its own model", "torch")
+        from upslope.policy.torch.network import TorchNetwork
+
+        return TorchNetwork(model, self.observations, actions, self.normalizer, critic, network.get("seed", 0))
+
     def _row(self, obs: Any) -> Array:
-        row = np.empty((1, self.observations.size), np.float32)
+        row = np.empty((1, self.observations.size), self.observations.dtype)
         self.observations.write(obs, row[0])
-        if not moments.all_finite(row):
+        if row.dtype != np.uint8 and not moments.all_finite(row):
             raise UsageError(self.observations.first_nonfinite(row[0]))
         return row
 
@@ -118,11 +150,23 @@ class Policy:
         return self._decode(controls[0])
 
 
-def load(path: str | os.PathLike[str]) -> Policy:
-    """Open a policy file, or a run folder's latest policy. This runs no code from the file."""
+def _check_same_model(ours: dict[str, Array], stored: dict[str, Array]) -> None:
+    for name in ours | stored:
+        shapes = [tensors[name].shape if name in tensors else "absent" for tensors in (ours, stored)]
+        if shapes[0] != shapes[1]:
+            raise UsageError(
+                f"the model does not match the policy: {name} is {shapes[0]} in it, {shapes[1]} in the file"
+            )
+
+
+def load(path: str | os.PathLike[str], model: Any = None) -> Policy:
+    """Open a policy file, or a run folder's latest policy. This runs no code from the file.
+
+    A policy trained with a custom `model` needs it again: a module, or a function of the two spaces.
+    """
     where = Path(path)
     with file.reading(where / FILE_NAME if where.is_dir() else where, "policy") as (tensors, description):
-        policy = Policy.restore(tensors, description)
+        policy = Policy.restore(tensors, description, model)
         if not moments.all_finite(policy.weights):
             raise ValueError("its weights are not finite")
         return policy

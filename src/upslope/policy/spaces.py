@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from upslope.interfaces import Array
 Space: TypeAlias = spaces.Space[Any]
 Leaf: TypeAlias = "spaces.Box | spaces.Discrete[Any] | spaces.MultiDiscrete | spaces.MultiBinary"
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_SMALLEST_IMAGE = 36
 
 
 def leaves(space: Space, name: str) -> Iterator[tuple[str, Leaf]]:
@@ -36,6 +38,29 @@ def leaves(space: Space, name: str) -> Iterator[tuple[str, Leaf]]:
             f"{name} is a {type(space).__name__}; upslope takes Box, Discrete, MultiDiscrete and MultiBinary,"
             f" alone or nested in Dict and Tuple.{fix}"
         )
+
+
+def choices(leaf: Leaf) -> list[tuple[int, int]]:
+    """(options, first option) for each categorical choice in a space."""
+    if isinstance(leaf, spaces.Discrete):
+        return [(int(leaf.n), int(leaf.start))]
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return list(zip(leaf.nvec.ravel().tolist(), leaf.start.ravel().tolist(), strict=True))
+    return [(2, 0)] * math.prod(leaf.shape) if isinstance(leaf, spaces.MultiBinary) else []
+
+
+def image_layout(shape: tuple[int, ...]) -> list[int]:
+    """The axes of an image with height and width last. A short last axis holds the colours."""
+    axes = list(range(len(shape)))
+    return [*axes[:-3], axes[-1], *axes[-3:-1]] if len(shape) > 2 and shape[-1] < _SMALLEST_IMAGE else axes
+
+
+def is_image(space: Space) -> bool:
+    """Bytes over their whole range, large enough for the Nature CNN. A small integer grid is no image."""
+    if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4):
+        return False
+    sides = [space.shape[axis] for axis in image_layout(space.shape)[-2:]]
+    return min(sides) >= _SMALLEST_IMAGE and space.high.item(0) == 255
 
 
 def _bounds(values: Array) -> Any:

@@ -10,7 +10,8 @@ from upslope.algorithms.a2c import A2CAlgorithm
 from upslope.algorithms.es import ESAlgorithm
 from upslope.algorithms.experience import Experience
 from upslope.algorithms.ppo import PPOAlgorithm
-from upslope.engines.compiled.gradient import CompiledLearner
+from upslope.engines import choice
+from upslope.envs import naming
 from upslope.envs.task import Task
 from upslope.interfaces import Algorithm, Workers
 from upslope.optim.flat import Optimizer
@@ -49,9 +50,9 @@ def assemble(config: Config, stack: contextlib.ExitStack) -> Parts:
     policy.info["needed_again"] = needed
     examiner = Examiner(config, task, policy, stack)
 
-    shape = "-".join(map(str, settings.hidden)) + f" {settings.activation}" if settings.hidden else "linear"
+    engine, why = start.choose_engine(config, policy.network.describe())
     log.info("%s on %s: %s steps, seed %d", settings.name.upper(), task.name, f"{options.steps:,}", options.seed)
-    log.info("  engine   compiled (a %s perceptron, %s weights)", shape, f"{policy.weights.size:,}")
+    log.info("  engine   %s (%s; %s weights)", engine, why, f"{policy.weights.size:,}")
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", task.name if config.preset else "none")
 
@@ -60,15 +61,18 @@ def assemble(config: Config, stack: contextlib.ExitStack) -> Parts:
     examiner.prepare()
     trained = policy.weights[: policy.network.actor_size] if isinstance(settings, ES) else policy.weights
     optimizer = Optimizer(settings, trained, options.steps)
-    return Parts(config, task, policy, "compiled", optimizer, _algorithm(config, policy, workers, optimizer), examiner)
+    return Parts(
+        config, task, policy, engine, optimizer, _algorithm(config, engine, policy, workers, optimizer), examiner
+    )
 
 
-def _algorithm(config: Config, policy: Policy, workers: Workers, optimizer: Optimizer) -> Algorithm:
+def _algorithm(config: Config, engine: str, policy: Policy, workers: Workers, optimizer: Optimizer) -> Algorithm:
     settings, steps, seed = config.settings, config.options.steps, config.options.seed
     if isinstance(settings, ES):
         return ESAlgorithm(settings, steps, policy.normalizer, workers, optimizer, seed)
     assert isinstance(settings, A2C | PPO)
-    experience, learner = Experience(settings, policy.normalizer, workers), CompiledLearner(policy)
+    experience = Experience(settings, policy.normalizer, workers)
+    learner = choice.learner(engine, policy, naming.resolved(config.options.loss), seed)
     if isinstance(settings, A2C):
         return A2CAlgorithm(settings, steps, experience, learner, optimizer)
     return PPOAlgorithm(settings, steps, experience, learner, optimizer, seed)

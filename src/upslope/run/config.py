@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
@@ -26,6 +26,12 @@ class Config:
     options: Options
     preset: bool = False  # whether a preset lies beneath the settings
     chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
+
+    def with_settings(self, **values: Any) -> Config:
+        return replace(self, settings=replace(self.settings, **values))
+
+    def with_options(self, **values: Any) -> Config:
+        return replace(self, options=replace(self.options, **values))
 
     def storable(self) -> tuple[dict[str, Any], list[str]]:
         """The values that a file can hold, and the names of those that it cannot, such as a factory."""
@@ -70,7 +76,8 @@ def _kind(algorithm: Any) -> type[Settings]:
 
 
 def _preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
-    return _presets().get(env, {}).get(kind.name, {}) if isinstance(env, str) else {}
+    name = env.removeprefix("ale_py:") if isinstance(env, str) else ""
+    return _presets().get("ALE/*" if name.startswith("ALE/") else name, {}).get(kind.name, {})
 
 
 def preset(env: Any, algorithm: str) -> Settings:

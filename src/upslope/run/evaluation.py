@@ -60,6 +60,15 @@ def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int)
     return Evaluation(returns, lengths, int(scores.capped.sum()), means.take())
 
 
+def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> tuple[Policy, dict[str, Any]]:
+    """A policy, and its run's config if it was named by its folder. A config is trusted like a script."""
+    if isinstance(policy, Policy):
+        return policy, {}
+    path = Path(policy, folder.CONFIG)
+    config = read_toml(path) if path.is_file() else {}
+    return load(policy, naming.resolved(config.get("model") if model is None else model)), config
+
+
 def evaluate(
     policy: Policy | str | os.PathLike[str],
     env: Any = None,
@@ -68,6 +77,7 @@ def evaluate(
     *,
     env_kwargs: Any = None,
     wrapper: Any = None,
+    model: Any = None,
     max_episode_steps: int | None = None,
 ) -> Evaluation:
     """Play `episodes` greedy episodes in the real Gymnasium environment.
@@ -77,10 +87,9 @@ def evaluate(
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_memory(100 * episodes, "episodes")
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper)
-    trusted = not isinstance(policy, Policy) and (Path(policy) / folder.CONFIG).is_file()
-    loaded = policy if isinstance(policy, Policy) else load(policy)
-    trained = read_toml(Path(policy) / folder.CONFIG) if trusted else loaded.info  # type: ignore[arg-type]
-    env, options = _as_trained(env, given, trained, trusted)
+    loaded, config = open_policy(policy, model)
+    trained = config or loaded.info
+    env, options = _as_trained(env, given, trained, trusted=bool(config))
     limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
 
     with contextlib.closing(Task(env, options, read_as("max_episode_steps", optional(integer(1)), limit))) as task:
@@ -104,8 +113,8 @@ def _as_trained(env: Any, given: EnvOptions, trained: dict[str, Any], trusted: b
     if not isinstance(env, str) or env != name:
         return env, given
 
-    values = given.values()
-    for option, value in given.values().items():
+    values = {"env_kwargs": given.env_kwargs, "wrapper": given.wrapper}
+    for option, value in values.items():
         flag, stored = "--" + option.replace("_", "-"), trained.get(option)
         if value is not None:
             continue

@@ -33,7 +33,7 @@ class Loop:
         if progress:
             bar = display.Progress(self.options.steps, self.options.max_seconds)
             self.progress = stack.enter_context(contextlib.closing(bar))
-        self._live = [self.policy.weights, *self.policy.normalizer.tensors().values()]
+        self._live = self.policy.changing()
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
         self._told_of_cap = False
 

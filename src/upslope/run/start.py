@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import logging
 import math
 from typing import Any
 
 import psutil
 
+from upslope.envs import naming
 from upslope.envs.task import Task
-from upslope.errors import UsageError
+from upslope.errors import UsageError, require
 from upslope.kernels import keys
 from upslope.policy import spaces
 from upslope.policy.codecs import Actions, Observations
@@ -59,7 +60,7 @@ def check_sizes(config: Config, task: Task) -> None:
     weights = tower_size([features, *settings.hidden, actions.n_outputs])
     needs = {"hidden": 4 * 24 * weights, "eval_episodes": 100 * config.options.eval_episodes}
     if isinstance(settings, ActorCritic):
-        row = 4 * (features + actions.size) + 53
+        row = (1 if spaces.is_image(task.observation_space) else 4) * features + 4 * actions.size + 53
         env = row if task.backend == "native" else _PYTHON_ENV_BYTES
         needs["n_envs or n_steps"] = settings.n_envs * (env + settings.n_steps * row)
     if isinstance(settings, ES):
@@ -73,33 +74,64 @@ def _with(config: Config, why: str, **values: Any) -> Config:
     for name, value in values.items():
         if name in config.chosen and getattr(config.settings, name) != value:
             raise UsageError(f"{name} must be {value}, not {getattr(config.settings, name)}: {why}")
-    return dataclasses.replace(config, settings=dataclasses.replace(config.settings, **values))
+    return config.with_settings(**values)
+
+
+def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
+    """The engine, and why."""
+    options = config.options
+    if options.loss is not None and isinstance(config.settings, ES):
+        raise UsageError("evolution strategies have no loss to replace")
+    need = {"custom": "your model", "cnn": "the Nature CNN, for images"}.get(network["type"])
+    need = need or ("your loss" if options.loss is not None else None)
+    if need and options.engine == "compiled":
+        raise UsageError(f"the compiled engine cannot run {need}; leave the engine to auto")
+    if need or options.engine == "torch":
+        require("torch", need or "the torch engine", "torch")
+        return "torch", need or "as asked"
+    shape = "-".join(map(str, network["hidden"]))
+    return "compiled", f"a {shape} {network['activation']} perceptron" if shape else "a linear policy"
+
+
+def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any]:
+    settings, options = config.settings, config.options
+    images = any(spaces.is_image(leaf) for _, leaf in spaces.leaves(task.observation_space, "observation"))
+    kind = "custom" if options.model is not None else "cnn" if images and options.engine != "compiled" else "mlp"
+    return {
+        "type": source.network.describe()["type"] if source else kind,
+        "hidden": settings.hidden,
+        "activation": settings.activation,
+        "critic": isinstance(settings, ActorCritic),
+        "seed": keys.fold(options.seed, keys.WEIGHTS),
+    }
 
 
 def first_policy(config: Config, task: Task) -> tuple[Config, Policy]:
     """A new policy, or one built on `init`, and the config as the environment and that policy leave it."""
-    init = config.options.init
-    source = init if init is None or isinstance(init, Policy) else load(init)
+    init, model = config.options.init, naming.resolved(config.options.model)
+    source = init if init is None or isinstance(init, Policy) else load(init, copy.deepcopy(model))
     if source:
         check_fit(source, task)
-        shape = {"hidden": source.network.hidden, "activation": source.network.activation}
+        model = copy.deepcopy(source.model) if model is None else model
+        shape = {
+            name: getattr(source.network, name) for name in ("hidden", "activation") if hasattr(source.network, name)
+        }
         config = _with(config, "the init policy decides it", **shape, normalize_obs=source.normalizer.normalizes_obs)
+    network = _network(config, task, source)
+    choose_engine(config, network)
+    if config.settings.normalize_obs is None:
+        config = config.with_settings(normalize_obs=network["type"] == "mlp")
     if task.fixed_count and isinstance(config.settings, ActorCritic):
-        if task.fixed_count == 1 and config.settings.n_envs > 1:
+        if task.fixed_count == 1 and config.settings.n_envs > 1 and not task.vector:
             log.warning("Training in the one environment given. For more, pass a function that makes one.")
-        config = dataclasses.replace(config, settings=dataclasses.replace(config.settings, n_envs=task.fixed_count))
+        config = config.with_settings(n_envs=task.fixed_count)
     check_sizes(config, task)
 
-    settings = config.settings
-    network = {
-        "hidden": settings.hidden,
-        "activation": settings.activation,
-        "critic": isinstance(settings, ActorCritic),
-    }
-    policy = Policy(task.observation_space, task.action_space, network)
-    policy.network.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
-    if isinstance(settings, ActorCritic):
-        policy.heads.log_std[:] = settings.log_std_init
+    policy = Policy(task.observation_space, task.action_space, network, model)
+    if network["type"] == "mlp":
+        policy.perceptron.initialize(network["seed"])
+    if isinstance(config.settings, ActorCritic):
+        policy.heads.log_std[:] = config.settings.log_std_init
     if source:
         _inherit(policy, source)
     return config, policy

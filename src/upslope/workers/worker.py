@@ -22,7 +22,7 @@ class Worker:
             self.envs.reset(resets.tolist())
             self._collector = choice.collector(policy, self.envs, settings.n_steps, actions)
         else:
-            self._player = choice.player(policy, self.envs, task.limit, observing=settings.normalize_obs)
+            self._player = choice.player(policy, self.envs, task.limit, observing=bool(settings.normalize_obs))
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         return self._collector.collect(start)

@@ -54,7 +54,7 @@ class NativeCollector(Collector):
     envs: NativeEnvs
 
     def play(self, start: int) -> list[Metrics]:
-        network, envs = self.policy.network, self.envs
+        network, envs = self.policy.perceptron, self.envs
         models, buffers = (network.mlp, self.policy.heads), (network.levels(), self.outputs, self.controls)
         if not envs.run(_play, *models, envs.world, self.rollout, self.keys, start, *buffers):
             raise DivergedError(NOT_FINITE)

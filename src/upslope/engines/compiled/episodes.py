@@ -133,7 +133,7 @@ class NativePlayer:
         return scores, []
 
     def _play(self, members: Members, scores: Scores) -> None:
-        network, actions, count = self.policy.network, self.policy.actions, min(LANES, len(members.noise))
+        network, actions, count = self.policy.perceptron, self.policy.actions, min(LANES, len(members.noise))
         envs = self.envs.others(count, self.cap)
         envs.world.outcomes[:] = TERMINATED
         lanes = _Lanes(

@@ -168,7 +168,7 @@ def _gradient(
 
 class CompiledLearner:
     def __init__(self, policy: Policy) -> None:
-        network = policy.network
+        network = policy.perceptron
         self._models, size = (network.mlp, policy.heads), len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape
         self._buffers = Buffers(

@@ -1,0 +1,188 @@
+"""A2C's learner, for people who run their own actors."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from upslope import schedules
+from upslope.agents.shadows import as_input
+from upslope.engines.torch import losses
+from upslope.errors import DivergedError, UsageError
+from upslope.fields import integer, optional, read_as
+from upslope.interfaces import Array
+from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
+from upslope.policy.codecs import Actions
+from upslope.policy.torch.inputs import split_outputs
+from upslope.policy.torch.network import trainable
+from upslope.settings import A2C
+
+
+class Losses(NamedTuple):
+    total_loss: float
+    pi_loss: float
+    vf_loss: float  # with the 0.5, without vf_coef
+    entropy: float
+    lr: float
+    ent_coef: float
+
+
+class A2CAgent:
+    """Trains `model`, whose `forward(obs)` returns `(logits, value)`, from batches that you collect.
+
+    With an `action_space`, the outputs are that space's logits or means. Schedules count the rows given to
+    `learn`, and `steps` is their length where they give none.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        config: A2C | None = None,
+        steps: int | None = None,
+        *,
+        action_space: spaces.Space[Any] | None = None,
+    ) -> None:
+        self.model, self.settings, self.step = model, config or A2C(), 0
+        if not isinstance(self.settings, A2C) or self.settings.plateau_patience is not None:
+            raise UsageError("config must be an upslope.A2C with no plateau_patience: this agent does not evaluate")
+        if isinstance(action_space, spaces.Dict | spaces.Tuple):
+            raise UsageError("A2CAgent takes a Discrete, MultiDiscrete, MultiBinary or Box action space")
+        steps = read_as("steps", optional(integer(1)), steps)
+        self._lr, self._ent_coef = (
+            schedules.over(x, steps) for x in (self.settings.learning_rate, self.settings.ent_coef)
+        )
+        self._ent_coef(0)  # a schedule with no length fails here, not later
+        self._actions = None if action_space is None else Actions(action_space)
+        self._like = trainable(model)[0]
+        reals = self._actions.n_reals if self._actions else 0
+        self.log_std = torch.nn.Parameter(self._like.new_full((reals,), self.settings.log_std_init))
+        self._parameters = trainable(model) + [self.log_std] * (reals > 0)
+        self.optimizer = _optimizer(self.settings, self._parameters, self._lr(0))
+
+    def learn(self, obs: Any, actions: Any, advantages: Any, target_values: Any) -> Losses:
+        """Advance the schedules by the batch's size, and take one step."""
+        settings, obs = self.settings, as_input(obs, self._like)
+        with self._mode(training=True):
+            result = self.model(obs)
+        rows, codec = _rows(obs), self._codec(result)
+        actions = self._checked("actions", actions, (rows, *(codec.space.shape or ()))).reshape(rows, -1)
+        offset, scale, low, high = actions.new_tensor(codec.mapping)
+        if not codec.n_reals and ((actions < low) | (actions > high) | (actions != actions.round())).any():
+            raise UsageError(f"some actions are not in {codec.space}")
+        advantages = self._checked("advantages", advantages, (rows,))
+        targets = self._checked("target_values", target_values, (rows,))
+
+        lr, ent_coef = self._lr(self.step + rows), self._ent_coef(self.step + rows)
+        batch = losses.Batch(
+            obs=obs,
+            actions=(actions - offset) / scale.clamp_min(1e-30),
+            log_probs=None,
+            advantages=losses.standardized(advantages) if settings.normalize_advantage else advantages,
+            targets=targets,
+            masks=None,
+            ent_coef=ent_coef,
+            vf_coef=settings.vf_coef,
+            clip_range=None,
+            reduction=settings.reduction,
+            sizes=codec.sizes.tolist(),
+            log_std=self.log_std,
+        )
+        loss, means = losses.a2c_loss(lambda _: result, batch)
+        self.optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if not torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm or math.inf).isfinite():
+            raise DivergedError("the gradient is not finite, so no step was taken")
+        self.step += rows
+        self.optimizer.param_groups[0]["lr"] = lr
+        self.optimizer.step()
+        count = rows if settings.reduction == "sum" else 1
+        pi_loss, vf_loss, entropy = (count * means[name].item() for name in ("policy_loss", "value_loss", "entropy"))
+        return Losses(loss.item(), pi_loss, vf_loss, entropy, lr, ent_coef)
+
+    def sample(self, obs: Any) -> tuple[Array, Array]:
+        """Random actions, and values. Box actions are not clipped: clip for the environment, and learn from these."""
+        distribution, values, codec = self._evaluate(obs)
+        choices = [torch.multinomial(log_p.exp(), 1) for log_p in distribution.choices]
+        raw = torch.cat(
+            [*choices, distribution.means + self.log_std.detach().exp() * torch.randn_like(distribution.means)], 1
+        )
+        return codec.decoder(len(raw))(codec.mapping[0] + codec.mapping[1] * raw.numpy(force=True)), values
+
+    def predict(self, obs: Any) -> Array:
+        """The most likely actions."""
+        distribution, _, codec = self._evaluate(obs)
+        raw = torch.cat([*(log_p.argmax(1, keepdim=True) for log_p in distribution.choices), distribution.means], 1)
+        offset, scale, low, high = codec.mapping
+        actions: Array = codec.decoder(len(raw))(np.clip(offset + scale * raw.numpy(force=True), low, high))
+        return actions
+
+    def value(self, obs: Any) -> Array:
+        return self._evaluate(obs)[1]
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+        return copy.deepcopy(parts | {"log_std": self.log_std.detach(), "step": self.step})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))
+        self.log_std.detach().copy_(state["log_std"])
+        self.step = state["step"]
+
+    @contextlib.contextmanager
+    def _mode(self, training: bool) -> Iterator[None]:
+        before = [module.training for module in self.model.modules()]
+        self.model.train(training)
+        try:
+            with torch.set_grad_enabled(training):
+                yield
+        finally:
+            for module, mode in zip(self.model.modules(), before, strict=True):
+                module.training = mode
+
+    def _codec(self, result: Any) -> Actions:
+        if self._actions is None:  # the outputs are the logits of one choice
+            first = result[0] if isinstance(result, tuple | list) else result
+            self._actions = Actions(spaces.Discrete(first.shape[-1]))
+        return self._actions
+
+    def _evaluate(self, obs: Any) -> tuple[losses.Distribution, Array, Actions]:
+        obs = as_input(obs, self._like)
+        with self._mode(training=False):
+            result = self.model(obs)
+            codec = self._codec(result)
+            outputs, values = split_outputs(result, _rows(obs), codec.n_outputs, need_value=True)
+            return losses.Distribution(outputs, codec.sizes.tolist(), self.log_std), values.numpy(force=True), codec
+
+    def _checked(self, name: str, values: Any, shape: tuple[int, ...]) -> torch.Tensor:
+        tensor = torch.as_tensor(as_input(values, self._like)).detach().to(self._like)
+        if tensor.shape != shape:
+            raise UsageError(f"{name} must have the shape {shape}, not {tuple(tensor.shape)}")
+        return tensor
+
+
+def _rows(obs: Any) -> int:
+    if isinstance(obs, dict | tuple):
+        return _rows(next(iter(obs.values() if isinstance(obs, dict) else obs)))
+    return len(obs)
+
+
+def _optimizer(settings: A2C, parameters: list[torch.nn.Parameter], lr: float) -> torch.optim.Optimizer:
+    common: dict[str, Any] = {"params": parameters, "lr": lr, "weight_decay": settings.weight_decay}
+    if settings.optimizer == "adam":
+        adam = torch.optim.AdamW if settings.decoupled_decay else torch.optim.Adam
+        return adam(**common, betas=(settings.beta1, settings.beta2), eps=settings.eps)
+    if settings.optimizer == "sgd":
+        if settings.decoupled_decay:
+            raise UsageError("A2CAgent has decoupled_decay for Adam and RMSprop only")
+        return torch.optim.SGD(**common, momentum=settings.momentum, dampening=settings.dampening)
+    names = ("alpha", "eps", "momentum", "centered", "decoupled_decay")
+    rmsprop = RMSpropTF if settings.optimizer == "rmsprop-tf" else RMSprop
+    return rmsprop(**common, **{name: getattr(settings, name) for name in names})

@@ -1,0 +1,1 @@
+"""The engine for any PyTorch module, and the readable reference for the compiled one."""

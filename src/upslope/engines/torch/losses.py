@@ -1,0 +1,95 @@
+"""The losses of A2C and PPO, in the form that a user's own takes: `loss(model, batch) -> (loss, metrics)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from upslope.errors import UsageError
+from upslope.kernels.distributions import HALF_LOG_TAU
+from upslope.policy.torch.inputs import split_outputs
+
+
+class Distribution:
+    """Independent categorical choices of the given `sizes`, then a diagonal Gaussian."""
+
+    def __init__(self, outputs: Tensor, sizes: list[int], log_std: Tensor, masks: Tensor | None = None) -> None:
+        logits, self.means = outputs.split([sum(sizes), len(log_std)], 1)
+        if masks is not None:
+            logits = logits.masked_fill(~masks, -1e30)  # not -inf, whose entropy and gradient are NaN
+        self.choices = [part.log_softmax(1) for part in logits.split(sizes, 1)] if sizes else []
+        self.log_std = log_std
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        z = (actions[:, len(self.choices) :] - self.means) / self.log_std.exp()
+        total = -(0.5 * z**2 + self.log_std + HALF_LOG_TAU).sum(1)
+        return sum((log_p.gather(1, actions[:, i, None].long())[:, 0] for i, log_p in enumerate(self.choices)), total)
+
+    def entropy(self) -> Tensor:
+        total = (self.log_std + HALF_LOG_TAU + 0.5).sum().expand(len(self.means))
+        return sum((-(log_p.exp() * log_p).sum(1) for log_p in self.choices), total)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One minibatch, and the coefficients that apply to it."""
+
+    obs: Any  # as the model takes it
+    actions: Tensor  # (rows, parts): the index of each choice, then the Gaussian's raw samples
+    log_probs: Tensor | None  # of those actions when they were taken
+    advantages: Tensor  # normalised if the settings ask for that
+    targets: Tensor  # for the value
+    masks: Tensor | None
+    ent_coef: float
+    vf_coef: float
+    clip_range: float | None  # None for A2C
+    reduction: str
+    sizes: list[int]
+    log_std: Tensor
+
+    def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
+        """The model's distribution over actions, and its values."""
+        width = sum(self.sizes) + len(self.log_std)
+        outputs, values = split_outputs(model(self.obs), len(self.actions), width, need_value=True)
+        return Distribution(outputs, self.sizes, self.log_std, self.masks), values
+
+
+def a2c_loss(model: Callable[[Any], Any], batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+    """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H"""
+    distribution, values = batch.evaluate(model)
+    log_probs = distribution.log_prob(batch.actions)
+    return _total(batch, -log_probs * batch.advantages, distribution, log_probs, values)
+
+
+def ppo_loss(model: Callable[[Any], Any], batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+    """As A2C's, with -min(ratio * A, clip(ratio, 1 - clip_range, 1 + clip_range) * A) as the first term."""
+    if batch.clip_range is None or batch.log_probs is None:
+        raise UsageError("ppo_loss needs PPO's clip_range; with A2C, use a2c_loss")
+    distribution, values = batch.evaluate(model)
+    log_probs = distribution.log_prob(batch.actions)
+    ratio = (log_probs - batch.log_probs).exp()
+    clipped = ratio.clamp(1 - batch.clip_range, 1 + batch.clip_range)
+    surrogate = torch.min(ratio * batch.advantages, clipped * batch.advantages)
+    loss, metrics = _total(batch, -surrogate, distribution, log_probs, values)
+    return loss, metrics | {"clip_fraction": (clipped != ratio).float().mean()}
+
+
+def _total(
+    batch: Batch, policy_loss: Tensor, distribution: Distribution, log_probs: Tensor, values: Tensor
+) -> tuple[Tensor, dict[str, Tensor]]:
+    value_loss, entropy = 0.5 * (values - batch.targets) ** 2, distribution.entropy()
+    loss = policy_loss + batch.vf_coef * value_loss - batch.ent_coef * entropy
+    parts = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+    if batch.log_probs is not None:
+        log_ratio = log_probs - batch.log_probs
+        parts["approx_kl"] = log_ratio.expm1() - log_ratio
+    means = {name: part.detach().mean() for name, part in parts.items()}
+    return loss.sum() if batch.reduction == "sum" else loss.mean(), means
+
+
+def standardized(advantages: Tensor) -> Tensor:
+    return (advantages - advantages.mean()) / (advantages.std() + 1e-8) if len(advantages) > 1 else advantages

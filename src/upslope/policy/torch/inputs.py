@@ -1,0 +1,68 @@
+"""Giving a module its observations in the space's own shapes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+
+from upslope.errors import UsageError
+from upslope.policy.spaces import Space, choices, is_image
+
+
+def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
+    """A batch of flat rows as dicts and tuples of tensors. `scaled` is `raw`, normalised if that was asked.
+
+    Images stay uint8 and categories become int64; everything else is float32.
+    """
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.spaces.values()) if isinstance(space, spaces.Dict) else list(space.spaces)
+        sizes = [spaces.flatdim(part) for part in parts]
+        pieces = raw.split(sizes, 1)
+        inner = tuple(map(unflatten, parts, pieces, pieces if scaled is raw else scaled.split(sizes, 1)))
+        return dict(zip(space.spaces, inner, strict=True)) if isinstance(space, spaces.Dict) else inner
+    shape = (len(raw), *(space.shape or ()))
+    if isinstance(space, spaces.Discrete):
+        return raw.argmax(1) + int(space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        indices = [part.argmax(1) for part in raw.split(space.nvec.ravel().tolist(), 1)]
+        return torch.stack(indices, 1).view(shape) + torch.tensor(space.start)
+    if is_image(space) and scaled is raw:
+        return raw.to(torch.uint8).reshape(shape)
+    return (scaled if isinstance(space, spaces.Box) else raw).float().reshape(shape)
+
+
+def tensors_in(space: Space, obs: Any) -> list[torch.Tensor]:
+    """The tensors of a nested observation, in the order of the space's leaves."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        return [tensor for key, part in parts for tensor in tensors_in(part, obs[key])]
+    return [obs]
+
+
+def flatten_leaf(leaf: Space, x: torch.Tensor) -> torch.Tensor:
+    """A batch from one simple space as float rows, with categories one-hot."""
+    x = x.reshape(x.shape[0], -1)
+    if not isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        return x.float()
+    options = choices(leaf)
+    return torch.cat(
+        [x[:, i, None] == torch.arange(first, first + n) for i, (n, first) in enumerate(options)], 1
+    ).float()
+
+
+def split_outputs(result: Any, rows: int, width: int, need_value: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """A module's (logits or means, value), checked, since a wrong shape would broadcast silently."""
+    outputs, value = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
+    if not isinstance(outputs, torch.Tensor) or outputs.shape != (rows, width):
+        found = tuple(outputs.shape) if isinstance(outputs, torch.Tensor) else type(outputs).__name__
+        raise UsageError(
+            f"the model must return (logits or means, value), the first of shape ({rows}, {width}), not {found}"
+        )
+    if not need_value:
+        return outputs, outputs.new_zeros(rows)
+    if not isinstance(value, torch.Tensor) or value.shape not in ((rows,), (rows, 1)):
+        found = tuple(value.shape) if isinstance(value, torch.Tensor) else "missing"
+        raise UsageError(f"the model must return (logits or means, value), the value of shape ({rows},); it is {found}")
+    return outputs, value.reshape(rows)

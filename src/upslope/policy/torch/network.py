@@ -1,0 +1,121 @@
+"""Any PyTorch module as a network: its trainable tensors become views of one flat vector."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+from upslope.policy.codecs import Actions, Observations
+from upslope.policy.normalizer import Normalizer
+from upslope.policy.torch import inputs
+from upslope.policy.torch.modules import NatureCNN
+
+
+@contextlib.contextmanager
+def seeded(key: int) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(key)
+        yield
+
+
+def trainable(module: torch.nn.Module) -> list[torch.nn.Parameter]:
+    """Each tensor that learns, once even if it is tied, in the order of the flat vector."""
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def pieces(flat: Array, parameters: list[torch.nn.Parameter]) -> list[torch.Tensor]:
+    """Views of the start of a flat vector in the shapes of `parameters`."""
+    sizes = [parameter.numel() for parameter in parameters]
+    parts = torch.from_numpy(flat[: sum(sizes)]).split(sizes)
+    return [part.view(parameter.shape) for part, parameter in zip(parts, parameters, strict=True)]
+
+
+def normalized(normalizer: Normalizer, rows: torch.Tensor) -> torch.Tensor:
+    if not normalizer.normalizes_obs:
+        return rows
+    shift, scale, limit = torch.from_numpy(normalizer.norm)
+    return ((rows - shift) * scale).clamp(-limit, limit)
+
+
+class TorchNetwork:
+    """`model` is a module, which is then trained in place; a function of the two spaces; or None for the CNN."""
+
+    joint = True
+
+    def __init__(
+        self, model: Any, observations: Observations, actions: Actions, normalizer: Normalizer, critic: bool, seed: int
+    ) -> None:
+        self.observations, self.actions, self.normalizer, self.has_critic = observations, actions, normalizer, critic
+        with seeded(seed):
+            if model is None:
+                self.module: torch.nn.Module = NatureCNN(observations.space, actions.n_outputs)
+            else:
+                made = isinstance(model, torch.nn.Module) or not callable(model)
+                self.module = model if made else model(observations.space, actions.space)
+            if not isinstance(self.module, torch.nn.Module):
+                raise UsageError(f"model must be a torch.nn.Module or a function that makes one, not {self.module!r}")
+            self.custom = None if model is None else self.module
+            for name, parameter in self.module.named_parameters():
+                if parameter.dtype != torch.float32 or not parameter.is_cpu:
+                    raise UsageError(
+                        f"the model must be float32 on the CPU; {name} is {parameter.dtype} on {parameter.device}"
+                    )
+            self.module.eval()
+            with torch.no_grad():  # checks the outputs' shapes, and lets lazy layers take theirs
+                self.forward(np.zeros((2, observations.size), observations.dtype))
+        self._bind()
+
+    def _bind(self) -> None:
+        parameters = trainable(self.module)
+        self.actor_size = sum(parameter.numel() for parameter in parameters)
+        self.log_std_span = slice(self.actor_size, self.actor_size + self.actions.n_reals)
+        self.weights = np.zeros(self.log_std_span.stop, np.float32)
+        for parameter, piece in zip(parameters, pieces(self.weights, parameters), strict=True):
+            parameter.data = piece.copy_(parameter.detach())
+
+    @property
+    def buffers(self) -> list[Array]:
+        return [buffer.numpy() for buffer in self.module.buffers()]
+
+    def describe(self) -> dict[str, Any]:
+        kind = "cnn" if self.custom is None else "custom"
+        return {"type": kind, "class": type(self.module).__name__, "critic": self.has_critic}
+
+    def tensors(self) -> dict[str, Array]:
+        named = {f"model.{name}": tensor.numpy() for name, tensor in self.module.state_dict().items()}
+        return named | {"log_std": self.weights[self.log_std_span]}
+
+    def twin(self) -> TorchNetwork:
+        other = copy.copy(self)
+        following = {id(module._buffers): module._buffers for module in self.module.modules()}
+        other.module = copy.deepcopy(self.module, following)
+        other._bind()
+        other.weights[:] = self.weights
+        return other
+
+    def inputs(self, obs: Array) -> Any:
+        raw = torch.from_numpy(obs)
+        return inputs.unflatten(self.observations.space, raw, normalized(self.normalizer, raw))
+
+    def forward(self, obs: Array) -> tuple[torch.Tensor, torch.Tensor]:
+        result = self.module(self.inputs(obs.copy()))  # a copy, since a module may write to its input
+        return inputs.split_outputs(result, len(obs), self.actions.n_outputs, self.has_critic)
+
+    @torch.no_grad()
+    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
+        outputs, value = self.forward(obs)
+        out[:] = outputs.detach().numpy()
+        if values is not None:
+            values[:, 0] = value.detach().numpy()
+
+    @torch.no_grad()
+    def values(self, obs: Array, out: Array) -> None:
+        out[:, 0] = self.forward(obs)[1].detach().numpy()
