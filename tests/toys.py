@@ -118,3 +118,25 @@ class Faulty(Sign):
         if self.left == 0:
             obs, reward = (one(np.nan), reward) if self.fault == "obs" else (obs, np.inf)
         return obs, reward, *rest
+
+
+# Small runs that use every part whose state matters: normalisers, schedules, plateau and episodes in progress.
+_PARTS = {"learning_rate": "linear:0.01", "plateau_patience": 0, "plateau_factor": 0.7, "hidden": [16]}
+_RUN = {"steps": 3000, "seed": 5, "eval_every": 500, "eval_episodes": 2, "no_preset": True, **_PARTS}
+SMALL_RUNS = {
+    "a2c": {**_RUN, "n_steps": 7},
+    "ppo": {**_RUN, "n_steps": 21, "n_epochs": 2},
+    "es": {**_RUN, "population": 10, "sigma": "linear:0.5:0.1", "max_episode_steps": 30},
+}
+
+
+def small(env, algorithm, **options):
+    return train(env, algorithm, **SMALL_RUNS[algorithm] | options)
+
+
+def bits(run):
+    return {name: tensor.tobytes() for name, tensor in run.policy.tensors().items()}
+
+
+def untimed(rows):
+    return [{name: value for name, value in row.items() if "second" not in name} for row in rows]

@@ -11,7 +11,7 @@ from upslope.settings import A2C, ES, PPO
 if TYPE_CHECKING:
     from upslope.envs.native.env import NativeEnv
     from upslope.policy.policy import Policy, load
-    from upslope.run.api import train
+    from upslope.run.api import resume, train
     from upslope.run.config import preset
     from upslope.run.evaluation import Evaluation, evaluate
     from upslope.run.result import Run
@@ -30,6 +30,7 @@ __all__ = [
     "evaluate",
     "load",
     "preset",
+    "resume",
     "train",
 ]
 
@@ -42,6 +43,7 @@ _HOMES = {
     "evaluate": "run.evaluation",
     "load": "policy.policy",
     "preset": "run.config",
+    "resume": "run.api",
     "train": "run.api",
 }
 

@@ -29,6 +29,8 @@ class Rollout(NamedTuple):
     outcomes: Array  # (T, N)
     values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
+    next_obs: Array  # (N, D): where the next rollout starts
+    restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began
 
 
 class Batch(NamedTuple):
@@ -75,6 +77,7 @@ class Envs(Protocol):
     obs: Array  # (N, D)
     masks: Array  # (N, L) or (N, 0)
     infos: list[Metrics]  # for each environment, the numbers in the last info of its last finished episode
+    replayable: bool  # whether each episode is reset by its own key, and can be stepped alone
 
     def reset(self, episodes: list[int]) -> None:
         """Start the episode with each key, one in each environment."""
@@ -84,6 +87,9 @@ class Envs(Protocol):
 
     def restart(self) -> None:
         """Start the next episode wherever one has ended."""
+
+    def single(self, index: int) -> Envs:
+        """One of the environments on its own, over the same memory. Only if `replayable`."""
 
     def close(self) -> None: ...
 
@@ -131,6 +137,10 @@ class Learner(Protocol):
 class Algorithm(Protocol):
     def iterate(self, step: int) -> Iteration:
         """Gather experience and improve the policy once. Schedules are read at `step`."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
 
 
 class Iteration(NamedTuple):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
-from upslope.fields import Checked, choice, integer, number, setting, several
+from upslope.fields import Checked, boolean, choice, integer, number, setting, several
 
 
 def _anything(value: Any) -> Any:
@@ -68,6 +68,9 @@ class Options(EnvOptions):
     device: str = setting("cpu", _cpu, "only cpu", metavar="NAME")
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
     steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
+    schedule_steps: int | None = setting(
+        None, integer(1), "the length of schedules that give none (default: steps)", metavar="N"
+    )
     seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")
     out: str | None = setting(None, _path, "the run folder; by default a new one under runs/", metavar="DIR")
     init: Any = setting(None, _anything, "start from this policy file or run folder", metavar="POLICY")
@@ -81,3 +84,11 @@ class Options(EnvOptions):
         None, integer(1), "steps between evaluations; by default as often as is cheap", metavar="STEPS"
     )
     eval_episodes: int = setting(10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N")
+    resume: bool = setting(False, boolean, "continue the run in --out if there is one")
+    checkpoint_seconds: float = setting(60.0, number(0), "time between checkpoints", metavar="S")
+    workers: int | None = setting(None, integer(1), "step environments in this many processes", metavar="N")
+    ray: str | None = setting(None, str, "run the workers on Ray: local, or a cluster's address", metavar="ADDRESS")
+    worker_timeout: float = setting(
+        3600.0, number(0, above=True), "replace a worker that takes longer for one piece of work", metavar="S"
+    )
+    max_restarts: int = setting(3, integer(0), "replacements for one piece of work before giving up", metavar="N")

@@ -137,7 +137,9 @@ def test_advantages_by_hand():
     outcomes = np.array([[RUNNING], [TRUNCATED], [RUNNING], [TERMINATED], [RUNNING]], np.int8)
     values = np.array([1, 2, 3, 4, 5, 6], np.float32).reshape(6, 1, 1)
     unused = np.zeros(0)
-    rollout = Rollout(*[unused] * 4, np.full((5, 1), 2.0), outcomes, values, np.full((5, 1, 1), 10, np.float32))
+    rollout = Rollout(
+        *[unused] * 4, np.full((5, 1), 2.0), outcomes, values, np.full((5, 1, 1), 10, np.float32), unused, unused
+    )
     advantages, targets = np.zeros((2, 5), np.float32)
     returns.gae(rollout, np.inf, 2.0, 0.5, 0.5, advantages, targets)
     # With rewards of 2 / 2, the deltas are 1 + 1 - 1, 1 + 5 - 2, 1 + 2 - 3, 1 - 4 and 1 + 3 - 5.
@@ -148,6 +150,7 @@ def test_advantages_by_hand():
 def test_a_filler_row_is_not_counted():
     outcomes = np.array([[RUNNING], [TERMINATED], [FILLER], [RUNNING]], np.int8)
     running, finished, rows = np.zeros((1, 3)), np.zeros((2, 4)), np.zeros(4, np.int64)
-    counts = returns.tally(np.array([[2.0], [3], [99], [1]]), outcomes, np.inf, 0.5, running, finished, rows)
+    rollout = Rollout(*[rows] * 4, np.array([[2.0], [3], [99], [1]]), outcomes, *[rows] * 3, np.zeros(1, bool))
+    counts = returns.tally(rollout, np.inf, 0.5, running, finished, rows)
     assert counts == (3, 1, 2**2 + 4**2 + 1**2)
     assert (rows[:3].tolist(), finished[:, 0].tolist(), running.tolist()) == ([0, 1, 3], [5, 2], [[1, 1, 1]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from upslope import schedules
 from upslope.algorithms.experience import Experience
-from upslope.interfaces import Iteration, Learner, Objective
+from upslope.interfaces import Iteration, Learner, Objective, State
 from upslope.optim.flat import Optimizer
 from upslope.settings import A2C
 
@@ -42,3 +42,10 @@ class A2CAlgorithm:
         metrics.pop("clip_fraction", None)
         metrics.update(approx_kl=self._kl, learning_rate=lr, ent_coef=ent_coef)
         return self.experience.finish(metrics)
+
+    def state(self) -> State:
+        return self.experience.state() | {"kl": self._kl}
+
+    def restore(self, state: State) -> None:
+        self.experience.restore(state)
+        self._kl = state["kl"]

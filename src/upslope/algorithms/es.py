@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from upslope import schedules
-from upslope.interfaces import Iteration, Members, Workers
+from upslope.interfaces import Iteration, Members, State, Workers
 from upslope.kernels import fitness, keys
 from upslope.kernels.jit import clock
 from upslope.optim.flat import Optimizer
@@ -60,6 +60,12 @@ class ESAlgorithm:
         }
         returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
         return Iteration(steps, returns, lengths, infos, metrics, seconds)
+
+    def state(self) -> State:
+        return {}  # everything follows from the seed and the optimizer's count of updates
+
+    def restore(self, state: State) -> None:
+        pass
 
     def _members(self, generation: int, sigma: float) -> Members:
         """A mirrored pair is +eps and -eps of one key, and plays the same episodes."""

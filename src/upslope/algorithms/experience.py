@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, Workers
+from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, State, Workers
 from upslope.kernels import moments, returns
 from upslope.kernels.jit import clock
 from upslope.policy.normalizer import Normalizer
@@ -36,7 +36,7 @@ class Experience:
 
         limit = settings.clip_reward or math.inf
         self._real, self._ended, squares = returns.tally(
-            rollout.rewards, rollout.outcomes, limit, settings.gamma, self.running, self._finished, self._rows
+            rollout, limit, settings.gamma, self.running, self._finished, self._rows
         )
         if settings.normalize_reward:
             self.normalizer.see_returns(self._real, squares)
@@ -53,3 +53,9 @@ class Experience:
                 self.normalizer.see_rows(batch.obs, rows)
         episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])
         return Iteration(self._real, episode_returns, lengths, self._infos, metrics, self._seconds)
+
+    def state(self) -> State:
+        return {"rollouts": self.rollouts, "running": self.running}
+
+    def restore(self, state: State) -> None:
+        self.rollouts, self.running[:] = state["rollouts"], state["running"]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from upslope import schedules
 from upslope.algorithms.experience import Experience
 from upslope.algorithms.means import Means
-from upslope.interfaces import Array, Iteration, Learner, Objective
+from upslope.interfaces import Array, Iteration, Learner, Objective, State
 from upslope.kernels import keys
 from upslope.optim.flat import Optimizer
 from upslope.settings import PPO
@@ -57,6 +57,12 @@ class PPOAlgorithm:
         return self.experience.finish(
             means.take() | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range}
         )
+
+    def state(self) -> State:
+        return self.experience.state()
+
+    def restore(self, state: State) -> None:
+        self.experience.restore(state)
 
     def _minibatches(self, rows: Array, key: int) -> Iterator[Array]:
         size, order = self.settings.batch_size, rows.copy()

@@ -78,6 +78,13 @@ def build() -> argparse.ArgumentParser:
         group.add_argument("--json", action="store_true", help=_JSON)
         _add_fields(command.add_argument_group("settings"), kind.fields())
 
+    command = commands.add_parser("resume", help="continue a run", usage="%(prog)s DIR [flags]")
+    command.add_argument("out", metavar="DIR", help="the run folder")
+    command.add_argument("--steps", metavar="NEW_TOTAL", help="extend the run; its schedules keep their length")
+    again = ("workers", "ray", "worker_timeout", "max_restarts", "max_seconds", "checkpoint_seconds", "target_return")
+    _add_fields(command, [field for field in Options.fields() if field.name in again])
+    command.add_argument("--json", action="store_true", help=_JSON)
+
     command = commands.add_parser("eval", help="measure a policy", usage="%(prog)s POLICY [flags]")
     command.add_argument("policy", metavar="POLICY", help=_POLICY)
     command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")

@@ -19,12 +19,12 @@ def _fusable(envs: Envs, policy: Policy) -> TypeGuard[NativeEnvs]:
     return isinstance(envs, NativeEnvs) and isinstance(policy.network, MlpNetwork)
 
 
-def learner(engine: str, policy: Policy, loss: Any, seed: int) -> Learner:
+def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
     if engine == "compiled":
         return CompiledLearner(policy)
     from upslope.engines.torch.learner import TorchLearner
 
-    return TorchLearner(policy, loss, seed)
+    return TorchLearner(policy, loss, key)
 
 
 def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array) -> Collector:

@@ -28,6 +28,8 @@ class Collector:
             outcomes=np.zeros((n_steps, count), np.int8),
             values=np.zeros((n_steps + 1, count, 1), f32),
             final_values=np.zeros((n_steps, count, 1), f32),
+            next_obs=envs.obs,
+            restarted=np.zeros(count, bool),
         )
         self.outputs = np.zeros((count, policy.actions.n_outputs), f32)
         self.controls = np.zeros((count, policy.actions.size))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib
+import linecache
 import re
 import sys
 from pathlib import Path
@@ -30,15 +31,27 @@ def imports_code(name: str) -> bool:
     return ":" in name
 
 
-@functools.cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
-    name = f"_upslope_{path.stem}_{hashlib.sha256(bytes(path) + source).hexdigest()[:8]}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:  # as when Python runs a script: its neighbours can be imported
-        sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    return module
+_files: dict[str, tuple[Path, bytes]] = {}  # the source behind each module made from a file
+
+
+def run_file(path: Path, source: bytes) -> ModuleType:
+    """The module that a file's source makes. Its name is the same in any process, so pickles can refer to it."""
+    name = f"_upslope_file_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    if name not in _files:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        # Tracebacks show its lines even on a machine that lacks the file.
+        linecache.cache[str(path)] = len(source), None, source.decode(errors="replace").splitlines(True), str(path)
+        if str(path.parent) not in sys.path:  # as when Python runs a script: its neighbours can be imported
+            sys.path.append(str(path.parent))
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        _files[name] = path, source
+    return sys.modules[name]
+
+
+def files_in(pickled: bytes) -> list[tuple[Path, bytes]]:
+    """The files whose modules a pickle refers to."""
+    return [file for name, file in _files.items() if name.encode() in pickled]
 
 
 def _import(module: str) -> ModuleType:
@@ -60,7 +73,7 @@ def lookup(name: str) -> Any:
         path, attribute = parts
         if not path.is_file():
             raise UsageError(f"there is no file {path}")
-        where, module = str(path), _run_file(path.resolve(), path.read_bytes())
+        where, module = str(path), run_file(path.resolve(), path.read_bytes())
     else:
         where, _, attribute = name.rpartition(":" if ":" in name else ".")
         if not where:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, NoReturn
 
@@ -18,6 +19,8 @@ from upslope.policy.codecs import Actions, Observations
 class PythonEnvs:
     """`first` is the run's index of the first environment, and `owned` says whether to close them."""
 
+    replayable = True
+
     def __init__(self, envs: list[gymnasium.Env[Any, Any]], first: int = 0, owned: bool = True) -> None:
         self.envs, self._first, self._owned = envs, first, owned
         self._observations = Observations(envs[0].observation_space)
@@ -28,7 +31,7 @@ class PythonEnvs:
         self.infos: list[Metrics] = [{}] * len(envs)
         self._bytes = self.obs.dtype == np.uint8
         self._rows = list(self.obs)
-        self._keys = [0] * len(envs)
+        self._keys = np.zeros(len(envs), np.int64)
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
@@ -43,7 +46,7 @@ class PythonEnvs:
 
     def restart(self) -> None:
         for index in self._ended:
-            self._reset(index, keys.fold(self._keys[index], keys.NEXT))
+            self._reset(index, keys.fold(self._keys.item(index), keys.NEXT))
         self._ended.clear()
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
@@ -68,6 +71,13 @@ class PythonEnvs:
         if not (math.isfinite(total) and (self._bytes or all_finite(self.obs))):
             self._blame(*checks.first_nonfinite(self._observations, self.obs, rewards))
         return bool(self._ended)
+
+    def single(self, index: int) -> PythonEnvs:
+        one, span = copy.copy(self), slice(index, index + 1)
+        for name in ("envs", "obs", "masks", "infos", "_rows", "_keys", "_mask_methods"):
+            setattr(one, name, getattr(self, name)[span])
+        one._first, one._ended = self._first + index, []
+        return one
 
     def close(self) -> None:
         if self._owned:

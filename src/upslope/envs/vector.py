@@ -25,6 +25,8 @@ def _entry(batched: Any, index: int) -> Any:
 
 
 class VectorEnvs:
+    replayable = False  # it is seeded once, and resets itself
+
     def __init__(self, env: VectorEnv, owned: bool = True) -> None:
         self.env, self._owned, count = env, owned, env.num_envs
         self._observations = Observations(env.single_observation_space)
@@ -102,6 +104,9 @@ class VectorEnvs:
             self._read(obs, info, np.flatnonzero(ended))
             self.obs[~ended] = going_on
         self._check(None)
+
+    def single(self, index: int) -> NoReturn:
+        raise TypeError("a vector environment cannot be taken apart")
 
     def close(self) -> None:
         if self._owned:

@@ -50,20 +50,24 @@ def _announce() -> None:
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache misses edits to a callee in another file, so this one is stamped with every source."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, _fingerprint())
+    def _select(self, sig: Any, codegen: Any) -> None:
+        """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
+        tag = hashlib.sha256(repr((sig, codegen.magic_tuple())).encode()).hexdigest()[:12]
+        name = f"{self._impl.filename_base}-{tag}"
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, _fingerprint())
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        self._select(sig, target_context.codegen())
         compiled = super().load_overload(sig, target_context)
         if compiled is None:
             _announce()
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        self._select(sig, data.codegen)
         with contextlib.suppress(OSError):  # a full disk costs the cache, not the run
             super().save_overload(sig, data)
 

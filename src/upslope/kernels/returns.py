@@ -1,10 +1,11 @@
-"""Sums of rewards over a rollout of T steps by N environments."""
+"""Passes over a rollout of T steps by N environments."""
 
 from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Rollout
 from upslope.kernels.elementary import clip
 from upslope.kernels.jit import kernel
+from upslope.kernels.keys import NEXT, fold
 
 
 @kernel
@@ -34,17 +35,20 @@ def gae(
 
 @kernel
 def tally(
-    rewards: Array, outcomes: Array, limit: float, gamma: float, running: Array, finished: Array, rows: Array
+    rollout: Rollout, limit: float, gamma: float, running: Array, finished: Array, rows: Array
 ) -> tuple[int, int, float]:
     """Carry each environment's `running` (return, length, discounted return) through a rollout.
 
     Lists the real transitions in `rows` and each ended episode's (return, length) in the columns of
     `finished`. Gives both counts, and the sum of the squared discounted returns.
     """
+    rewards, outcomes = rollout.rewards, rollout.outcomes
     steps, envs = rewards.shape
     real, ended, squares = 0, 0, 0.0
     for t in range(steps):
         for n in range(envs):
+            if t == 0 and rollout.restarted[n]:
+                running[n, 0] = running[n, 1] = running[n, 2] = 0.0
             if outcomes[t, n] == FILLER:
                 continue
             rows[real] = t * envs + n
@@ -58,3 +62,19 @@ def tally(
                 ended += 1
                 running[n, 0] = running[n, 1] = running[n, 2] = 0.0
     return real, ended, squares
+
+
+@kernel
+def append_actions(rollout: Rollout, episodes: Array, lengths: Array, actions: Array) -> None:
+    """Follow each environment's episode key and actions through a rollout. Actions that do not fit are only counted."""
+    steps, envs = rollout.outcomes.shape
+    for n in range(envs):
+        if rollout.restarted[n]:
+            episodes[n], lengths[n] = fold(episodes[n], NEXT), 0
+        for t in range(steps):
+            if rollout.outcomes[t, n] == RUNNING:
+                for part in range(actions.shape[2] if lengths[n] < actions.shape[1] else 0):
+                    actions[n, lengths[n], part] = rollout.actions[t, n, part]
+                lengths[n] += 1
+            elif rollout.outcomes[t, n] != FILLER:
+                episodes[n], lengths[n] = fold(episodes[n], NEXT), 0

@@ -132,6 +132,9 @@ class Actions:
 
         return build(self.space)
 
+    def allowed(self, action: Array, mask: Array) -> bool:
+        return bool(mask[self._starts + action[: len(self.sizes)].astype(int)].all())
+
     def write_mask(self, mask: Any, row: Array) -> None:
         """Take one flag per option: flat, or nested as the space is."""
         flags = _flags(mask, self.space)

@@ -12,7 +12,7 @@ import numpy as np
 
 from upslope.errors import UsageError, require
 from upslope.fields import integer
-from upslope.interfaces import Array, Network
+from upslope.interfaces import Array, Network, State
 from upslope.kernels import distributions, keys, moments
 from upslope.policy import file, spaces
 from upslope.policy.codecs import Actions, Observations
@@ -93,6 +93,9 @@ class Policy:
             "network": self.network.describe(),
             "info": self.info,
         }
+
+    def state(self) -> State:
+        return {"tensors": self.tensors(), "description": self.describe()}
 
     @classmethod
     def restore(cls, tensors: dict[str, Array], description: dict[str, Any], model: Any = None) -> Self:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from dataclasses import dataclass
 
 from upslope.algorithms.a2c import A2CAlgorithm
 from upslope.algorithms.es import ESAlgorithm
@@ -13,66 +12,76 @@ from upslope.algorithms.ppo import PPOAlgorithm
 from upslope.engines import choice
 from upslope.envs import naming
 from upslope.envs.task import Task
-from upslope.interfaces import Algorithm, Workers
+from upslope.interfaces import Algorithm, State, Workers
+from upslope.kernels import keys
 from upslope.optim.flat import Optimizer
-from upslope.policy.policy import Policy
-from upslope.run import start
+from upslope.run import staffing, start
 from upslope.run.config import Config
 from upslope.run.examiner import Examiner
 from upslope.settings import A2C, ES, PPO, ActorCritic
-from upslope.workers.worker import Worker
+from upslope.workers.replay import EpisodeLog
 
 log = logging.getLogger("upslope")
 
 
-@dataclass(frozen=True)
 class Parts:
-    config: Config
-    task: Task
-    policy: Policy
-    engine: str
-    optimizer: Optimizer
+    """Everything that trains, new or as a checkpoint `saved` it. What must be closed goes on `stack`."""
+
     algorithm: Algorithm
-    examiner: Examiner
 
+    def __init__(self, config: Config, saved: State | None, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        self.task = Task(config.env, config.options, config.settings.max_episode_steps, config.options.env_backend)
+        stack.callback(self.task.close)
+        self.config, self.policy = start.first_policy(config, self.task, saved and saved["policy"])
+        settings, options, policy = self.config.settings, self.config.options, self.policy
+        stored, needed = self.config.storable()
+        origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
+        policy.info = {name: stored.get(name) for name in origin} | {"needed_again": needed}
 
-def assemble(config: Config, stack: contextlib.ExitStack) -> Parts:
-    """Whatever must be closed after the run goes on `stack`."""
-    options = config.options
-    task = Task(config.env, options, config.settings.max_episode_steps, options.env_backend)
-    stack.callback(task.close)
-    config, policy = start.first_policy(config, task)
-    settings = config.settings
-    stored, needed = config.storable()
-    policy.info = {
-        name: stored.get(name) for name in ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
-    }
-    policy.info["needed_again"] = needed
-    examiner = Examiner(config, task, policy, stack)
+        self.engine, self._why = start.choose_engine(self.config, policy.network.describe())
+        self.examiner = Examiner(self.config, self.task, policy, stack)
+        self._schedule_steps = options.schedule_steps or options.steps
+        trained = policy.weights[: policy.network.actor_size] if isinstance(settings, ES) else policy.weights
+        self.optimizer = Optimizer(settings, trained, self._schedule_steps)
+        self.episodes = EpisodeLog(policy, settings.n_envs, options.seed) if isinstance(settings, ActorCritic) else None
 
-    engine, why = start.choose_engine(config, policy.network.describe())
-    log.info("%s on %s: %s steps, seed %d", settings.name.upper(), task.name, f"{options.steps:,}", options.seed)
-    log.info("  engine   %s (%s; %s weights)", engine, why, f"{policy.weights.size:,}")
-    log.info("  backend  %s (%s)", task.backend, task.reason)
-    log.info("  preset   %s", task.name if config.preset else "none")
+    def start(self, saved: State | None) -> None:
+        """Make the environments, or the workers that hold them, and the algorithm."""
+        config, task, options = self.config, self.task, self.config.options
+        log.info(
+            "%s on %s: %s steps, seed %d", config.settings.name.upper(), task.name, f"{options.steps:,}", options.seed
+        )
+        log.info("  engine   %s (%s; %s weights)", self.engine, self._why, f"{self.policy.weights.size:,}")
+        log.info("  backend  %s (%s)", task.backend, task.reason)
+        log.info("  preset   %s", task.name if config.preset else "as saved" if saved else "none")
+        if saved:
+            self.optimizer.restore(saved["optimizer"])
+            self.examiner.last_step, self.examiner.last_cost = saved["examiner"]
+            if self.episodes:
+                self.episodes.restore(saved["episodes"])
+        self.algorithm = self._algorithm(staffing.hire(config, task, self.policy, self.episodes, self._stack))
+        self.examiner.prepare()
+        if saved:
+            self.algorithm.restore(saved["algorithm"])
 
-    count = settings.n_envs if isinstance(settings, ActorCritic) else task.players
-    workers = stack.enter_context(contextlib.closing(Worker(task, policy, settings, options.seed, range(count))))
-    examiner.prepare()
-    trained = policy.weights[: policy.network.actor_size] if isinstance(settings, ES) else policy.weights
-    optimizer = Optimizer(settings, trained, options.steps)
-    return Parts(
-        config, task, policy, engine, optimizer, _algorithm(config, engine, policy, workers, optimizer), examiner
-    )
+    def state(self) -> State:
+        return {
+            "policy": self.policy.state(),
+            "optimizer": self.optimizer.state(),
+            "algorithm": self.algorithm.state(),
+            "episodes": self.episodes and self.episodes.state(),
+            "examiner": [self.examiner.last_step, self.examiner.last_cost],
+        }
 
-
-def _algorithm(config: Config, engine: str, policy: Policy, workers: Workers, optimizer: Optimizer) -> Algorithm:
-    settings, steps, seed = config.settings, config.options.steps, config.options.seed
-    if isinstance(settings, ES):
-        return ESAlgorithm(settings, steps, policy.normalizer, workers, optimizer, seed)
-    assert isinstance(settings, A2C | PPO)
-    experience = Experience(settings, policy.normalizer, workers)
-    learner = choice.learner(engine, policy, naming.resolved(config.options.loss), seed)
-    if isinstance(settings, A2C):
-        return A2CAlgorithm(settings, steps, experience, learner, optimizer)
-    return PPOAlgorithm(settings, steps, experience, learner, optimizer, seed)
+    def _algorithm(self, workers: Workers) -> Algorithm:
+        settings, options, steps = self.config.settings, self.config.options, self._schedule_steps
+        if isinstance(settings, ES):
+            return ESAlgorithm(settings, steps, self.policy.normalizer, workers, self.optimizer, options.seed)
+        assert isinstance(settings, A2C | PPO)
+        experience = Experience(settings, self.policy.normalizer, workers)
+        key = keys.fold(keys.fold(options.seed, keys.DROPOUT), self.optimizer.updates)
+        learner = choice.learner(self.engine, self.policy, naming.resolved(options.loss), key)
+        if isinstance(settings, A2C):
+            return A2CAlgorithm(settings, steps, experience, learner, self.optimizer)
+        return PPOAlgorithm(settings, steps, experience, learner, self.optimizer, options.seed)

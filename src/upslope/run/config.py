@@ -18,6 +18,8 @@ from upslope.options import Options
 from upslope.schedules import Schedule
 from upslope.settings import ALGORITHMS, Settings
 
+_OF_ONE_SITTING = ("out", "resume", "workers", "ray")  # not saved: the next sitting may be elsewhere
+
 
 @dataclass(frozen=True)
 class Config:
@@ -41,7 +43,7 @@ class Config:
             plain = str(value) if isinstance(value, Schedule) else list(value) if isinstance(value, tuple) else value
             if not _is_json(plain):
                 needed.append(name)
-            elif name != "out":
+            elif name not in _OF_ONE_SITTING:
                 stored[name] = plain
         return stored, needed
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from upslope.kernels.jit import clock
+from upslope.options import Options
 from upslope.run.result import Run
+
+log = logging.getLogger("upslope")
 
 STOP_REASONS = {
     "steps": "Finished",
@@ -41,8 +45,7 @@ class _Stderr(logging.Handler):
 @contextlib.contextmanager
 def notices() -> Iterator[None]:
     """Print what upslope logs, information included, for the length of a block."""
-    log, handler = logging.getLogger("upslope"), _Stderr()
-    level, propagate = log.level, log.propagate
+    handler, level, propagate = _Stderr(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -55,8 +58,11 @@ def notices() -> Iterator[None]:
 
 
 class Progress:
-    def __init__(self, total_steps: int, max_seconds: float | None) -> None:
-        self.total_steps, self.max_seconds = total_steps, max_seconds
+    """A watcher of the run. `spare_cores` is how many workers it could use, were they worth suggesting."""
+
+    def __init__(self, run: Run, options: Options, spare_cores: int) -> None:
+        self.run, self.options, self._from = run, options, (run.steps, run.seconds)
+        self._suggestion = spare_cores if run.env_backend == "gymnasium" and not (options.workers or options.ray) else 0
         self._bar: Any = None
         if sys.stderr.isatty():
             from rich import console, progress, table  # a tenth of a second that a batch job need not pay
@@ -74,19 +80,37 @@ class Progress:
         self._interval = 0.1 if self._bar else 2.0
         self._next = clock() + self._interval
 
-    def update(self, run: Run) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.run.stop_reason:
+            self._show()
+        if self._bar:
+            self._bar.stop()
+
+    def __call__(self, run: Run) -> None:
         if clock() >= self._next:
-            self.show(run)
+            self._show()
             if not self._bar:
                 self._interval = min(1.3 * self._interval, 60)  # a long job should not leave a long log
             self._next = clock() + self._interval
 
-    def show(self, run: Run) -> None:
-        metrics, seconds = run.metrics, run.seconds
-        done = min(max(run.steps / self.total_steps, seconds / self.max_seconds if self.max_seconds else 0), 1)
+    def _seconds_left(self) -> float:
+        steps, seconds = self.run.steps - self._from[0], self.run.seconds - self._from[1]
+        by_steps = (self.options.steps - self.run.steps) * seconds / max(steps, 1)
+        return max(min(by_steps, (self.options.max_seconds or math.inf) - seconds), 0)
+
+    def _show(self) -> None:
+        run, metrics, left = self.run, self.run.metrics, self._seconds_left()
+        share = metrics["collect_seconds"] / max(run.seconds, 1e-9)
+        if self._suggestion > 1 and share > 0.8 and run.seconds > 5 and left > 30 and not run.stop_reason:
+            log.info("The environment takes %.0f%% of the time: try --workers %d.", 100 * share, self._suggestion)
+            self._suggestion = 0
+        done = run.steps / self.options.steps
+        done = min(max(done, (run.seconds - self._from[1]) / (self.options.max_seconds or math.inf)), 1)
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
-        if done and not run.stop_reason:
-            parts.append(f"{duration(seconds * (1 - done) / done)} left")
+        parts += [] if run.stop_reason else [f"{duration(left)} left"]
         labels = {"episode_return": "return", "eval_return": "eval"}
         line = "  ".join(
             parts + [f"{label} {figure(metrics[name])}" for name, label in labels.items() if name in metrics]
@@ -95,10 +119,6 @@ class Progress:
             self._bar.update(self._task, completed=done, description=line, refresh=True)
         else:
             print(line, file=sys.stderr, flush=True)
-
-    def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
 
 
 def summary(run: Run) -> str:

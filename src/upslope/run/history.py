@@ -7,7 +7,7 @@ import math
 import statistics
 
 from upslope.algorithms.means import Means
-from upslope.interfaces import Iteration, Metrics
+from upslope.interfaces import Iteration, Metrics, State
 
 ROWS = 1000
 RECENT = 100  # episodes behind the recent return
@@ -63,7 +63,7 @@ class History:
     def log(self, seconds: float, extra: Metrics) -> Metrics:
         """Close a row. One with no steps of its own, such as a last evaluation, joins the row before."""
         row = {} if self.pending or not self.rows else self.rows.pop()
-        row |= self.totals | {"seconds": seconds, "steps_per_second": self.totals["steps"] / seconds}
+        row |= self.totals | {"seconds": seconds, "steps_per_second": self.totals["steps"] / max(seconds, 1e-9)}
         row |= {name: value for name, value in (self.means.take() | extra).items() if math.isfinite(value)}
         self.rows.append(row)
         self._latest |= extra | {name: row[name] for name in row if name.startswith("info/")}
@@ -77,3 +77,16 @@ class History:
             metrics["episode_return"] = statistics.fmean(self.returns)
             metrics["episode_length"] = statistics.fmean(self.lengths)
         return metrics
+
+    def state(self) -> State:
+        """Earlier rows are in metrics.jsonl. The last is kept here, since the file's may be rewritten."""
+        rows = {"count": len(self.rows), "last": self.rows[-1:], "logged_steps": self._logged_steps}
+        recent = {"returns": list(self.returns), "lengths": list(self.lengths), "latest": self._latest}
+        return {"totals": self.totals, "sums": self.means.sums, **rows, **recent}
+
+    def restore(self, state: State, rows: list[Metrics]) -> None:
+        self.rows[:] = rows[: max(state["count"] - 1, 0)] + state["last"]
+        self.totals, self.means.sums = state["totals"], state["sums"]
+        self._latest, self._logged_steps = state["latest"], state["logged_steps"]
+        self.returns.extend(state["returns"])
+        self.lengths.extend(state["lengths"])

@@ -24,7 +24,8 @@ class Run:
         self.best_return: float | None = None
         self._best: Policy | None = None
         self._history = history
-        self._began, self._ended = clock(), 0.0
+        self._earlier = 0.0  # seconds before the clock last started
+        self._began: float | None = None
 
     @property
     def best_policy(self) -> Policy:
@@ -37,8 +38,8 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        """Time spent, not counting compilation."""
-        return (self._ended or clock()) - self._began
+        """Time spent, over every sitting, not counting start-up and compilation."""
+        return self._earlier + (0.0 if self._began is None else clock() - self._began)
 
     @property
     def mean_return(self) -> float | None:
@@ -56,6 +57,12 @@ class Run:
     def summary(self) -> dict[str, Any]:
         names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason")
         return {name: getattr(self, name) for name in names} | {"out": self.out and str(self.out)}
+
+    def _start_clock(self) -> None:
+        self._began = clock()
+
+    def _stop_clock(self) -> None:
+        self._earlier, self._began = self.seconds, None
 
     def __repr__(self) -> str:
         return f"Run({', '.join(f'{name}={value!r}' for name, value in self.summary().items())})"

@@ -12,6 +12,7 @@ import psutil
 from upslope.envs import naming
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
+from upslope.interfaces import State
 from upslope.kernels import keys
 from upslope.policy import spaces
 from upslope.policy.codecs import Actions, Observations
@@ -106,9 +107,11 @@ def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any
     }
 
 
-def first_policy(config: Config, task: Task) -> tuple[Config, Policy]:
-    """A new policy, or one built on `init`, and the config as the environment and that policy leave it."""
+def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Config, Policy]:
+    """A policy that is new, `saved` or built on `init`, and the config as it and the environment leave it."""
     init, model = config.options.init, naming.resolved(config.options.model)
+    if saved:
+        init = Policy.restore(**saved, model=copy.deepcopy(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copy.deepcopy(model))
     if source:
         check_fit(source, task)
@@ -116,7 +119,12 @@ def first_policy(config: Config, task: Task) -> tuple[Config, Policy]:
         shape = {
             name: getattr(source.network, name) for name in ("hidden", "activation") if hasattr(source.network, name)
         }
-        config = _with(config, "the init policy decides it", **shape, normalize_obs=source.normalizer.normalizes_obs)
+        config = _with(
+            config,
+            f"the {'saved' if saved else 'init'} policy decides it",
+            **shape,
+            normalize_obs=source.normalizer.normalizes_obs,
+        )
     network = _network(config, task, source)
     choose_engine(config, network)
     if config.settings.normalize_obs is None:

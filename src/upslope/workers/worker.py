@@ -1,4 +1,4 @@
-"""The one kind of worker."""
+"""The one kind of worker, whether it lives in this process, in another, or on another machine."""
 
 from __future__ import annotations
 
@@ -8,23 +8,32 @@ from upslope.interfaces import Members, Metrics, Rollout, Scores
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.settings import ActorCritic, Settings
+from upslope.workers.replay import Episode, bring_back
 
 
 class Worker:
-    """Plays `policy` in the environments whose indices in the run are `share`."""
+    """Plays `policy` in the environments whose indices in the run are `share`, from where `episodes` stand."""
 
-    def __init__(self, task: Task, policy: Policy, settings: Settings, seed: int, share: range) -> None:
-        self.envs = task.open(len(share), share.start, keys.reset_seed(keys.fold(seed, keys.RESETS)) // 2)
+    def __init__(
+        self, task: Task, policy: Policy, settings: Settings, seed: int, share: range, episodes: list[Episode]
+    ) -> None:
+        first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
+        self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2)
+        self.restarts = 0  # episodes that could not be brought back
         if isinstance(settings, ActorCritic):
-            resets, actions = (
-                keys.spawn(keys.fold(seed, purpose), len(share), share.start) for purpose in (keys.RESETS, keys.ACTIONS)
-            )
-            self.envs.reset(resets.tolist())
-            self._collector = choice.collector(policy, self.envs, settings.n_steps, actions)
+            restarted = bring_back(self.envs, episodes, policy.actions)
+            self.restarts = int(restarted.sum())
+            action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
+            self._collector = choice.collector(policy, self.envs, settings.n_steps, action_keys)
+            self._collector.rollout.restarted[:] = restarted
         else:
             self._player = choice.player(policy, self.envs, task.limit, observing=bool(settings.normalize_obs))
+        self._collected = False
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
+        if self._collected and self.restarts:
+            self._collector.rollout.restarted[:], self.restarts = False, 0
+        self._collected = True
         return self._collector.collect(start)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:

@@ -17,7 +17,7 @@ from upslope.policy.torch.network import TorchNetwork, normalized, seeded, train
 
 
 class TorchLearner:
-    def __init__(self, policy: Policy, loss: Any, seed: int) -> None:
+    def __init__(self, policy: Policy, loss: Any, key: int) -> None:
         self.policy, self.loss, network = policy, loss, policy.network
         self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron)
         self.log_std = torch.from_numpy(policy.heads.log_std).requires_grad_()
@@ -29,7 +29,7 @@ class TorchLearner:
             torch.from_numpy(self._grad[offset : offset + p.numel()]).view(p.shape)
             for offset, p in zip(offsets, self._parameters, strict=True)
         ]
-        self._key = keys.fold(seed, keys.DROPOUT)
+        self._key = key  # seeds dropout, and whatever else the module draws
 
     def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
         loss_of = self.loss or (losses.a2c_loss if objective.clip_range < 0 else losses.ppo_loss)

@@ -87,6 +87,8 @@ def restart(world: World, chain: bool) -> None:
 
 
 class NativeEnvs:
+    replayable = True
+
     def __init__(self, env: NativeEnv, compiled: Any, limit: int | None, count: int, first: int = 0) -> None:
         self._env, self._compiled, self._limit, self._first = env, compiled, limit, first
         self._observations = Observations(env.observation_space)
@@ -110,6 +112,13 @@ class NativeEnvs:
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
         return NativeEnvs(self._env, self._compiled, self._limit or cap, count)
+
+    def single(self, index: int) -> NativeEnvs:
+        one, span = NativeEnvs(self._env, self._compiled, self._limit, 1, self._first + index), slice(index, index + 1)
+        rows = ("state", "obs", "episodes", "streams", "ages", "rewards", "outcomes")
+        one.world = one.world._replace(**{name: getattr(self.world, name)[span] for name in rows})
+        one.obs = one.world.obs
+        return one
 
     def reset(self, episodes: list[int]) -> None:
         self.world.episodes[:], self.world.outcomes[:] = episodes, TERMINATED

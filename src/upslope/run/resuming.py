@@ -1,0 +1,89 @@
+"""Squaring a request to continue with the run that a folder holds."""
+
+from __future__ import annotations
+
+import logging
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from upslope import schedules
+from upslope.config_file import read_toml
+from upslope.errors import UsageError
+from upslope.interfaces import State
+from upslope.policy import file
+from upslope.run import folder
+from upslope.run.config import Config, resolve
+
+log = logging.getLogger("upslope")
+
+# What a later call may change, since the weights at a given step do not depend on it.
+_FREE = {"steps", "schedule_steps", "max_seconds", "checkpoint_seconds", "init", "no_preset", "needed_again"}
+_FREE |= {"worker_timeout", "max_restarts", "target_return", "tensorboard"}
+
+
+def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
+    """The config that continues the run in `path`."""
+    if not (path / folder.CONFIG).is_file():
+        raise UsageError(f"{path} holds no run: it has no {folder.CONFIG}")
+    stored = read_toml(path / folder.CONFIG)
+    if env is None and "env" not in stored:
+        raise UsageError(f"the environment of {path} was a Python object: pass it again, as upslope.resume(..., env=)")
+    begun = {"init": None} if (path / folder.CHECKPOINT).exists() else {}
+    flags = begun | options | {"config": path / folder.CONFIG, "out": path, "resume": True}
+    return resolve(stored["env"] if env is None else env, stored.get("algorithm", ""), flags)
+
+
+def read_checkpoint(path: Path) -> State | None:
+    if not (path / folder.CHECKPOINT).exists():
+        return None
+    with file.reading_state(path / folder.CHECKPOINT, "checkpoint") as state:
+        return state
+
+
+class Stored:
+    """The config in a run's folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.table = path, read_toml(path / folder.CONFIG)
+        self.unknown = set(self.table.get("needed_again", ()))
+        flags = {"config": path / folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
+        self.config = resolve(self.table.get("env", ""), self.table.get("algorithm", ""), flags)
+
+    def keep_schedules(self, config: Config) -> tuple[Config, str | None]:
+        """A new total leaves the schedules their length. Also gives the folder's config, if that changes."""
+        before = self.config.options
+        if config.options.steps == before.steps:
+            return config.with_options(schedule_steps=before.schedule_steps), None
+        lengths = {"steps": config.options.steps, "schedule_steps": before.schedule_steps or before.steps}
+        return config.with_options(**lengths), tomli_w.dumps(self.table | lengths)
+
+    def check_same(self, config: Config, settled: bool) -> None:
+        """Until the environment and the first policy are made, the settings that they decide are not `settled`."""
+        old, new = (tomllib.loads(each.to_toml()) for each in (self.config, config))
+        free = _FREE | self.unknown | set(new.get("needed_again", ()))
+        free |= set() if settled else {"hidden", "activation", "normalize_obs", "n_envs"}
+        if differing := [name for name in old | new if name not in free and old.get(name) != new.get(name)]:
+            changes = ", ".join(f"{name} is {old.get(name)} there and {new.get(name)} here" for name in differing[:3])
+            raise UsageError(f"{self.path} holds a different run: {changes}")
+
+
+def tell_of_schedules(config: Config, steps: int) -> None:
+    """Say what the schedules will do from `steps` to the new total."""
+    total, length = config.options.steps, config.options.schedule_steps
+    for name, value in config.settings.values().items():
+        if name in ("learning_rate", "ent_coef", "clip_range", "sigma") and not isinstance(value, float):
+            schedule = schedules.over(value, length)
+            now, end = schedule(steps), schedule(total)
+            course = f"stays at {end:g}" if now == end else f"goes from {now:g} to {end:g}"
+            log.info("  %s %s: its schedule keeps its first length", name, course)
+            if end == 0 and name != "ent_coef":
+                log.warning(
+                    "The schedule of %s %s zero, and from there on nothing is learned. To go on, set %s in %s.",
+                    name,
+                    "has reached" if now == 0 else f"will by step {length:,} reach",
+                    name,
+                    Path(config.options.out or "", folder.CONFIG),
+                )

@@ -1,0 +1,76 @@
+"""Choosing and starting a run's workers."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable
+
+from upslope.engines.compiled.lanes import LANES
+from upslope.envs import naming
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.interfaces import Workers
+from upslope.kernels import threads
+from upslope.options import EnvOptions
+from upslope.policy.policy import Policy
+from upslope.run.config import Config
+from upslope.run.start import check_memory
+from upslope.settings import ES, ActorCritic
+from upslope.workers import pool, shipping
+from upslope.workers.process import ProcessLink
+from upslope.workers.ray import Cluster
+from upslope.workers.replay import EpisodeLog, tell_of_restarts
+from upslope.workers.solo import Solo
+from upslope.workers.worker import Worker
+
+log = logging.getLogger("upslope")
+
+_PROCESS_BYTES = 100e6
+
+
+def most_workers(config: Config, task: Task) -> int:
+    """How many workers this run could keep busy; none if its environments cannot be shared out."""
+    settings = config.settings
+    assert isinstance(settings, ActorCritic | ES)
+    return 0 if task.fixed_count else settings.population if isinstance(settings, ES) else settings.n_envs
+
+
+def hire(
+    config: Config, task: Task, policy: Policy, episodes: EpisodeLog | None, stack: contextlib.ExitStack
+) -> Workers:
+    settings, options = config.settings, config.options
+    if options.workers is None and options.ray is None:
+        share = range(settings.n_envs if isinstance(settings, ActorCritic) else task.players)
+        worker = Worker(task, policy, settings, options.seed, share, episodes.episodes(share) if episodes else [])
+        tell_of_restarts(worker.restarts, len(share))
+        return stack.enter_context(contextlib.closing(Solo(worker, episodes if options.out else None)))
+
+    if not (most := most_workers(config, task)):
+        raise UsageError("workers make their own environments: pass an id, or a function that makes a single one")
+    count, where = min(options.workers or threads.count(), most), "local processes"
+    if options.ray in (None, "local"):
+        check_memory(count * _PROCESS_BYTES, "workers")
+    source = task.source
+    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=source.wrappers)
+    env = config.env if source.id else naming.resolved(config.env)
+    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, settings, options.seed))
+
+    launch: Callable[[bool], pool.Link] = ProcessLink
+    if options.ray:
+        cluster = Cluster(options.ray, count, stack)
+        count, where, launch = min(options.workers or cluster.cpus, most), f"Ray actors ({options.ray})", cluster.launch
+        if count > cluster.cpus:
+            log.warning("The cluster has %d CPUs for %d workers; waiting for it to grow.", cluster.cpus, count)
+    log.info("  workers  %d %s%s", count, where, "" if count >= (options.workers or 0) else ", all that it can use")
+
+    if isinstance(settings, ActorCritic):
+        shares = pool.shares(settings.n_envs, count)
+    else:
+        shares = pool.shares(count * task.players, count)
+    grain = LANES if task.backend == "native" else task.players
+    limits = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": grain}
+    workers = pool.Pool(launch, parcel, policy, shares, episodes, **limits)  # type: ignore[arg-type]
+    stack.callback(workers.close)
+    workers.start()
+    return workers

@@ -1,0 +1,71 @@
+"""The far end of a link: a worker that takes requests as bytes and answers in bytes."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import traceback
+from typing import Any
+
+import cloudpickle
+
+from upslope.envs.task import Task
+from upslope.errors import RunError
+from upslope.interfaces import Array
+from upslope.workers import shipping
+from upslope.workers.replay import Episode
+from upslope.workers.worker import Worker
+
+ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class WorkerLostError(Exception):
+    """The process died or did not answer. Unlike an exception in the user's code, this is worth a retry."""
+
+
+class RemoteTracebackError(Exception):
+    """Carries the text of a traceback from another process."""
+
+
+def read_answer(answer: bytes) -> Any:
+    """What the worker returned. What it raised is raised again here."""
+    result, failure = pickle.loads(answer)
+    if failure is None:
+        return result
+    pickled, text = failure
+    try:
+        error = pickle.loads(pickled)
+    except Exception:
+        error = RunError(f"a worker raised an exception:\n{text}")
+    raise error from RemoteTracebackError(f"in the worker:\n{text}")
+
+
+class Host:
+    def __init__(self, environ: dict[str, str] | None = None) -> None:
+        os.environ.update(environ or {})
+        self.worker: Worker | None = None
+
+    def handle(self, request: bytes) -> bytes:
+        try:
+            method, args = pickle.loads(request)
+            return pickle.dumps((getattr(self, method)(*args), None), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            try:
+                pickled = cloudpickle.dumps(error)
+            except Exception:
+                pickled = b""
+            return pickle.dumps((None, (pickled, traceback.format_exc())))
+
+    def start(self, parcel: bytes, share: range, episodes: list[Episode]) -> int:
+        recipe, self.policy, settings, seed = shipping.unpack(parcel)
+        self.worker = Worker(Task(*recipe), self.policy, settings, seed, share, episodes)
+        return self.worker.restarts
+
+    def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
+        for array, values in zip(self.policy.changing(), weights or (), strict=weights is not None):
+            array[...] = values
+        return getattr(self.worker, method)(argument)
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.close()

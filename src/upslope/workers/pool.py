@@ -1,0 +1,149 @@
+"""Sharing an iteration's work between remote workers, and replacing those that are lost."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import pickle
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any, Protocol
+
+import numpy as np
+
+from upslope.errors import RunError
+from upslope.interfaces import Members, Metrics, Rollout, Scores
+from upslope.policy.policy import Policy
+from upslope.workers.host import WorkerLostError, read_answer
+from upslope.workers.replay import EpisodeLog, tell_of_restarts
+
+log = logging.getLogger("upslope")
+
+_START_SECONDS = 600  # to import the user's code, make the environments and replay them
+_FIRST_CALL_SECONDS = 30  # more for a worker's first piece of work, which may compile
+
+
+class Link(Protocol):
+    def call(self, request: bytes, timeout: float) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+def shares(count: int, parts: int) -> list[range]:
+    edges = [count * i // parts for i in range(parts + 1)]
+    return list(itertools.starmap(range, itertools.pairwise(edges)))
+
+
+class Pool:
+    """A thread here waits on each worker. `launch(replacement)` gives a link to a new one.
+
+    A worker is sent `parcel` once, then the weights once an iteration. `grain` members are worth a message.
+    """
+
+    def __init__(
+        self,
+        launch: Callable[[bool], Link],
+        parcel: bytes,
+        policy: Policy,
+        shares: list[range],
+        episodes: EpisodeLog | None,
+        *,
+        timeout: float,
+        max_restarts: int,
+        grain: int,
+    ) -> None:
+        self._launch, self._parcel, self._policy, self._shares, self.log = launch, parcel, policy, shares, episodes
+        self._timeout, self._max_restarts, self._grain = timeout, max_restarts, grain
+        self._links: list[Link | None] = [None] * len(shares)
+        self._has_round = [-1] * len(shares)  # the round whose weights each worker holds
+        self._round, self._busy, self._closed = 0, False, False
+        self._lock = threading.Lock()
+        self._threads = futures.ThreadPoolExecutor(len(shares), thread_name_prefix="upslope-worker")
+        self._rollout: Rollout | None = None
+
+    def start(self) -> None:
+        self._each(lambda index: self._work(index, None))
+
+    def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
+        parts, infos = zip(*self._each(lambda index: self._work(index, ("collect", start))), strict=True)
+        if self._rollout is None:
+            self._rollout = Rollout(
+                *(np.concatenate(pieces, _env_axis(i)) for i, pieces in enumerate(zip(*parts, strict=True)))
+            )
+        for i, pieces in enumerate(zip(*parts, strict=True)):
+            np.concatenate(pieces, _env_axis(i), out=self._rollout[i])
+        assert self.log
+        self.log.record(self._rollout)
+        return self._rollout, list(itertools.chain(*infos))
+
+    def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
+        """Workers take ever smaller pieces as they come free, which evens out uneven episodes."""
+        edges, count = [0], len(members.noise)
+        while edges[-1] < count:
+            edges.append(edges[-1] + self._grain * max((count - edges[-1]) // (2 * len(self._links) * self._grain), 1))
+        waiting, done = list(itertools.starmap(slice, itertools.pairwise(edges)))[::-1], {}
+
+        def serve(index: int) -> None:
+            while True:
+                with self._lock:
+                    if not waiting:
+                        return
+                    piece = waiting.pop()
+                done[piece.start] = self._work(index, ("score", Members(*(field[piece] for field in members))))
+
+        self._each(serve)
+        parts, infos = zip(*(done[first] for first in sorted(done)), strict=True)
+        return Scores(*map(np.concatenate, zip(*parts, strict=True))), list(itertools.chain(*infos))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for link in filter(None, self._links):
+            if not self._busy:
+                with contextlib.suppress(WorkerLostError):
+                    link.call(pickle.dumps(("close", ())), 10)
+            link.close()
+        self._threads.shutdown()
+
+    def _each(self, task: Callable[[int], Any]) -> list[Any]:
+        self._round, self._busy = self._round + 1, True
+        running = [self._threads.submit(task, index) for index in range(len(self._links))]
+        for finished in futures.as_completed(running):
+            finished.result()  # the first failure ends the run, without waiting for the others
+        self._busy = False
+        return [future.result() for future in running]
+
+    def _work(self, index: int, order: tuple[str, Any] | None) -> Any:
+        """Have a worker, or a replacement, carry out `order`. With none, only see that it has started."""
+        for attempt in itertools.count():
+            try:
+                link = self._links[index] or self._start(index, replacement=attempt > 0)
+                if order is None:
+                    return None
+                held, self._has_round[index] = self._has_round[index], self._round
+                weights = None if held == self._round else self._policy.changing()
+                timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
+                return read_answer(link.call(pickle.dumps(("work", (weights, *order)), 5), timeout))
+            except WorkerLostError as error:
+                if self._closed or attempt == self._max_restarts:
+                    raise RunError(f"worker {index} {error}, after {attempt} restarts on the same work") from None
+                log.warning("Worker %d %s. Replacing it and redoing its work.", index, error)
+                if lost := self._links[index]:
+                    lost.close()
+                self._links[index] = None
+
+    def _start(self, index: int, replacement: bool) -> Link:
+        with self._lock:
+            if self._closed:
+                raise WorkerLostError("was not needed")
+            link = self._links[index] = self._launch(replacement)
+        self._has_round[index], share = -1, self._shares[index]
+        request = pickle.dumps(("start", (self._parcel, share, self.log.episodes(share) if self.log else [])))
+        tell_of_restarts(read_answer(link.call(request, max(self._timeout, _START_SECONDS))), len(share))
+        return link
+
+
+def _env_axis(field: int) -> int:
+    return 0 if Rollout._fields[field] in ("next_obs", "restarted") else 1

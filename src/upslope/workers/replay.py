@@ -1,0 +1,97 @@
+"""Rebuilding environments without pickling them: from each episode's key and its actions so far."""
+
+from __future__ import annotations
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from upslope.interfaces import Array, Envs, Rollout, State
+from upslope.kernels import keys
+from upslope.kernels.returns import append_actions
+from upslope.policy.codecs import Actions
+from upslope.policy.file import fill
+from upslope.policy.policy import Policy
+
+MAX_STEPS, MAX_BYTES = 100_000, 64_000_000  # of one episode, and of the whole log
+
+
+class Episode(NamedTuple):
+    key: int
+    actions: Array | None  # None once the episode has outgrown the log
+    obs: Array | None  # where those actions led; None before the first rollout
+
+
+class EpisodeLog:
+    """The episode in progress in each environment, kept up from the rollouts alone."""
+
+    def __init__(self, policy: Policy, count: int, seed: int) -> None:
+        parts = policy.actions.size
+        self.keys, self.lengths = keys.spawn(keys.fold(seed, keys.RESETS), count), np.zeros(count, np.int64)
+        # Pages that no episode reaches take no memory.
+        self.actions = np.zeros((count, min(MAX_STEPS, MAX_BYTES // (4 * count * parts)), parts), np.float32)
+        self.obs: Array | None = None
+
+    def record(self, rollout: Rollout) -> None:
+        append_actions(rollout, self.keys, self.lengths, self.actions)
+        self.obs = rollout.next_obs.copy()
+
+    def episodes(self, share: range) -> list[Episode]:
+        return [
+            Episode(
+                int(self.keys[n]),
+                self.actions[n, : self.lengths[n]] if self.lengths[n] <= self.actions.shape[1] else None,
+                None if self.obs is None else self.obs[n],
+            )
+            for n in share
+        ]
+
+    def state(self) -> State:
+        kept = np.concatenate([self.actions[n, :length] for n, length in enumerate(self.lengths)])
+        return {"keys": self.keys, "lengths": self.lengths, "actions": kept, "obs": self.obs}
+
+    def restore(self, state: State) -> None:
+        fill({"keys": self.keys, "lengths": self.lengths}, state)
+        kept = np.minimum(self.lengths, self.actions.shape[1])
+        for n, actions in enumerate(np.split(state["actions"], np.cumsum(kept)[:-1])):
+            self.actions[n, : kept[n]] = actions
+        self.obs = state["obs"]
+
+
+def bring_back(envs: Envs, episodes: list[Episode], actions: Actions) -> Array:
+    """Put `envs` where `episodes` left off. Flags those that had to start their next episode instead."""
+    under_way = episodes[0].obs is not None
+    if under_way and not envs.replayable:
+        envs.reset([keys.fold(episode.key, keys.NEXT) for episode in episodes])
+        return np.ones(len(episodes), bool)
+    envs.reset([episode.key for episode in episodes])
+    restarted = np.zeros(len(episodes), bool)
+    for index, episode in enumerate(episodes if under_way else ()):
+        if not _replays(env := envs.single(index), episode, actions):
+            env.reset([keys.fold(episode.key, keys.NEXT)])
+            restarted[index] = True
+    return restarted
+
+
+def _replays(env: Envs, episode: Episode, actions: Actions) -> bool:
+    if episode.actions is None or episode.obs is None:
+        return False
+    offset, scale, low, high = actions.mapping
+    reward, outcome = np.zeros(1), np.zeros(1, np.int8)
+    for action in episode.actions:
+        if env.masks.size and not actions.allowed(action, env.masks[0]):  # the replay has already gone astray
+            return False
+        if env.step(np.clip(offset + scale * action, low, high)[None], reward, outcome):
+            return False
+    return np.array_equal(env.obs[0], episode.obs)
+
+
+def tell_of_restarts(restarts: int, count: int) -> None:
+    if restarts:
+        logging.getLogger("upslope").warning(
+            "Replay could not restore %d of %d environments, so they start new episodes:"
+            " from here the run is not exactly what it would have been.",
+            restarts,
+            count,
+        )
