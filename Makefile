@@ -23,7 +23,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[box2d]'
+	$(BIN)/pip install -q -e '.[box2d,onnx,report]'
 	touch $@
 
 .venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/python

@@ -1,5 +1,7 @@
 """Tiny environments whose right answers can be worked out by hand."""
 
+import copy
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -140,3 +142,16 @@ def bits(run):
 
 def untimed(rows):
     return [{name: value for name, value in row.items() if "second" not in name} for row in rows]
+
+
+class Anything(Toy):
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = copy.deepcopy(observation_space), action_space
+        self.observation_space.seed(0)
+
+    def start(self):
+        return self.observation_space.sample()
+
+    def advance(self, action):
+        assert self.action_space.contains(action), action
+        return self.start(), self.np_random.normal(), self.t == 3, False, {}

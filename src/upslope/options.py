@@ -92,3 +92,4 @@ class Options(EnvOptions):
         3600.0, number(0, above=True), "replace a worker that takes longer for one piece of work", metavar="S"
     )
     max_restarts: int = setting(3, integer(0), "replacements for one piece of work before giving up", metavar="N")
+    tensorboard: bool = setting(False, boolean, "also write TensorBoard events in the run folder")

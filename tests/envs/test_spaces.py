@@ -1,4 +1,3 @@
-import copy
 from functools import partial
 
 import gymnasium
@@ -8,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import Sign, Toy, Walk, one, train
+from toys import Anything, Sign, Toy, Walk, one, train
 
 import upslope
 from upslope import A2C, ES, PPO, RunError, UsageError
@@ -44,19 +43,6 @@ SPACES = st.recursive(
     ),
     max_leaves=5,
 )
-
-
-class Anything(Toy):
-    def __init__(self, observation_space, action_space):
-        self.observation_space, self.action_space = copy.deepcopy(observation_space), action_space
-        self.observation_space.seed(0)
-
-    def start(self):
-        return self.observation_space.sample()
-
-    def advance(self, action):
-        assert self.action_space.contains(action), action
-        return self.start(), self.np_random.normal(), self.t == 3, False, {}
 
 
 @pytest.mark.filterwarnings("ignore:.*precision lowered", "ignore:.*Casting input")

@@ -117,7 +117,8 @@ def test_a_torch_model_on_workers(algorithm):
         def forward(self, obs):
             return super().forward(obs).split([2, 1], 1)
 
-    run = train(Sign, algorithm, model=Net(1, 3), steps=4200, learning_rate=0.05, workers=2, eval_episodes=20)
+    reach = {"sigma": 1.0, "learning_rate": 0.1} if algorithm == "es" else {"learning_rate": 0.05}  # to flip a choice
+    run = train(Sign, algorithm, model=lambda *spaces: Net(1, 3), steps=4200, workers=2, eval_episodes=20, **reach)
     assert run.mean_return == 1
     assert run.metrics["episode_return"] > 0.8  # which the workers earn only if they get the new weights
 

@@ -96,7 +96,7 @@ class A2CAgent:
         )
         loss, means = losses.a2c_loss(lambda _: result, batch)
         self.optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm or math.inf).isfinite():
             raise DivergedError("the gradient is not finite, so no step was taken")
         self.step += rows

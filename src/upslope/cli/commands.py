@@ -9,7 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.run import api, config, display, evaluation, folder, resuming
+from upslope.errors import require
+from upslope.run import api, config, display, evaluation, folder, resuming, stats
 from upslope.run.result import Run
 
 _EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
@@ -21,11 +22,27 @@ class Outcome(NamedTuple):
     code: int = 0
 
 
-def train(algorithm: str, env: str, **flags: Any) -> Outcome:
+def train(algorithm: str, env: str, seeds: str | None = None, **flags: Any) -> Outcome:
     chosen = config.resolve(env, algorithm, flags)
     if chosen.options.out is None and not chosen.options.resume:
         chosen = chosen.with_options(out=str(folder.unused_name(algorithm, env)))
-    return _conclude(api.execute(chosen, progress=True))
+    if seeds is None:
+        return _conclude(api.execute(chosen, progress=True))
+
+    runs, out = api.execute_seeds(chosen, seeds, progress=True), str(chosen.options.out)
+    _suggest(f"report {shlex.quote(out)}")
+    scores = [run.mean_return for run in runs if run.mean_return is not None]
+    interval = stats.interval(scores, stats.iqm).tolist() if len(set(scores)) > 1 else None
+    data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "out": out}
+    return Outcome(data | {"runs": [run.summary() for run in runs]}, code=max(map(_exit_code, runs), default=130))
+
+
+def _exit_code(run: Run) -> int:
+    return _EXIT_CODES.get(run.stop_reason or "", 0)
+
+
+def _suggest(*commands: str) -> None:
+    print("Next:", *(f"  upslope {command}" for command in commands), sep="\n", file=sys.stderr)
 
 
 def resume(out: str, **flags: Any) -> Outcome:
@@ -37,20 +54,41 @@ def _conclude(run: Run) -> Outcome:
     commands = [f"eval {out}", f"report {out}", f"export {out} policy.onnx"]
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
-    print("Next:", *(f"  upslope {command}" for command in commands), sep="\n", file=sys.stderr)
-    return Outcome(run.summary(), code=_EXIT_CODES.get(run.stop_reason or "", 0))
+    _suggest(*commands)
+    return Outcome(run.summary(), code=_exit_code(run))
 
 
 def evaluate(policy: str, **flags: Any) -> Outcome:
     with display.notices():
         result = evaluation.evaluate(policy, **flags)
-    figure, returns = display.figure, result.returns
-    text = (
-        f"Mean return {figure(result.mean_return)} over {len(returns)} episodes"
-        f" (std {figure(result.std_return)}, from {figure(min(returns))} to {figure(max(returns))})"
-    )
-    means = {"mean_return": result.mean_return, "std_return": result.std_return}
-    return Outcome(means | dataclasses.asdict(result), text)
+    lines = [f"Mean return {stats.of_episodes(result.returns)}"]
+    lines += [] if result.success_rate is None else [f"Success rate {result.success_rate:.1%}"]
+    lines += [f"Filmed the first episode in {flags['video']}"] if "video" in flags else []
+    names = ("mean_return", "interval", "std_return", "success_rate")
+    return Outcome({name: getattr(result, name) for name in names} | dataclasses.asdict(result), "\n".join(lines))
 
 
-COMMANDS: dict[str, Callable[..., Outcome]] = {"train": train, "resume": resume, "eval": evaluate}
+def export(policy: str, path: str, masks: bool | None = None, model: str | None = None) -> Outcome:
+    with display.notices():
+        names = evaluation.open_policy(policy, model)[0].export(path, masks=masks)
+    ports = "".join(f"\n  {side:8} {', '.join(names[side])}" for side in names)
+    return Outcome({"path": path, **names}, f"Wrote {path}, and checked it against onnxruntime.{ports}")
+
+
+def report(folders: list[str], out: str | None = None) -> Outcome:
+    for module in ("matplotlib", "jinja2"):
+        require(module, "a report", "report")
+    from upslope.run.report import page
+
+    path = Path(out or Path(folders[0] if len(folders) == 1 else "", "report.html"))
+    count = page.write(folders, path)
+    return Outcome({"path": str(path), "runs": count}, f"Wrote {path} ({count} run{'s' * (count != 1)}).")
+
+
+COMMANDS: dict[str, Callable[..., Outcome]] = {
+    "train": train,
+    "resume": resume,
+    "eval": evaluate,
+    "export": export,
+    "report": report,
+}

@@ -73,6 +73,7 @@ def build() -> argparse.ArgumentParser:
         command.add_argument("env", metavar="ENV", help=_ENV)
         group = command.add_argument_group("the run")
         _add_fields(group, Options.fields())
+        group.add_argument("--seeds", metavar="N", help="train N seeds side by side, into one folder")
         group.add_argument("--config", metavar="FILE.toml", help="flags as keys, such as n_steps = 32")
         group.add_argument("--no-preset", action="store_true", help="start from the defaults")
         group.add_argument("--json", action="store_true", help=_JSON)
@@ -92,5 +93,19 @@ def build() -> argparse.ArgumentParser:
     command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
     command.add_argument("--max-episode-steps", metavar="N", help="a time limit to replace the environment's")
     _add_fields(command, EnvOptions.fields())
+    command.add_argument("--video", metavar="FILE", help="film the first episode into an .mp4 or .gif")
+    command.add_argument("--json", action="store_true", help=_JSON)
+
+    command = commands.add_parser("export", help="write a policy as an ONNX graph")
+    command.add_argument("policy", metavar="POLICY", help=_POLICY)
+    command.add_argument("path", metavar="FILE.onnx")
+    masks = "take an action_mask input (default: if it trained with masks)"
+    command.add_argument("--masks", action=argparse.BooleanOptionalAction, help=masks)
+    _add_fields(command, [field for field in EnvOptions.fields() if field.name == "model"])
+    command.add_argument("--json", action="store_true", help=_JSON)
+
+    command = commands.add_parser("report", help="chart and compare runs on one HTML page")
+    command.add_argument("folders", metavar="DIR", nargs="+", help="run folders, or folders that hold some")
+    command.add_argument("--out", metavar="FILE.html", help="default: report.html, inside DIR if there is just one")
     command.add_argument("--json", action="store_true", help=_JSON)
     return parser

@@ -23,10 +23,15 @@ def _check_call(function: Any, what: str, *args: Any, **kwargs: Any) -> None:
         raise UsageError(f"cannot call {what}: {error}") from None
 
 
+def _takes_render_mode(factory: Any) -> bool:
+    parameters = inspect.signature(factory).parameters
+    return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
 class Source:
     """`env` is a name, a factory or an instance, and `limit` a time limit to replace its own."""
 
-    def __init__(self, env: Any, options: EnvOptions, limit: int | None) -> None:
+    def __init__(self, env: Any, options: EnvOptions, limit: int | None, render: bool = False) -> None:
         self.name: str = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
         self.id = naming.registered_id(env) if isinstance(env, str) else None
         self.kwargs, self.limit = options.env_kwargs or {}, limit
@@ -42,6 +47,8 @@ class Source:
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = batched.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self._last: Any = None
+        if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
+            self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
 
     def make(self, count: int = 1) -> Any:
         """One environment, or for Atari a vector of `count`."""

@@ -24,10 +24,12 @@ _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnv
 
 
 class Task:
-    def __init__(self, env: Any, options: EnvOptions, limit: int | None = None, backend: str = "gymnasium") -> None:
-        self.source = source = Source(env, options, limit)
+    def __init__(
+        self, env: Any, options: EnvOptions, limit: int | None = None, backend: str = "gymnasium", render: bool = False
+    ) -> None:
+        self.source = source = Source(env, options, limit, render)
         self.name, self.copyable = source.name, source.copyable
-        self._first = self._spare = first = source.make()
+        self.first = self._spare = first = source.make()
         self.limit = time_limit(first)
         self.vector = isinstance(first, VectorEnv)
         self.observation_space = first.single_observation_space if self.vector else first.observation_space
@@ -50,7 +52,7 @@ class Task:
         return 8 if self.backend == "envpool" else 1
 
     def is_same_instance(self, other: Task) -> bool:
-        return self._first.unwrapped is other._first.unwrapped
+        return self.first.unwrapped is other.first.unwrapped
 
     def open(self, count: int, first: int = 0, seed: int = 0) -> Envs:
         """`count` environments on the chosen backend. `first` is the run's index of the first.
@@ -61,7 +63,7 @@ class Task:
             return NativeEnvs(self._native, self._compiled, self.limit, count, first)
         if self.backend == "envpool":
             options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
-            return VectorEnvs(batched.make_envpool(self._first, str(self.source.id), count, seed, options))
+            return VectorEnvs(batched.make_envpool(self.first, str(self.source.id), count, seed, options))
         return self.open_real(count, first)
 
     def open_real(self, count: int, first: int = 0) -> Envs:
@@ -82,11 +84,11 @@ class Task:
     @functools.cached_property
     def _compiled(self) -> Any:
         assert self._native
-        return compile_block(self._native, built_in=self._native is not self._first.unwrapped)
+        return compile_block(self._native, built_in=self._native is not self.first.unwrapped)
 
     def _choose(self, backend: str) -> tuple[str, str]:
         """The backend, and why."""
-        source, core = self.source, self._first.unwrapped
+        source, core = self.source, self.first.unwrapped
         if backend == "envpool" and (not source.id or source.wrappers or source.atari):
             raise UsageError("the envpool backend takes a Gymnasium id outside ALE/, with no wrappers")
         if source.atari:
@@ -97,11 +99,11 @@ class Task:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
         if not isinstance(core, NativeEnv) and source.id not in classic.IDS:
             return "gymnasium", "it has no native version"
-        bare = not source.wrappers and all(type(layer) in _TRANSPARENT for layer in layers(self._first)[:-1])
+        bare = not source.wrappers and all(type(layer) in _TRANSPARENT for layer in layers(self.first)[:-1])
         if bare and isinstance(core, NativeEnv) and is_plain(core) and self.copyable:
             self._native = core
             return "native", "your NativeEnv, compiled"
-        if bare and source.id in classic.IDS and classic.is_unmodified(source.id, self._first):
-            self._native = classic.twin(source.id, self._first)
+        if bare and source.id in classic.IDS and classic.is_unmodified(source.id, self.first):
+            self._native = classic.twin(source.id, self.first)
             return "native", "a compiled twin of Gymnasium's own"
         return "gymnasium", "it is wrapped or modified"

@@ -117,7 +117,8 @@ class RMSprop(torch.optim.Optimizer):
         }
         rule, lr, gain = Rule(**numbers, **switches), float(group["lr"]), -1.0 if group["maximize"] else 1.0  # type: ignore[arg-type]
         fused: dict[torch.dtype, list[Row]] = {dtype: [] for dtype in _KERNEL_TYPES}
-        others, counters = [], []
+        others: list[Row] = []
+        counters = []
         for p in group["params"]:
             if (grad := p.grad) is None:
                 continue

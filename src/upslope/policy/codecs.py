@@ -106,11 +106,16 @@ class Actions:
         self.n_outputs, self.size = self.n_logits + self.n_reals, len(options) + self.n_reals
         columns = [(first, 1, first, first + n - 1) for n, first in options] + intervals
         self.mapping = np.array(columns, np.float64).T.copy()
+        self.spans, cursors = [], {False: 0, True: len(options)}  # where each leaf lies in a row of controls
+        for leaf in parts:
+            start = cursors[real := isinstance(leaf, spaces.Box)]
+            cursors[real] += math.prod(leaf.shape or ())
+            self.spans.append(slice(start, cursors[real]))
         self._starts = np.cumsum(self.sizes) - self.sizes
 
     def decoder(self, batch: int | None = None) -> Callable[[Array], Any]:
         """A function from a row of controls to a member of the space, or from `batch` rows to a batch."""
-        cursors = {False: 0, True: len(self.sizes)}
+        spans = iter(self.spans)
 
         def build(space: Any) -> Callable[[Array], Any]:
             if isinstance(space, spaces.Dict):
@@ -119,12 +124,10 @@ class Actions:
             if isinstance(space, spaces.Tuple):
                 ordered = [build(part) for part in space.spaces]
                 return lambda row: tuple(decode(row) for decode in ordered)
-            real, shape, dtype = isinstance(space, spaces.Box), space.shape, space.dtype
-            start = cursors[real]
-            stop = cursors[real] = start + math.prod(shape)
+            span, shape, dtype = next(spans), space.shape, space.dtype
             if isinstance(space, spaces.Discrete) and not batch:
-                return lambda row: int(row[start])
-            part: Any = (slice(None), slice(start, stop)) if batch else slice(start, stop)
+                return lambda row: int(row[span.start])
+            part: Any = (slice(None), span) if batch else span
             shape = (batch, *shape) if batch else shape
             if dtype.kind != "f":
                 return lambda row: np.rint(row[part]).astype(dtype).reshape(shape)

@@ -65,6 +65,22 @@ class Policy:
         """Write one file that holds everything needed to act."""
         file.write(Path(path), "policy", self.tensors(), self.describe())
 
+    def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, list[str]]:
+        """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
+
+        It takes an `action_mask` if the policy trained with masks, or as `masks` says.
+        """
+        from upslope.deploy.export import export
+
+        return export(self, Path(path), masks)
+
+    def to_torch(self) -> Any:
+        """An ordinary module from a batch of raw observations to the actions of `predict`."""
+        require("torch", "to_torch", "torch")
+        from upslope.deploy.module import PolicyModule
+
+        return PolicyModule(self)
+
     @property
     def perceptron(self) -> MlpNetwork:
         """The network, for code that works only on perceptrons."""

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, overload
 
-from upslope.errors import UsageError
+from upslope.errors import UsageError, require
+from upslope.fields import integer, read_as
 from upslope.kernels import threads
 from upslope.run import display, resuming, staffing
 from upslope.run import folder as files
+from upslope.run import seeds as many
 from upslope.run.assembly import Parts
 from upslope.run.config import Config, resolve
 from upslope.run.loop import Loop
@@ -23,23 +26,35 @@ from upslope.settings import Settings
 log = logging.getLogger("upslope")
 
 
+OnIteration: TypeAlias = Callable[[Run], object] | None
+
+
+@overload
+def train(env: Any, algorithm: str | Settings = ..., *, seeds: int, **options: Any) -> list[Run]: ...
+@overload
+def train(env: Any, algorithm: str | Settings = ..., *, seeds: None = ..., **options: Any) -> Run: ...
 def train(
     env: Any,
     algorithm: str | Settings = "ppo",
     *,
+    seeds: int | None = None,
     progress: bool = True,
-    on_iteration: Callable[[Run], object] | None = None,
+    on_iteration: OnIteration = None,
     **options: Any,
-) -> Run:
+) -> Run | list[Run]:
     """Train a policy for `env`: a Gymnasium id, "file.py:callable", a factory or an environment.
 
     `algorithm` is a name, which starts from that environment's preset, or settings to use exactly. Every
     flag of `upslope train` is a keyword: `steps`, `seed`, `out`, `config`, `learning_rate` and so on.
-    Nothing is written unless `out` is given. `on_iteration(run)` may return True to stop.
+    Nothing is written unless `out` is given. `on_iteration(run)` may return True to stop. With `seeds`,
+    that many runs train side by side, and come back as a list.
 
     After Ctrl-C or divergence the run is returned all the same, and its `stop_reason` says so.
     """
-    return _unless_terminated(execute(resolve(env, algorithm, options), progress, on_iteration))
+    config = resolve(env, algorithm, options)
+    if seeds is None:
+        return _unless_terminated(execute(config, progress, on_iteration))
+    return [_unless_terminated(run) for run in execute_seeds(config, seeds, progress, on_iteration)]
 
 
 def resume(
@@ -47,7 +62,7 @@ def resume(
     *,
     env: Any = None,
     progress: bool = True,
-    on_iteration: Callable[[Run], object] | None = None,
+    on_iteration: OnIteration = None,
     **options: Any,
 ) -> Run:
     """Continue the run in the folder `out`. A finished one is left alone, unless `steps` gives a new total.
@@ -64,7 +79,7 @@ def _unless_terminated(run: Run) -> Run:
     return run
 
 
-def execute(config: Config, progress: bool, on_iteration: Callable[[Run], object] | None = None) -> Run:
+def execute(config: Config, progress: bool, on_iteration: OnIteration = None) -> Run:
     with display.notices() if progress else contextlib.nullcontext():
         with contextlib.ExitStack() as stack:
             recorder = _prepare(config, stack)
@@ -72,6 +87,8 @@ def execute(config: Config, progress: bool, on_iteration: Callable[[Run], object
             if run.stop_reason:
                 log.info("%s has finished, and is left as it is. A higher --steps extends it.", run.out)
             else:
+                if parts.config.options.tensorboard and recorder.folder:
+                    recorder.folder.add_events(run.settings.name, run.history)
                 watchers = [on_iteration] if on_iteration else []
                 if progress:
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
@@ -86,11 +103,23 @@ def execute(config: Config, progress: bool, on_iteration: Callable[[Run], object
     return run
 
 
+def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
+    train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
+    with display.notices() if progress else contextlib.nullcontext():
+        runs = many.train_seeds(config, read_as("seeds", integer(1), count), train_one)
+        log.info(many.summary(runs))
+    return runs
+
+
 def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
     """Everything up to the first step. A new folder is made last, so that bad input leaves nothing behind."""
     options = config.options
     if options.resume and options.out is None:
         raise UsageError("--resume needs --out, the folder to start or continue in")
+    if options.tensorboard:
+        require("tensorboard", "--tensorboard", "tensorboard")
+        if options.out is None:
+            raise UsageError("tensorboard needs out, the folder to write events in")
     folder = None if options.out is None else files.Folder(Path(options.out), stack)
     if folder and options.resume and (folder.path / files.CONFIG).exists():
         return _continue(config, folder, stack)

@@ -37,7 +37,8 @@ class Parts:
         settings, options, policy = self.config.settings, self.config.options, self.policy
         stored, needed = self.config.storable()
         origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
-        policy.info = {name: stored.get(name) for name in origin} | {"needed_again": needed}
+        policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
+        policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
 
         self.engine, self._why = start.choose_engine(self.config, policy.network.describe())
         self.examiner = Examiner(self.config, self.task, policy, stack)

@@ -12,6 +12,7 @@ from typing import Any, Self
 from upslope.kernels.jit import clock
 from upslope.options import Options
 from upslope.run.result import Run
+from upslope.run.stats import figure, of_episodes
 
 log = logging.getLogger("upslope")
 
@@ -31,10 +32,6 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
-
-
-def figure(x: float) -> str:
-    return f"{x:,.1f}" if abs(x) >= 10 else f"{x:.3g}"
 
 
 class _Stderr(logging.Handler):
@@ -121,16 +118,20 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
 
 
+def headline(run: Run) -> str:
+    return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(run.seconds)}"
+
+
 def summary(run: Run) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
     phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
-    lines = [
-        f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(seconds)}",
-        f"  speed   {metrics['steps_per_second']:,.0f} steps/s ({phases})",
-    ]
+    lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
     if result := run.evaluation:
-        spread = f"std {figure(result.std_return)}, {len(result.returns)} episodes in the real environment"
-        lines.append(f"  return  {figure(result.mean_return)} ({spread})")
+        lines.append(f"  return   {of_episodes(result.returns)}")
+        if result.success_rate is not None:
+            lines.append(f"  success  {result.success_rate:.0%}")
+        if run.best_return is not None and run.best_return > result.mean_return + result.std_return:
+            lines.append(f"  best     {figure(run.best_return)}, at step {run.best_policy.info['steps']:,}")
     if run.out:
-        lines.append(f"  saved   {run.out}")
+        lines.append(f"  saved    {run.out}")
     return "\n".join(lines)

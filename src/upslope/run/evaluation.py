@@ -9,7 +9,7 @@ import os
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
 from upslope.options import EnvOptions
 from upslope.policy.policy import Policy, load
-from upslope.run import folder
+from upslope.run import folder, stats
+from upslope.run import video as filming
 from upslope.run.start import check_fit, check_memory
 
 log = logging.getLogger("upslope")
@@ -44,6 +45,19 @@ class Evaluation:
     @property
     def mean_return(self) -> float:
         return statistics.fmean(self.returns)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% bootstrap interval of the mean; None if every episode returned the same."""
+        if min(self.returns) == max(self.returns):
+            return None
+        low, high = stats.interval(self.returns, np.mean).tolist()
+        return low, high
+
+    @property
+    def success_rate(self) -> float | None:
+        """The mean of `is_success` or `success`, where the episodes' last infos have one."""
+        return self.info.get("is_success", self.info.get("success"))
 
     @property
     def std_return(self) -> float:
@@ -79,10 +93,12 @@ def evaluate(
     wrapper: Any = None,
     model: Any = None,
     max_episode_steps: int | None = None,
+    video: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Play `episodes` greedy episodes in the real Gymnasium environment.
 
     `policy` is a policy, its file or a run folder. `env` defaults to the one that it was trained on.
+    `video` names an .mp4 or .gif file for the first episode.
     """
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_memory(100 * episodes, "episodes")
@@ -92,10 +108,18 @@ def evaluate(
     env, options = _as_trained(env, given, trained, trusted=bool(config))
     limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
 
-    with contextlib.closing(Task(env, options, read_as("max_episode_steps", optional(integer(1)), limit))) as task:
+    limit, key = read_as("max_episode_steps", optional(integer(1)), limit), keys.fold(seed, keys.EVALUATION)
+
+    if video is not None:
+        filming.prepare(Path(video))
+        with contextlib.closing(Task(env, options, limit, render=True)) as task:
+            check_fit(loaded, task)
+            with contextlib.closing(filming.Filmed(task, Path(video))) as filmed:
+                play(loaded, cast(Envs, filmed), task.limit, key, 1)
+    with contextlib.closing(Task(env, options, limit)) as task:
         check_fit(loaded, task)
         with contextlib.closing(task.open_real(1)) as envs:
-            result = play(loaded, envs, task.limit, keys.fold(seed, keys.EVALUATION), episodes)
+            result = play(loaded, envs, task.limit, key, episodes)
     if result.capped:
         log.warning("%d of %d episodes %s. %s", result.capped, episodes, CAPPED, CAP_ADVICE)
     return result
@@ -113,7 +137,7 @@ def _as_trained(env: Any, given: EnvOptions, trained: dict[str, Any], trusted: b
     if not isinstance(env, str) or env != name:
         return env, given
 
-    values = {"env_kwargs": given.env_kwargs, "wrapper": given.wrapper}
+    values: dict[str, Any] = {"env_kwargs": given.env_kwargs, "wrapper": given.wrapper}
     for option, value in values.items():
         flag, stored = "--" + option.replace("_", "-"), trained.get(option)
         if value is not None:

@@ -17,6 +17,7 @@ from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
 from upslope.policy import file
 from upslope.policy.policy import FILE_NAME, Policy
+from upslope.run.tensorboard import Events
 
 CONFIG, METRICS, POLICY, BEST = "config.toml", "metrics.jsonl", FILE_NAME, "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -52,6 +53,7 @@ class Folder:
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
         self.path, self._stack = path, stack
         self._lock: Any = None
+        self._events: Events | None = None
         self._last_steps, self._last_row_at = -1.0, 0
 
     def claim(self) -> None:
@@ -79,6 +81,11 @@ class Folder:
         if rows:
             self._last_steps, self._last_row_at = rows[-1]["steps"], end - len(_line(rows[-1]))
 
+    def add_events(self, algorithm: str, rows: list[Metrics]) -> None:
+        self._events = self._stack.enter_context(contextlib.closing(Events(self.path, algorithm)))
+        for row in rows:
+            self._events.log(row)
+
     def log(self, row: Metrics) -> None:
         """Append a row, or rewrite the last if this one is for the same step."""
         with self._writing():
@@ -88,6 +95,8 @@ class Folder:
             line = _line(row)
             while line:
                 line = line[self._metrics.write(line) :]
+        if self._events:
+            self._events.log(row)
 
     def save(self, policy: Policy, name: str) -> None:
         with self._writing():

@@ -52,7 +52,7 @@ def hire(
     if options.ray in (None, "local"):
         check_memory(count * _PROCESS_BYTES, "workers")
     source = task.source
-    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=source.wrappers)
+    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers))
     env = config.env if source.id else naming.resolved(config.env)
     parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, settings, options.seed))
 

@@ -48,7 +48,7 @@ class Host:
     def handle(self, request: bytes) -> bytes:
         try:
             method, args = pickle.loads(request)
-            return pickle.dumps((getattr(self, method)(*args), None), pickle.HIGHEST_PROTOCOL)
+            return bytes(cloudpickle.dumps((getattr(self, method)(*args), None)))
         except Exception as error:
             try:
                 pickled = cloudpickle.dumps(error)
@@ -64,7 +64,11 @@ class Host:
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
         for array, values in zip(self.policy.changing(), weights or (), strict=weights is not None):
             array[...] = values
-        return getattr(self.worker, method)(argument)
+        return getattr(self.worker, method)(argument), self.policy.info["masked"]
+
+    def call(self, parcel: bytes) -> Any:
+        function, argument = shipping.unpack(parcel)
+        return function(argument)
 
     def close(self) -> None:
         if self.worker:

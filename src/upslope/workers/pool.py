@@ -125,7 +125,9 @@ class Pool:
                 held, self._has_round[index] = self._has_round[index], self._round
                 weights = None if held == self._round else self._policy.changing()
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
-                return read_answer(link.call(pickle.dumps(("work", (weights, *order)), 5), timeout))
+                answer = link.call(pickle.dumps(("work", (weights, *order))), timeout)
+                result, self._policy.info["masked"] = read_answer(answer)
+                return result
             except WorkerLostError as error:
                 if self._closed or attempt == self._max_restarts:
                     raise RunError(f"worker {index} {error}, after {attempt} restarts on the same work") from None

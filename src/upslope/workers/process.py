@@ -20,7 +20,7 @@ _COMMAND = "import sys; sys.path[:] = sys.argv[2:]; from upslope.workers.child i
 
 
 class ProcessLink:
-    def __init__(self, replacement: bool) -> None:
+    def __init__(self, replacement: bool = False) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-c", _COMMAND, str(os.getpid()), *sys.path],
             stdin=subprocess.PIPE,
@@ -50,6 +50,9 @@ class ProcessLink:
     def _time_out(self) -> None:
         self._timed_out = True
         self.kill()
+
+    def terminate(self) -> None:
+        self._process.terminate()
 
     def kill(self) -> None:
         """End the process, and any that its environments started."""

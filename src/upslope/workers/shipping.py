@@ -20,7 +20,7 @@ def _registrations() -> list[bytes]:
     """Each environment that Gymnasium does not register itself, such as one from the main script."""
     specs = []
     for spec in gymnasium.registry.values():
-        entry = spec.entry_point
+        entry: Any = spec.entry_point
         if isinstance(entry, str) and entry.startswith(("gymnasium.", "ale_py.")):
             continue
         with contextlib.suppress(Exception):  # one that cannot travel matters only if it is then asked for

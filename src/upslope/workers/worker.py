@@ -19,6 +19,7 @@ class Worker:
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2)
+        self._info = policy.info
         self.restarts = 0  # episodes that could not be brought back
         if isinstance(settings, ActorCritic):
             restarted = bring_back(self.envs, episodes, policy.actions)
@@ -33,11 +34,13 @@ class Worker:
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         if self._collected and self.restarts:
             self._collector.rollout.restarted[:], self.restarts = False, 0
-        self._collected = True
+        self._collected, self._info["masked"] = True, bool(self.envs.masks.size)
         return self._collector.collect(start)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
-        return self._player.score(members)
+        result = self._player.score(members)
+        self._info["masked"] = bool(self.envs.masks.size)  # known only after a reset
+        return result
 
     def close(self) -> None:
         self.envs.close()

@@ -26,7 +26,7 @@ class Distribution:
 
     def log_prob(self, actions: Tensor) -> Tensor:
         z = (actions[:, len(self.choices) :] - self.means) / self.log_std.exp()
-        total = -(0.5 * z**2 + self.log_std + HALF_LOG_TAU).sum(1)
+        total: Tensor = -(0.5 * z**2 + self.log_std + HALF_LOG_TAU).sum(1)
         return sum((log_p.gather(1, actions[:, i, None].long())[:, 0] for i, log_p in enumerate(self.choices)), total)
 
     def entropy(self) -> Tensor:

@@ -68,7 +68,7 @@ def _plain(typing: Any, rng: Any) -> Any:
     return _PLAIN(rng), lambda context, builder, signature, args: args[0]
 
 
-@overload_method(_KeyedType, "integers")  # type: ignore[untyped-decorator]
+@overload_method(_KeyedType, "integers")
 def _integers(rng, low, high=None, size=None, endpoint=False):  # type: ignore[no-untyped-def]
     """Numba's own needs both bounds. It also compares signatures, which rules out annotations here."""
     if high is None or isinstance(high, types.NoneType | types.Omitted):

@@ -22,7 +22,7 @@ def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
         pieces = raw.split(sizes, 1)
         inner = tuple(map(unflatten, parts, pieces, pieces if scaled is raw else scaled.split(sizes, 1)))
         return dict(zip(space.spaces, inner, strict=True)) if isinstance(space, spaces.Dict) else inner
-    shape = (len(raw), *(space.shape or ()))
+    shape = (raw.shape[0], *(space.shape or ()))
     if isinstance(space, spaces.Discrete):
         return raw.argmax(1) + int(space.start)
     if isinstance(space, spaces.MultiDiscrete):

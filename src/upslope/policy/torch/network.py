@@ -42,7 +42,7 @@ def normalized(normalizer: Normalizer, rows: torch.Tensor) -> torch.Tensor:
     if not normalizer.normalizes_obs:
         return rows
     shift, scale, limit = torch.from_numpy(normalizer.norm)
-    return ((rows - shift) * scale).clamp(-limit, limit)
+    return torch.clamp((rows - shift) * scale, -limit, limit)
 
 
 class TorchNetwork:

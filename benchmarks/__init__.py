@@ -1,0 +1,1 @@
+"""Measurements of upslope beside its peers. Run `make bench`, or `python -m benchmarks --help`."""

@@ -1,0 +1,16 @@
+import argparse
+from functools import partial
+
+from benchmarks import footprint, speed, traffic
+
+JOBS = {name: partial(speed.run, name) for name in speed.ROWS}
+JOBS |= {"startup": footprint.startup, "memory": footprint.memory, "traffic": traffic.traffic}
+
+parser = argparse.ArgumentParser(description="Run from the repository's root, while nothing else runs.")
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")
+parser.add_argument("--repeats", type=int, default=5)
+flags = parser.parse_args()
+if unknown := set(flags.names) - set(JOBS):
+    parser.error(f"there is no benchmark {', '.join(unknown)}")
+for name in flags.names or JOBS:
+    JOBS[name](flags.repeats)

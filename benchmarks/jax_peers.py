@@ -1,0 +1,29 @@
+"""The peers that live beside JAX, which uses every core."""
+
+import jax
+import optax
+
+from benchmarks.contender import rate
+
+
+def evosax_pendulum(hidden, generations):
+    from evosax.algorithms import Open_ES
+    from evosax.problems import GymnaxProblem
+    from evosax.problems.networks import MLP
+
+    policy = MLP((*hidden, 1), output_fn=lambda x, key: 2 * x)
+    problem, key = GymnaxProblem("Pendulum-v1", policy), jax.random.key(0)
+    solution = problem.sample(key)
+    es = Open_ES(256, solution, optimizer=optax.adam(0.03), std_schedule=optax.constant_schedule(0.1))
+    params = es.default_params
+
+    def generation(carry, key):
+        state, problem_state = carry
+        ask, play, tell = jax.random.split(key, 3)
+        population, state = es.ask(ask, state, params)
+        fitness, problem_state, _ = problem.eval(play, population, problem_state)
+        return (es.tell(tell, population, -fitness, state, params)[0], problem_state), fitness.mean()
+
+    run = jax.jit(lambda carry: jax.lax.scan(generation, carry, jax.random.split(key, generations)))
+    start = es.init(key, solution, params), problem.init(key)
+    return lambda: rate(lambda: jax.block_until_ready(run(start)), generations * 256 * 200)

@@ -1,0 +1,49 @@
+"""upslope's side of each comparison."""
+
+import gymnasium
+import numpy as np
+
+import upslope
+from benchmarks.contender import rate
+
+# What the peers do not do is turned off, so that the settings are the same.
+PLAIN = {"normalize_obs": False, "normalize_reward": False, "log_std_init": 0}
+
+
+def train(env, algorithm, steps, **options):
+    plain = {} if algorithm == "es" else PLAIN
+
+    def measure():
+        run = upslope.train(
+            env, algorithm, steps=steps, no_preset=True, eval_episodes=0, progress=False, **plain | options
+        )
+        return run.steps / run.seconds
+
+    return measure
+
+
+def bare_loop(env, steps):
+    """Only the environment, under random actions drawn in advance."""
+    env = gymnasium.make(env, disable_env_checker=True)
+    actions = [env.action_space.sample() for _ in range(steps)]
+
+    def work():
+        env.reset(seed=0)
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+    return lambda: rate(work, steps)
+
+
+def noise(size):
+    from upslope.kernels import noise
+
+    x, key, scale = np.zeros(size, np.float32), np.array([1]), np.ones(1)
+    return lambda: rate(lambda: [noise.add(x, key, scale) for _ in range(100)], 100 * size)
+
+
+def predict():
+    policy = upslope.train("CartPole-v1", upslope.PPO(), steps=1, progress=False, eval_episodes=0).policy
+    obs = np.zeros(4, np.float32)
+    return lambda: rate(lambda: [policy.predict(obs) for _ in range(20_000)], 20_000)

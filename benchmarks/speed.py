@@ -1,0 +1,143 @@
+"""Rates side by side: each contender in its own process, taking turns, and each peer at its best."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    module: str
+    function: str
+    arguments: dict
+    one_core: bool = False
+
+
+def ours(function, one_core=False, **arguments):
+    return Entry("ours", function, arguments, one_core)
+
+
+def train(env, algorithm, steps, **options):
+    return ours("train", env=env, algorithm=algorithm, steps=steps, **options)
+
+
+def peer(function, **arguments):
+    """With one thread and with all; the better counts."""
+    return [Entry("peers", function, arguments | {"threads": n}) for n in sorted({1, os.cpu_count()})]
+
+
+def sb3(env, algorithm, steps, **settings):
+    return peer("sb3", env=env, algorithm=algorithm, steps=steps, **settings)
+
+
+def es_pendulum(hidden, generations):
+    evosax = Entry("jax_peers", "evosax_pendulum", {"hidden": hidden, "generations": generations})
+    return train("Pendulum-v1", "es", generations * 256 * 400, population=256, hidden=hidden), {"evosax": [evosax]}
+
+
+def rmsprop(tensors, size):
+    sizes = {"tensors": tensors, "size": size}
+    modes = [entry for foreach in (False, True) for entry in peer("rmsprop", ours=False, foreach=foreach, **sizes)]
+    return peer("rmsprop", ours=True, **sizes)[-1], {"torch": modes}
+
+
+CARTPOLE_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+CHEETAH = {"n_envs": 1, "n_steps": 2048}
+SWIMMER = {"env": "Swimmer-v5", "algorithm": "es", "population": 32, "hidden": []}
+CHEETAHS = {"env": "HalfCheetah-v5", "algorithm": "ppo", "steps": 20_480}
+PONG = {"n_envs": 16, "optimizer": "rmsprop-tf", "ent_coef": 0.01, "vf_coef": 0.5, "clip_reward": 1}
+
+# Each row: upslope's entry, and the entries of each peer.
+ROWS = {
+    "a2c-native": (train("CartPole-v1", "a2c", 400_000), {"SB3": sb3("CartPole-v1", "a2c", 6000)}),
+    "a2c-python": (
+        train("CartPole-v1", "a2c", 60_000, env_backend="gymnasium"),
+        {"SB3": sb3("CartPole-v1", "a2c", 6000)},
+    ),
+    "ppo-native": (
+        train("CartPole-v1", "ppo", 60_000, **CARTPOLE_PPO),
+        {"SB3": sb3("CartPole-v1", "ppo", 2560, **CARTPOLE_PPO)},
+    ),
+    "ppo-cheetah": (
+        train("HalfCheetah-v5", "ppo", 12_288, **CHEETAH),
+        {
+            "SB3": sb3("HalfCheetah-v5", "ppo", 2048, **CHEETAH),
+            "bare loop": [ours("bare_loop", env="HalfCheetah-v5", steps=12_000)],
+        },
+    ),
+    "a2c-inventory": (
+        train("examples/inventory.py:native_inventory", "a2c", 300_000),
+        {
+            "SB3": sb3("examples/inventory.py:Inventory", "a2c", 6000),
+            "upslope on the Gymnasium form": [train("examples/inventory.py:Inventory", "a2c", 60_000)],
+        },
+    ),
+    "a2c-pong": (train("ALE/Pong-v5", "a2c", 1600, **PONG), {"SB3": peer("sb3_pong", steps=800)}),
+    "es-pendulum-32": es_pendulum([32], 200),
+    "es-pendulum-64-64": es_pendulum([64, 64], 50),
+    "es-swimmer": (
+        ours("train", one_core=True, **SWIMMER | {"population": 8, "steps": 8000}),
+        {
+            "EvoTorch": [Entry("peers", "evotorch_swimmer", {"threads": 1}, one_core=True)],
+            "bare loop": [ours("bare_loop", env="Swimmer-v5", steps=8000)],
+        },
+    ),
+    "noise": (ours("noise", one_core=True, size=900_000), {"torch.randn": peer("randn", size=900_000)}),
+    "rmsprop-25M": rmsprop(1, 25_000_000),
+    "rmsprop-200x4096": rmsprop(200, 4096),
+    "predict": (ours("predict"), {"SB3": peer("sb3_predict")}),
+    "workers-es": (
+        ours("train", workers=2, steps=32_000, **SWIMMER),
+        {"one process": [ours("train", steps=32_000, **SWIMMER)]},
+    ),
+    "workers-ppo": (ours("train", workers=2, **CHEETAHS), {"one process": [ours("train", **CHEETAHS)]}),
+    "ray-es": (
+        ours("train", workers=2, ray="local", steps=64_000, **SWIMMER),
+        {"local workers": [ours("train", workers=2, steps=64_000, **SWIMMER)]},
+    ),
+}
+
+
+def _start(entry, stack):
+    python = ".venv-jax/bin/python" if entry.module == "jax_peers" else sys.executable
+    process = subprocess.Popen(
+        [python, "-m", "benchmarks.contender", entry.module, entry.function, json.dumps(entry.arguments)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=None if os.environ.get("BENCH_VERBOSE") else subprocess.DEVNULL,
+        text=True,
+        env=os.environ | ({"NUMBA_NUM_THREADS": "1"} if entry.one_core else {}),
+    )
+    stack.enter_context(process)
+    return process, _answer(process, entry)
+
+
+def _answer(process, entry):
+    if not (line := process.stdout.readline()):
+        raise SystemExit(f"{entry.function} failed; set BENCH_VERBOSE=1 to see why")
+    return float(line)
+
+
+def _show(rates):
+    digits = 0 if min(rates) > 100 else 1
+    return f"{statistics.median(rates):,.{digits}f} ({min(rates):,.{digits}f} to {max(rates):,.{digits}f})"
+
+
+def run(name, repeats):
+    mine, peers = ROWS[name]
+    entries = [mine, *(entry for options in peers.values() for entry in options)]
+    rates = [[] for _ in entries]
+    with contextlib.ExitStack() as stack:
+        processes, warm_ups = zip(*(_start(entry, stack) for entry in entries), strict=True)
+        for _ in range(repeats):
+            for entry, process, seen in zip(entries, processes, rates, strict=True):
+                print(file=process.stdin, flush=True)
+                seen.append(_answer(process, entry))
+    print(f"{name}: upslope {_show(rates[0])} a second, after {warm_ups[0]:.1f} s of warm-up")
+    for label, options in peers.items():
+        best = max((entries.index(entry) for entry in options), key=lambda i: statistics.median(rates[i]))
+        ratio = statistics.median(rates[0]) / statistics.median(rates[best])
+        print(f"  {ratio:.2f}x {label}: {_show(rates[best])}, after {warm_ups[best]:.1f} s", flush=True)

@@ -1,0 +1,105 @@
+"""A perceptron policy as an ONNX graph, built without PyTorch."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+from gymnasium import spaces
+from onnx import helper, numpy_helper
+
+from upslope.deploy import ports
+from upslope.policy.policy import Policy
+from upslope.policy.spaces import choices
+
+OPSET = 18
+
+
+class _Graph:
+    """`graph("Add", x, y)` adds a node and gives the name of its result. Arrays become constants."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._names = (f"upslope:{i}" for i in itertools.count())
+
+    def __call__(self, op: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
+        named = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        self.nodes.append(helper.make_node(op, named, [name or next(self._names)], **attributes))
+        return str(self.nodes[-1].output[0])
+
+    def cast(self, x: str, dtype: Any, name: str | None = None) -> str:
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), name=name)
+
+    def columns(self, x: str, start: int, count: int) -> str:
+        return self("Slice", x, [start], [start + count], [1])
+
+    def clip(self, x: str, low: Any, high: Any) -> str:
+        return self("Min", self("Max", x, low), high)
+
+    def _constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.array(value), next(self._names)))
+        return str(self.constants[-1].name)
+
+
+def _features(g: _Graph, port: ports.Port) -> list[str]:
+    x = g("Reshape", port.name, [-1, math.prod(port.space.shape)])
+    if not isinstance(port.space, spaces.Discrete | spaces.MultiDiscrete):
+        return [g.cast(x, np.float32)]
+    x = g.cast(x, np.int64)
+    hot = (
+        g("Equal", g.columns(x, i, 1), np.arange(first, first + n)) for i, (n, first) in enumerate(choices(port.space))
+    )
+    return [g.cast(flags, np.float32) for flags in hot]
+
+
+def _network(g: _Graph, policy: Policy, x: str) -> str:
+    if policy.normalizer.normalizes_obs:
+        shift, scale, limit = policy.normalizer.norm
+        x = g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit)
+    network, tensors = policy.perceptron, policy.tensors()
+    for i in range(len(network.hidden) + 1):
+        x = g(network.activation.title(), x) if i else x
+        x = g("Gemm", x, tensors[f"actor.{i}.weight"], tensors[f"actor.{i}.bias"])
+    return x
+
+
+def _controls(g: _Graph, policy: Policy, outputs: str, masked: bool) -> str:
+    actions, parts, at = policy.actions, [], 0
+    logits = g.columns(outputs, 0, actions.n_logits) if actions.n_logits else ""
+    logits = g("Where", ports.MASK, logits, np.float32(-np.inf)) if masked else logits
+    for size in actions.sizes.tolist():
+        parts.append(g.cast(g("ArgMax", g.columns(logits, at, size), axis=1), np.float64))
+        at += size
+    if actions.n_reals:
+        parts.append(g.cast(g.columns(outputs, at, actions.n_reals), np.float64))
+    offset, scale, low, high = actions.mapping
+    return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
+
+
+def _declare(port: ports.Port) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(port.space.dtype))
+    return helper.make_tensor_value_info(port.name, kind, ["batch", *map(int, port.space.shape)])
+
+
+def build(policy: Policy, masked: bool) -> onnx.ModelProto:
+    g, inputs, outputs = _Graph(), ports.inputs(policy.observation_space), ports.outputs(policy.action_space)
+    rows = g("Concat", *(feature for port in inputs for feature in _features(g, port)), axis=1)
+    controls = _controls(g, policy, _network(g, policy, rows), masked)
+    for port, span in zip(outputs, policy.actions.spans, strict=True):
+        x = g.columns(controls, span.start, span.stop - span.start)
+        x = x if port.space.dtype.kind == "f" else g("Round", x)
+        g.cast(g("Reshape", x, [-1, *map(int, port.space.shape)]), port.space.dtype, port.name)
+
+    declared = list(map(_declare, inputs))
+    if masked:
+        declared.append(
+            helper.make_tensor_value_info(ports.MASK, onnx.TensorProto.BOOL, ["batch", policy.actions.n_logits])
+        )
+    graph = helper.make_graph(g.nodes, "policy", declared, list(map(_declare, outputs)), g.constants)
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8, producer_name="upslope"
+    )

@@ -1,0 +1,119 @@
+"""A policy as an ordinary PyTorch module, and that module through torch's ONNX exporter."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from upslope.deploy import ports
+from upslope.interfaces import Array
+from upslope.policy.policy import Policy
+from upslope.policy.torch.inputs import flatten_leaf, unflatten
+from upslope.policy.torch.modules import MlpModule
+from upslope.policy.torch.network import TorchNetwork
+
+
+class PolicyModule(torch.nn.Module):
+    """`module(obs, mask=None)` maps a batch of raw observations to the actions that `predict` gives.
+
+    `module.outputs(obs)` gives the network's own, differentiable outputs. The weights are a copy.
+    """
+
+    norm: Tensor
+    mapping: Tensor
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        network = policy.network
+        self.flat = not isinstance(network, TorchNetwork)
+        self.network = copy.deepcopy(
+            network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron)
+        )
+        self.observation_space, self.action_space = policy.observation_space, policy.action_space
+        self.sizes, self.spans = policy.actions.sizes.tolist(), policy.actions.spans
+        self.normalizes = policy.normalizer.normalizes_obs
+        self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
+        self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
+        self.eval()
+
+    def outputs(self, obs: Any) -> Any:
+        leaves = [flatten_leaf(port.space, port.pick(obs)) for port in ports.inputs(self.observation_space)]
+        raw = scaled = torch.cat(leaves, 1)
+        if self.normalizes:
+            scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
+        return self.network(scaled if self.flat else unflatten(self.observation_space, raw, scaled))
+
+    def forward(self, obs: Any, mask: Tensor | None = None) -> Any:
+        return ports.nest(self.action_space, iter(self.actions(obs, mask)))
+
+    def actions(self, obs: Any, mask: Tensor | None) -> list[Tensor]:
+        result = self.outputs(obs)
+        outputs, count = result[0] if isinstance(result, tuple | list) else result, sum(self.sizes)
+        logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
+        parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
+        parts += [outputs[:, count:]] if outputs.shape[1] > count else []
+        offset, scale, low, high = self.mapping
+        controls = torch.minimum(torch.maximum(offset + scale * torch.cat([x.double() for x in parts], 1), low), high)
+        return [
+            _as_member(port.space, controls[:, span])
+            for port, span in zip(ports.outputs(self.action_space), self.spans, strict=True)
+        ]
+
+
+def _as_member(space: spaces.Space[Any], controls: Tensor) -> Tensor:
+    dtype = getattr(torch, np.dtype(space.dtype).name)
+    return (controls if dtype.is_floating_point else controls.round()).reshape(-1, *(space.shape or ())).to(dtype)
+
+
+class _Ported(torch.nn.Module):
+    """The exporter wants a flat list of tensors each way."""
+
+    def __init__(self, inner: PolicyModule) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, tensors: list[Tensor]) -> list[Tensor]:
+        rest = iter(tensors)
+        return self.inner.actions(ports.nest(self.inner.observation_space, rest), next(rest, None))
+
+
+def to_onnx(policy: Policy, example: dict[str, Array]) -> Any:
+    """`example` has a batch for each input, by name."""
+    import onnx
+
+    tensors, chatty = (
+        [torch.from_numpy(batch[:2].copy()) for batch in example.values()],
+        logging.getLogger("torch.onnx"),
+    )
+    level = chatty.level
+    chatty.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Ported(PolicyModule(policy)).eval(),
+                (tensors,),
+                dynamic_shapes=([{0: "batch"}] * len(tensors),),
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        chatty.setLevel(level)
+    assert program
+    # The exporter names values after their operations, and "view" or "linear" may be a user's key too.
+    model = onnx.compose.add_prefix(program.model_proto, "upslope:", rename_functions=False)
+    ends = [*model.graph.input, *model.graph.output]
+    names = [*example, *(port.name for port in ports.outputs(policy.action_space))]
+    renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
+    for end in ends:
+        end.name = renamed[end.name]
+    for node in model.graph.node:
+        for values in (node.input, node.output):
+            values[:] = [renamed.get(value, value) for value in values]
+    return model

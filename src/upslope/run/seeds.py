@@ -1,0 +1,92 @@
+"""Training several seeds at once, each in a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import pickle
+import queue
+from collections.abc import Callable
+from concurrent import futures
+from pathlib import Path
+
+from upslope.envs import naming
+from upslope.errors import RunError, UsageError
+from upslope.kernels import threads
+from upslope.run import display, folder, signals, stats
+from upslope.run.config import Config
+from upslope.run.result import Run
+from upslope.workers import shipping
+from upslope.workers.host import WorkerLostError, read_answer
+from upslope.workers.process import ProcessLink
+
+log = logging.getLogger("upslope")
+
+MAX_SEEDS = 1000
+
+
+def train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) -> list[Run]:
+    """The runs of `count` seeds from the config's own upward, in `seed-N` folders. A signal leaves fewer."""
+    options = config.options
+    if options.ray or count > MAX_SEEDS:
+        raise UsageError(f"seeds takes up to {MAX_SEEDS} seeds, on this machine's cores and not on Ray")
+    if isinstance(config.env, str):
+        naming.registered_id(config.env) or naming.lookup(config.env)  # a wrong name fails once, and at once
+    configs = [
+        config.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
+        for seed in range(options.seed, options.seed + count)
+    ]
+    for each in (config, *configs) if options.out and not options.resume else ():
+        folder.check_unused(Path(str(each.options.out)))
+
+    links = [ProcessLink() for _ in range(min(count, max(threads.count() // (options.workers or 1), 1)))]
+    idle: queue.SimpleQueue[ProcessLink] = queue.SimpleQueue()
+    log.info(
+        "%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", len(links)
+    )
+
+    def train(each: Config) -> Run | None:
+        link = idle.get()
+        try:
+            if received:
+                return None
+            run: Run = read_answer(link.call(pickle.dumps(("call", (shipping.pack((train_one, each)),))), float("inf")))
+        except WorkerLostError as error:
+            raise RunError(f"the process of seed {each.options.seed} {error}") from None
+        finally:
+            idle.put(link)
+        score = "no evaluation" if run.mean_return is None else f"return {stats.figure(run.mean_return)}"
+        log.info("  seed %d: %s. %s", each.options.seed, score, display.headline(run))
+        return run
+
+    with (
+        signals.deferred() as received,
+        futures.ThreadPoolExecutor(len(links)) as pool,
+        contextlib.ExitStack() as stack,
+    ):
+        for link in links:
+            idle.put(stack.enter_context(contextlib.closing(link)))
+        running = pending = {pool.submit(train, each): None for each in configs}.keys()
+        told = False
+        while pending:
+            done, pending = futures.wait(pending, 0.2, futures.FIRST_EXCEPTION)  # type: ignore[assignment]
+            for future in done:
+                future.result()
+            if received and not told:  # each run then saves itself, as it would alone
+                told = True
+                for link in links:
+                    link.terminate()
+    runs = [run for future in running if (run := future.result())]
+    for run in runs if received else ():
+        run.stop_reason = received[0] if run.stop_reason == "terminated" else run.stop_reason
+    if received and not any(run.stop_reason == received[0] for run in runs) and len(runs) < count:
+        raise KeyboardInterrupt
+    return runs
+
+
+def summary(runs: list[Run]) -> str:
+    scores = [run.mean_return for run in runs if run.mean_return is not None]
+    if not scores:
+        return "No seed was evaluated."
+    missing = f" {len(runs) - len(scores)} more had no final evaluation." if len(scores) < len(runs) else ""
+    return f"Interquartile mean return {stats.of_seeds(scores)}.{missing}"

@@ -1,0 +1,74 @@
+"""Summaries that stay honest with few samples (after Agarwal et al., 2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from upslope.interfaces import Array
+
+RESAMPLES = 2000
+ENOUGH_SEEDS = 5  # below this a bootstrap interval is far too narrow
+
+
+def figure(x: float) -> str:
+    return f"{x:,.1f}" if abs(x) >= 10 else f"{x:.3g}"
+
+
+def iqm(values: Any, axis: int = 0) -> Any:
+    """The interquartile mean: what is left after the lowest and highest quarter, rounded down, are dropped.
+
+    >>> float(iqm([1, 2, 4, 100]))
+    3.0
+    """
+    ordered = np.sort(values, axis)
+    count = ordered.shape[axis]
+    return ordered.take(range(count // 4, count - count // 4), axis).mean(axis)
+
+
+def _resampled(values: Array, statistic: Callable[..., Any], rng: np.random.Generator) -> Array:
+    batch = min(max(4_000_000 // values.size, 1), RESAMPLES)  # bounds the memory
+    draws = (rng.integers(len(values), size=(batch, len(values))) for _ in range(RESAMPLES // batch))
+    return np.concatenate([statistic(values[rows], axis=1) for rows in draws])
+
+
+def interval(values: Any, statistic: Callable[..., Any]) -> Any:
+    """The 95% percentile bootstrap interval of `statistic` over the first axis. It is the same every time."""
+    return np.percentile(_resampled(np.sort(values, 0), statistic, np.random.default_rng(0)), [2.5, 97.5], axis=0)
+
+
+def of_episodes(returns: Sequence[float]) -> str:
+    mean, count = figure(float(np.mean(returns))), len(returns)
+    if count == 1:
+        return f"{mean} (one episode)"
+    if min(returns) == max(returns):
+        return f"{mean} (all {count} episodes returned the same, so there is no interval to give)"
+    low, high = map(figure, interval(returns, np.mean))
+    return f"{mean} (95% interval {low} to {high}, over {count} episodes)"
+
+
+def of_seeds(scores: Sequence[float]) -> str:
+    middle, count = figure(iqm(scores)), len(scores)
+    if count == 1:
+        return f"{middle} (one seed, which proves little)"
+    if min(scores) == max(scores):
+        return f"{middle} (all {count} seeds scored the same, so there is no interval to give)"
+    low, high = map(figure, interval(scores, iqm))
+    doubt = "" if count >= ENOUGH_SEEDS else ", too few to trust it"
+    return f"{middle} (95% interval {low} to {high}, over {count} seeds{doubt})"
+
+
+def compare(name: str, scores: Sequence[float], other_name: str, others: Sequence[float]) -> str:
+    """A plain verdict on two groups of seeds."""
+    if min(len(scores), len(others)) < ENOUGH_SEEDS:
+        counts = f"{len(scores)} and {len(others)}; at least {ENOUGH_SEEDS} each are needed"
+        return f"There are too few seeds to tell {name} from {other_name} ({counts})."
+    rng = np.random.default_rng(0)
+    gaps = _resampled(np.sort(scores), iqm, rng) - _resampled(np.sort(others), iqm, rng)
+    low, high = np.percentile(gaps, [2.5, 97.5])
+    span = f"95% interval of the difference {figure(low)} to {figure(high)}"
+    if low <= 0 <= high:
+        return f"These seeds do not tell {name} from {other_name} ({span})."
+    return f"{name} is {'ahead of' if low > 0 else 'behind'} {other_name} ({span})."

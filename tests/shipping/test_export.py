@@ -1,0 +1,111 @@
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium import spaces
+from toys import Anything, train
+
+import upslope
+from upslope import RunError
+from upslope.deploy import graph, ports
+
+NESTED = spaces.Dict(
+    goal=spaces.Box(-3, 9, (2,)), action=spaces.Tuple([spaces.Discrete(4, start=2), spaces.MultiBinary(2)])
+)
+KINDS = {
+    "box": spaces.Box(np.array([0, 2, -np.inf]), np.array([5, np.inf, np.inf]), dtype=np.float64),
+    "scalar": spaces.Box(-2, 2, ()),
+    "grid": spaces.Box(0, 9, (2, 3), np.uint8),
+    "discrete": spaces.Discrete(5, start=-2),
+    "multi-discrete": spaces.MultiDiscrete([[2], [4]], start=[[1], [-1]]),
+    "multi-binary": spaces.MultiBinary([3, 2]),
+    "nested": NESTED,
+}
+
+
+def lively(observation_space, action_space, **options):
+    """A policy with statistics, whose action depends on what it sees."""
+    policy = train(partial(Anything, observation_space, action_space), "a2c", steps=200, **options).policy
+    policy.weights[:] += np.random.default_rng(0).normal(
+        0, 0.02 if policy.weights.size > 1e5 else 0.15, policy.weights.size
+    )
+    return policy
+
+
+def check_agreement(policy, masks=None, count=1000):
+    space = policy.observation_space
+    space.seed(1)
+    observations = [space.sample() for _ in range(count)]
+    feed = {port.name: np.array([port.pick(obs) for obs in observations]) for port in ports.inputs(space)}
+    batch = ports.nest(space, (torch.tensor(x) for x in feed.values()))
+    by_torch = policy.to_torch()(batch, None if masks is None else torch.tensor(masks))
+    policy.export("p.onnx", masks=masks is not None)
+    session = onnxruntime.InferenceSession("p.onnx")
+    by_onnx = session.run(None, feed | ({} if masks is None else {"action_mask": masks}))
+    expected = [policy.predict(obs, None if masks is None else masks[i]) for i, obs in enumerate(observations)]
+    for port, found in zip(ports.outputs(policy.action_space), by_onnx, strict=True):
+        wanted = np.array([port.pick(action) for action in expected])
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(found, wanted, atol=1e-4, rtol=0)
+        np.testing.assert_allclose(port.pick(by_torch).detach(), wanted, atol=1e-4, rtol=0)
+    assert any(len(np.unique(found, axis=0)) > 1 for found in by_onnx)
+    return session
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+def test_onnx_and_torch_agree_with_predict(kind, activation):
+    check_agreement(lively(KINDS[kind], KINDS[kind], activation=activation))
+
+
+def test_masks_and_names():
+    masks = np.random.default_rng(0).random((1000, 8)) < 0.6
+    masks[:, [3, 4, 7]] = True
+    session = check_agreement(lively(NESTED, NESTED, hidden=()), masks)
+    assert [x.name for x in session.get_inputs()] == [
+        "goal",
+        "observation.action.0",
+        "observation.action.1",
+        "action_mask",
+    ]
+    assert [x.name for x in session.get_outputs()] == ["action.goal", "action.action.0", "action.action.1"]
+
+
+def test_a_cnn_goes_through_torchs_exporter():
+    space = spaces.Dict(gear=spaces.Discrete(3), view=spaces.Box(0, 255, (36, 36, 3), np.uint8))
+    check_agreement(lively(space, spaces.Box(-1e3, np.inf, (2,), np.float64)))
+
+
+def test_a_custom_model_goes_through_torchs_exporter():
+    class Net(torch.nn.Linear):
+        def forward(self, obs):
+            return super().forward(obs["goal"] * obs["action"][0][:, None]).split([5, 1], 1)
+
+    policy = lively(NESTED, KINDS["discrete"], model=lambda *_: Net(2, 6), normalize_obs=True)
+    check_agreement(policy, np.arange(5) != np.arange(1000)[:, None] % 5)
+
+
+def test_the_command_knows_of_masks(cli):
+    cli("train", "es", "Taxi-v4", "--steps", 1, "--out", "a", "--eval-episodes", 0, "--workers", 1)
+    assert cli("export", "a", "p.onnx", "--json").json["inputs"] == ["observation", "action_mask"]
+    assert cli("export", "a", "a/policy.safetensors").code == cli("export", "a", "nowhere/p.onnx").code == 2
+
+
+def test_a_graph_that_disagrees_is_not_written(monkeypatch):
+    policy, build = lively(KINDS["box"], KINDS["box"]), graph.build
+    other = policy.copy()
+    other.normalizer.norm[0] += 0.01
+    monkeypatch.setattr(graph, "build", lambda _, masked: build(other, masked))
+    with pytest.raises(RunError, match="disagrees"):
+        policy.export("p.onnx")
+    assert not Path("p.onnx").exists()
+
+
+def test_a_perceptron_exports_without_torch(python):
+    train("Pendulum-v1", "a2c", steps=40, out="a")
+    python("import sys; sys.modules['torch'] = None; import upslope; upslope.load('a').export('p.onnx')")
+    (action,) = onnxruntime.InferenceSession("p.onnx").run(None, {"observation": np.ones((1, 3), np.float32)})
+    assert action[0] == pytest.approx(upslope.load("a").predict([1, 1, 1]), abs=1e-5)
