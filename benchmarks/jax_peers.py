@@ -6,13 +6,13 @@ import optax
 from benchmarks.contender import rate
 
 
-def evosax_pendulum(hidden, generations):
+def evosax_pendulum(hidden, generations, normalize):
     from evosax.algorithms import Open_ES
     from evosax.problems import GymnaxProblem
     from evosax.problems.networks import MLP
 
     policy = MLP((*hidden, 1), output_fn=lambda x, key: 2 * x)
-    problem, key = GymnaxProblem("Pendulum-v1", policy), jax.random.key(0)
+    problem, key = GymnaxProblem("Pendulum-v1", policy, use_normalize_obs=normalize), jax.random.key(0)
     solution = problem.sample(key)
     es = Open_ES(256, solution, optimizer=optax.adam(0.03), std_schedule=optax.constant_schedule(0.1))
     params = es.default_params

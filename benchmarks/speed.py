@@ -34,8 +34,10 @@ def sb3(env, algorithm, steps, **settings):
 
 
 def es_pendulum(hidden, generations):
-    evosax = Entry("jax_peers", "evosax_pendulum", {"hidden": hidden, "generations": generations})
-    return train("Pendulum-v1", "es", generations * 256 * 400, population=256, hidden=hidden), {"evosax": [evosax]}
+    """upslope normalises observations; evosax may leave that out if it is then faster."""
+    sizes = {"hidden": hidden, "generations": generations}
+    evosax = [Entry("jax_peers", "evosax_pendulum", sizes | {"normalize": on}) for on in (False, True)]
+    return train("Pendulum-v1", "es", generations * 256 * 400, population=256, hidden=hidden), {"evosax": evosax}
 
 
 def rmsprop(tensors, size):

@@ -35,5 +35,5 @@ def side_by_side(task: Callable[[int], object], parts: int) -> None:
 def split(size: int, task: Callable[[slice], object], grain: int, most: int | None = None) -> None:
     """Run `task` on slices that cover `range(size)`: one per thread, cut at multiples of `grain`."""
     parts = max(min(count(), most or size, size // grain), 1)
-    share = -(-size // (parts * grain)) * grain
-    side_by_side(lambda part: task(slice(min(part * share, size), min((part + 1) * share, size))), parts)
+    edges = [size // grain * part // parts * grain for part in range(parts)] + [size]
+    side_by_side(lambda part: task(slice(edges[part], edges[part + 1])), parts)

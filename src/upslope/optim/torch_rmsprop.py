@@ -20,6 +20,7 @@ from upslope.kernels.steps import Rule
 Row: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
 
 _KERNEL_TYPES = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
+_PLAIN = (Tensor, torch.nn.Parameter)
 _HALVES = (torch.float16, torch.bfloat16)
 _GRAIN = 1 << 17  # elements that repay waking a thread
 
@@ -103,24 +104,25 @@ class RMSprop(torch.optim.Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = None if closure is None else closure()
-        if any(p.grad is not None and p.grad.is_sparse for group in self.param_groups for p in group["params"]):
+        grads = [[p.grad for p in group["params"]] for group in self.param_groups]
+        if any(grad is not None and grad.is_sparse for grad in itertools.chain(*grads)):
             raise RuntimeError("RMSprop does not support sparse gradients")
         with torch.no_grad():
-            for group in self.param_groups:
-                self._step_group(group)
+            for group, own in zip(self.param_groups, grads, strict=True):
+                self._step_group(group, own)
         return loss
 
-    def _step_group(self, group: dict[str, Any]) -> None:
+    def _step_group(self, group: dict[str, Any], grads: list[Tensor | None]) -> None:
         numbers = {name: float(group[name]) for name in ("eps", "weight_decay", "momentum", "alpha")}
         switches = {
             name: bool(group[name]) for name in ("decoupled_decay", "centered", "eps_in_sqrt", "lr_in_momentum")
         }
         rule, lr, gain = Rule(**numbers, **switches), float(group["lr"]), -1.0 if group["maximize"] else 1.0  # type: ignore[arg-type]
-        fused: dict[torch.dtype, list[Row]] = {dtype: [] for dtype in _KERNEL_TYPES}
+        tables: dict[torch.dtype, list[int]] = {dtype: [] for dtype in _KERNEL_TYPES}
         others: list[Row] = []
-        counters = []
-        for p in group["params"]:
-            if (grad := p.grad) is None:
+        written, counters = [], []
+        for p, grad in zip(group["params"], grads, strict=True):
+            if grad is None:
                 continue
             state = self.state[p]
             if "square_avg" not in state:
@@ -129,14 +131,19 @@ class RMSprop(torch.optim.Optimizer):
             m = _average(state, "grad_avg", p) if rule.centered else v
             b = _average(state, "momentum_buffer", p) if rule.momentum > 0 else v
             row: Any = (p, grad, v, m, b)
-            if p.is_complex():
-                row = tuple(map(torch.view_as_real, row))
-            (fused[row[0].dtype] if _fits_kernel(row) else others).append(row)
+            if (dtype := p.dtype).is_complex:
+                row, dtype = tuple(map(torch.view_as_real, row)), dtype.to_real()
+            if dtype in tables and (addresses := _addresses(row)):
+                tables[dtype] += addresses
+                written.append(p)
+            else:
+                others.append(row)
             counters.append(state["step"])
 
-        for dtype, rows in fused.items():
-            if rows:
-                _fused_step(rows, _KERNEL_TYPES[dtype], rule, lr, gain)
+        for dtype, table in tables.items():
+            if table:
+                _fused_step(table, _KERNEL_TYPES[dtype], rule, lr, gain)
+        torch.autograd.graph.increment_version(written)  # autograd did not see those writes
         if others:
             _foreach_step(others, rule, lr, gain)
         if counters:
@@ -168,27 +175,29 @@ def _average(state: dict[str, Tensor], name: str, p: Tensor) -> Tensor:
     return state[name]
 
 
-def _fits_kernel(row: Row) -> bool:
-    """Whether all five are plain blocks of CPU memory of one type, with their elements in the same order."""
-    p = row[0]
-    dtype, shape, stride = p.dtype, p.shape, p.stride()
-    if dtype not in _KERNEL_TYPES or type(p) not in (Tensor, torch.nn.Parameter) or not p.is_cpu:
-        return False
-    for x in row[1:]:
-        if x.dtype is not dtype or x.stride() != stride or x.shape != shape or not x.is_cpu:
-            return False
-    return p.is_contiguous() or p.permute(sorted(range(p.ndim), key=lambda axis: -stride[axis])).is_contiguous()
+def _addresses(row: Row) -> tuple[int, ...] | None:
+    """A row of the kernel's table, if all five are like blocks of CPU memory with their elements in one order."""
+    p, grad, v, m, b = row
+    if type(p) not in _PLAIN or not p.is_cpu or grad.dtype is not p.dtype:
+        return None
+    size, stride = p.nbytes, None if p.is_contiguous() else p.stride()
+    if stride and not p.permute(sorted(range(p.ndim), key=stride.__getitem__, reverse=True)).is_contiguous():
+        return None
+    for x in (grad, m, b) if m is v or b is v else row[1:]:
+        if x.nbytes != size or not x.is_cpu or not (x.stride() == stride if stride else x.is_contiguous()):
+            return None
+    return size, p.data_ptr(), grad.data_ptr(), v.data_ptr(), m.data_ptr(), b.data_ptr()
 
 
-def _fused_step(rows: list[Row], like: Any, rule: Rule, lr: float, gain: float) -> None:
-    table = np.array([(row[0].numel(), *map(Tensor.data_ptr, row)) for row in rows], np.int64)
+def _fused_step(addresses: list[int], like: Any, rule: Rule, lr: float, gain: float) -> None:
+    table = np.array(addresses, np.int64).reshape(-1, 6)
+    table[:, 0] //= like.itemsize
     threads.split(
         int(table[:, 0].sum()),
         lambda part: rmsprop_scattered(table, like, part.start, part.stop, rule, lr, gain),
         _GRAIN,
         most=torch.get_num_threads(),
     )
-    torch.autograd.graph.increment_version([row[0] for row in rows])  # autograd did not see the write
 
 
 def _foreach_step(rows: list[Row], rule: Rule, lr: float, gain: float) -> None:

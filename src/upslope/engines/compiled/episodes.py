@@ -120,33 +120,38 @@ class NativePlayer:
     def __init__(self, policy: Policy, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
         self.features = policy.observations.size if observing else 0
+        self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes]] = {}
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores = blank_scores(members, self.features)
 
         def play(part: slice) -> None:
-            self._play(Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores)))
+            count = min(LANES, part.stop - part.start)
+            if (part.start, count) not in self._benches:
+                self._benches[part.start, count] = self._bench(count)
+            envs, lanes = self._benches[part.start, count]
+            envs.world.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
+            mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
+            if not envs.run(_play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, lanes):
+                raise DivergedError(NOT_FINITE)
 
         threads.split(len(members.noise), play, LANES)
         if self.cap is None:
             scores.capped[:] = False  # the time limit was the environment's own
         return scores, []
 
-    def _play(self, members: Members, scores: Scores) -> None:
-        network, actions, count = self.policy.perceptron, self.policy.actions, min(LANES, len(members.noise))
-        envs = self.envs.others(count, self.cap)
-        envs.world.outcomes[:] = TERMINATED
-        lanes = _Lanes(
-            aligned(network.actor_size, LANES),
-            aligned(network.actor_size),
-            workspace(network.mlp, LANES),
-            np.zeros((count, actions.n_outputs), np.float32),
-            envs.masks,
-            np.zeros((count, actions.size)),
-            np.full(count, _IDLE),
-            np.zeros(count, np.int64),
-            np.zeros(count),
-            np.zeros((2, len(envs.obs[0]), LANES)),
+    def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes]:
+        """What one thread plays with."""
+        network, actions, envs = self.policy.perceptron, self.policy.actions, self.envs.others(count, self.cap)
+        return envs, _Lanes(
+            weights=aligned(network.actor_size, LANES),
+            flat=aligned(network.actor_size),
+            levels=workspace(network.mlp, LANES),
+            outputs=np.zeros((count, actions.n_outputs), np.float32),
+            masks=envs.masks,
+            controls=np.zeros((count, actions.size)),
+            member=np.zeros(count, np.int64),
+            episode=np.zeros(count, np.int64),
+            returns=np.zeros(count),
+            moments=np.zeros((2, len(envs.obs[0]), LANES)),
         )
-        if not envs.run(_play, network.mlp, self.policy.heads, envs.world, members, scores, lanes):
-            raise DivergedError(NOT_FINITE)
