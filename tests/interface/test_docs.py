@@ -1,0 +1,62 @@
+"""The manual's code runs, its commands parse, and its links lead somewhere."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+
+from upslope.cli.parser import build
+from upslope.options import Options
+from upslope.run.config import resolve
+from upslope.settings import ALGORITHMS
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_runs(page, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := mock.Mock())
+    torch.manual_seed(0)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)  # the blocks assert their own results
+    assert wandb.log.called == ("import wandb" in page.read_text())
+
+
+def test_the_commands_parse(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("upslope ")]
+    assert len(commands) > 10
+    for words in commands:
+        flags = vars(build().parse_args(words))
+        if flags.pop("command") == "train":
+            flags.pop("seeds", None)
+            resolve(flags.pop("env"), flags.pop("algorithm"), flags)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_settings_page_has_every_setting_and_its_default():
+    rows = {line.split("`")[1]: line for line in (ROOT / "docs/settings.md").read_text().splitlines() if line.startswith("| `")}
+    for kind in (Options, *ALGORITHMS.values()):
+        for field in kind.fields():
+            assert field.default is None or str(field.default).lower() in rows[field.name].lower()
+            assert field.metadata["help"] in rows[field.name]
