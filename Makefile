@@ -30,9 +30,12 @@ $(BIN)/python:
 	$(BIN)/pip install -q -r requirements-dev.txt
 	touch $@
 
-# JAX gets an environment of its own: gymnax holds Gymnasium back.
-.venv/.bench: .venv/.dev benchmarks/requirements.txt benchmarks/requirements-jax.txt
+.venv/.bench: .venv/.dev benchmarks/requirements.txt .venv-evosax/.ready .venv-rejax/.ready
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	$(PYTHON) -m venv .venv-jax
-	.venv-jax/bin/pip install -q -r benchmarks/requirements-jax.txt
+	touch $@
+
+# The JAX peers need different versions of gymnax, so each has an environment of its own.
+.venv-%/.ready: benchmarks/requirements-%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
 	touch $@

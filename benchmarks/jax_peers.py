@@ -27,3 +27,21 @@ def evosax_pendulum(hidden, generations, normalize):
     run = jax.jit(lambda carry: jax.lax.scan(generation, carry, jax.random.split(key, generations)))
     start = es.init(key, solution, params), problem.init(key)
     return lambda: rate(lambda: jax.block_until_ready(run(start)), generations * 256 * 200)
+
+
+def rejax_cartpole(steps, n_steps, n_epochs):
+    """PPO on one minibatch. With one epoch it does the work of A2C, which rejax lacks."""
+    from rejax import PPO
+
+    ppo = PPO.create(
+        env="CartPole-v1",
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
+        num_envs=8,
+        num_steps=n_steps,
+        num_epochs=n_epochs,
+        num_minibatches=1,
+        total_timesteps=steps,
+        eval_freq=steps,
+    ).replace(eval_callback=lambda *_: ())
+    run = jax.jit(ppo.train)
+    return lambda: rate(lambda: jax.block_until_ready(run(jax.random.PRNGKey(0))), steps)

@@ -47,3 +47,19 @@ def predict():
     policy = upslope.train("CartPole-v1", upslope.PPO(), steps=1, progress=False, eval_episodes=0).policy
     obs = np.zeros(4, np.float32)
     return lambda: rate(lambda: [policy.predict(obs) for _ in range(20_000)], 20_000)
+
+
+def gradient(hidden, rows):
+    """GFLOP/s of the matrix products in PPO's gradient, at HalfCheetah's 17 features and 6 actions."""
+    from upslope.engines.compiled.gradient import CompiledLearner
+    from upslope.interfaces import Batch, Objective
+
+    settings = upslope.PPO(hidden=hidden)
+    policy = upslope.train("HalfCheetah-v5", settings, steps=1, progress=False, eval_episodes=0).policy
+    obs, actions, *columns = (np.random.randn(rows, *shape).astype(np.float32) for shape in ([17], [6], [], [], []))
+    arguments = Batch(obs, np.ones((rows, 0), bool), actions, *columns), np.arange(rows), Objective(0, 1, 0.2, True)
+    # Three products for each layer, or two for the first, whose input needs no derivative.
+    matrices = {name: x.size for name, x in policy.tensors().items() if name.endswith("weight")}
+    flops = sum(2 * rows * size * (2 if ".0." in name else 3) for name, size in matrices.items())
+    learner = CompiledLearner(policy)
+    return lambda: rate(lambda: [learner.gradient(*arguments) for _ in range(1000)], 1000 * flops / 1e9)

@@ -72,3 +72,14 @@ def rmsprop(ours, tensors, size, threads, foreach=None):
     optimizer = (upslope.optim if ours else torch.optim).RMSprop(parameters, momentum=0.9, foreach=foreach)
     count = 5 if size > 1e6 else 100
     return lambda: rate(lambda: [optimizer.step() for _ in range(count)], count)
+
+
+def sgemm(library, threads):
+    """GFLOP/s of a large float32 product: the practical peak."""
+    import threadpoolctl
+
+    torch.set_num_threads(threads)
+    threadpoolctl.threadpool_limits(threads)
+    module, x = {"torch": (torch, torch.randn(2048, 2048)), "numpy": (np, torch.randn(2048, 2048).numpy())}[library]
+    y, out = x + 1, x + 2
+    return lambda: rate(lambda: [module.matmul(x, y, out=out) for _ in range(5)], 5 * 2 * 2048**3 / 1e9)

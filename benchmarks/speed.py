@@ -33,6 +33,11 @@ def sb3(env, algorithm, steps, **settings):
     return peer("sb3", env=env, algorithm=algorithm, steps=steps, **settings)
 
 
+def rejax(steps, n_steps, n_epochs):
+    arguments = {"steps": steps, "n_steps": n_steps, "n_epochs": n_epochs}
+    return [Entry("jax_peers", "rejax_cartpole", arguments, one_core) for one_core in (True, False)]
+
+
 def es_pendulum(hidden, generations):
     """upslope normalises observations; evosax may leave that out if it is then faster."""
     sizes = {"hidden": hidden, "generations": generations}
@@ -54,14 +59,14 @@ PONG = {"n_envs": 16, "optimizer": "rmsprop-tf", "ent_coef": 0.01, "vf_coef": 0.
 
 # Each row: upslope's entry, and the entries of each peer.
 ROWS = {
-    "a2c-native": (train("CartPole-v1", "a2c", 400_000), {"SB3": sb3("CartPole-v1", "a2c", 6000)}),
+    "a2c-native": (train("CartPole-v1", "a2c", 400_000), {"SB3": sb3("CartPole-v1", "a2c", 6000), "rejax": rejax(200_000, 5, 1)}),
     "a2c-python": (
         train("CartPole-v1", "a2c", 60_000, env_backend="gymnasium"),
         {"SB3": sb3("CartPole-v1", "a2c", 6000)},
     ),
     "ppo-native": (
         train("CartPole-v1", "ppo", 60_000, **CARTPOLE_PPO),
-        {"SB3": sb3("CartPole-v1", "ppo", 2560, **CARTPOLE_PPO)},
+        {"SB3": sb3("CartPole-v1", "ppo", 2560, **CARTPOLE_PPO), "rejax": rejax(51_200, 32, 20)},
     ),
     "ppo-cheetah": (
         train("HalfCheetah-v5", "ppo", 12_288, **CHEETAH),
@@ -87,6 +92,10 @@ ROWS = {
             "bare loop": [ours("bare_loop", env="Swimmer-v5", steps=8000)],
         },
     ),
+    "gradient": (
+        ours("gradient", hidden=[256, 256], rows=256),
+        {"sgemm": [entry for library in ("numpy", "torch") for entry in peer("sgemm", library=library)]},
+    ),
     "noise": (ours("noise", one_core=True, size=900_000), {"torch.randn": peer("randn", size=900_000)}),
     "rmsprop-25M": rmsprop(1, 25_000_000),
     "rmsprop-200x4096": rmsprop(200, 4096),
@@ -104,14 +113,13 @@ ROWS = {
 
 
 def _start(entry, stack):
-    python = ".venv-jax/bin/python" if entry.module == "jax_peers" else sys.executable
+    python = f".venv-{entry.function.split('_')[0]}/bin/python" if entry.module == "jax_peers" else sys.executable
     process = subprocess.Popen(
-        [python, "-m", "benchmarks.contender", entry.module, entry.function, json.dumps(entry.arguments)],
+        [*(["taskset", "-c", "0"] if entry.one_core else []), python, "-m", "benchmarks.contender", entry.module, entry.function, json.dumps(entry.arguments)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=None if os.environ.get("BENCH_VERBOSE") else subprocess.DEVNULL,
         text=True,
-        env=os.environ | ({"NUMBA_NUM_THREADS": "1"} if entry.one_core else {}),
     )
     stack.enter_context(process)
     return process, _answer(process, entry)

@@ -95,7 +95,7 @@ class Envs(Protocol):
 
 
 class Network(Protocol):
-    """Weights as one flat float32 vector, and what they compute from raw observation rows."""
+    """Weights as one flat float32 vector, and what they compute from contiguous raw observation rows."""
 
     weights: Array
     actor_size: int  # the first weights, which decide the greedy action

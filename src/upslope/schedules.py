@@ -117,7 +117,8 @@ def over(value: Scheduled, steps: float | None) -> Callable[[float], float]:
     """A setting as a function of the step, in a run of `steps` steps."""
     schedule = parse(value) if isinstance(value, str) else value
     if isinstance(schedule, int | float):
-        return lambda step: schedule
+        constant = float(schedule)
+        return lambda step: constant
     if not isinstance(schedule, Piecewise) and schedule.steps is None:
         return replace(schedule, steps=steps)
     return schedule

@@ -8,7 +8,7 @@ import numpy as np
 
 from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, State, Workers
 from upslope.kernels import moments, returns
-from upslope.kernels.jit import clock
+from upslope.kernels.jit import clock, steady
 from upslope.policy.normalizer import Normalizer
 from upslope.settings import ActorCritic
 
@@ -21,6 +21,7 @@ class Experience:
         size = settings.n_steps * settings.n_envs
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
         self._rollout: Rollout | None = None
+        self._tally, self._gae = steady(returns.tally), steady(returns.gae)
 
     def gather(self) -> tuple[Batch, Array]:
         """The next rollout with its advantages and value targets, and the rows that are real transitions."""
@@ -35,13 +36,13 @@ class Experience:
             self._rollout = rollout
 
         limit = settings.clip_reward or math.inf
-        self._real, self._ended, squares = returns.tally(
+        self._real, self._ended, squares = self._tally(
             rollout, limit, settings.gamma, self.running, self._finished, self._rows
         )
         if settings.normalize_reward:
             self.normalizer.see_returns(self._real, squares)
         batch, scale = self._batch, self.normalizer.reward_scale
-        returns.gae(rollout, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
+        self._gae(rollout, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
         return batch, self._rows[: self._real]
 
     def finish(self, metrics: Metrics) -> Iteration:

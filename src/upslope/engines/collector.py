@@ -7,6 +7,7 @@ import numpy as np
 from upslope.errors import DivergedError
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
 from upslope.kernels.distributions import sample
+from upslope.kernels.jit import steady
 from upslope.kernels.keys import delay
 from upslope.policy.policy import Policy
 
@@ -35,6 +36,7 @@ class Collector:
         self.controls = np.zeros((count, policy.actions.size))
         self._all_obs = self.rollout.obs.reshape(n_steps * count, -1)
         self._all_values = self.rollout.values[:-1].reshape(-1, 1)
+        self._sample = steady(sample)
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         infos = self.play(start)
@@ -45,16 +47,17 @@ class Collector:
 
     def play(self, start: int) -> list[Metrics]:
         envs, rollout, network, heads = self.envs, self.rollout, self.policy.network, self.policy.heads
+        outputs, controls = self.outputs, self.controls
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):
             rollout.obs[t] = envs.obs
             if envs.masks.size:
                 rollout.masks[t] = envs.masks
-            network.outputs(envs.obs, self.outputs, rollout.values[t])
+            network.outputs(envs.obs, outputs, rollout.values[t])
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
-            if not sample(heads, self.outputs, envs.masks, self.keys, start + t, actions, log_probs, self.controls):
+            if not self._sample(heads, outputs, envs.masks, self.keys, start + t, actions, log_probs, controls):
                 raise DivergedError(NOT_FINITE)
-            if envs.step(self.controls, rollout.rewards[t], outcomes):
+            if envs.step(controls, rollout.rewards[t], outcomes):
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED:
                         network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1])

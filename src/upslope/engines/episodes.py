@@ -9,6 +9,7 @@ from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
 from upslope.kernels import moments, noise
 from upslope.kernels.distributions import greedy
+from upslope.kernels.jit import steady
 from upslope.policy.policy import Policy
 
 CAP = 10_000  # steps after which an episode is ended, where the environment states no time limit
@@ -29,6 +30,7 @@ class Player:
         self.policy, self.envs, self.cap = policy, envs, cap
         self.features = policy.observations.size if observing else 0
         self._twins = [policy.network.twin() for _ in envs.obs]
+        self._greedy = steady(greedy)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores, count = blank_scores(members, self.features), len(members.noise)
@@ -65,7 +67,7 @@ class Player:
                 self._twins[n].outputs(obs, out)
                 if self.features:
                     moments.accumulate(obs, only_row, shift, sums)
-            if not greedy(heads, outputs, envs.masks, controls):
+            if not self._greedy(heads, outputs, envs.masks, controls):
                 raise DivergedError(NOT_FINITE)
             ended = envs.step(controls, rewards, outcomes)
             age += 1

@@ -26,13 +26,18 @@ f32: Any = np.float32
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = ("interfaces.py", "kernels/*.py", "engines/compiled/*.py", "envs/native/**/*.py")
 
-_compiling = event.TimingListener()
+
+class _Stopwatch(event.TimingListener):  # type: ignore[misc]
+    _duration = 0.0
+
+
+_compiling = _Stopwatch()
 event.register("numba:compiler_lock", _compiling)
 
 
 def clock() -> float:
     """Seconds on a clock that stands still while Numba compiles or loads code."""
-    return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0.0)
+    return time.perf_counter() - _compiling.duration  # type: ignore[no-any-return]
 
 
 @functools.cache
@@ -109,6 +114,21 @@ def inline(function: F) -> F:
 def inline_kernel(function: F) -> F:
     """A kernel small enough to dissolve into a compiled caller's loop."""
     return cached(_compile(function, forceinline=True))
+
+
+def steady(function: F) -> F:
+    """A kernel for a caller whose arguments always have the types of its first call, which are not checked again.
+
+    Numba takes about a microsecond to find the type of each named tuple, which is longer than many kernels run.
+    """
+    entry = None
+
+    def call(*args: Any) -> Any:
+        nonlocal entry
+        entry = entry or cast(Any, function).compile(tuple(map(numba.typeof, args)))
+        return entry(*args)
+
+    return cast(F, call)
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

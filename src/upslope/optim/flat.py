@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from upslope import schedules
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array, State
 from upslope.kernels import steps
+from upslope.kernels.jit import steady
 from upslope.optim.plateau import Plateau
 from upslope.settings import Settings
 
@@ -65,6 +67,7 @@ class Optimizer:
         self.square, self.mean, self.velocity = self.averages.values()
         if tf:
             self.square[:] = 1
+        self._step: Any = steady(steps.adam if adam else steps.sgd if sgd else steps.rmsprop)
 
     def state(self) -> State:
         return {"kind": self.kind, "updates": self.updates, "rate": self.learning_rate.state(), **self.averages}
@@ -85,9 +88,9 @@ class Optimizer:
         gain = max_norm / norm if max_norm is not None and norm > max_norm else 1.0
         self.updates += 1
         if self.kind == "adam":
-            steps.adam(self.weights, grad, self.mean, self.square, self.rule, lr, gain, self.updates)
+            self._step(self.weights, grad, self.mean, self.square, self.rule, lr, gain, self.updates)
         elif self.kind == "sgd":
-            steps.sgd(self.weights, grad, self.velocity, self.rule, lr, gain)
+            self._step(self.weights, grad, self.velocity, self.rule, lr, gain)
         else:
-            steps.rmsprop(self.weights, grad, self.square, self.mean, self.velocity, self.rule, lr, gain)
+            self._step(self.weights, grad, self.square, self.mean, self.velocity, self.rule, lr, gain)
         return norm

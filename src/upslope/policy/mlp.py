@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import itertools
 import math
@@ -12,6 +13,9 @@ import numpy as np
 
 from upslope.interfaces import Array
 from upslope.kernels import keys, mlp
+from upslope.kernels.jit import steady
+
+_APPLY: dict[Any, Any] = collections.defaultdict(lambda: steady(mlp.apply))  # by the observations' dtype
 
 
 def _tower(widths: list[int], offset: int) -> tuple[Array, int]:
@@ -93,7 +97,7 @@ class MlpNetwork:
         return self._scratch[thread]
 
     def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
-        mlp.apply(self.mlp, self.mlp.actor, obs, self.levels(), out)
+        _APPLY[obs.dtype](self.mlp, self.mlp.actor, obs, self.levels(), out)
 
     def values(self, obs: Array, out: Array) -> None:
-        mlp.apply(self.mlp, self.mlp.critic, obs, self.levels(), out)
+        _APPLY[obs.dtype](self.mlp, self.mlp.critic, obs, self.levels(), out)

@@ -9,6 +9,7 @@ import numpy as np
 
 from upslope.interfaces import Array, Envs, Rollout, State
 from upslope.kernels import keys
+from upslope.kernels.jit import steady
 from upslope.kernels.returns import append_actions
 from upslope.policy.codecs import Actions
 from upslope.policy.file import fill
@@ -32,9 +33,10 @@ class EpisodeLog:
         # Pages that no episode reaches take no memory.
         self.actions = np.zeros((count, min(MAX_STEPS, MAX_BYTES // (4 * count * parts)), parts), np.float32)
         self.obs: Array | None = None
+        self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
-        append_actions(rollout, self.keys, self.lengths, self.actions)
+        self._append(rollout, self.keys, self.lengths, self.actions)
         self.obs = rollout.next_obs.copy()
 
     def episodes(self, share: range) -> list[Episode]:

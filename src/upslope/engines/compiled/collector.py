@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from upslope.engines.collector import NOT_FINITE, Collector
 from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import TRUNCATED, Array, Metrics, Rollout
 from upslope.kernels.distributions import Heads, sample
-from upslope.kernels.jit import kernel
-from upslope.kernels.mlp import Mlp, apply
+from upslope.kernels.jit import kernel, steady
+from upslope.kernels.mlp import Mlp, apply, workspace
 
 
 @kernel
@@ -18,10 +21,10 @@ def _play(
     world: World,
     rollout: Rollout,
     keys: Array,
-    start: int,
     levels: Array,
     outputs: Array,
     controls: Array,
+    start: int,
 ) -> bool:
     count, features = world.obs.shape
     for t in range(len(rollout.obs)):
@@ -54,8 +57,12 @@ class NativeCollector(Collector):
     envs: NativeEnvs
 
     def play(self, start: int) -> list[Metrics]:
-        network, envs = self.policy.perceptron, self.envs
-        models, buffers = (network.mlp, self.policy.heads), (network.levels(), self.outputs, self.controls)
-        if not envs.run(_play, *models, envs.world, self.rollout, self.keys, start, *buffers):
+        if not self.envs.run(self._play, start):
             raise DivergedError(NOT_FINITE)
         return []
+
+    @functools.cached_property
+    def _play(self) -> Callable[[int], bool]:
+        mlp, buffers = self.policy.perceptron.mlp, (self.outputs, self.controls)
+        parts = (mlp, self.policy.heads, self.envs.world, self.rollout, self.keys, workspace(mlp), *buffers)
+        return functools.partial(steady(_play), *parts)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
+import time
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from upslope.interfaces import Array, Batch, Metrics, Objective
-from upslope.kernels import threads
+from upslope.kernels import handoff, threads
 from upslope.kernels.distributions import HALF_LOG_TAU, Heads, apply_mask, log_sum_exp
-from upslope.kernels.jit import helper, inline, kernel
+from upslope.kernels.jit import helper, inline, kernel, steady
 from upslope.kernels.mlp import CHUNK, Mlp, aligned, backward, forward, normalize_row, transpose, workspace
 from upslope.policy.policy import Policy
 
 ACTOR, CRITIC = 0, 1
 LOSSES = ("policy_loss", "entropy", "approx_kl", "clip_fraction", "value_loss")
-_THREADED_WORK = 4e6  # rows times weights at which a second thread repays waking it
+# Rows times weights that repay a second thread: if calls come in a burst, and if it must be woken for each.
+_SHARED_WORK, _WAKING_WORK, _BURST_SECONDS = 3e5, 4e6, 1e-4
 
 
 class Buffers(NamedTuple):
@@ -124,52 +127,60 @@ def _standardizer(advantages: Array, rows: Array) -> tuple[float, float]:
     return mean, 1 / (math.sqrt(spread / (len(rows) - 1)) + 1e-8)
 
 
-@kernel
-def _gradient(
-    mlp: Mlp,
-    heads: Heads,
-    batch: Batch,
-    rows: Array,
-    objective: Objective,
-    buffers: Buffers,
-    first: int,
-    last: int,
-) -> None:
-    """Fill the gradient of towers `first` to `last`, and their parts of LOSSES as means over the rows."""
+@helper
+def _tower_gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], side: int) -> None:
+    """Fill one tower's part of the gradient, and its parts of LOSSES as means over the rows."""
+    mlp, heads, batch, rows, objective, buffers = work
     weight, width = 1.0 if objective.summed else 1 / len(rows), batch.obs.shape[1]
-    for side in range(first, last + 1):
-        tower = mlp.actor if side == ACTOR else mlp.critic
-        levels, spare = buffers.levels[side], buffers.levels[side, -1]
-        losses = buffers.losses[:-1] if side == ACTOR else buffers.losses[-1:]
-        shift, scale = 0.0, 1.0
-        for i in range(len(losses)):
-            losses[i] = 0
-        if side == ACTOR:
-            for i in range(len(buffers.log_std_grad)):
-                buffers.log_std_grad[i] = 0
-            if objective.normalize_advantage and len(rows) > 1:
-                shift, scale = _standardizer(batch.advantages, rows)
+    tower = mlp.actor if side == ACTOR else mlp.critic
+    levels, spare = buffers.levels[side], buffers.levels[side, -1]
+    losses = buffers.losses[:-1] if side == ACTOR else buffers.losses[-1:]
+    shift, scale = 0.0, 1.0
+    for i in range(len(losses)):
+        losses[i] = 0
+    if side == ACTOR:
+        for i in range(len(buffers.log_std_grad)):
+            buffers.log_std_grad[i] = 0
+        if objective.normalize_advantage and len(rows) > 1:
+            shift, scale = _standardizer(batch.advantages, rows)
 
-        transpose(mlp.weights, tower, buffers.transposed)
-        for top in range(0, len(rows), CHUNK):
-            chunk = rows[top : top + CHUNK]
-            for r in range(len(chunk)):
-                normalize_row(mlp.norm, batch.obs[chunk[r]], levels[0, r * width :])
-            forward(mlp.weights, tower, mlp.relu, levels, len(chunk))
-            outputs = levels[len(tower), : len(chunk) * tower[-1, 2]]
-            if side == ACTOR:
-                _actor_delta(heads, batch, chunk, objective, (shift, scale, weight), outputs, buffers)
-            else:
-                losses[0] += _critic_delta(batch.targets, chunk, weight * objective.vf_coef, outputs)
-            backward(buffers.transposed, tower, mlp.relu, levels, spare, len(chunk), top > 0, buffers.grad)
-        for i in range(len(losses)):
-            losses[i] /= len(rows)
+    transpose(mlp.weights, tower, buffers.transposed)
+    for top in range(0, len(rows), CHUNK):
+        chunk = rows[top : top + CHUNK]
+        for r in range(len(chunk)):
+            normalize_row(mlp.norm, batch.obs[chunk[r]], levels[0, r * width :])
+        forward(mlp.weights, tower, mlp.relu, levels, len(chunk))
+        outputs = levels[len(tower), : len(chunk) * tower[-1, 2]]
+        if side == ACTOR:
+            _actor_delta(heads, batch, chunk, objective, (shift, scale, weight), outputs, buffers)
+        else:
+            losses[0] += _critic_delta(batch.targets, chunk, weight * objective.vf_coef, outputs)
+        backward(buffers.transposed, tower, mlp.relu, levels, spare, len(chunk), top > 0, buffers.grad)
+    for i in range(len(losses)):
+        losses[i] /= len(rows)
+
+
+@kernel
+def _gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], desk: Array, as_partner: bool) -> None:
+    """Both towers. A second thread that calls this `as_partner` takes the critic of the calls that follow."""
+    if as_partner:
+        address = handoff.take(desk)
+        while address:
+            _tower_gradient(handoff.work_at(address, work), CRITIC)
+            handoff.finish(desk)
+            address = handoff.take(desk)
+    else:
+        address = handoff.address_of(work)
+        handoff.offer(desk, address)
+        _tower_gradient(work, ACTOR)
+        if not handoff.done_by_partner(desk, address):
+            _tower_gradient(work, CRITIC)
 
 
 class CompiledLearner:
     def __init__(self, policy: Policy) -> None:
         network = policy.perceptron
-        self._models, size = (network.mlp, policy.heads), len(policy.weights)
+        self._mlp, self._heads, size = network.mlp, policy.heads, len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape
         self._buffers = Buffers(
             grad,
@@ -178,12 +189,16 @@ class CompiledLearner:
             aligned(2, depth + 1, width),
             np.zeros(len(LOSSES)),
         )
-        self._threaded_rows = _THREADED_WORK / size if threads.count() > 1 else math.inf
+        self._gradient, self._desk = steady(_gradient), aligned(16).view(np.int64)  # a cache line to itself
+        self._weights = size if handoff.AVAILABLE and threads.count() > 1 else 0
+        self._partner: Future[object] | None = None
+        self._ended = 0.0
 
     def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
-        arguments = (*self._models, batch, rows, objective, self._buffers)
-        if len(rows) < self._threaded_rows:
-            _gradient(*arguments, ACTOR, CRITIC)
-        else:
-            threads.side_by_side(lambda side: _gradient(*arguments, side, side), 2)
+        work, size = (self._mlp, self._heads, batch, rows, objective, self._buffers), len(rows) * self._weights
+        shared = size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
+        if shared and (self._partner is None or self._partner.done()):
+            self._partner = threads.start(self._gradient, work, self._desk, True)
+        self._gradient(work, self._desk, False)
+        self._ended = time.perf_counter()
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))
