@@ -25,7 +25,7 @@ class PythonEnvs:
         self.envs, self._first, self._owned = envs, first, owned
         self._observations = Observations(envs[0].observation_space)
         self._actions = Actions(envs[0].action_space)
-        self._decode = self._actions.decoder()
+        self._decode = self._actions.each_decoder()
         self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
         self.masks = np.ones((len(envs), 0), bool)
         self.infos: list[Metrics] = [{}] * len(envs)
@@ -51,10 +51,10 @@ class PythonEnvs:
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         self._steps += 1
-        decode, write, total = self._decode, self._observations.write, 0.0
-        for index, env in enumerate(self.envs):
+        write, total = self._observations.write, 0.0
+        for index, action in enumerate(self._decode(controls)):
             try:
-                obs, reward, terminated, truncated, info = env.step(decode(controls[index]))
+                obs, reward, terminated, truncated, info = self.envs[index].step(action)
                 write(obs, self._rows[index])
                 rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
                 total += reward

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way
 def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
     """A function that flattens a member of `space` into a row, from `start` on."""
     size = spaces.flatdim(space)
-    span, parts = slice(start, start + size), []
+    span, flat, parts = slice(start, start + size), (size,), []
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
             parts.append((key, _writer(part, start)))
@@ -30,7 +31,7 @@ def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
             write(obs[key], row)
 
     def numbers(obs: Any, row: Array) -> None:
-        row[span] = np.asarray(obs).reshape(size)
+        row[span] = obs if type(obs) is np.ndarray and obs.shape == flat else np.asarray(obs).reshape(size)
 
     def category(obs: Any, row: Array) -> None:
         row[span] = 0
@@ -134,6 +135,12 @@ class Actions:
             return lambda row: row[part].astype(dtype).reshape(shape)
 
         return build(self.space)
+
+    def each_decoder(self) -> Callable[[Array], Iterable[Any]]:
+        """A function from rows of controls to an action for each, of the type that `space.sample()` gives."""
+        if self.space.shape or isinstance(self.space, spaces.Discrete):
+            return self.decoder(batch=-1)
+        return functools.partial(map, self.decoder())
 
     def allowed(self, action: Array, mask: Array) -> bool:
         return bool(mask[self._starts + action[: len(self.sizes)].astype(int)].all())
