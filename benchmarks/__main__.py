@@ -1,10 +1,10 @@
 import argparse
 from functools import partial
 
-from benchmarks import footprint, speed, traffic
+from benchmarks import footprint, growth, speed, traffic
 
 JOBS = {name: partial(speed.run, name) for name in speed.ROWS}
-JOBS |= {"startup": footprint.startup, "memory": footprint.memory, "traffic": traffic.traffic}
+JOBS |= {"startup": footprint.startup, "memory": footprint.memory, "growth": growth.growth, "traffic": traffic.traffic}
 
 parser = argparse.ArgumentParser(description="Run from the repository's root, while nothing else runs.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")

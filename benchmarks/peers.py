@@ -17,9 +17,10 @@ def _model(env, algorithm, n_envs, **settings):
     return getattr(stable_baselines3, algorithm.upper())("MlpPolicy", envs, **settings)
 
 
-def sb3(env, algorithm, steps, threads, n_envs=8, **settings):
+def sb3(env, algorithm, steps, threads, n_envs=8, relu=False, **settings):
     torch.set_num_threads(threads)
-    model = _model(env, algorithm, n_envs, **settings)
+    network = {"activation_fn": torch.nn.ReLU if relu else torch.nn.Tanh}
+    model = _model(env, algorithm, n_envs, policy_kwargs=network, **settings)
     return lambda: rate(lambda: model.learn(steps), steps)
 
 
@@ -83,3 +84,24 @@ def sgemm(library, threads):
     module, x = {"torch": (torch, torch.randn(2048, 2048)), "numpy": (np, torch.randn(2048, 2048).numpy())}[library]
     y, out = x + 1, x + 2
     return lambda: rate(lambda: [module.matmul(x, y, out=out) for _ in range(5)], 5 * 2 * 2048**3 / 1e9)
+
+
+def rltools_pendulum(steps, blas, threads):
+    """Its first call compiles C++ for this task and these settings."""
+    import gymnasium
+    import rltools
+    import threadpoolctl
+
+    module = rltools.PPO(
+        lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
+        N_ENVIRONMENTS=4,
+        ON_POLICY_RUNNER_STEPS_PER_ENV=1024,
+        EPISODE_STEP_LIMIT=200,
+        STEP_LIMIT=10**6,
+        enable_evaluation=False,
+        enable_blas=blas,
+        interface_name=f"blas_{blas}",
+    )
+    threadpoolctl.threadpool_limits(threads)
+    state = module.State(0)
+    return lambda: rate(lambda: [state.step() for _ in range(steps // 4096)], steps)

@@ -52,6 +52,7 @@ def rmsprop(tensors, size):
 
 
 CARTPOLE_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+PENDULUM = {"n_envs": 4, "n_steps": 1024}
 CHEETAH = {"n_envs": 1, "n_steps": 2048}
 SWIMMER = {"env": "Swimmer-v5", "algorithm": "es", "population": 32, "hidden": []}
 CHEETAHS = {"env": "HalfCheetah-v5", "algorithm": "ppo", "steps": 20_480}
@@ -59,7 +60,10 @@ PONG = {"n_envs": 16, "optimizer": "rmsprop-tf", "ent_coef": 0.01, "vf_coef": 0.
 
 # Each row: upslope's entry, and the entries of each peer.
 ROWS = {
-    "a2c-native": (train("CartPole-v1", "a2c", 400_000), {"SB3": sb3("CartPole-v1", "a2c", 6000), "rejax": rejax(200_000, 5, 1)}),
+    "a2c-native": (
+        train("CartPole-v1", "a2c", 400_000),
+        {"SB3": sb3("CartPole-v1", "a2c", 6000), "rejax": rejax(200_000, 5, 1)},
+    ),
     "a2c-python": (
         train("CartPole-v1", "a2c", 60_000, env_backend="gymnasium"),
         {"SB3": sb3("CartPole-v1", "a2c", 6000)},
@@ -67,6 +71,13 @@ ROWS = {
     "ppo-native": (
         train("CartPole-v1", "ppo", 60_000, **CARTPOLE_PPO),
         {"SB3": sb3("CartPole-v1", "ppo", 2560, **CARTPOLE_PPO), "rejax": rejax(51_200, 32, 20)},
+    ),
+    "ppo-pendulum": (
+        train("Pendulum-v1", "ppo", 40_960, activation="relu", env_backend="gymnasium", **PENDULUM),
+        {
+            "RLtools": [entry for on in (False, True) for entry in peer("rltools_pendulum", steps=40_960, blas=on)],
+            "SB3": sb3("Pendulum-v1", "ppo", 4096, relu=True, **PENDULUM),
+        },
     ),
     "ppo-cheetah": (
         train("HalfCheetah-v5", "ppo", 12_288, **CHEETAH),
@@ -115,7 +126,15 @@ ROWS = {
 def _start(entry, stack):
     python = f".venv-{entry.function.split('_')[0]}/bin/python" if entry.module == "jax_peers" else sys.executable
     process = subprocess.Popen(
-        [*(["taskset", "-c", "0"] if entry.one_core else []), python, "-m", "benchmarks.contender", entry.module, entry.function, json.dumps(entry.arguments)],
+        [
+            *(["taskset", "-c", "0"] if entry.one_core else []),
+            python,
+            "-m",
+            "benchmarks.contender",
+            entry.module,
+            entry.function,
+            json.dumps(entry.arguments),
+        ],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=None if os.environ.get("BENCH_VERBOSE") else subprocess.DEVNULL,

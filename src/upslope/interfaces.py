@@ -94,13 +94,10 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
-class Network(Protocol):
+class Actor(Protocol):
     """Weights as one flat float32 vector, and what they compute from contiguous raw observation rows."""
 
-    weights: Array
-    actor_size: int  # the first weights, which decide the greedy action
-    log_std_span: slice
-    has_critic: bool
+    weights: Any  # an array, or a tensor on a device
     joint: bool  # whether one pass gives both outputs and values
 
     def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
@@ -108,8 +105,20 @@ class Network(Protocol):
 
     def values(self, obs: Array, out: Array) -> None: ...
 
-    def twin(self) -> Network:
+    def twin(self) -> Actor:
         """The same network and normaliser over a copy of the weights."""
+
+    def perturb(self, keys: Array, scales: Array) -> None:
+        """Add noise to the weights that decide the greedy action."""
+
+
+class Network(Actor, Protocol):
+    """An actor in the host's memory, which is what a policy keeps."""
+
+    weights: Array
+    actor_size: int  # the first weights, which decide the greedy action
+    log_std_span: slice
+    has_critic: bool
 
     def tensors(self) -> dict[str, Array]:
         """Named views of everything that a file must hold."""

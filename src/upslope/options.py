@@ -23,12 +23,6 @@ def _path(value: Any) -> str:
     return str(os.fspath(value))
 
 
-def _cpu(value: Any) -> str:
-    if choice("cpu", "cuda")(value) == "cuda":
-        raise UsageError("training on cuda is not supported; use cpu")
-    return "cpu"
-
-
 def _keywords(value: Any) -> dict[str, Any]:
     example = """a JSON object, such as '{"size": 5, "slippery": false}'"""
     try:
@@ -65,7 +59,7 @@ class Options(EnvOptions):
         metavar="NAME",
     )
     engine: str = setting("auto", choice("auto", "compiled", "torch"), "auto, compiled or torch", metavar="NAME")
-    device: str = setting("cpu", _cpu, "only cpu", metavar="NAME")
+    device: str = setting("cpu", choice("cpu", "cuda"), "cpu or cuda", metavar="NAME")
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
     steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
     schedule_steps: int | None = setting(

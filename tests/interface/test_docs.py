@@ -55,7 +55,11 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_settings_page_has_every_setting_and_its_default():
-    rows = {line.split("`")[1]: line for line in (ROOT / "docs/settings.md").read_text().splitlines() if line.startswith("| `")}
+    rows = {
+        line.split("`")[1]: line
+        for line in (ROOT / "docs/settings.md").read_text().splitlines()
+        if line.startswith("| `")
+    }
     for kind in (Options, *ALGORITHMS.values()):
         for field in kind.fields():
             assert field.default is None or str(field.default).lower() in rows[field.name].lower()

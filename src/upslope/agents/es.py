@@ -25,7 +25,9 @@ from upslope.fields import integer, optional, read_as
 from upslope.interfaces import Array
 from upslope.kernels import fitness
 from upslope.kernels.keys import NOISE, fold
+from upslope.kernels.torch import devices, noise
 from upslope.optim.flat import Optimizer
+from upslope.optim.torch_flat import DeviceOptimizer
 from upslope.policy import file
 from upslope.policy.torch.network import pieces, trainable
 from upslope.settings import ES
@@ -68,9 +70,7 @@ class ESAgent:
         self._parameters = trainable(model)
         if not self.param_size:
             raise UsageError("the model has no trainable parameters")
-        wide = any(parameter.dtype == torch.float64 for parameter in self._parameters)
-        flat = np.zeros(self.param_size, np.float64 if wide else np.float32)
-        self._family = _Family(Optimizer(self.settings, flat, steps))
+        self._family = _Family(self._optimizer(steps))
         self._sigma = schedules.over(settings.sigma, steps)
         self._sigma(0), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
         self._unperturbed = shadows.shadow(model, own_weights=False)
@@ -108,8 +108,8 @@ class ESAgent:
             else:
                 seed = _BUCKETS
             pair, side = divmod(member, 2 if self.settings.mirrored else 1)
-            noise = fold(fold(fold(seed, NOISE), self.version), pair) & NOISE_MASK
-            key = SamplingKey(self.version, noise, 1 - 2 * side, self._sigma(self.version))
+            noise_id = fold(fold(fold(seed, NOISE), self.version), pair) & NOISE_MASK
+            key = SamplingKey(self.version, noise_id, 1 - 2 * side, self._sigma(self.version))
             parameters = self._fresh_copy()
         shadows.perturb(parameters, key.noise, key.sign * key.sigma)
         return key
@@ -175,6 +175,16 @@ class ESAgent:
             self._family.issued, self._family.dropped = counters
             self.model.load_state_dict({name: torch.from_numpy(array) for name, array in state["model"].items()})
 
+    def _optimizer(self, steps: int | None) -> Optimizer:
+        """On the model's GPU if it has one, so that an update never passes through the host."""
+        first, wide = self._parameters[0], any(parameter.dtype == torch.float64 for parameter in self._parameters)
+        if devices.has_triton(first):
+            flat: Any = torch.zeros(
+                self.param_size, dtype=torch.float64 if wide else torch.float32, device=first.device
+            )
+            return DeviceOptimizer(self.settings, flat, steps)
+        return Optimizer(self.settings, np.zeros(self.param_size, np.float64 if wide else np.float32), steps)
+
     def _fresh_copy(self) -> list[torch.nn.Parameter]:
         if self._perturbed is None:
             self._perturbed = shadows.shadow(self.model, own_weights=True)
@@ -198,11 +208,14 @@ class ESAgent:
             return
 
         optimizer = self._family.optimizer
-        grad, flat = np.empty(self.param_size, np.float32), pieces(optimizer.weights, self._parameters)
-        noise, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
-        fitness.gradient(np.concatenate(utilities), noise, scales, grad)
+        flat = pieces(optimizer.weights, self._parameters)
+        grad: Any = flat[0].new_zeros(self.param_size, dtype=torch.float32)
+        ids, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
+        noise.add(grad, *fitness.terms(np.concatenate(utilities), ids, scales))
         shadows.copy_into(flat, self._parameters)  # the model is the user's, who may have changed it
-        optimizer.descend(grad, optimizer.learning_rate(self.version))
+        optimizer.descend(
+            grad if isinstance(optimizer, DeviceOptimizer) else grad.numpy(), optimizer.learning_rate(self.version)
+        )
         shadows.copy_into(self._parameters, flat)
         optimizer.learning_rate.see_return(sum(rewards.values()) / len(rewards), self.version)
         self._family.issued += self._family.issued % 2  # a mirrored pair never spans two versions

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from upslope.kernels import noise
+from upslope.kernels.torch import noise
 
 
 def shadow(model: torch.nn.Module, own_weights: bool) -> torch.nn.Module:
@@ -22,14 +22,8 @@ def perturb(parameters: list[torch.nn.Parameter], key: int, scale: float) -> Non
     """Add `scale * eps(key)`, one stream over all the tensors."""
     keys, scales, start = np.array([key]), np.array([scale]), 0
     for parameter in parameters:
-        tensor = parameter.detach()
-        if tensor.dtype == torch.float32 and tensor.is_cpu and tensor.is_contiguous():
-            noise.add(tensor.numpy().reshape(-1), keys, scales, start)
-        else:
-            step = np.zeros(tensor.numel(), np.float32)
-            noise.add(step, keys, scales, start)
-            tensor += torch.from_numpy(step).view(tensor.shape).to(tensor.device)
-        start += tensor.numel()
+        noise.add(parameter.detach(), keys, scales, start)
+        start += parameter.numel()
 
 
 @torch.no_grad()

@@ -38,7 +38,7 @@ class A2CAlgorithm:
         metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
 
         if self._kl is None or self.optimizer.updates % _KL_EVERY == 0:
-            self._kl = self.learner.gradient(batch, rows, objective)[1].get("approx_kl", 0.0)
+            self._kl = float(self.learner.gradient(batch, rows, objective)[1].get("approx_kl", 0.0))
         metrics.pop("clip_fraction", None)
         metrics.update(approx_kl=self._kl, learning_rate=lr, ent_coef=ent_coef)
         return self.experience.finish(metrics)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from upslope import schedules
@@ -42,13 +41,12 @@ class PPOAlgorithm:
             self.clip_range(step),
         )
         objective = Objective(ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage, False)
-        kl_limit = 1.5 * (settings.target_kl or math.inf)
 
         batch, rows = self.experience.gather()
         means = Means()
         for minibatch in self._minibatches(rows, keys.fold(self.key, step)):
             grad, metrics = self.learner.gradient(batch, minibatch, objective)
-            if metrics.get("approx_kl", 0.0) > kl_limit:
+            if settings.target_kl and metrics.get("approx_kl", 0.0) > 1.5 * settings.target_kl:
                 means.add(metrics)
                 break
             metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)

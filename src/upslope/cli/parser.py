@@ -83,7 +83,7 @@ def build() -> argparse.ArgumentParser:
     command.add_argument("out", metavar="DIR", help="the run folder")
     command.add_argument("--steps", metavar="NEW_TOTAL", help="extend the run; its schedules keep their length")
     again = ("workers", "ray", "worker_timeout", "max_restarts", "max_seconds", "checkpoint_seconds", "target_return")
-    _add_fields(command, [field for field in Options.fields() if field.name in again])
+    _add_fields(command, [field for field in Options.fields() if field.name in (*again, "device")])
     command.add_argument("--json", action="store_true", help=_JSON)
 
     command = commands.add_parser("eval", help="measure a policy", usage="%(prog)s POLICY [flags]")

@@ -1,4 +1,4 @@
-"""Which code plays and differentiates a policy. A perceptron always acts through the compiled kernels."""
+"""Which code plays and differentiates a policy. On the CPU, a perceptron acts through the compiled kernels."""
 
 from __future__ import annotations
 
@@ -16,15 +16,19 @@ from upslope.policy.policy import Policy
 
 
 def _fusable(envs: Envs, policy: Policy) -> TypeGuard[NativeEnvs]:
-    return isinstance(envs, NativeEnvs) and isinstance(policy.network, MlpNetwork)
+    return isinstance(envs, NativeEnvs) and isinstance(policy.actor, MlpNetwork)
 
 
 def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
     if engine == "compiled":
         return CompiledLearner(policy)
+    from upslope.engines.torch.device import DeviceLearner
     from upslope.engines.torch.learner import TorchLearner
+    from upslope.policy.torch.mirror import Mirror, Tensors
 
-    return TorchLearner(policy, loss, key)
+    if isinstance(policy.actor, Mirror):
+        return DeviceLearner(policy.actor, loss, key)
+    return TorchLearner(Tensors(policy), loss, key)
 
 
 def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array) -> Collector:

@@ -40,13 +40,13 @@ class Collector:
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         infos = self.play(start)
-        if not self.policy.network.joint:  # one large batch is faster than a small one at each step
-            self.policy.network.values(self._all_obs, self._all_values)
-        self.policy.network.values(self.envs.obs, self.rollout.values[-1])
+        if not self.policy.actor.joint:  # one large batch is faster than a small one at each step
+            self.policy.actor.values(self._all_obs, self._all_values)
+        self.policy.actor.values(self.envs.obs, self.rollout.values[-1])
         return self.rollout, infos
 
     def play(self, start: int) -> list[Metrics]:
-        envs, rollout, network, heads = self.envs, self.rollout, self.policy.network, self.policy.heads
+        envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.policy.heads
         outputs, controls = self.outputs, self.controls
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):

@@ -7,7 +7,7 @@ import numpy as np
 from upslope.engines.collector import NOT_FINITE
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
-from upslope.kernels import moments, noise
+from upslope.kernels import moments
 from upslope.kernels.distributions import greedy
 from upslope.kernels.jit import steady
 from upslope.policy.policy import Policy
@@ -29,7 +29,7 @@ class Player:
     def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
         self.features = policy.observations.size if observing else 0
-        self._twins = [policy.network.twin() for _ in envs.obs]
+        self._twins = [policy.actor.twin() for _ in envs.obs]
         self._greedy = steady(greedy)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
@@ -38,9 +38,9 @@ class Player:
         for first in range(0, count, len(self._twins)):
             wave = range(first, min(first + len(self._twins), count))
             for twin, m in zip(self._twins, wave, strict=False):
-                twin.weights[:] = self.policy.weights
+                twin.weights[:] = self.policy.actor.weights
                 if members.scales[m]:
-                    noise.add(twin.weights[: twin.actor_size], members.noise[m : m + 1], members.scales[m : m + 1])
+                    twin.perturb(members.noise[m : m + 1], members.scales[m : m + 1])
             for episode in range(members.episodes.shape[1]):
                 self.envs.reset(np.resize(members.episodes[wave, episode], len(self._twins)).tolist())
                 infos += self._play(first, len(wave), episode, scores)

@@ -45,11 +45,15 @@ def best_members(rewards: Array, keys: Array, top_k: int | None) -> Array:
     return np.flatnonzero(best[pair] >= np.sort(best)[-min(top_k, len(best))])
 
 
-def gradient(utilities: Array, keys: Array, scales: Array, out: Array) -> None:
-    """-(1/n) * sum(u_i * (x_i - theta)), where x_i - theta = scales[i] * eps(keys[i]).
+def terms(utilities: Array, keys: Array, scales: Array) -> tuple[Array, Array]:
+    """The keys and scales whose noise sums to -(1/n) * sum(u_i * (x_i - theta)).
 
-    A mirrored pair shares its key, so its noise is made once.
+    x_i - theta is scales[i] * eps(keys[i]). A mirrored pair shares its key, so its noise is made once.
     """
     unique, pair = np.unique(keys, return_inverse=True)
+    return unique, -np.bincount(pair, utilities * scales) / len(utilities)
+
+
+def gradient(utilities: Array, keys: Array, scales: Array, out: Array) -> None:
     out[:] = 0
-    noise.add(out, unique, -np.bincount(pair, utilities * scales) / len(utilities))
+    noise.add(out, *terms(utilities, keys, scales))

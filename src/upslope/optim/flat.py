@@ -63,7 +63,7 @@ class Optimizer:
         self.rule = steps.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
         sgd, adam = self.kind == "sgd", self.kind == "adam"
         kept = {"square": not sgd, "mean": adam or settings.centered, "velocity": sgd or settings.momentum > 0}
-        self.averages = {name: np.zeros(len(weights) * used, weights.dtype) for name, used in kept.items()}
+        self.averages = {name: self._zeros(len(weights) * used) for name, used in kept.items()}
         self.square, self.mean, self.velocity = self.averages.values()
         if tf:
             self.square[:] = 1
@@ -94,3 +94,6 @@ class Optimizer:
         else:
             self._step(self.weights, grad, self.square, self.mean, self.velocity, self.rule, lr, gain)
         return norm
+
+    def _zeros(self, size: int) -> Any:
+        return np.zeros(size, self.weights.dtype)

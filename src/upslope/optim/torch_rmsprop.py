@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from upslope.errors import UsageError
 from upslope.fields import number, read_as
-from upslope.kernels import threads
-from upslope.kernels.scattered import rmsprop_scattered
 from upslope.kernels.steps import Rule
+from upslope.kernels.torch import rmsprop
 
-# A parameter, its gradient, square_avg, grad_avg and momentum_buffer. An unused average repeats square_avg.
-Row: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
-
-_KERNEL_TYPES = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
-_PLAIN = (Tensor, torch.nn.Parameter)
 _HALVES = (torch.float16, torch.bfloat16)
-_GRAIN = 1 << 17  # elements that repay waking a thread
 
 
 class RMSprop(torch.optim.Optimizer):
@@ -118,9 +110,7 @@ class RMSprop(torch.optim.Optimizer):
             name: bool(group[name]) for name in ("decoupled_decay", "centered", "eps_in_sqrt", "lr_in_momentum")
         }
         rule, lr, gain = Rule(**numbers, **switches), float(group["lr"]), -1.0 if group["maximize"] else 1.0  # type: ignore[arg-type]
-        tables: dict[torch.dtype, list[int]] = {dtype: [] for dtype in _KERNEL_TYPES}
-        others: list[Row] = []
-        written, counters = [], []
+        rows, counters = [], []
         for p, grad in zip(group["params"], grads, strict=True):
             if grad is None:
                 continue
@@ -130,22 +120,9 @@ class RMSprop(torch.optim.Optimizer):
             v = state["square_avg"]
             m = _average(state, "grad_avg", p) if rule.centered else v
             b = _average(state, "momentum_buffer", p) if rule.momentum > 0 else v
-            row: Any = (p, grad, v, m, b)
-            if (dtype := p.dtype).is_complex:
-                row, dtype = tuple(map(torch.view_as_real, row)), dtype.to_real()
-            if dtype in tables and (addresses := _addresses(row)):
-                tables[dtype] += addresses
-                written.append(p)
-            else:
-                others.append(row)
+            rows.append((p, grad, v, m, b))
             counters.append(state["step"])
-
-        for dtype, table in tables.items():
-            if table:
-                _fused_step(table, _KERNEL_TYPES[dtype], rule, lr, gain)
-        torch.autograd.graph.increment_version(written)  # autograd did not see those writes
-        if others:
-            _foreach_step(others, rule, lr, gain)
+        rmsprop.step(rows, rule, lr, gain)
         if counters:
             torch._foreach_add_(counters, torch.tensor(1.0), alpha=1.0)
 
@@ -173,59 +150,3 @@ def _average(state: dict[str, Tensor], name: str, p: Tensor) -> Tensor:
     if name not in state:  # a scheduler may turn momentum on at any step
         state[name] = _new_average(p)
     return state[name]
-
-
-def _addresses(row: Row) -> tuple[int, ...] | None:
-    """A row of the kernel's table, if all five are like blocks of CPU memory with their elements in one order."""
-    p, grad, v, m, b = row
-    if type(p) not in _PLAIN or not p.is_cpu or grad.dtype is not p.dtype:
-        return None
-    size, stride = p.nbytes, None if p.is_contiguous() else p.stride()
-    if stride and not p.permute(sorted(range(p.ndim), key=stride.__getitem__, reverse=True)).is_contiguous():
-        return None
-    for x in (grad, m, b) if m is v or b is v else row[1:]:
-        if x.nbytes != size or not x.is_cpu or not (x.stride() == stride if stride else x.is_contiguous()):
-            return None
-    return size, p.data_ptr(), grad.data_ptr(), v.data_ptr(), m.data_ptr(), b.data_ptr()
-
-
-def _fused_step(addresses: list[int], like: Any, rule: Rule, lr: float, gain: float) -> None:
-    table = np.array(addresses, np.int64).reshape(-1, 6)
-    table[:, 0] //= like.itemsize
-    threads.split(
-        int(table[:, 0].sum()),
-        lambda part: rmsprop_scattered(table, like, part.start, part.stop, rule, lr, gain),
-        _GRAIN,
-        most=torch.get_num_threads(),
-    )
-
-
-def _foreach_step(rows: list[Row], rule: Rule, lr: float, gain: float) -> None:
-    """The same step as kernels.steps.rmsprop, for any device, type and layout."""
-    params, grads, v, m, b = map(list, zip(*rows, strict=True))
-    p = [x.to(like.dtype) for x, like in zip(params, v, strict=True)]  # a half is stepped in float32
-    g = torch._foreach_mul([x.to(like.dtype) for x, like in zip(grads, v, strict=True)], gain)
-    if rule.decoupled_decay:
-        torch._foreach_mul_(p, 1 - lr * rule.weight_decay)
-    elif rule.weight_decay:
-        torch._foreach_add_(g, p, alpha=rule.weight_decay)
-
-    torch._foreach_mul_(v, rule.alpha)
-    torch._foreach_addcmul_(v, g, g, value=1 - rule.alpha)
-    if rule.centered:
-        torch._foreach_lerp_(m, g, 1 - rule.alpha)
-    d = torch._foreach_addcmul(v, m, m, value=-1) if rule.centered else v
-    d = torch._foreach_clamp_min(d, 0)
-    torch._foreach_add_(d, rule.eps if rule.eps_in_sqrt else 0)
-    torch._foreach_sqrt_(d)
-    torch._foreach_add_(d, 0 if rule.eps_in_sqrt else rule.eps)
-
-    if rule.momentum > 0:
-        torch._foreach_mul_(b, rule.momentum)
-        torch._foreach_addcdiv_(b, g, d, value=lr if rule.lr_in_momentum else 1)
-        torch._foreach_add_(p, b, alpha=-1 if rule.lr_in_momentum else -lr)
-    else:
-        torch._foreach_addcdiv_(p, g, d, value=-lr)
-    for parameter, stepped in zip(params, p, strict=True):
-        if stepped is not parameter:
-            parameter.copy_(stepped)

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.kernels import keys, mlp
+from upslope.kernels import keys, mlp, noise
 from upslope.kernels.jit import steady
 
 _APPLY: dict[Any, Any] = collections.defaultdict(lambda: steady(mlp.apply))  # by the observations' dtype
@@ -88,6 +88,9 @@ class MlpNetwork:
         other.weights[:] = self.weights
         other.mlp = self.mlp._replace(weights=other.weights)
         return other
+
+    def perturb(self, keys: Array, scales: Array) -> None:
+        noise.add(self.weights[: self.actor_size], keys, scales)
 
     def levels(self) -> Array:
         """This thread's scratch space."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from upslope.errors import UsageError, require
 from upslope.fields import integer
-from upslope.interfaces import Array, Network, State
+from upslope.interfaces import Actor, Array, Network, State
 from upslope.kernels import distributions, keys, moments
 from upslope.policy import file, spaces
 from upslope.policy.codecs import Actions, Observations
@@ -32,6 +32,7 @@ class Policy:
         self.observations, self.actions = Observations(observation_space), Actions(action_space)
         self.normalizer = Normalizer(self.observations.size)
         self.network = self._build(network, model)
+        self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
         self.weights = self.network.weights
         self.heads = distributions.Heads(
             self.actions.sizes, self.weights[self.network.log_std_span], self.actions.mapping

@@ -43,8 +43,9 @@ class Parts:
         self.engine, self._why = start.choose_engine(self.config, policy.network.describe())
         self.examiner = Examiner(self.config, self.task, policy, stack)
         self._schedule_steps = options.schedule_steps or options.steps
-        trained = policy.weights[: policy.network.actor_size] if isinstance(settings, ES) else policy.weights
-        self.optimizer = Optimizer(settings, trained, self._schedule_steps)
+        if options.device == "cuda":
+            self._mirror_on_gpu()
+        self.optimizer = self._optimizer()
         self.episodes = EpisodeLog(policy, settings.n_envs, options.seed) if isinstance(settings, ActorCritic) else None
 
     def start(self, saved: State | None) -> None:
@@ -54,6 +55,8 @@ class Parts:
             "%s on %s: %s steps, seed %d", config.settings.name.upper(), task.name, f"{options.steps:,}", options.seed
         )
         log.info("  engine   %s (%s; %s weights)", self.engine, self._why, f"{self.policy.weights.size:,}")
+        if options.device == "cuda":
+            log.info("  device   %s", self.policy.actor.weights.device)
         log.info("  backend  %s (%s)", task.backend, task.reason)
         log.info("  preset   %s", task.name if config.preset else "as saved" if saved else "none")
         if saved:
@@ -62,6 +65,10 @@ class Parts:
             if self.episodes:
                 self.episodes.restore(saved["episodes"])
         self.algorithm = self._algorithm(staffing.hire(config, task, self.policy, self.episodes, self._stack))
+        if options.device == "cuda":
+            from upslope.engines.torch.device import Mirrored
+
+            self.algorithm = Mirrored(self.algorithm, self._mirror, not isinstance(config.settings, ES))
         self.examiner.prepare()
         if saved:
             self.algorithm.restore(saved["algorithm"])
@@ -74,6 +81,23 @@ class Parts:
             "episodes": self.episodes and self.episodes.state(),
             "examiner": [self.examiner.last_step, self.examiner.last_cost],
         }
+
+    def _mirror_on_gpu(self) -> None:
+        from upslope.kernels.torch import devices
+        from upslope.policy.torch.mirror import Mirror
+
+        self.policy.actor = self._mirror = Mirror(self.policy, devices.cuda())
+        self._stack.callback(setattr, self.policy, "actor", self.policy.network)
+
+    def _optimizer(self) -> Optimizer:
+        settings, policy, steps = self.config.settings, self.policy, self._schedule_steps
+        if isinstance(settings, ES):  # one step a generation, on the host whatever plays
+            return Optimizer(settings, policy.weights[: policy.network.actor_size], steps)
+        if self.config.options.device == "cpu":
+            return Optimizer(settings, policy.weights, steps)
+        from upslope.optim.torch_flat import DeviceOptimizer
+
+        return DeviceOptimizer(settings, policy.actor.weights, steps)
 
     def _algorithm(self, workers: Workers) -> Algorithm:
         settings, options, steps = self.config.settings, self.config.options, self._schedule_steps

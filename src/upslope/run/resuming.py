@@ -22,6 +22,7 @@ log = logging.getLogger("upslope")
 # What a later call may change, since the weights at a given step do not depend on it.
 _FREE = {"steps", "schedule_steps", "max_seconds", "checkpoint_seconds", "init", "no_preset", "needed_again"}
 _FREE |= {"worker_timeout", "max_restarts", "target_return", "tensorboard"}
+_FREE |= {"device"}  # which changes only the rounding
 
 
 def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:

@@ -85,8 +85,9 @@ def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
         raise UsageError("evolution strategies have no loss to replace")
     need = {"custom": "your model", "cnn": "the Nature CNN, for images"}.get(network["type"])
     need = need or ("your loss" if options.loss is not None else None)
+    need = need or ("training on cuda" if options.device == "cuda" else None)
     if need and options.engine == "compiled":
-        raise UsageError(f"the compiled engine cannot run {need}; leave the engine to auto")
+        raise UsageError(f"the compiled engine does not cover {need}; leave the engine to auto")
     if need or options.engine == "torch":
         require("torch", need or "the torch engine", "torch")
         return "torch", need or "as asked"

@@ -26,8 +26,8 @@ def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
     if isinstance(space, spaces.Discrete):
         return raw.argmax(1) + int(space.start)
     if isinstance(space, spaces.MultiDiscrete):
-        indices = [part.argmax(1) for part in raw.split(space.nvec.ravel().tolist(), 1)]
-        return torch.stack(indices, 1).view(shape) + torch.tensor(space.start)
+        ones = zip(raw.split(space.nvec.ravel().tolist(), 1), space.start.ravel().tolist(), strict=True)
+        return torch.stack([part.argmax(1) + first for part, first in ones], 1).view(shape)
     if is_image(space) and scaled is raw:
         return raw.to(torch.uint8).reshape(shape)
     return (scaled if isinstance(space, spaces.Box) else raw).float().reshape(shape)
@@ -48,7 +48,7 @@ def flatten_leaf(leaf: Space, x: torch.Tensor) -> torch.Tensor:
         return x.float()
     options = choices(leaf)
     return torch.cat(
-        [x[:, i, None] == torch.arange(first, first + n) for i, (n, first) in enumerate(options)], 1
+        [x[:, i, None] == torch.arange(first, first + n, device=x.device) for i, (n, first) in enumerate(options)], 1
     ).float()
 
 

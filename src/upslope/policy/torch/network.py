@@ -12,6 +12,7 @@ import torch
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
+from upslope.kernels import noise
 from upslope.policy.codecs import Actions, Observations
 from upslope.policy.normalizer import Normalizer
 from upslope.policy.torch import inputs
@@ -19,10 +20,12 @@ from upslope.policy.torch.modules import NatureCNN
 
 
 @contextlib.contextmanager
-def seeded(key: int) -> Iterator[None]:
+def seeded(key: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch for a block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(key)
+    gpus = [device.index] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in gpus)):
+            generator.manual_seed(key)
         yield
 
 
@@ -31,17 +34,15 @@ def trainable(module: torch.nn.Module) -> list[torch.nn.Parameter]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]
 
 
-def pieces(flat: Array, parameters: list[torch.nn.Parameter]) -> list[torch.Tensor]:
+def pieces(flat: Array | torch.Tensor, parameters: list[torch.nn.Parameter]) -> list[torch.Tensor]:
     """Views of the start of a flat vector in the shapes of `parameters`."""
     sizes = [parameter.numel() for parameter in parameters]
-    parts = torch.from_numpy(flat[: sum(sizes)]).split(sizes)
+    parts = torch.as_tensor(flat[: sum(sizes)]).split(sizes)
     return [part.view(parameter.shape) for part, parameter in zip(parts, parameters, strict=True)]
 
 
-def normalized(normalizer: Normalizer, rows: torch.Tensor) -> torch.Tensor:
-    if not normalizer.normalizes_obs:
-        return rows
-    shift, scale, limit = torch.from_numpy(normalizer.norm)
+def normalized(norm: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    shift, scale, limit = norm
     return torch.clamp((rows - shift) * scale, -limit, limit)
 
 
@@ -66,7 +67,8 @@ class TorchNetwork:
             for name, parameter in self.module.named_parameters():
                 if parameter.dtype != torch.float32 or not parameter.is_cpu:
                     raise UsageError(
-                        f"the model must be float32 on the CPU; {name} is {parameter.dtype} on {parameter.device}"
+                        f"the model must be float32 on the CPU (device='cuda' trains a copy on the GPU);"
+                        f" {name} is {parameter.dtype} on {parameter.device}"
                     )
             self.module.eval()
             with torch.no_grad():  # checks the outputs' shapes, and lets lazy layers take theirs
@@ -101,12 +103,13 @@ class TorchNetwork:
         other.weights[:] = self.weights
         return other
 
-    def inputs(self, obs: Array) -> Any:
-        raw = torch.from_numpy(obs)
-        return inputs.unflatten(self.observations.space, raw, normalized(self.normalizer, raw))
+    def perturb(self, keys: Array, scales: Array) -> None:
+        noise.add(self.weights[: self.actor_size], keys, scales)
 
     def forward(self, obs: Array) -> tuple[torch.Tensor, torch.Tensor]:
-        result = self.module(self.inputs(obs.copy()))  # a copy, since a module may write to its input
+        raw = torch.from_numpy(obs.copy())  # a copy, since a module may write to its input
+        scaled = normalized(torch.from_numpy(self.normalizer.norm), raw) if self.normalizer.normalizes_obs else raw
+        result = self.module(inputs.unflatten(self.observations.space, raw, scaled))
         return inputs.split_outputs(result, len(obs), self.actions.n_outputs, self.has_critic)
 
     @torch.no_grad()

@@ -1,0 +1,98 @@
+"""A policy as PyTorch tensors: over its own memory, or mirrored on a device."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from upslope.interfaces import Array
+from upslope.kernels.torch import noise
+from upslope.kernels.torch.devices import upload
+from upslope.policy.policy import Policy
+from upslope.policy.torch import inputs
+from upslope.policy.torch.modules import MlpModule
+from upslope.policy.torch.network import TorchNetwork, normalized, trainable
+
+
+class Tensors:
+    """The module's trainable tensors and `log_std` are views of the flat `weights`."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, network = policy, policy.network
+        self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron)
+        self.weights, self.norm = torch.from_numpy(policy.weights), torch.from_numpy(policy.normalizer.norm)
+        self._places = [
+            ((p.data_ptr() - self.weights.data_ptr()) // 4 if p.numel() else 0, p.shape) for p in trainable(self.module)
+        ]
+        self._places.append((network.log_std_span.start, torch.Size([policy.actions.n_reals])))
+
+    def pieces(self, flat: Tensor) -> list[Tensor]:
+        """Views of a vector like `weights`, in the shapes of the trainable tensors and then of `log_std`."""
+        return [flat[offset : offset + shape.numel()].view(shape) for offset, shape in self._places]
+
+    def inputs(self, rows: Tensor) -> Any:
+        """Raw observation rows as the module takes them."""
+        scaled = normalized(self.norm, rows) if self.policy.normalizer.normalizes_obs else rows
+        if isinstance(self.module, MlpModule):
+            return scaled.float()
+        return inputs.unflatten(self.policy.observation_space, rows, scaled)
+
+
+class Mirror(Tensors):
+    """A copy on a device, which acts and learns there. Between iterations, the policy's own arrays are the truth."""
+
+    joint = True
+
+    def __init__(self, policy: Policy, device: torch.device) -> None:
+        super().__init__(policy)
+        self.device, self._host = device, self._state()
+        self.norm = self.norm.to(device, copy=True)
+        self._adopt(copy.deepcopy(self.module).to(device))
+        self.seen: list[Tensor] = []  # the observations of the rollout so far, kept to learn from
+        self.uploads = 0
+
+    def upload(self) -> None:
+        for ours, theirs in zip(self._state(), self._host, strict=True):
+            ours.copy_(theirs)
+        self.norm.copy_(torch.from_numpy(self.policy.normalizer.norm))
+        self.seen, self.uploads = [], self.uploads + 1
+
+    def download(self) -> None:
+        for ours, theirs in zip(self._state(), self._host, strict=True):
+            theirs.copy_(ours)
+
+    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
+        rows = upload(obs, self.device)
+        outputs, value = self._forward(rows.clone())  # a module may write to its input
+        out[:] = outputs.numpy(force=True)
+        if values is not None:
+            values[:, 0] = value.numpy(force=True)
+            self.seen.append(rows)
+
+    def values(self, obs: Array, out: Array) -> None:
+        out[:, 0] = self._forward(upload(obs, self.device))[1].numpy(force=True)
+
+    def twin(self) -> Self:
+        other = copy.copy(self)
+        following = {id(module._buffers): module._buffers for module in self.module.modules()}
+        other._adopt(copy.deepcopy(self.module, following))
+        return other
+
+    def perturb(self, keys: Array, scales: Array) -> None:
+        noise.add(self.weights[: self.policy.network.actor_size], keys, scales)
+
+    def _state(self) -> list[Tensor]:
+        return [self.weights, *self.module.buffers()]
+
+    def _adopt(self, module: torch.nn.Module) -> None:
+        self.module, self.weights = module.eval(), self.weights.to(self.device, copy=True)
+        for parameter, piece in zip(trainable(module), self.pieces(self.weights), strict=False):
+            parameter.data = piece
+
+    @torch.no_grad()
+    def _forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        width, critic = self.policy.actions.n_outputs, self.policy.network.has_critic
+        return inputs.split_outputs(self.module(self.inputs(rows)), len(rows), width, critic)

@@ -1,0 +1,106 @@
+"""Training through a mirror on a device, against training on the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch import nn
+from toys import Anything, Sign, train
+
+import upslope
+from upslope import A2C, ES, PPO
+from upslope.engines.torch import device as engine
+from upslope.interfaces import Batch, Objective
+from upslope.optim.torch_flat import DeviceOptimizer
+from upslope.policy.torch.mirror import Mirror
+
+ALGORITHMS = {
+    "a2c": A2C(optimizer="rmsprop-tf", learning_rate="linear:0.01", momentum=0.5),
+    "ppo": PPO(n_steps=16, n_epochs=2, learning_rate="linear:1e-3", clip_range="linear:0.1", eps=1e-3),
+    "es": ES(population=4, optimizer="sgd", learning_rate=1, hidden=(4,)),
+}
+PICTURES = spaces.Dict(
+    frame=spaces.Box(0, 255, (36, 36), np.uint8), kind=spaces.MultiDiscrete([2, 3], start=[4, 0]), x=spaces.Box(0, 1)
+)
+
+
+class Counting(nn.Linear):
+    def __init__(self, *_):
+        super().__init__(4, 3)
+        self.register_buffer("passes", torch.zeros(()))
+
+    def forward(self, obs):
+        self.passes += self.training
+        return super().forward(obs.mul_(2)).split([2, 1], 1)  # writes to its input
+
+
+def assert_same(run, expected):
+    for name, tensor in expected.policy.tensors().items():
+        np.testing.assert_allclose(run.policy.tensors()[name], tensor, atol=1e-4, rtol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(("env", "model"), [("CartPole-v1", None), ("CartPole-v1", Counting), ("Pendulum-v1", None)])
+def test_the_device_takes_the_cpus_steps(gpu, algorithm, env, model):
+    options = {"steps": 300, "model": model, "max_episode_steps": 30, "eval_episodes": 2}
+    expected = train(env, ALGORITHMS[algorithm], **options)
+    with gpu:
+        run = train(env, ALGORITHMS[algorithm], device="cuda", **options)
+    assert run.engine == "torch"
+    assert_same(run, expected)
+    assert run.metrics["grad_norm"] == pytest.approx(expected.metrics["grad_norm"], rel=1e-3)
+    on_cpu = upslope.evaluate(run.policy, env, episodes=2)
+    assert on_cpu.returns == pytest.approx(run.evaluation.returns, rel=1e-4)
+
+
+def test_images_masks_and_workers(gpu, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    settings = A2C(optimizer="sgd", n_envs=2, learning_rate=0.1)
+    for env, workers in ((lambda: Anything(PICTURES, spaces.Discrete(3)), None), ("Taxi-v4", None), ("Taxi-v4", 2)):
+        with gpu:
+            run = train(env, settings, steps=30, device="cuda", workers=workers)
+        assert_same(run, train(env, settings, steps=30))
+
+
+@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_checkpoint_moves_between_devices(gpu, first, second):
+    options = {"env": "Pendulum-v1", "algorithm": ALGORITHMS["ppo"], "steps": 500}
+    with gpu:
+        train(**options, device=first, out="a", on_iteration=lambda run: run.steps > 200)
+        run = upslope.resume("a", device=second, progress=False)
+    assert_same(run, train(**options))
+
+
+def test_divergence_keeps_the_last_good_policy(gpu):
+    def broken(model, batch):
+        return batch.evaluate(model)[1].sum() * np.nan, {}
+
+    with gpu:
+        run = train(Sign, "ppo", loss=broken, n_steps=8, steps=500, device="cuda")
+    assert run.stop_reason == "diverged"
+    assert np.isfinite(run.policy.weights).all()
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop"])
+def test_a_minibatch_neither_waits_for_the_device_nor_mixes_devices(optimizer):
+    """A meta tensor has no data to read, and refuses to meet one from another device."""
+    settings, space = (
+        PPO(n_envs=1, n_steps=2, optimizer=optimizer),
+        spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)]),
+    )
+    policy = train(lambda: Anything(PICTURES, space), settings, steps=1).policy
+    obs = np.zeros((8, policy.observations.size), np.float32)
+    batch = Batch(obs, np.ones((8, 2), bool), np.zeros((8, 2), np.float32), *np.zeros((3, 8), np.float32))
+    meta = torch.device("meta")
+    mirror = Mirror(policy, meta)
+    learner, stepper = engine.DeviceLearner(mirror, None, 0), DeviceOptimizer(settings, mirror.weights, 1)
+    grad, metrics = learner.gradient(batch, np.arange(4), Objective(0.1, 1.0, 0.2, True))
+    results = [grad, stepper.descend(grad, 0.1, 0.5), *metrics.values()]
+    assert {result.device for result in results} == {meta}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_no_cuda_is_an_error_that_leaves_nothing(cli, tmp_path):
+    result = cli("train", "ppo", "CartPole-v1", "--device", "cuda")
+    assert (result.code, "cannot use the device cuda" in result.err, list(tmp_path.iterdir())) == (2, True, [])
+    assert "training on cuda" in cli("train", "ppo", "CartPole-v1", "--device", "cuda", "--engine", "compiled").err
