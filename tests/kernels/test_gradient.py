@@ -1,5 +1,7 @@
 """The hand-derived loss, sampling and advantages, against PyTorch and against sums done by hand."""
 
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -154,3 +156,22 @@ def test_a_filler_row_is_not_counted():
     counts = returns.tally(rollout, np.inf, 0.5, running, finished, rows)
     assert counts == (3, 1, 2**2 + 4**2 + 1**2)
     assert (rows[:3].tolist(), finished[:, 0].tolist(), running.tolist()) == ([0, 1, 3], [5, 2], [[1, 1, 1]])
+
+
+def test_a_partner_thread_changes_no_bit(monkeypatch):
+    """Minibatches of changing size come in a burst, with pauses in which the partner leaves."""
+    policy, batch = problem(ACTIONS["mixed"], (64, 64), "tanh", 400, True)
+    minibatches = [np.random.default_rng(i).permutation(400)[: 50 + i] for i in range(300)]
+
+    def gradients(threads):
+        monkeypatch.setattr("upslope.kernels.threads.count", lambda: threads)
+        learner, results = CompiledLearner(policy), []
+        for i, rows in enumerate(minibatches):
+            grad, metrics = learner.gradient(batch, rows, OBJECTIVES["ppo"])
+            results.append((grad.tobytes(), metrics))
+            if i % 50 == 0:
+                time.sleep(0.005)
+        assert (learner._partner is not None) == (threads > 1)
+        return results
+
+    assert gradients(2) == gradients(1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numba
 
@@ -20,13 +20,9 @@ def _pool(process: int) -> ThreadPoolExecutor:  # one per process: a forked chil
     return ThreadPoolExecutor(max(count() - 1, 1), thread_name_prefix="upslope")
 
 
-def start(task: Callable[..., object], *args: object) -> Future[object]:
-    return _pool(os.getpid()).submit(task, *args)
-
-
-def _side_by_side(task: Callable[[int], object], parts: int) -> None:
+def side_by_side(task: Callable[[int], object], parts: int) -> None:
     """Run `task(0)` here and the other parts on the pool, and wait for all."""
-    others = [start(task, part) for part in range(1, parts)]
+    others = [_pool(os.getpid()).submit(task, part) for part in range(1, parts)]
     try:
         task(0)
     except BaseException:
@@ -40,4 +36,4 @@ def split(size: int, task: Callable[[slice], object], grain: int, most: int | No
     """Run `task` on slices that cover `range(size)`: one per thread, cut at multiples of `grain`."""
     parts = max(min(count(), most or size, size // grain), 1)
     edges = [size // grain * part // parts * grain for part in range(parts)] + [size]
-    _side_by_side(lambda part: task(slice(edges[part], edges[part + 1])), parts)
+    side_by_side(lambda part: task(slice(edges[part], edges[part + 1])), parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -191,14 +191,15 @@ class CompiledLearner:
         )
         self._gradient, self._desk = steady(_gradient), aligned(16).view(np.int64)  # a cache line to itself
         self._weights = size if handoff.AVAILABLE and threads.count() > 1 else 0
-        self._partner: Future[object] | None = None
+        self._thread = ThreadPoolExecutor(1, "upslope-critic")  # it could hold the shared pool for a whole run
+        self._partner: Future[None] | None = None
         self._ended = 0.0
 
     def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
         work, size = (self._mlp, self._heads, batch, rows, objective, self._buffers), len(rows) * self._weights
         shared = size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
         if shared and (self._partner is None or self._partner.done()):
-            self._partner = threads.start(self._gradient, work, self._desk, True)
+            self._partner = self._thread.submit(self._gradient, work, self._desk, True)
         self._gradient(work, self._desk, False)
         self._ended = time.perf_counter()
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))
