@@ -13,14 +13,14 @@ PUBLISHED = {
     "MountainCar-v0": ((-111, 1e6), (-110, 1e6), (-122, 5e5)),
     "MountainCarContinuous-v0": ((91, 1e5), (88, 2e4), (97, 5e5)),
     "Pendulum-v1": ((-163, 1e6), (-172, 1e5), (-213, 2e6)),
-    "LunarLander-v3": ((156, 2e5), (242, 1e6), (None, 2e6)),
+    "LunarLander-v3": ((156, 2e5), (242, 1e6), (None, 1e6)),
     "Hopper-v5": ((733, 1e6), (2410, 1e6), (3344, 7e6)),
     "HalfCheetah-v5": ((3041, 1e6), (5819, 1e6), (4815, 12e6)),
     "Swimmer-v5": ((201, 1e6), (282, 1e6), (355, 2e6)),
-    "Walker2d-v5": ((582, 1e6), (3479, 1e6), (2994, 75e6)),
+    "Walker2d-v5": ((582, 1e6), (3479, 1e6), (2994, 3e6)),  # published at 75M; the preset is far shorter
 }
 ALGORITHMS = ("a2c", "ppo", "es")
-CLASSIC, MOST_STEPS = list(PUBLISHED)[:5], 12e6
+CLASSIC = list(PUBLISHED)[:5]
 
 
 def spread(values):
@@ -31,8 +31,8 @@ def cell(env, algorithm):
     """A row of the table in docs/benchmarks.md. Presets are tuned on seeds from 100 up, never on these."""
     import upslope
 
-    published, budget = PUBLISHED[env][ALGORITHMS.index(algorithm)]
-    steps, options = min(budget, MOST_STEPS), {"eval_episodes": 0, "progress": False}
+    published, steps = PUBLISHED[env][ALGORITHMS.index(algorithm)]
+    options = {"eval_episodes": 0, "progress": False}
     upslope.train(env, algorithm, steps=1, **options)  # compiles
     returns, seconds = [], []
     for seed in range(5 if env in CLASSIC else 3):

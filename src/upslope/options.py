@@ -66,7 +66,9 @@ class Options(EnvOptions):
         None, integer(1), "the length of schedules that give none (default: steps)", metavar="N"
     )
     seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")
-    out: str | None = setting(None, _path, "the run folder; by default a new one under runs/", metavar="DIR")
+    out: str | None = setting(
+        None, _path, "the run folder; the command line's default is a new one under runs/", metavar="DIR"
+    )
     init: Any = setting(None, _anything, "start from this policy file or run folder", metavar="POLICY")
     target_return: float | None = setting(None, number(), "stop once evaluation reaches this", metavar="R")
     max_seconds: float | None = setting(None, number(0, above=True), "stop after training this long", metavar="S")

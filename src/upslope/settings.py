@@ -68,7 +68,7 @@ class Settings(Checked):
     )
     plateau_factor: float = setting(0.1, number(0, 1, above=True, below=True), "what a cut multiplies by")
     plateau_threshold: float = setting(1e-4, _NOT_NEGATIVE, "the margin that counts as a gain")
-    plateau_threshold_mode: str = setting("rel", choice("rel", "abs"), "rel (times |best|) or abs")
+    plateau_threshold_mode: str = setting("rel", choice("rel", "abs"), "rel (a share of the best's size) or abs")
     plateau_cooldown: int = setting(0, integer(0), "evaluations not counted after a cut")
     plateau_min_lr: float = setting(0.0, _NOT_NEGATIVE, "cuts stop at this rate")
     plateau_eps: float = setting(1e-8, _NOT_NEGATIVE, "a cut smaller than this is skipped")

@@ -1,5 +1,7 @@
 """Training through a mirror on a device, against training on the CPU."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ import upslope
 from upslope import A2C, ES, PPO
 from upslope.engines.torch import device as engine
 from upslope.interfaces import Batch, Objective
+from upslope.kernels.torch import devices
 from upslope.optim.torch_flat import DeviceOptimizer
 from upslope.policy.torch.mirror import Mirror
 
@@ -69,6 +72,34 @@ def test_a_checkpoint_moves_between_devices(gpu, first, second):
         train(**options, device=first, out="a", on_iteration=lambda run: run.steps > 200)
         run = upslope.resume("a", device=second, progress=False)
     assert_same(run, train(**options))
+
+
+def test_a_callback_may_change_the_model(gpu):
+    def shrink(run):
+        run.policy.model.weight.data *= 0.5
+
+    options = {"model": Counting, "steps": 200, "on_iteration": shrink}
+    with gpu:
+        run = train("CartPole-v1", ALGORITHMS["a2c"], device="cuda", **options)
+    assert_same(run, train("CartPole-v1", ALGORITHMS["a2c"], **options))
+
+
+def test_tied_buffers_stay_tied_and_recurrent_layers_keep_their_weights_in_place(monkeypatch):
+    model = Counting()
+    model.memory = nn.GRU(1, 1)
+    model.memory.register_buffer("passes", model.passes)
+    policy = train("CartPole-v1", A2C(), model=model, steps=1).policy
+    monkeypatch.setattr(nn.RNNBase, "flatten_parameters", lambda _: pytest.fail("cuDNN would take the weights"))
+    module = Mirror(policy, torch.device("meta")).twin().module
+    module.memory.flatten_parameters()
+    assert module.passes is module.memory.passes
+    assert module.passes.is_meta
+
+
+def test_triton_that_cannot_run_is_a_warning(monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.warns(UserWarning, match="Triton cannot run here"):
+        assert not devices._triton_runs.__wrapped__(torch.device("cuda"))
 
 
 def test_divergence_keeps_the_last_good_policy(gpu):

@@ -37,6 +37,18 @@ for algorithm in upslope.PPO(hidden=[256, 256], n_steps=32, batch_size=256), ups
     assert len({python(script, env=os.environ | {"NUMBA_NUM_THREADS": count}) for count in "13"}) == 1
 
 
+def test_training_in_a_thread_outlives_the_main_one(python):
+    script = """
+import threading, upslope
+def both(wait):
+    wait()
+    print([upslope.train("Pendulum-v1", kind, steps=1, progress=False).steps for kind in (upslope.PPO(), upslope.ES())])
+both(lambda: None)
+threading.Thread(target=both, args=[threading.main_thread().join]).start()
+"""
+    assert python(script).splitlines() == [str([8 * 256, 32 * 200])] * 2
+
+
 def test_training_does_not_import_torch(python):
     assert (
         python("import sys, upslope; upslope.train('CartPole-v1', steps=300); print('torch' in sys.modules)") == "False"

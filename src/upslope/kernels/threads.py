@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -22,9 +23,13 @@ def _pool(process: int) -> ThreadPoolExecutor:  # one per process: a forked chil
 
 def side_by_side(task: Callable[[int], object], parts: int) -> None:
     """Run `task(0)` here and the other parts on the pool, and wait for all."""
-    others = [_pool(os.getpid()).submit(task, part) for part in range(1, parts)]
+    others = []
+    with contextlib.suppress(RuntimeError):  # the pool takes no work once the main thread has returned
+        for part in range(1, parts):
+            others.append(_pool(os.getpid()).submit(task, part))
     try:
-        task(0)
+        for part in (0, *range(1 + len(others), parts)):
+            task(part)
     except BaseException:
         wait(others)
         raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -199,7 +200,8 @@ class CompiledLearner:
         work, size = (self._mlp, self._heads, batch, rows, objective, self._buffers), len(rows) * self._weights
         shared = size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
         if shared and (self._partner is None or self._partner.done()):
-            self._partner = self._thread.submit(self._gradient, work, self._desk, True)
+            with contextlib.suppress(RuntimeError):  # no thread starts once the main one has returned
+                self._partner = self._thread.submit(self._gradient, work, self._desk, True)
         self._gradient(work, self._desk, False)
         self._ended = time.perf_counter()
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))

@@ -21,6 +21,7 @@ class DeviceLearner(TorchLearner):
     def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Any, dict[str, Any]]:
         mirror = self.tensors
         if self._version != mirror.uploads:  # a new iteration; workers' observations were never seen here
+            self._columns: list[torch.Tensor] = []  # frees the last rollout first
             obs = torch.cat(mirror.seen) if mirror.seen else upload(batch.obs, mirror.device)
             self._columns = [obs, *(upload(column, mirror.device) for column in batch[1:])]
             self._version, mirror.seen = mirror.uploads, []
@@ -36,11 +37,14 @@ class Mirrored:
         self.state, self.restore = algorithm.state, algorithm.restore
 
     def iterate(self, step: int) -> Iteration:
+        self.mirror.upload()  # a callback may have changed the policy
         iteration = self.algorithm.iterate(step)
         metrics = {name: float(value) for name, value in iteration.metrics.items()}
         if not math.isfinite(metrics.get("grad_norm", 0.0)):
             raise DivergedError("the gradient is not finite")
         if self.learns_there:
             self.mirror.download()
-        self.mirror.upload()
+            self.mirror.follow_normalizer()
+        else:
+            self.mirror.upload()  # for the evaluation that may follow
         return iteration._replace(metrics=metrics)

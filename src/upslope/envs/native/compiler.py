@@ -168,7 +168,8 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                     obs[i, j] = 0
             observe(_row(state, i, state_shape), _row(obs, i, obs_shape), params)
 
-    block.__qualname__ = f"block_{env.functions[1].__module__.rpartition('.')[2]}"  # the name of its file in the cache
+    if built_in:  # this names its file in the cache
+        block.__qualname__ = f"block_{env.functions[1].__module__.rpartition('.')[2]}"
     dispatcher = numba.njit(**jit.OPTIONS)(block)
     try:
         (jit.cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)

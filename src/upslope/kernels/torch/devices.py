@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
+import functools
+import warnings
 
 import torch
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
-
-_TRITON = importlib.util.find_spec("triton") is not None  # PyTorch's CUDA builds for Linux bring it
 
 
 def cuda() -> torch.device:
@@ -20,7 +19,20 @@ def cuda() -> torch.device:
 
 
 def has_triton(tensor: torch.Tensor) -> bool:
-    return _TRITON and tensor.is_cuda
+    return tensor.is_cuda and _triton_runs(tensor.device)
+
+
+@functools.cache
+def _triton_runs(device: torch.device) -> bool:
+    """PyTorch's CUDA builds for Linux bring Triton, but it also needs a C compiler and Python's headers."""
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        warnings.warn(f"Triton cannot run here, so upslope takes slower paths on the GPU: {error}", stacklevel=2)
+        return False
+    return torch.cuda.get_device_capability(device) >= (7, 0)
 
 
 def upload(array: Array, device: torch.device) -> torch.Tensor:

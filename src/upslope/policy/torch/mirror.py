@@ -50,15 +50,23 @@ class Mirror(Tensors):
         super().__init__(policy)
         self.device, self._host = device, self._state()
         self.norm = self.norm.to(device, copy=True)
-        self._adopt(copy.deepcopy(self.module).to(device))
+        buffers = {id(buffer): buffer.to(device, copy=True) for buffer in self.module.buffers()}  # tied ones stay tied
+        module = copy.deepcopy(self.module, buffers)
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.RNNBase):  # cuDNN would move its weights out of the flat vector
+                vars(layer)["flatten_parameters"] = lambda: None
+        self._adopt(module.to(device))
         self.seen: list[Tensor] = []  # the observations of the rollout so far, kept to learn from
         self.uploads = 0
 
     def upload(self) -> None:
         for ours, theirs in zip(self._state(), self._host, strict=True):
             ours.copy_(theirs)
-        self.norm.copy_(torch.from_numpy(self.policy.normalizer.norm))
+        self.follow_normalizer()
         self.seen, self.uploads = [], self.uploads + 1
+
+    def follow_normalizer(self) -> None:
+        self.norm.copy_(torch.from_numpy(self.policy.normalizer.norm))
 
     def download(self) -> None:
         for ours, theirs in zip(self._state(), self._host, strict=True):

@@ -92,6 +92,14 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if x == "steps" else "{x:g}")
     axes.yaxis.set_major_formatter("{x:.4g}")
     axes.set_xlim(left=0)
+    peaks = [values.max() for _, _, (_, values) in drawn]
+    if y == "learning_rate" and 0 < 20 * min(peaks) < max(peaks):  # or the lower rate would lie along the axis
+        axes.set_yscale("log")
+        axes.set_ylim(min(peaks) / 100, 2 * max(peaks))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    if y == "explained_variance" and axes.get_ylim()[0] < -1 < max(peaks):  # an untrained critic can be far below
+        axes.set_ylim(-1, 1.05)
     return _svg(axes, "environment steps" if x == "steps" else "seconds")
 
 
