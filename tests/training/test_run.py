@@ -238,3 +238,14 @@ def test_ctrl_c_returns_the_run():
     assert run.stop_reason == "interrupted"
     assert 80 <= run.steps <= 120
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_sampled_evaluation_follows_the_policys_odds(cli):
+    policy = train(Sign, "a2c", hidden=(), steps=1, normalize_obs=False).policy
+    policy.tensors()["actor.0.weight"][:], policy.tensors()["actor.0.bias"][:] = [[0, np.log(3)]], 0
+    greedy, sampled, again = (upslope.evaluate(policy, Sign, 2000, sample=on) for on in (False, True, True))
+    assert greedy.mean_return == 1
+    assert sampled.mean_return == pytest.approx(0.75, abs=0.03)  # the odds are three to one for the right sign
+    assert sampled.returns == again.returns
+    train("CartPole-v1", "es", steps=1, out="es")
+    assert "no distribution to sample" in cli("eval", "es", "--sample").err

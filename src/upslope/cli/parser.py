@@ -93,6 +93,7 @@ def build() -> argparse.ArgumentParser:
     command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
     command.add_argument("--max-episode-steps", metavar="N", help="a time limit to replace the environment's")
     _add_fields(command, EnvOptions.fields())
+    command.add_argument("--sample", action="store_true", help="draw actions as in training, not greedily")
     command.add_argument("--video", metavar="FILE", help="film the first episode into an .mp4 or .gif")
     command.add_argument("--json", action="store_true", help=_JSON)
 

@@ -35,9 +35,11 @@ def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array) -> Collecto
     return (NativeCollector if _fusable(envs, policy) else Collector)(policy, envs, n_steps, keys)
 
 
-def player(policy: Policy, envs: Envs, limit: int | None, observing: bool = False) -> Player | NativePlayer:
+def player(
+    policy: Policy, envs: Envs, limit: int | None, observing: bool = False, sampling: bool = False
+) -> Player | NativePlayer:
     """`limit` is the time limit that the environments state, if any."""
     cap = None if limit else CAP
-    if _fusable(envs, policy):
+    if _fusable(envs, policy) and not sampling:
         return NativePlayer(policy, envs, cap, observing)
-    return Player(policy, envs, cap, observing)
+    return Player(policy, envs, cap, observing, sampling)

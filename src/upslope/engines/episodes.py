@@ -1,4 +1,4 @@
-"""Whole episodes of greedy play, for evaluation and for the members of evolution strategies."""
+"""Whole episodes, for evaluation and for the members of evolution strategies."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from upslope.engines.collector import NOT_FINITE
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
 from upslope.kernels import moments
-from upslope.kernels.distributions import greedy
+from upslope.kernels.distributions import greedy, sample
 from upslope.kernels.jit import steady
 from upslope.policy.policy import Policy
 
@@ -24,10 +24,11 @@ class Player:
     """Plays members in waves, one to an environment. Every episode is assigned before any is played.
 
     `cap` ends episodes that go on that long. `observing` gathers the moments of the observations.
+    Actions are greedy, or with `sampling` drawn from each episode's key.
     """
 
-    def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool) -> None:
-        self.policy, self.envs, self.cap = policy, envs, cap
+    def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool, sampling: bool = False) -> None:
+        self.policy, self.envs, self.cap, self.sampling = policy, envs, cap, sampling
         self.features = policy.observations.size if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]
         self._greedy = steady(greedy)
@@ -42,11 +43,12 @@ class Player:
                 if members.scales[m]:
                     twin.perturb(members.noise[m : m + 1], members.scales[m : m + 1])
             for episode in range(members.episodes.shape[1]):
-                self.envs.reset(np.resize(members.episodes[wave, episode], len(self._twins)).tolist())
-                infos += self._play(first, len(wave), episode, scores)
+                keys = np.resize(members.episodes[wave, episode], len(self._twins))
+                self.envs.reset(keys.tolist())
+                infos += self._play(first, len(wave), episode, keys, scores)
         return scores, infos
 
-    def _play(self, first: int, count: int, episode: int, scores: Scores) -> list[Metrics]:
+    def _play(self, first: int, count: int, episode: int, keys: Array, scores: Scores) -> list[Metrics]:
         envs, heads, shift, slots = (
             self.envs,
             self.policy.heads,
@@ -67,7 +69,14 @@ class Player:
                 self._twins[n].outputs(obs, out)
                 if self.features:
                     moments.accumulate(obs, only_row, shift, sums)
-            if not self._greedy(heads, outputs, envs.masks, controls):
+            if self.sampling:
+                unused = np.empty(controls.shape, np.float32), np.empty(slots, np.float32)
+                finite = sample(
+                    heads, outputs, envs.masks, ~keys, age, *unused, controls
+                )  # apart from the reset's draws
+            else:
+                finite = self._greedy(heads, outputs, envs.masks, controls)
+            if not finite:
                 raise DivergedError(NOT_FINITE)
             ended = envs.step(controls, rewards, outcomes)
             age += 1

@@ -128,6 +128,9 @@ def summary(run: Run) -> str:
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")
+        sampled = metrics.get("episode_return", -math.inf) if run.policy.network.has_critic else -math.inf
+        if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
+            lines.append(f"  sampled  {figure(sampled)} in training: greedy play may be stuck, so try eval --sample")
         if result.success_rate is not None:
             lines.append(f"  success  {result.success_rate:.0%}")
         if run.best_return is not None and run.best_return > result.mean_return + result.std_return:

@@ -20,7 +20,7 @@ from upslope.engines.episodes import CAP
 from upslope.envs import naming
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.fields import integer, optional, read_as
+from upslope.fields import boolean, integer, optional, read_as
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
 from upslope.options import EnvOptions
@@ -64,9 +64,9 @@ class Evaluation:
         return statistics.stdev(self.returns) if len(self.returns) > 1 else 0.0
 
 
-def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int) -> Evaluation:
+def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False) -> Evaluation:
     members = Members(np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1))
-    scores, infos = choice.player(policy, envs, limit).score(members)
+    scores, infos = choice.player(policy, envs, limit, sampling=sample).score(members)
     means = Means()
     for info in infos:
         means.add(info)
@@ -94,8 +94,9 @@ def evaluate(
     model: Any = None,
     max_episode_steps: int | None = None,
     video: str | os.PathLike[str] | None = None,
+    sample: bool = False,
 ) -> Evaluation:
-    """Play `episodes` greedy episodes in the real Gymnasium environment.
+    """Play `episodes` episodes in the real Gymnasium environment: greedy, or with `sample` as in training.
 
     `policy` is a policy, its file or a run folder. `env` defaults to the one that it was trained on.
     `video` names an .mp4 or .gif file for the first episode.
@@ -104,6 +105,8 @@ def evaluate(
     check_memory(100 * episodes, "episodes")
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper)
     loaded, config = open_policy(policy, model)
+    if read_as("sample", boolean, sample) and not loaded.network.has_critic:
+        raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
     trained = config or loaded.info
     env, options = _as_trained(env, given, trained, trusted=bool(config))
     limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
@@ -115,11 +118,11 @@ def evaluate(
         with contextlib.closing(Task(env, options, limit, render=True)) as task:
             check_fit(loaded, task)
             with contextlib.closing(filming.Filmed(task, Path(video))) as filmed:
-                play(loaded, cast(Envs, filmed), task.limit, key, 1)
+                play(loaded, cast(Envs, filmed), task.limit, key, 1, sample)
     with contextlib.closing(Task(env, options, limit)) as task:
         check_fit(loaded, task)
         with contextlib.closing(task.open_real(1)) as envs:
-            result = play(loaded, envs, task.limit, key, episodes)
+            result = play(loaded, envs, task.limit, key, episodes, sample)
     if result.capped:
         log.warning("%d of %d episodes %s. %s", result.capped, episodes, CAPPED, CAP_ADVICE)
     return result
