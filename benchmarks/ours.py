@@ -36,6 +36,31 @@ def bare_loop(env, steps):
     return lambda: rate(work, steps)
 
 
+def replay(env, **options):
+    """Only the environment, under the very seeds and actions of a training run: what physics costs depends on them."""
+    episodes = []
+
+    class Recorded(gymnasium.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            episodes.append((seed, []))
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            episodes[-1][1].append(action)
+            return super().step(action)
+
+    train(env, wrapper=[Recorded], **options)()
+    env = gymnasium.make(env, disable_env_checker=True)
+
+    def work():
+        for seed, actions in episodes:
+            env.reset(seed=seed)
+            for action in actions:
+                env.step(action)
+
+    return lambda: rate(work, sum(len(actions) for _, actions in episodes))
+
+
 def noise(size):
     from upslope.kernels import noise
 

@@ -84,24 +84,3 @@ def sgemm(library, threads):
     module, x = {"torch": (torch, torch.randn(2048, 2048)), "numpy": (np, torch.randn(2048, 2048).numpy())}[library]
     y, out = x + 1, x + 2
     return lambda: rate(lambda: [module.matmul(x, y, out=out) for _ in range(5)], 5 * 2 * 2048**3 / 1e9)
-
-
-def rltools_pendulum(steps, blas, threads):
-    """Its first call compiles C++ for this task and these settings."""
-    import gymnasium
-    import rltools
-    import threadpoolctl
-
-    module = rltools.PPO(
-        lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
-        N_ENVIRONMENTS=4,
-        ON_POLICY_RUNNER_STEPS_PER_ENV=1024,
-        EPISODE_STEP_LIMIT=200,
-        STEP_LIMIT=10**6,
-        enable_evaluation=False,
-        enable_blas=blas,
-        interface_name=f"blas_{blas}",
-    )
-    threadpoolctl.threadpool_limits(threads)
-    state = module.State(0)
-    return lambda: rate(lambda: [state.step() for _ in range(steps // 4096)], steps)

@@ -24,9 +24,9 @@ def train(env, algorithm, steps, **options):
     return ours("train", env=env, algorithm=algorithm, steps=steps, **options)
 
 
-def peer(function, **arguments):
+def peer(function, module="peers", **arguments):
     """With one thread and with all; the better counts."""
-    return [Entry("peers", function, arguments | {"threads": n}) for n in sorted({1, os.cpu_count()})]
+    return [Entry(module, function, arguments | {"threads": n}) for n in sorted({1, os.cpu_count()})]
 
 
 def sb3(env, algorithm, steps, **settings):
@@ -75,7 +75,11 @@ ROWS = {
     "ppo-pendulum": (
         train("Pendulum-v1", "ppo", 40_960, activation="relu", env_backend="gymnasium", **PENDULUM),
         {
-            "RLtools": [entry for on in (False, True) for entry in peer("rltools_pendulum", steps=40_960, blas=on)],
+            "RLtools": [
+                entry
+                for on in (False, True)
+                for entry in peer("rltools_pendulum", "rltools_peer", steps=40_960, blas=on)
+            ],
             "SB3": sb3("Pendulum-v1", "ppo", 4096, relu=True, **PENDULUM),
         },
     ),
@@ -100,7 +104,8 @@ ROWS = {
         ours("train", one_core=True, **SWIMMER | {"population": 8, "steps": 8000}),
         {
             "EvoTorch": [Entry("peers", "evotorch_swimmer", {"threads": 1}, one_core=True)],
-            "bare loop": [ours("bare_loop", env="Swimmer-v5", steps=8000)],
+            "bare loop": [ours("bare_loop", one_core=True, env="Swimmer-v5", steps=8000)],
+            "bare replay": [ours("replay", one_core=True, **SWIMMER | {"population": 8, "steps": 8000})],
         },
     ),
     "gradient": (

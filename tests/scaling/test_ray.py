@@ -52,6 +52,7 @@ def look(run):
         if "dashboard.py" in " ".join(process.cmdline()):
             print(os.path.exists(process.environ()["HOME"] + "/ray_bootstrap_config.yaml"))
 options = dict(steps=800, progress=False, on_iteration=look)
+upslope.train(make, "a2c", ray="local", workers=1, steps=1, progress=False)  # a process may start several
 on_ray = upslope.train(make, "a2c", ray="local", workers=2, **options)
 print(peers, (on_ray.policy.weights == upslope.train(make, "a2c", **options).policy.weights).all())
 """

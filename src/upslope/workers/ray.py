@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import tempfile
@@ -23,21 +24,29 @@ def loopback_only() -> Iterator[None]:
     """
     from ray._private import ray_constants
 
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        settings = {
-            "HOME": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-        }
-        # This process read the second of those when it imported Ray.
-        routable, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-        try:
-            with _environ(settings):
-                yield
-        finally:
-            ray_constants.ENABLE_RAY_CLUSTER = routable
+    settings = {
+        "HOME": _private_home().name,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    }
+    # This process read the second of those when it imported Ray.
+    routable, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with _environ(settings):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = routable
+
+
+@functools.cache
+def _private_home() -> tempfile.TemporaryDirectory[str]:
+    """One for the life of the process: Ray remembers the first token it reads or writes under HOME."""
+    home = tempfile.TemporaryDirectory()
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    if (own := Path.home() / ".ray").is_dir():
+        Path(home.name, ".ray").symlink_to(own)
+    return home
 
 
 @contextlib.contextmanager
