@@ -8,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/upslope train a2c LunarLander-v3
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

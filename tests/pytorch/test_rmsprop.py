@@ -100,7 +100,8 @@ def test_the_tf_flavour_is_those_three_switches():
         lambda: torch.ones(300_001),  # split between threads
     ],
 )
-def test_any_layout(start):
+def test_any_layout(start, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     ours, theirs = (trajectory(lambda p, k=k: k(p, momentum=0.5), start(), 5) for k in (RMSprop, torch.optim.RMSprop))
     torch.testing.assert_close(ours, theirs)
 
