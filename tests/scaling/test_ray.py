@@ -1,5 +1,6 @@
 """Every cluster here is private, and started inside `loopback_only`."""
 
+import psutil
 import pytest
 from toys import bits, small
 
@@ -30,7 +31,12 @@ def test_losing_a_node_changes_nothing(cluster, algorithm, caplog):
 
     def remove(run):
         if run.metrics["iterations"] == 4:
+            # Ray's actors outlive their raylet by longer than this run takes. On a lost machine they would not.
+            raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+            (actor,) = (child for child in raylet.children() if child.name().startswith("ray::Host"))
+            actor.suspend()
             cluster.remove_node(node, allow_graceful=False)
+            actor.kill()
 
     on_ray = small("LunarLander-v3", algorithm, ray=cluster.address, workers=2, on_iteration=remove)
     assert bits(on_ray) == bits(small("LunarLander-v3", algorithm))
