@@ -34,7 +34,7 @@ def problem(space, hidden, activation, size, masked):
     masks = rng.random((size, masked * policy.actions.n_logits)) < 0.7
     masks[:, ::3] = True
     outputs = np.empty((size, policy.actions.n_outputs), np.float32)
-    actions, log_probs = np.empty((size, policy.actions.size), np.float32), np.empty(size, np.float32)
+    actions, log_probs = np.zeros((size, policy.actions.size), np.float32), np.zeros(size, np.float32)
     policy.network.outputs(obs, outputs)
     distributions.sample(
         policy.heads, outputs, masks, keys.spawn(0, size), 0, actions, log_probs, actions.astype(float)

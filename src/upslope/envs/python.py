@@ -52,9 +52,10 @@ class PythonEnvs:
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         self._steps += 1
         write, total = self._observations.write, 0.0
-        for index, action in enumerate(self._decode(controls)):
+        actions = self._decode(controls)
+        for index, env in enumerate(self.envs):  # iterating an array would end in a costly IndexError
             try:
-                obs, reward, terminated, truncated, info = self.envs[index].step(action)
+                obs, reward, terminated, truncated, info = env.step(actions[index])
                 write(obs, self._rows[index])
                 rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
                 total += reward

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,15 +131,18 @@ class Actions:
             shape = (batch, *shape) if batch else shape
             if dtype.kind != "f":
                 return lambda row: np.rint(row[part]).astype(dtype).reshape(shape)
+            if space.shape == (self.size,):  # the usual Box: the row as it stands, at half the cost
+                return lambda row: row.astype(dtype)
             return lambda row: row[part].astype(dtype).reshape(shape)
 
         return build(self.space)
 
-    def each_decoder(self) -> Callable[[Array], Iterable[Any]]:
+    def each_decoder(self) -> Callable[[Array], Sequence[Any]]:
         """A function from rows of controls to an action for each, of the type that `space.sample()` gives."""
         if self.space.shape or isinstance(self.space, spaces.Discrete):
             return self.decoder(batch=-1)
-        return functools.partial(map, self.decoder())
+        decode = self.decoder()
+        return lambda rows: [decode(row) for row in rows]
 
     def allowed(self, action: Array, mask: Array) -> bool:
         return bool(mask[self._starts + action[: len(self.sizes)].astype(int)].all())
