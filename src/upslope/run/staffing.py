@@ -59,10 +59,10 @@ def hire(
     launch: Callable[[bool], pool.Link] = ProcessLink
     if options.ray:
         cluster = Cluster(options.ray, count, stack)
-        count, where, launch = min(options.workers or cluster.cpus, most), f"Ray actors ({options.ray})", cluster.launch
+        count, where, launch = min(options.workers or cluster.cpus, most), f"Ray actors, {options.ray}", cluster.launch
         if count > cluster.cpus:
             log.warning("The cluster has %d CPUs for %d workers; waiting for it to grow.", cluster.cpus, count)
-    log.info("  workers  %d %s%s", count, where, "" if count >= (options.workers or 0) else ", all that it can use")
+    log.info("  workers  %d (%s%s)", count, where, "" if count >= (options.workers or 0) else "; it can use no more")
 
     if isinstance(settings, ActorCritic):
         shares = pool.shares(settings.n_envs, count)
