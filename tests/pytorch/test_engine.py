@@ -183,6 +183,7 @@ def test_atari_reports_true_scores_and_learns_from_clipped_ones():
     assert run.metrics["episode_return"] % 2.5 == 0
     assert max(row["value_loss"] for row in run.history) < 3
     assert run.evaluation.lengths[0] <= 300
+    assert not [name for row in run.history for name in row if "info/" in name]  # ale-py has only the next episode's
 
 
 def test_clipped_rewards_set_the_value():

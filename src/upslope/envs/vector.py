@@ -81,10 +81,11 @@ class VectorEnvs:
             outcomes[fillers], rewards[fillers] = FILLER, 0
             same_step = self._mode is AutoresetMode.SAME_STEP
             self._fresh = (self.obs.copy(), info) if same_step else None
+            last = info.get("final_info", {}) if same_step else info  # there, the rest of info is the next episode's
             for index in np.flatnonzero(self._ended).tolist():
                 if same_step:
                     self._observations.write(info["final_obs"][index], self.obs[index])
-                self.infos[index] = checks.numbers_in(_entry(info.get("final_info", info), index))
+                self.infos[index] = checks.numbers_in(_entry(last, index))
         self._check(rewards)
         return eventful
 
