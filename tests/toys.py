@@ -105,6 +105,24 @@ class Walk(Toy):
         return self.buffer, float(self.buffer[0]), bool(abs(self.buffer[0]) > 2), self.t >= 6, {"t": self.t}
 
 
+class Gates(Toy):
+    """Shows what each of three gates pays, and shuts one of them."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (3,), np.float32), spaces.Discrete(3)
+
+    def start(self):
+        self.pay, self.shut = self.np_random.uniform(-1, 1, 3).astype(np.float32), self.np_random.integers(3)
+        return self.pay
+
+    def advance(self, action):
+        assert action != self.shut
+        reward = float(self.pay[action])
+        return self.start(), reward, False, self.t >= 9, {}
+
+    def action_masks(self):
+        return np.arange(3) != self.shut
+
+
 class Faulty(Sign):
     """Misbehaves on its `at`-th step."""
 

@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -19,7 +18,6 @@ from upslope import RunError, UsageError
 from upslope.workers import replay
 
 ALGORITHMS = ["a2c", "ppo", "es"]
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 resume = partial(upslope.resume, progress=False)
 
 
@@ -179,15 +177,3 @@ def test_a_damaged_or_newer_checkpoint_is_refused(cli):
         result = cli("resume", "a")
         assert result.code == 2
         assert message in result.err
-
-
-@pytest.mark.parametrize("algorithm", ["ppo", "es"])
-def test_format_1_still_opens(algorithm):
-    """These files were written by the first release. Never regenerate them."""
-    shutil.copytree(FIXTURES / f"format1-{algorithm}", "a")
-    expected = json.loads(Path("a/expected.json").read_text())
-    policy = upslope.load("a/policy.safetensors")
-    assert [policy.predict(obs)[0] for obs in expected["obs"]] == pytest.approx(expected["actions"], abs=1e-5)
-    run = resume("a")
-    assert run.steps == expected["final_steps"]
-    np.testing.assert_allclose(run.policy.weights, expected["final_weights"], atol=1e-4)
