@@ -164,7 +164,7 @@ def test_a_partner_thread_changes_no_bit(monkeypatch):
     minibatches = [np.random.default_rng(i).permutation(400)[: 50 + i] for i in range(300)]
 
     def gradients(threads):
-        monkeypatch.setattr("upslope.kernels.threads.count", lambda: threads)
+        monkeypatch.setattr("upslope.jit.threads.count", lambda: threads)
         learner, results = CompiledLearner(policy), []
         for i, rows in enumerate(minibatches):
             grad, metrics = learner.gradient(batch, rows, OBJECTIVES["ppo"])

@@ -6,8 +6,8 @@ import numpy as np
 
 from upslope import schedules
 from upslope.interfaces import Iteration, Members, State, Workers
+from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
-from upslope.kernels.jit import clock
 from upslope.optim.flat import Optimizer
 from upslope.policy.normalizer import Normalizer
 from upslope.settings import ES

@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, State, Workers
+from upslope.jit.clock import clock
+from upslope.jit.compiling import steady
 from upslope.kernels import moments, returns
-from upslope.kernels.jit import clock, steady
 from upslope.policy.normalizer import Normalizer
 from upslope.settings import ActorCritic
 

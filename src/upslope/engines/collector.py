@@ -6,8 +6,8 @@ import numpy as np
 
 from upslope.errors import DivergedError
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
+from upslope.jit.compiling import steady
 from upslope.kernels.distributions import sample
-from upslope.kernels.jit import steady
 from upslope.kernels.keys import delay
 from upslope.policy.policy import Policy
 

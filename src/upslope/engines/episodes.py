@@ -7,9 +7,9 @@ import numpy as np
 from upslope.engines.collector import NOT_FINITE
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
+from upslope.jit.compiling import steady
 from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
-from upslope.kernels.jit import steady
 from upslope.policy.policy import Policy
 
 CAP = 10_000  # steps after which an episode is ended, where the environment states no time limit

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
+from upslope.jit.compiling import inline, kernel
 from upslope.kernels.elementary import clip
-from upslope.kernels.jit import inline, kernel
 from upslope.kernels.keys import fold, normal, uniform
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)

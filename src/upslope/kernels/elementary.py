@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from upslope.kernels.jit import f32, inline, inline_kernel, intrinsic
+from upslope.jit.compiling import f32, inline, inline_kernel, intrinsic
 
 
 @intrinsic

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import inline, kernel, reduction
+from upslope.jit.compiling import inline, kernel, reduction
 
 # What a run's seed is first folded with.
 WEIGHTS, ACTIONS, RESETS, SHUFFLE, NOISE, PERIODIC, EVALUATION, DROPOUT = range(8)

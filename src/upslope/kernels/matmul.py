@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import helper, intrinsic
+from upslope.jit.compiling import helper, intrinsic
 
 _FEATURES = numba.config.CPU_FEATURES or codegen.get_host_cpu_features()
 # Floats in a register, and registers across a tile: six rows of them must fit beside the operands.

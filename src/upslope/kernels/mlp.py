@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
+from upslope.jit.compiling import f32, helper, inline, kernel, use_widest_vectors
 from upslope.kernels.elementary import clip, tanh
-from upslope.kernels.jit import f32, helper, inline, kernel, use_widest_vectors
 from upslope.kernels.matmul import matmul
 
 CHUNK = 128  # rows per pass, so that the activations stay in cache

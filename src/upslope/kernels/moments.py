@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import kernel, reduction
+from upslope.jit.compiling import kernel, reduction
 
 LIMIT = 10.0  # normalised features are clipped to this
 _FLAT = 1e-12  # a feature that varies less than this is left at its own scale

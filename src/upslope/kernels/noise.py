@@ -18,9 +18,9 @@ import numpy as np
 from llvmlite import ir
 
 from upslope.interfaces import Array
-from upslope.kernels import threads
+from upslope.jit import threads
+from upslope.jit.compiling import f32, helper, inline, intrinsic, kernel, use_widest_vectors
 from upslope.kernels.elementary import fma, polynomial
-from upslope.kernels.jit import f32, helper, inline, intrinsic, kernel, use_widest_vectors
 
 _TILE = 4096  # elements that stay in the nearest cache while every key passes over them
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(6))

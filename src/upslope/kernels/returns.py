@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Rollout
+from upslope.jit.compiling import kernel
 from upslope.kernels.elementary import clip
-from upslope.kernels.jit import kernel
 from upslope.kernels.keys import NEXT, fold
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from upslope import schedules
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array, State
-from upslope.kernels import steps
-from upslope.kernels.jit import steady
+from upslope.jit.compiling import steady
+from upslope.kernels import optimizers
 from upslope.optim.plateau import Plateau
 from upslope.settings import Settings
 
@@ -59,15 +59,15 @@ class Optimizer:
         self.weights, self.kind, self.updates = weights, settings.optimizer, 0
         self.learning_rate = LearningRate(settings, total_steps)
         tf = self.kind == "rmsprop-tf"
-        constants = {name: value for name, value in settings.values().items() if name in steps.Rule._fields}
-        self.rule = steps.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
+        constants = {name: value for name, value in settings.values().items() if name in optimizers.Rule._fields}
+        self.rule = optimizers.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
         sgd, adam = self.kind == "sgd", self.kind == "adam"
         kept = {"square": not sgd, "mean": adam or settings.centered, "velocity": sgd or settings.momentum > 0}
         self.averages = {name: self._zeros(len(weights) * used) for name, used in kept.items()}
         self.square, self.mean, self.velocity = self.averages.values()
         if tf:
             self.square[:] = 1
-        self._step: Any = steady(steps.adam if adam else steps.sgd if sgd else steps.rmsprop)
+        self._step: Any = steady(optimizers.adam if adam else optimizers.sgd if sgd else optimizers.rmsprop)
 
     def state(self) -> State:
         return {"kind": self.kind, "updates": self.updates, "rate": self.learning_rate.state(), **self.averages}
@@ -82,7 +82,7 @@ class Optimizer:
 
     def descend(self, grad: Array, lr: float, max_norm: float | None = None) -> float:
         """Take one step against `grad`, clipped to `max_norm`, and give its norm before clipping."""
-        norm = steps.norm(grad)
+        norm = optimizers.norm(grad)
         if not math.isfinite(norm):
             raise DivergedError("the gradient is not finite")
         gain = max_norm / norm if max_norm is not None and norm > max_norm else 1.0

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from upslope.errors import UsageError
 from upslope.fields import number, read_as
-from upslope.kernels.steps import Rule
+from upslope.kernels.optimizers import Rule
 from upslope.kernels.torch import rmsprop
 
 _HALVES = (torch.float16, torch.bfloat16)

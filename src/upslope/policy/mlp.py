@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from upslope.interfaces import Array
+from upslope.jit.compiling import steady
 from upslope.kernels import keys, mlp, noise
-from upslope.kernels.jit import steady
 
 _APPLY: dict[Any, Any] = collections.defaultdict(lambda: steady(mlp.apply))  # by the observations' dtype
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, overload
 
 from upslope.errors import UsageError, require
 from upslope.fields import integer, read_as
-from upslope.kernels import threads
+from upslope.jit import threads
 from upslope.run import display, resuming, staffing
 from upslope.run import folder as files
 from upslope.run import seeds as many

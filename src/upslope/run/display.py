@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Self
 
-from upslope.kernels.jit import clock
+from upslope.jit.clock import clock
 from upslope.options import Options
 from upslope.run.result import Run
 from upslope.run.stats import figure, of_episodes

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 
 from upslope.errors import DivergedError
-from upslope.kernels import steps as optimizer_steps
-from upslope.kernels.jit import clock
+from upslope.jit.clock import clock
+from upslope.kernels import optimizers
 from upslope.run import signals
 from upslope.run.evaluation import CAP_ADVICE, CAPPED, Evaluation
 from upslope.run.recorder import FINISHED, Recorder
@@ -71,7 +71,7 @@ class Loop:
         # Weights are proven good once they have played, and given a finite gradient.
         self._trying, self._proven = self._proven, self._trying
         self.history.add(iteration, clock() - began)
-        if not math.isfinite(optimizer_steps.norm(self.run.policy.weights)):
+        if not math.isfinite(optimizers.norm(self.run.policy.weights)):
             raise DivergedError("the weights are not finite")
         if iteration.metrics.get("capped_fraction"):
             self._tell_of_cap()

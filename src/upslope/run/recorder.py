@@ -6,7 +6,7 @@ import copy
 import dataclasses
 
 from upslope.interfaces import Metrics, State
-from upslope.kernels.jit import clock
+from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.run import folder as files
 from upslope.run.assembly import Parts

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from upslope.interfaces import Metrics
-from upslope.kernels.jit import clock
+from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.run.evaluation import Evaluation
 from upslope.run.history import History

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from upslope.envs import naming
 from upslope.errors import RunError, UsageError
-from upslope.kernels import threads
+from upslope.jit import threads
 from upslope.run import display, folder, signals, stats
 from upslope.run.config import Config
 from upslope.run.result import Run

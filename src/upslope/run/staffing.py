@@ -11,7 +11,7 @@ from upslope.envs import naming
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Workers
-from upslope.kernels import threads
+from upslope.jit import threads
 from upslope.options import EnvOptions
 from upslope.policy.policy import Policy
 from upslope.run.config import Config

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array, Envs, Rollout, State
+from upslope.jit.compiling import steady
 from upslope.kernels import keys
-from upslope.kernels.jit import steady
 from upslope.kernels.returns import append_actions
 from upslope.policy.codecs import Actions
 from upslope.policy.file import fill

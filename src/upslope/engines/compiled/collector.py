@@ -9,8 +9,8 @@ from upslope.engines.collector import NOT_FINITE, Collector
 from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import TRUNCATED, Array, Metrics, Rollout
+from upslope.jit.compiling import kernel, steady
 from upslope.kernels.distributions import Heads, sample
-from upslope.kernels.jit import kernel, steady
 from upslope.kernels.mlp import Mlp, apply, workspace
 
 

@@ -12,9 +12,9 @@ from upslope.engines.episodes import blank_scores
 from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
-from upslope.kernels import threads
+from upslope.jit import threads
+from upslope.jit.compiling import helper, inline, kernel, use_widest_vectors
 from upslope.kernels.distributions import Heads, greedy
-from upslope.kernels.jit import helper, inline, kernel, use_widest_vectors
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
 from upslope.policy.policy import Policy

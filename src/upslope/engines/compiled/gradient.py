@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array, Batch, Metrics, Objective
-from upslope.kernels import handoff, threads
+from upslope.jit import handoff, threads
+from upslope.jit.compiling import helper, inline, kernel, steady
 from upslope.kernels.distributions import HALF_LOG_TAU, Heads, apply_mask, log_sum_exp
-from upslope.kernels.jit import helper, inline, kernel, steady
 from upslope.kernels.mlp import CHUNK, Mlp, aligned, backward, forward, normalize_row, transpose, workspace
 from upslope.policy.policy import Policy
 

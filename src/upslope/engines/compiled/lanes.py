@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import helper, inline, intrinsic
+from upslope.jit.compiling import helper, inline, intrinsic
 from upslope.kernels.mlp import Mlp, activate
 
 LANES = 16

@@ -22,8 +22,9 @@ from upslope.envs.native import diagnosis
 from upslope.envs.native.env import NativeEnv, action_type
 from upslope.envs.native.generator import generator
 from upslope.interfaces import RUNNING, TERMINATED, Array
-from upslope.kernels import jit
-from upslope.kernels.jit import intrinsic
+from upslope.jit import compiling
+from upslope.jit.cache import cached
+from upslope.jit.compiling import intrinsic
 
 # state, streams, controls, obs, rewards, outcomes, cursor, and whether to reset rather than step
 _SIGNATURE = types.void(
@@ -96,7 +97,7 @@ def _jitable(functions: list[Callable[..., Any]], checked: bool) -> dict[Any, An
         cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
         copy = FunctionType(function.__code__, dict(function.__globals__), None, function.__defaults__, cells)
         copies[function] = numba.njit(
-            copy, boundscheck=checked, forceinline=True, no_cpython_wrapper=True, **jit.OPTIONS
+            copy, boundscheck=checked, forceinline=True, no_cpython_wrapper=True, **compiling.OPTIONS
         )
 
     def compiled(value: Any) -> Any:
@@ -136,7 +137,7 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 whole[i, j] = np.rint(controls[i, j])
             return _row(whole, i, action_shape)
 
-    action = numba.njit(action, forceinline=True, no_cpython_wrapper=True, **jit.OPTIONS)
+    action = numba.njit(action, forceinline=True, no_cpython_wrapper=True, **compiling.OPTIONS)
 
     def block(
         state: Array,
@@ -148,7 +149,7 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
         cursor: Array,
         resetting: bool,
     ) -> None:
-        jit.use_widest_vectors()
+        compiling.use_widest_vectors()
         for i in range(len(outcomes) if resetting else 0):
             if outcomes[i] != RUNNING:
                 cursor[0] = i
@@ -170,9 +171,9 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
 
     if built_in:  # this names its file in the cache
         block.__qualname__ = f"block_{env.functions[1].__module__.rpartition('.')[2]}"
-    dispatcher = numba.njit(**jit.OPTIONS)(block)
+    dispatcher = numba.njit(**compiling.OPTIONS)(block)
     try:
-        (jit.cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)
+        (cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
         raise diagnosis.explain(error, functions) from error
     return dispatcher.overloads[_SIGNATURE.args]

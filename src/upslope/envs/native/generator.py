@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.extending import overload_method, register_model
 from numba.np.random.generator_core import NumPyRandomGeneratorTypeModel
 
+from upslope.jit.compiling import intrinsic
 from upslope.kernels import keys
-from upslope.kernels.jit import intrinsic
 
 _WORD = ir.IntType(64)
 _DRAWS = {"next_uint64": _WORD, "next_uint32": ir.IntType(32), "next_double": ir.DoubleType()}

@@ -11,7 +11,7 @@ from upslope.envs import checks
 from upslope.envs.native.compiler import address_of, advance
 from upslope.envs.native.env import NativeEnv
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
-from upslope.kernels.jit import kernel
+from upslope.jit.compiling import kernel
 from upslope.kernels.keys import NEXT, fold
 from upslope.kernels.moments import all_finite
 from upslope.policy.codecs import Observations

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from upslope.kernels import threads
-from upslope.kernels.scattered import rmsprop_scattered
-from upslope.kernels.steps import Rule
+from upslope.jit import threads
+from upslope.kernels.optimizers import Rule
+from upslope.kernels.scattered_rmsprop import rmsprop_scattered
 from upslope.kernels.torch import devices
 
 # A parameter, its gradient, square_avg, grad_avg and momentum_buffer. An unused average repeats square_avg.

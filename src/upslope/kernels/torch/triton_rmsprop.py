@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from upslope.interfaces import Array
-from upslope.kernels.steps import Rule
+from upslope.kernels.optimizers import Rule
 from upslope.kernels.torch.devices import upload
 
 BLOCK = 2048

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import inline, intrinsic
+from upslope.jit.compiling import inline, intrinsic
 
 AVAILABLE = hasattr(os, "sched_yield")
 _EMPTY, _TAKEN = 0, -1

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached.
+"""How kernels are compiled.
 
 Kernels never allocate, so Numba's reference counting is off. Fast-math is off too: results must not
 depend on where a row falls in a vectorised loop, and NaN checks must survive.
@@ -6,81 +6,17 @@ depend on where a row falls in a vectorised loop, and NaN checks must survive.
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import hashlib
-import logging
-import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event
 from numba.extending import intrinsic as numba_intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
+from upslope.jit.cache import F, cached
 
 f32: Any = np.float32
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES = ("interfaces.py", "kernels/*.py", "engines/compiled/*.py", "envs/native/**/*.py")
-
-
-class _Stopwatch(event.TimingListener):  # type: ignore[misc]
-    _duration = 0.0
-
-
-_compiling = _Stopwatch()
-event.register("numba:compiler_lock", _compiling)
-
-
-def clock() -> float:
-    """Seconds on a clock that stands still while Numba compiles or loads code."""
-    return time.perf_counter() - _compiling.duration  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _fingerprint() -> str:
-    package = Path(__file__).parents[1]
-    paths = sorted(path for pattern in _SOURCES for path in package.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("upslope").info("Compiling kernels for this processor; later runs reuse them.")
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache misses edits to a callee in another file, so this one is stamped with every source."""
-
-    def _select(self, sig: Any, codegen: Any) -> None:
-        """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
-        tag = hashlib.sha256(repr((sig, codegen.magic_tuple())).encode()).hexdigest()[:12]
-        name = f"{self._impl.filename_base}-{tag}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, _fingerprint())
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return sig, codegen.magic_tuple()
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        self._select(sig, target_context.codegen())
-        compiled = super().load_overload(sig, target_context)
-        if compiled is None:
-            _announce()
-        return compiled
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        self._select(sig, data.codegen)
-        with contextlib.suppress(OSError):  # a full disk costs the cache, not the run
-            super().save_overload(sig, data)
-
-
-def cached(dispatcher: F) -> F:
-    with contextlib.suppress(RuntimeError):  # nowhere is writable: compile in every process
-        cast(Any, dispatcher)._cache = _Cache(cast(Any, dispatcher).py_func)
-    return dispatcher
 
 
 def _compile(function: F, **options: Any) -> F:

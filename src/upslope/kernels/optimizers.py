@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import inline, kernel, reduction, use_widest_vectors
+from upslope.jit.compiling import inline, kernel, reduction, use_widest_vectors
 
 _TINY = 1e-36  # averages that decay into subnormal numbers would slow every later step manyfold
 

@@ -8,8 +8,8 @@ import numba
 from numba.np.arrayobj import populate_array
 
 from upslope.interfaces import Array
-from upslope.kernels.jit import intrinsic, kernel
-from upslope.kernels.steps import Rule, rmsprop
+from upslope.jit.compiling import intrinsic, kernel
+from upslope.kernels.optimizers import Rule, rmsprop
 
 
 @intrinsic

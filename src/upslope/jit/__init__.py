@@ -1,0 +1,1 @@
+"""Compiling, caching, timing and threading kernels. The mathematics is in `kernels`."""
