@@ -20,7 +20,7 @@ from upslope.envs.native import classic
 from upslope.envs.task import Task
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Members
 from upslope.kernels import keys
-from upslope.options import EnvOptions
+from upslope.settings.options import EnvOptions
 
 INVENTORY = runpy.run_path(str(Path(__file__).parents[2] / "examples/inventory.py"))
 

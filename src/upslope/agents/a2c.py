@@ -16,13 +16,13 @@ from upslope import schedules
 from upslope.agents.shadows import as_input
 from upslope.engines.torch import losses
 from upslope.errors import DivergedError, UsageError
-from upslope.fields import integer, optional, read_as
 from upslope.interfaces import Array
 from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
 from upslope.policy.codecs import Actions
 from upslope.policy.torch.inputs import split_outputs
 from upslope.policy.torch.network import trainable
 from upslope.settings import A2C
+from upslope.settings.fields import integer, optional, read_as
 
 
 class Losses(NamedTuple):

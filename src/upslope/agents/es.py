@@ -21,7 +21,6 @@ from upslope import schedules
 from upslope.agents import es_config, shadows
 from upslope.agents.sampling_key import NOISE_MASK, SamplingKey
 from upslope.errors import UsageError
-from upslope.fields import integer, optional, read_as
 from upslope.interfaces import Array
 from upslope.kernels import fitness
 from upslope.kernels.keys import NOISE, fold
@@ -31,6 +30,7 @@ from upslope.optim.torch_flat import DeviceOptimizer
 from upslope.policy import file
 from upslope.policy.torch.network import pieces, trainable
 from upslope.settings import ES
+from upslope.settings.fields import integer, optional, read_as
 
 _BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
 

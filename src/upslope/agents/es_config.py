@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from upslope.config_file import read_text, read_toml
 from upslope.errors import UsageError, require
-from upslope.fields import choice, read_as
-from upslope.options import Options
 from upslope.settings import ES
+from upslope.settings.config_file import read_text, read_toml
+from upslope.settings.fields import choice, read_as
+from upslope.settings.options import Options
 
 # EvoKit's messages: each field with its default. A list marks a repeated field.
 _EVOKIT: dict[str, Any] = {

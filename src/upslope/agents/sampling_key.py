@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from upslope.errors import UsageError
-from upslope.fields import integer, number, read_as
+from upslope.settings.fields import integer, number, read_as
 
 FORMAT = 1
 NOISE_MASK = 2**53 - 1  # an id survives logs and languages that hold every number as a double

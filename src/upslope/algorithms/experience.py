@@ -11,7 +11,7 @@ from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import moments, returns
 from upslope.policy.normalizer import Normalizer
-from upslope.settings import ActorCritic
+from upslope.settings.actor_critic import ActorCritic
 
 
 class Experience:

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from upslope.errors import UsageError, did_you_mean
-from upslope.fields import boolean
-from upslope.options import EnvOptions, Options
 from upslope.settings import ALGORITHMS
+from upslope.settings.fields import boolean
+from upslope.settings.options import EnvOptions, Options
 
 _ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
 _POLICY = "a policy file, or a run folder for its latest policy"

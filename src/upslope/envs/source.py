@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 from upslope.envs import batched, naming
 from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError
-from upslope.options import EnvOptions
+from upslope.settings.options import EnvOptions
 
 
 def _check_call(function: Any, what: str, *args: Any, **kwargs: Any) -> None:

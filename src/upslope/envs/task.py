@@ -18,7 +18,7 @@ from upslope.envs.source import Source, layers, time_limit
 from upslope.envs.vector import VectorEnvs
 from upslope.errors import UsageError
 from upslope.interfaces import Envs
-from upslope.options import EnvOptions
+from upslope.settings.options import EnvOptions
 
 _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 

@@ -13,7 +13,7 @@ from upslope.interfaces import Array, State
 from upslope.jit.compiling import steady
 from upslope.kernels import optimizers
 from upslope.optim.plateau import Plateau
-from upslope.settings import Settings
+from upslope.settings.common import Settings
 
 
 class LearningRate:

@@ -6,8 +6,8 @@ from typing import Any, SupportsFloat
 
 import torch
 
-from upslope.fields import integer, number, read_as, several
 from upslope.optim.plateau import Plateau
+from upslope.settings.fields import integer, number, read_as, several
 
 
 class ReduceLROnPlateau(Plateau, torch.optim.lr_scheduler.ReduceLROnPlateau):  # type: ignore[misc]

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from upslope.errors import UsageError
-from upslope.fields import number, read_as
 from upslope.kernels.optimizers import Rule
 from upslope.kernels.torch import rmsprop
+from upslope.settings.fields import number, read_as
 
 _HALVES = (torch.float16, torch.bfloat16)
 

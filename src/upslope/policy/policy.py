@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from upslope.errors import UsageError, require
-from upslope.fields import integer
 from upslope.interfaces import Actor, Array, Network, State
 from upslope.kernels import distributions, keys, moments
 from upslope.policy import file, spaces
 from upslope.policy.codecs import Actions, Observations
 from upslope.policy.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
+from upslope.settings.fields import integer
 
 FILE_NAME = "policy.safetensors"
 

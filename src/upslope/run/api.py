@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeAlias, overload
 
 from upslope.errors import UsageError, require
-from upslope.fields import integer, read_as
 from upslope.jit import threads
 from upslope.run import display, resuming, staffing
 from upslope.run import folder as files
@@ -21,7 +20,8 @@ from upslope.run.config import Config, resolve
 from upslope.run.loop import Loop
 from upslope.run.recorder import Recorder
 from upslope.run.result import Run
-from upslope.settings import Settings
+from upslope.settings.common import Settings
+from upslope.settings.fields import integer, read_as
 
 log = logging.getLogger("upslope")
 

@@ -18,7 +18,8 @@ from upslope.optim.flat import Optimizer
 from upslope.run import staffing, start
 from upslope.run.config import Config
 from upslope.run.examiner import Examiner
-from upslope.settings import A2C, ES, PPO, ActorCritic
+from upslope.settings import A2C, ES, PPO
+from upslope.settings.actor_critic import ActorCritic
 from upslope.workers.replay import EpisodeLog
 
 log = logging.getLogger("upslope")

@@ -11,12 +11,13 @@ from typing import Any
 
 import tomli_w
 
-from upslope.config_file import read_toml
 from upslope.errors import UsageError
-from upslope.fields import boolean, choice, read_as, refuse_unknown
-from upslope.options import Options
 from upslope.schedules import Schedule
-from upslope.settings import ALGORITHMS, Settings
+from upslope.settings import ALGORITHMS
+from upslope.settings.common import Settings
+from upslope.settings.config_file import read_toml
+from upslope.settings.fields import boolean, choice, read_as, refuse_unknown
+from upslope.settings.options import Options
 
 _OF_ONE_SITTING = ("out", "resume", "workers", "ray")  # not saved: the next sitting may be elsewhere
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from upslope.jit.clock import clock
-from upslope.options import Options
 from upslope.run.result import Run
 from upslope.run.stats import figure, of_episodes
+from upslope.settings.options import Options
 
 log = logging.getLogger("upslope")
 

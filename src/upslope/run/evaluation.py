@@ -14,20 +14,20 @@ from typing import Any, cast
 import numpy as np
 
 from upslope.algorithms.means import Means
-from upslope.config_file import read_toml
 from upslope.engines import choice
 from upslope.engines.episodes import CAP
 from upslope.envs import naming
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.fields import boolean, integer, optional, read_as
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
-from upslope.options import EnvOptions
 from upslope.policy.policy import Policy, load
 from upslope.run import folder, stats
 from upslope.run import video as filming
 from upslope.run.start import check_fit, check_memory
+from upslope.settings.config_file import read_toml
+from upslope.settings.fields import boolean, integer, optional, read_as
+from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
 

@@ -9,12 +9,12 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Envs
 from upslope.kernels import keys
-from upslope.options import EnvOptions
 from upslope.policy.policy import Policy
 from upslope.run.config import Config
 from upslope.run.evaluation import Evaluation, play
 from upslope.run.start import check_fit
 from upslope.settings import ES
+from upslope.settings.options import EnvOptions
 
 
 class Examiner:

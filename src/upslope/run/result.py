@@ -10,7 +10,7 @@ from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.run.evaluation import Evaluation
 from upslope.run.history import History
-from upslope.settings import Settings
+from upslope.settings.common import Settings
 
 
 class Run:

@@ -10,12 +10,12 @@ from typing import Any
 import tomli_w
 
 from upslope import schedules
-from upslope.config_file import read_toml
 from upslope.errors import UsageError
 from upslope.interfaces import State
 from upslope.policy import file
 from upslope.run import folder
 from upslope.run.config import Config, resolve
+from upslope.settings.config_file import read_toml
 
 log = logging.getLogger("upslope")
 

@@ -12,11 +12,12 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Workers
 from upslope.jit import threads
-from upslope.options import EnvOptions
 from upslope.policy.policy import Policy
 from upslope.run.config import Config
 from upslope.run.start import check_memory
-from upslope.settings import ES, ActorCritic
+from upslope.settings import ES
+from upslope.settings.actor_critic import ActorCritic
+from upslope.settings.options import EnvOptions
 from upslope.workers import pool, shipping
 from upslope.workers.process import ProcessLink
 from upslope.workers.ray import Cluster

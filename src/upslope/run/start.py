@@ -19,7 +19,8 @@ from upslope.policy.codecs import Actions, Observations
 from upslope.policy.mlp import tower_size
 from upslope.policy.policy import Policy, load
 from upslope.run.config import Config
-from upslope.settings import ES, ActorCritic
+from upslope.settings import ES
+from upslope.settings.actor_critic import ActorCritic
 
 log = logging.getLogger("upslope")
 

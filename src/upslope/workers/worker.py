@@ -7,7 +7,8 @@ from upslope.envs.task import Task
 from upslope.interfaces import Members, Metrics, Rollout, Scores
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.settings import ActorCritic, Settings
+from upslope.settings.actor_critic import ActorCritic
+from upslope.settings.common import Settings
 from upslope.workers.replay import Episode, bring_back
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError
-from upslope.fields import integer, optional, read_as
 from upslope.interfaces import Array
+from upslope.settings.fields import integer, optional, read_as
 
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
 

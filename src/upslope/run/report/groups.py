@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from upslope.config_file import read_toml
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
 from upslope.run import folder
+from upslope.settings.config_file import read_toml
 
 # What changes neither the task nor the learning.
 _INCIDENTAL = {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
-from upslope.fields import Checked, boolean, choice, integer, number, setting, several
+from upslope.settings.fields import Checked, boolean, choice, integer, number, setting, several
 
 
 def _anything(value: Any) -> Any:

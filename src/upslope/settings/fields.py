@@ -58,6 +58,12 @@ class Checked:
             object.__setattr__(self, field.name, value)
 
 
+def inherited(owner: type[Checked], name: str, value: Any) -> Any:
+    """An inherited setting with another default."""
+    metadata = next(field.metadata for field in owner.fields() if field.name == name)
+    return setting(value, metadata["read"], metadata["help"], **metadata["flag"])
+
+
 def _is_none(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.lower() == "none")
 
