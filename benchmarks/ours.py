@@ -76,7 +76,7 @@ def predict():
 
 def gradient(hidden, rows):
     """GFLOP/s of the matrix products in PPO's gradient, at HalfCheetah's 17 features and 6 actions."""
-    from upslope.engines.compiled.gradient import CompiledLearner
+    from upslope.engines.compiled.learner import CompiledLearner
     from upslope.interfaces import Batch, Objective
 
     settings = upslope.PPO(hidden=hidden)

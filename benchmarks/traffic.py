@@ -3,7 +3,7 @@
 import pickle
 
 import upslope
-from upslope.workers import process
+from upslope.workers.links import process
 
 CASES = {
     "A2C HalfCheetah-v5, 8 x 5": ("HalfCheetah-v5", upslope.A2C(), 20_000),

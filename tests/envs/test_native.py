@@ -15,7 +15,7 @@ import upslope
 from upslope import A2C, NativeEnv, RunError, UsageError
 from upslope.engines import choice
 from upslope.engines.collector import Collector
-from upslope.engines.episodes import Player
+from upslope.engines.player import Player
 from upslope.envs.native import classic
 from upslope.envs.task import Task
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Members

@@ -11,8 +11,8 @@ from toys import Constant, Faulty, Sign, Toy, Walk, one, train
 import upslope
 from upslope import A2C, PPO, RunError
 from upslope.engines.collector import Collector
-from upslope.envs.python import PythonEnvs
-from upslope.envs.vector import VectorEnvs
+from upslope.envs.adapters.python import PythonEnvs
+from upslope.envs.adapters.vector import VectorEnvs
 from upslope.interfaces import FILLER, TRUNCATED
 from upslope.kernels import keys
 

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch.distributions import Categorical, Normal
 
-from upslope.engines.compiled.gradient import CompiledLearner
+from upslope.engines.compiled.learner import CompiledLearner
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch, Objective, Rollout
 from upslope.kernels import distributions, keys, returns
 from upslope.policy.policy import Policy

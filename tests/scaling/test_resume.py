@@ -15,7 +15,7 @@ from toys import SMALL_RUNS, Constant, Sign, Walk, bits, small, train, untimed
 
 import upslope
 from upslope import RunError, UsageError
-from upslope.workers import replay
+from upslope.workers import episode_log
 
 ALGORITHMS = ["a2c", "ppo", "es"]
 resume = partial(upslope.resume, progress=False)
@@ -137,7 +137,7 @@ def test_what_replay_cannot_restore_starts_anew_and_says_so(env, caplog):
 
 
 def test_the_replay_log_is_bounded(monkeypatch, caplog):
-    monkeypatch.setattr(replay, "MAX_STEPS", 12)
+    monkeypatch.setattr(episode_log, "MAX_STEPS", 12)
     env = partial(Constant, 20)
     train(env, "a2c", steps=120, out="a")
     run = resume("a", env=env, steps=400)

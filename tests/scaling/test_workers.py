@@ -17,7 +17,7 @@ ALGORITHMS = ["a2c", "ppo", "es"]
 
 
 def workers(parent=None):
-    return [p for p in psutil.Process(parent).children() if "upslope.workers.child" in " ".join(p.cmdline())]
+    return [p for p in psutil.Process(parent).children() if "upslope.workers.links.child" in " ".join(p.cmdline())]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

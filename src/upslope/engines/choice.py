@@ -6,9 +6,9 @@ from typing import Any, TypeGuard
 
 from upslope.engines.collector import Collector
 from upslope.engines.compiled.collector import NativeCollector
-from upslope.engines.compiled.episodes import NativePlayer
-from upslope.engines.compiled.gradient import CompiledLearner
-from upslope.engines.episodes import CAP, Player
+from upslope.engines.compiled.learner import CompiledLearner
+from upslope.engines.compiled.player import NativePlayer
+from upslope.engines.player import CAP, Player
 from upslope.envs.native.world import NativeEnvs
 from upslope.interfaces import Array, Envs, Learner
 from upslope.policy.mlp import MlpNetwork

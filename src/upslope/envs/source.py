@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from upslope.envs import batched, naming
+from upslope.envs import lookup
+from upslope.envs.adapters import atari
 from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError
 from upslope.settings.options import EnvOptions
@@ -33,10 +34,10 @@ class Source:
 
     def __init__(self, env: Any, options: EnvOptions, limit: int | None, render: bool = False) -> None:
         self.name: str = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
-        self.id = naming.registered_id(env) if isinstance(env, str) else None
+        self.id = lookup.registered_id(env) if isinstance(env, str) else None
         self.kwargs, self.limit = options.env_kwargs or {}, limit
-        self.wrappers = [naming.resolved(wrap) for wrap in options.wrapper or ()]
-        self._env = naming.lookup(env) if isinstance(env, str) and not self.id else env
+        self.wrappers = [lookup.resolved(wrap) for wrap in options.wrapper or ()]
+        self._env = lookup.find(env) if isinstance(env, str) and not self.id else env
         made = not (self.id or callable(self._env))
         if made and not hasattr(self._env, "step"):
             raise UsageError(f"expected an environment, its id, or a function that makes one, not {env!r}")
@@ -45,7 +46,7 @@ class Source:
         # An instance is never rebuilt from its spec, which would lose whatever was done to it since.
         self.copyable = not made or isinstance(self._env, NativeEnv)
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
-        self.atari = batched.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
+        self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self._last: Any = None
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
@@ -53,9 +54,9 @@ class Source:
     def make(self, count: int = 1) -> Any:
         """One environment, or for Atari a vector of `count`."""
         if self.id and self.atari:
-            return batched.make_atari(self.id, count, self.kwargs, self.limit)
+            return atari.make(self.id, count, self.kwargs, self.limit)
         if self.id:
-            env = naming.make_registered(self.id, self.kwargs, self.limit)
+            env = lookup.make_registered(self.id, self.kwargs, self.limit)
         elif callable(self._env):
             _check_call(self._env, f"{self.name} with the env_kwargs {list(self.kwargs)}", **self.kwargs)
             env = self._env(**self.kwargs)

@@ -8,14 +8,14 @@ from typing import Any
 from gymnasium import wrappers
 from gymnasium.vector import VectorEnv
 
-from upslope.envs import batched
+from upslope.envs.adapters import envpool
+from upslope.envs.adapters.python import PythonEnvs
+from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.native import classic
 from upslope.envs.native.compiler import compile_block
 from upslope.envs.native.env import NativeEnv, is_plain
 from upslope.envs.native.world import NativeEnvs
-from upslope.envs.python import PythonEnvs
 from upslope.envs.source import Source, layers, time_limit
-from upslope.envs.vector import VectorEnvs
 from upslope.errors import UsageError
 from upslope.interfaces import Envs
 from upslope.settings.options import EnvOptions
@@ -63,7 +63,7 @@ class Task:
             return NativeEnvs(self._native, self._compiled, self.limit, count, first)
         if self.backend == "envpool":
             options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
-            return VectorEnvs(batched.make_envpool(self.first, str(self.source.id), count, seed, options))
+            return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
         return self.open_real(count, first)
 
     def open_real(self, count: int, first: int = 0) -> Envs:

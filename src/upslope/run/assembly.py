@@ -10,7 +10,7 @@ from upslope.algorithms.es import ESAlgorithm
 from upslope.algorithms.experience import Experience
 from upslope.algorithms.ppo import PPOAlgorithm
 from upslope.engines import choice
-from upslope.envs import naming
+from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.interfaces import Algorithm, State, Workers
 from upslope.kernels import keys
@@ -20,7 +20,7 @@ from upslope.run.config import Config
 from upslope.run.examiner import Examiner
 from upslope.settings import A2C, ES, PPO
 from upslope.settings.actor_critic import ActorCritic
-from upslope.workers.replay import EpisodeLog
+from upslope.workers.episode_log import EpisodeLog
 
 log = logging.getLogger("upslope")
 
@@ -107,7 +107,7 @@ class Parts:
         assert isinstance(settings, A2C | PPO)
         experience = Experience(settings, self.policy.normalizer, workers)
         key = keys.fold(keys.fold(options.seed, keys.DROPOUT), self.optimizer.updates)
-        learner = choice.learner(self.engine, self.policy, naming.resolved(options.loss), key)
+        learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
         if isinstance(settings, A2C):
             return A2CAlgorithm(settings, steps, experience, learner, self.optimizer)
         return PPOAlgorithm(settings, steps, experience, learner, self.optimizer, options.seed)

@@ -15,8 +15,8 @@ import numpy as np
 
 from upslope.algorithms.means import Means
 from upslope.engines import choice
-from upslope.engines.episodes import CAP
-from upslope.envs import naming
+from upslope.engines.player import CAP
+from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Envs, Members, Metrics
@@ -80,7 +80,7 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
         return policy, {}
     path = Path(policy, folder.CONFIG)
     config = read_toml(path) if path.is_file() else {}
-    return load(policy, naming.resolved(config.get("model") if model is None else model)), config
+    return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
 
 
 def evaluate(
@@ -134,7 +134,7 @@ def _as_trained(env: Any, given: EnvOptions, trained: dict[str, Any], trusted: b
     if env is None:
         if not isinstance(name, str):
             raise UsageError("this policy was trained on an environment given as a Python object: pass --env")
-        if naming.imports_code(name) and not trusted:
+        if lookup.imports_code(name) and not trusted:
             raise UsageError(f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env")
         env = name
     if not isinstance(env, str) or env != name:
@@ -159,4 +159,4 @@ def _names_code(value: Any) -> bool:
     """Some registered environments import what an argument names."""
     if isinstance(value, dict | list):
         return any(map(_names_code, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and naming.imports_code(value)
+    return isinstance(value, str) and lookup.imports_code(value)

@@ -10,15 +10,15 @@ from collections.abc import Callable
 from concurrent import futures
 from pathlib import Path
 
-from upslope.envs import naming
+from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
 from upslope.jit import threads
 from upslope.run import display, folder, signals, stats
 from upslope.run.config import Config
 from upslope.run.result import Run
-from upslope.workers import shipping
 from upslope.workers.host import WorkerLostError, read_answer
-from upslope.workers.process import ProcessLink
+from upslope.workers.links import shipping
+from upslope.workers.links.process import ProcessLink
 
 log = logging.getLogger("upslope")
 
@@ -31,7 +31,7 @@ def train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) 
     if options.ray or count > MAX_SEEDS:
         raise UsageError(f"seeds takes up to {MAX_SEEDS} seeds, on this machine's cores and not on Ray")
     if isinstance(config.env, str):
-        naming.registered_id(config.env) or naming.lookup(config.env)  # a wrong name fails once, and at once
+        lookup.registered_id(config.env) or lookup.find(config.env)  # a wrong name fails once, and at once
     configs = [
         config.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
         for seed in range(options.seed, options.seed + count)

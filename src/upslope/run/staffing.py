@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 
 from upslope.engines.compiled.lanes import LANES
-from upslope.envs import naming
+from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Workers
@@ -18,10 +18,11 @@ from upslope.run.start import check_memory
 from upslope.settings import ES
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.options import EnvOptions
-from upslope.workers import pool, shipping
-from upslope.workers.process import ProcessLink
-from upslope.workers.ray import Cluster
-from upslope.workers.replay import EpisodeLog, tell_of_restarts
+from upslope.workers import pool
+from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
+from upslope.workers.links import shipping
+from upslope.workers.links.process import ProcessLink
+from upslope.workers.links.ray import Cluster
 from upslope.workers.solo import Solo
 from upslope.workers.worker import Worker
 
@@ -54,7 +55,7 @@ def hire(
         check_memory(count * _PROCESS_BYTES, "workers")
     source = task.source
     made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers))
-    env = config.env if source.id else naming.resolved(config.env)
+    env = config.env if source.id else lookup.resolved(config.env)
     parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, settings, options.seed))
 
     launch: Callable[[bool], pool.Link] = ProcessLink

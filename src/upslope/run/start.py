@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from upslope.envs import naming
+from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import State
@@ -111,7 +111,7 @@ def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any
 
 def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Config, Policy]:
     """A policy that is new, `saved` or built on `init`, and the config as it and the environment leave it."""
-    init, model = config.options.init, naming.resolved(config.options.model)
+    init, model = config.options.init, lookup.resolved(config.options.model)
     if saved:
         init = Policy.restore(**saved, model=copy.deepcopy(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copy.deepcopy(model))

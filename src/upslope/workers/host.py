@@ -12,8 +12,8 @@ import cloudpickle
 from upslope.envs.task import Task
 from upslope.errors import RunError
 from upslope.interfaces import Array
-from upslope.workers import shipping
-from upslope.workers.replay import Episode
+from upslope.workers.episode_log import Episode
+from upslope.workers.links import shipping
 from upslope.workers.worker import Worker
 
 ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -16,8 +16,8 @@ import numpy as np
 from upslope.errors import RunError
 from upslope.interfaces import Members, Metrics, Rollout, Scores
 from upslope.policy.policy import Policy
+from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.host import WorkerLostError, read_answer
-from upslope.workers.replay import EpisodeLog, tell_of_restarts
 
 log = logging.getLogger("upslope")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upslope.interfaces import Members, Metrics, Rollout, Scores
-from upslope.workers.replay import EpisodeLog
+from upslope.workers.episode_log import EpisodeLog
 from upslope.workers.worker import Worker
 
 

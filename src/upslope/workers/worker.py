@@ -9,7 +9,7 @@ from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.common import Settings
-from upslope.workers.replay import Episode, bring_back
+from upslope.workers.episode_log import Episode, bring_back
 
 
 class Worker:

@@ -12,7 +12,7 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from upslope.envs import naming
+from upslope.envs import lookup
 from upslope.errors import UsageError
 
 
@@ -36,14 +36,14 @@ def pack(cargo: Any) -> bytes:
         pickled = cloudpickle.dumps(cargo)
     except Exception as error:
         raise UsageError(f"workers need an environment and a model that can be pickled: {error}") from error
-    return pickle.dumps((sys.path, naming.files_in(pickled), _registrations(), pickled))
+    return pickle.dumps((sys.path, lookup.files_in(pickled), _registrations(), pickled))
 
 
 def unpack(parcel: bytes) -> Any:
     paths, files, registrations, pickled = pickle.loads(parcel)
     sys.path += [path for path in paths if path not in sys.path]
     for path, source in files:
-        naming.run_file(path, source)
+        lookup.run_file(path, source)
     for registration in registrations:
         with contextlib.suppress(Exception):
             spec: EnvSpec = pickle.loads(registration)

@@ -67,7 +67,7 @@ def _import(module: str) -> ModuleType:
         raise
 
 
-def lookup(name: str) -> Any:
+def find(name: str) -> Any:
     """What `file.py:attribute`, `module:attribute` or `module.attribute` names."""
     if parts := split_file(name):
         path, attribute = parts
@@ -125,4 +125,4 @@ def make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> g
 
 def resolved(value: Any) -> Any:
     """The object, whether `value` is one or names one."""
-    return lookup(value) if isinstance(value, str) else value
+    return find(value) if isinstance(value, str) else value

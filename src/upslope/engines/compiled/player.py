@@ -8,7 +8,7 @@ import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
 from upslope.engines.compiled.lanes import LANES, forward, load_lane
-from upslope.engines.episodes import blank_scores
+from upslope.engines.player import blank_scores
 from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores

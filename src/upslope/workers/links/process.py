@@ -16,7 +16,9 @@ import threading
 
 from upslope.workers.host import ONE_THREAD, WorkerLostError
 
-_COMMAND = "import sys; sys.path[:] = sys.argv[2:]; from upslope.workers.child import main; main(int(sys.argv[1]))"
+_COMMAND = (
+    "import sys; sys.path[:] = sys.argv[2:]; from upslope.workers.links.child import main; main(int(sys.argv[1]))"
+)
 
 
 class ProcessLink:

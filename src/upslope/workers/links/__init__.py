@@ -1,0 +1,1 @@
+"""How a worker in another process, or on another machine, is reached."""
