@@ -11,6 +11,7 @@ from toys import Anything, train
 import upslope
 from upslope import RunError
 from upslope.deploy import graph, ports
+from upslope.spaces.tree import nest
 
 NESTED = spaces.Dict(
     goal=spaces.Box(-3, 9, (2,)), action=spaces.Tuple([spaces.Discrete(4, start=2), spaces.MultiBinary(2)])
@@ -39,14 +40,14 @@ def check_agreement(policy, masks=None, count=1000):
     space = policy.observation_space
     space.seed(1)
     observations = [space.sample() for _ in range(count)]
-    feed = {port.name: np.array([port.pick(obs) for obs in observations]) for port in ports.inputs(space)}
-    batch = ports.nest(space, (torch.tensor(x) for x in feed.values()))
+    feed = {name: np.array([leaf.pick(obs) for obs in observations]) for name, leaf in ports.inputs(space).items()}
+    batch = nest(space, (torch.tensor(x) for x in feed.values()))
     by_torch = policy.to_torch()(batch, None if masks is None else torch.tensor(masks))
     policy.export("p.onnx", masks=masks is not None)
     session = onnxruntime.InferenceSession("p.onnx")
     by_onnx = session.run(None, feed | ({} if masks is None else {"action_mask": masks}))
     expected = [policy.predict(obs, None if masks is None else masks[i]) for i, obs in enumerate(observations)]
-    for port, found in zip(ports.outputs(policy.action_space), by_onnx, strict=True):
+    for port, found in zip(ports.outputs(policy.action_space).values(), by_onnx, strict=True):
         wanted = np.array([port.pick(action) for action in expected])
         assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
         np.testing.assert_allclose(found, wanted, atol=1e-4, rtol=0)

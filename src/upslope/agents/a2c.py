@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from gymnasium import spaces
 
@@ -18,11 +17,11 @@ from upslope.engines.torch import losses
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array
 from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
-from upslope.policy.codecs import Actions
 from upslope.policy.torch.inputs import split_outputs
 from upslope.policy.torch.network import trainable
 from upslope.settings import A2C
 from upslope.settings.fields import integer, optional, read_as
+from upslope.spaces.actions import Actions, to_controls
 
 
 class Losses(NamedTuple):
@@ -113,14 +112,13 @@ class A2CAgent:
         raw = torch.cat(
             [*choices, distribution.means + self.log_std.detach().exp() * torch.randn_like(distribution.means)], 1
         )
-        return codec.decoder(len(raw))(codec.mapping[0] + codec.mapping[1] * raw.numpy(force=True)), values
+        return codec.decoder(len(raw))(to_controls(codec.mapping, raw.numpy(force=True), clip=False)), values
 
     def predict(self, obs: Any) -> Array:
         """The most likely actions."""
         distribution, _, codec = self._evaluate(obs)
         raw = torch.cat([*(log_p.argmax(1, keepdim=True) for log_p in distribution.choices), distribution.means], 1)
-        offset, scale, low, high = codec.mapping
-        actions: Array = codec.decoder(len(raw))(np.clip(offset + scale * raw.numpy(force=True), low, high))
+        actions: Array = codec.decoder(len(raw))(to_controls(codec.mapping, raw.numpy(force=True)))
         return actions
 
     def value(self, obs: Any) -> Array:

@@ -14,6 +14,7 @@ from upslope.interfaces import Array
 from upslope.policy import file
 from upslope.policy.mlp import MlpNetwork
 from upslope.policy.policy import Policy
+from upslope.spaces.tree import nest
 
 CHECKED = 256  # observations
 
@@ -44,7 +45,7 @@ def export(policy: Policy, path: Path, masks: bool | None) -> dict[str, list[str
         file.write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
-    return {"inputs": list(feed), "outputs": [port.name for port in ports.outputs(policy.action_space)]}
+    return {"inputs": list(feed), "outputs": list(ports.outputs(policy.action_space))}
 
 
 def _examples(policy: Policy, masked: bool) -> tuple[list[Any], dict[str, Array]]:
@@ -56,14 +57,13 @@ def _examples(policy: Policy, masked: bool) -> tuple[list[Any], dict[str, Array]
     )
     space.seed(0)
     samples = [space.sample() for _ in range(CHECKED)]
-    feed, at = {}, 0
-    for port, (_, size) in zip(inputs, policy.observations.fields, strict=True):
-        batch = feed[port.name] = np.array([port.pick(sample) for sample in samples], port.space.dtype)
+    feed = {}
+    for (name, leaf), span in zip(inputs.items(), policy.observations.spans, strict=True):
+        batch = feed[name] = np.array([leaf.pick(sample) for sample in samples], leaf.space.dtype)
         if policy.normalizer.normalizes_obs and batch.dtype.kind == "f":
-            mean, variance = policy.normalizer.stats[:, at : at + size]
-            batch[::2] = rng.normal(mean, np.sqrt(variance), (CHECKED // 2, size)).reshape(batch[::2].shape)
-        at += size
-    observations = [ports.nest(space, (batch[row] for batch in feed.values())) for row in range(CHECKED)]
+            mean, variance = policy.normalizer.stats[:, span]
+            batch[::2] = rng.normal(mean, np.sqrt(variance), (CHECKED // 2, len(mean))).reshape(batch[::2].shape)
+    observations = [nest(space, (batch[row] for batch in feed.values())) for row in range(CHECKED)]
     if masked:
         sizes = policy.actions.sizes
         feed[ports.MASK] = np.hstack(
@@ -79,15 +79,15 @@ def _check(policy: Policy, data: bytes, observations: list[Any], feed: dict[str,
     masks = feed.get(ports.MASK, [None] * CHECKED)
     expected = [policy.predict(obs, mask) for obs, mask in zip(observations, masks, strict=True)]
     outputs = ports.outputs(policy.action_space)
-    for port, span, found in zip(outputs, policy.actions.spans, session.run(None, feed), strict=True):
-        wanted = np.array([port.pick(action) for action in expected], float).reshape(CHECKED, -1)
-        real = port.space.dtype.kind == "f"
+    for (name, leaf), span, found in zip(outputs.items(), policy.actions.spans, session.run(None, feed), strict=True):
+        wanted = np.array([leaf.pick(action) for action in expected], float).reshape(CHECKED, -1)
+        real = leaf.space.dtype.kind == "f"
         tolerance = (
-            max(1e-4, np.finfo(port.space.dtype).eps) * (policy.actions.mapping[1, span] + np.abs(wanted))
+            max(1e-4, np.finfo(leaf.space.dtype).eps) * (policy.actions.mapping[1, span] + np.abs(wanted))
             if real
             else 0
         )
         wrong = ~(np.abs(found.reshape(CHECKED, -1) - wanted) <= tolerance)
         # Rounding can tip a choice between two options that all but tie.
         if wrong.sum() > (0 if real else wrong.size // 100):
-            raise RunError(f"the exported graph disagrees with the policy on {port.name}, so it was not written")
+            raise RunError(f"the exported graph disagrees with the policy on {name}, so it was not written")

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from upslope.deploy import ports
 from upslope.policy.policy import Policy
-from upslope.policy.spaces import choices
+from upslope.spaces.tree import Leaf, choices
 
 OPSET = 18
 
@@ -45,13 +45,13 @@ class _Graph:
         return str(self.constants[-1].name)
 
 
-def _features(g: _Graph, port: ports.Port) -> list[str]:
-    x = g("Reshape", port.name, [-1, math.prod(port.space.shape)])
-    if not isinstance(port.space, spaces.Discrete | spaces.MultiDiscrete):
+def _features(g: _Graph, name: str, leaf: Leaf) -> list[str]:
+    x = g("Reshape", name, [-1, math.prod(leaf.space.shape)])
+    if not isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
         return [g.cast(x, np.float32)]
     x = g.cast(x, np.int64)
     hot = (
-        g("Equal", g.columns(x, i, 1), np.arange(first, first + n)) for i, (n, first) in enumerate(choices(port.space))
+        g("Equal", g.columns(x, i, 1), np.arange(first, first + n)) for i, (n, first) in enumerate(choices(leaf.space))
     )
     return [g.cast(flags, np.float32) for flags in hot]
 
@@ -80,26 +80,28 @@ def _controls(g: _Graph, policy: Policy, outputs: str, masked: bool) -> str:
     return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
 
 
-def _declare(port: ports.Port) -> onnx.ValueInfoProto:
-    kind = helper.np_dtype_to_tensor_dtype(np.dtype(port.space.dtype))
-    return helper.make_tensor_value_info(port.name, kind, ["batch", *map(int, port.space.shape)])
+def _declare(name: str, leaf: Leaf) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(leaf.space.dtype))
+    return helper.make_tensor_value_info(name, kind, ["batch", *map(int, leaf.space.shape)])
 
 
 def build(policy: Policy, masked: bool) -> onnx.ModelProto:
     g, inputs, outputs = _Graph(), ports.inputs(policy.observation_space), ports.outputs(policy.action_space)
-    rows = g("Concat", *(feature for port in inputs for feature in _features(g, port)), axis=1)
+    rows = g("Concat", *(feature for port in inputs.items() for feature in _features(g, *port)), axis=1)
     controls = _controls(g, policy, _network(g, policy, rows), masked)
-    for port, span in zip(outputs, policy.actions.spans, strict=True):
+    for (name, leaf), span in zip(outputs.items(), policy.actions.spans, strict=True):
         x = g.columns(controls, span.start, span.stop - span.start)
-        x = x if port.space.dtype.kind == "f" else g("Round", x)
-        g.cast(g("Reshape", x, [-1, *map(int, port.space.shape)]), port.space.dtype, port.name)
+        x = x if leaf.space.dtype.kind == "f" else g("Round", x)
+        g.cast(g("Reshape", x, [-1, *map(int, leaf.space.shape)]), leaf.space.dtype, name)
 
-    declared = list(map(_declare, inputs))
+    declared = list(itertools.starmap(_declare, inputs.items()))
     if masked:
         declared.append(
             helper.make_tensor_value_info(ports.MASK, onnx.TensorProto.BOOL, ["batch", policy.actions.n_logits])
         )
-    graph = helper.make_graph(g.nodes, "policy", declared, list(map(_declare, outputs)), g.constants)
+    graph = helper.make_graph(
+        g.nodes, "policy", declared, list(itertools.starmap(_declare, outputs.items())), g.constants
+    )
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8, producer_name="upslope"
     )

@@ -18,6 +18,8 @@ from upslope.policy.policy import Policy
 from upslope.policy.torch.inputs import flatten_leaf, unflatten
 from upslope.policy.torch.modules import MlpModule
 from upslope.policy.torch.network import TorchNetwork
+from upslope.spaces.actions import to_controls
+from upslope.spaces.tree import leaves, nest
 
 
 class PolicyModule(torch.nn.Module):
@@ -44,14 +46,14 @@ class PolicyModule(torch.nn.Module):
         self.eval()
 
     def outputs(self, obs: Any) -> Any:
-        leaves = [flatten_leaf(port.space, port.pick(obs)) for port in ports.inputs(self.observation_space)]
-        raw = scaled = torch.cat(leaves, 1)
+        pieces = [flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in leaves(self.observation_space)]
+        raw = scaled = torch.cat(pieces, 1)
         if self.normalizes:
             scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
         return self.network(scaled if self.flat else unflatten(self.observation_space, raw, scaled))
 
     def forward(self, obs: Any, mask: Tensor | None = None) -> Any:
-        return ports.nest(self.action_space, iter(self.actions(obs, mask)))
+        return nest(self.action_space, iter(self.actions(obs, mask)))
 
     def actions(self, obs: Any, mask: Tensor | None) -> list[Tensor]:
         result = self.outputs(obs)
@@ -59,11 +61,10 @@ class PolicyModule(torch.nn.Module):
         logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
         parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
         parts += [outputs[:, count:]] if outputs.shape[1] > count else []
-        offset, scale, low, high = self.mapping
-        controls = torch.minimum(torch.maximum(offset + scale * torch.cat([x.double() for x in parts], 1), low), high)
+        controls = to_controls(self.mapping, torch.cat([x.double() for x in parts], 1))
         return [
-            _as_member(port.space, controls[:, span])
-            for port, span in zip(ports.outputs(self.action_space), self.spans, strict=True)
+            _as_member(leaf.space, controls[:, span])
+            for leaf, span in zip(leaves(self.action_space), self.spans, strict=True)
         ]
 
 
@@ -81,7 +82,7 @@ class _Ported(torch.nn.Module):
 
     def forward(self, tensors: list[Tensor]) -> list[Tensor]:
         rest = iter(tensors)
-        return self.inner.actions(ports.nest(self.inner.observation_space, rest), next(rest, None))
+        return self.inner.actions(nest(self.inner.observation_space, rest), next(rest, None))
 
 
 def to_onnx(policy: Policy, example: dict[str, Array]) -> Any:
@@ -109,7 +110,7 @@ def to_onnx(policy: Policy, example: dict[str, Array]) -> Any:
     # The exporter names values after their operations, and "view" or "linear" may be a user's key too.
     model = onnx.compose.add_prefix(program.model_proto, "upslope:", rename_functions=False)
     ends = [*model.graph.input, *model.graph.output]
-    names = [*example, *(port.name for port in ports.outputs(policy.action_space))]
+    names = [*example, *ports.outputs(policy.action_space)]
     renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
     for end in ends:
         end.name = renamed[end.name]

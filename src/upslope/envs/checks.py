@@ -9,7 +9,7 @@ import numpy as np
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array, Metrics
-from upslope.policy.codecs import Observations
+from upslope.spaces.observations import Observations
 
 _OLD_API = (
     "the environment follows the old Gym API. In Gymnasium, reset(*, seed=None, options=None) returns"

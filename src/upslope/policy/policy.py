@@ -13,11 +13,14 @@ import numpy as np
 from upslope.errors import UsageError, require
 from upslope.interfaces import Actor, Array, Network, State
 from upslope.kernels import distributions, keys, moments
-from upslope.policy import file, spaces
-from upslope.policy.codecs import Actions, Observations
+from upslope.policy import file
 from upslope.policy.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
 from upslope.settings.fields import integer
+from upslope.spaces.actions import Actions
+from upslope.spaces.description import describe, rebuild
+from upslope.spaces.observations import Observations
+from upslope.spaces.tree import Space
 
 FILE_NAME = "policy.safetensors"
 
@@ -26,7 +29,7 @@ class Policy:
     """Maps one raw observation to a valid action. It may be called from several threads at once."""
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, network: dict[str, Any], model: Any = None
+        self, observation_space: Space, action_space: Space, network: dict[str, Any], model: Any = None
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.observations, self.actions = Observations(observation_space), Actions(action_space)
@@ -105,8 +108,8 @@ class Policy:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "observation_space": spaces.describe(self.observation_space),
-            "action_space": spaces.describe(self.action_space),
+            "observation_space": describe(self.observation_space),
+            "action_space": describe(self.action_space),
             "network": self.network.describe(),
             "info": self.info,
         }
@@ -116,8 +119,8 @@ class Policy:
 
     @classmethod
     def restore(cls, tensors: dict[str, Array], description: dict[str, Any], model: Any = None) -> Self:
-        observation_space = spaces.rebuild(description["observation_space"])
-        policy = cls(observation_space, spaces.rebuild(description["action_space"]), description["network"], model)
+        observation_space = rebuild(description["observation_space"])
+        policy = cls(observation_space, rebuild(description["action_space"]), description["network"], model)
         if model is not None:
             _check_same_model(policy.tensors(), tensors)
         file.fill(policy.tensors(), tensors)

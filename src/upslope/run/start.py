@@ -14,13 +14,16 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import State
 from upslope.kernels import keys
-from upslope.policy import spaces
-from upslope.policy.codecs import Actions, Observations
 from upslope.policy.mlp import tower_size
 from upslope.policy.policy import Policy, load
 from upslope.run.config import Config
 from upslope.settings import ES
 from upslope.settings.actor_critic import ActorCritic
+from upslope.spaces.actions import Actions
+from upslope.spaces.description import describe
+from upslope.spaces.images import is_image
+from upslope.spaces.observations import Observations
+from upslope.spaces.tree import leaves
 
 log = logging.getLogger("upslope")
 
@@ -37,9 +40,9 @@ def _layout(description: Any) -> Any:
 def check_fit(policy: Policy, task: Task) -> None:
     Observations(task.observation_space), Actions(task.action_space)  # these refuse an unknown space
     ours, theirs = policy.observation_space, task.observation_space
-    if _layout(spaces.describe(ours)) != _layout(spaces.describe(theirs)):
+    if _layout(describe(ours)) != _layout(describe(theirs)):
         raise UsageError(f"the policy observes {ours}, but {task.name} gives {theirs}")
-    if spaces.describe(policy.action_space) != spaces.describe(task.action_space):
+    if describe(policy.action_space) != describe(task.action_space):
         raise UsageError(f"the policy acts in {policy.action_space}, but {task.name} takes {task.action_space}")
 
 
@@ -62,7 +65,7 @@ def check_sizes(config: Config, task: Task) -> None:
     weights = tower_size([features, *settings.hidden, actions.n_outputs])
     needs = {"hidden": 4 * 24 * weights, "eval_episodes": 100 * config.options.eval_episodes}
     if isinstance(settings, ActorCritic):
-        row = (1 if spaces.is_image(task.observation_space) else 4) * features + 4 * actions.size + 53
+        row = (1 if is_image(task.observation_space) else 4) * features + 4 * actions.size + 53
         env = row if task.backend == "native" else _PYTHON_ENV_BYTES
         needs["n_envs or n_steps"] = settings.n_envs * (env + settings.n_steps * row)
     if isinstance(settings, ES):
@@ -98,7 +101,7 @@ def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
 
 def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any]:
     settings, options = config.settings, config.options
-    images = any(spaces.is_image(leaf) for _, leaf in spaces.leaves(task.observation_space, "observation"))
+    images = any(is_image(leaf.space) for leaf in leaves(task.observation_space))
     kind = "custom" if options.model is not None else "cnn" if images and options.engine != "compiled" else "mlp"
     return {
         "type": source.network.describe()["type"] if source else kind,

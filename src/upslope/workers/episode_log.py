@@ -11,9 +11,9 @@ from upslope.interfaces import Array, Envs, Rollout, State
 from upslope.jit.compiling import steady
 from upslope.kernels import keys
 from upslope.kernels.returns import append_actions
-from upslope.policy.codecs import Actions
 from upslope.policy.file import fill
 from upslope.policy.policy import Policy
+from upslope.spaces.actions import Actions, to_controls
 
 MAX_STEPS, MAX_BYTES = 100_000, 64_000_000  # of one episode, and of the whole log
 
@@ -79,12 +79,11 @@ def bring_back(envs: Envs, episodes: list[Episode], actions: Actions) -> Array:
 def _replays(env: Envs, episode: Episode, actions: Actions) -> bool:
     if episode.actions is None or episode.obs is None:
         return False
-    offset, scale, low, high = actions.mapping
     reward, outcome = np.zeros(1), np.zeros(1, np.int8)
     for action in episode.actions:
         if env.masks.size and not actions.allowed(action, env.masks[0]):  # the replay has already gone astray
             return False
-        if env.step(np.clip(offset + scale * action, low, high)[None], reward, outcome):
+        if env.step(to_controls(actions.mapping, action)[None], reward, outcome):
             return False
     return np.array_equal(env.obs[0], episode.obs)
 

@@ -13,7 +13,8 @@ from upslope.envs import checks
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
-from upslope.policy.codecs import Actions, Observations
+from upslope.spaces.actions import Actions
+from upslope.spaces.observations import Observations
 
 
 def _entry(batched: Any, index: int) -> Any:

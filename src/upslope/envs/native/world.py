@@ -14,7 +14,7 @@ from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.jit.compiling import kernel
 from upslope.kernels.keys import NEXT, fold
 from upslope.kernels.moments import all_finite
-from upslope.policy.codecs import Observations
+from upslope.spaces.observations import Observations
 
 NO_LIMIT = 2**62
 

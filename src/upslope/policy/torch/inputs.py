@@ -8,7 +8,8 @@ import torch
 from gymnasium import spaces
 
 from upslope.errors import UsageError
-from upslope.policy.spaces import Space, choices, is_image
+from upslope.spaces.images import is_image
+from upslope.spaces.tree import Space, choices, leaves, nest
 
 
 def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
@@ -16,12 +17,13 @@ def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
 
     Images stay uint8 and categories become int64; everything else is float32.
     """
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = list(space.spaces.values()) if isinstance(space, spaces.Dict) else list(space.spaces)
-        sizes = [spaces.flatdim(part) for part in parts]
-        pieces = raw.split(sizes, 1)
-        inner = tuple(map(unflatten, parts, pieces, pieces if scaled is raw else scaled.split(sizes, 1)))
-        return dict(zip(space.spaces, inner, strict=True)) if isinstance(space, spaces.Dict) else inner
+    found = [leaf.space for leaf in leaves(space)]
+    sizes = list(map(spaces.flatdim, found))
+    pieces = raw.split(sizes, 1)
+    return nest(space, map(_unflatten_leaf, found, pieces, pieces if scaled is raw else scaled.split(sizes, 1)))
+
+
+def _unflatten_leaf(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> torch.Tensor:
     shape = (raw.shape[0], *(space.shape or ()))
     if isinstance(space, spaces.Discrete):
         return raw.argmax(1) + int(space.start)
@@ -31,14 +33,6 @@ def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
     if is_image(space) and scaled is raw:
         return raw.to(torch.uint8).reshape(shape)
     return (scaled if isinstance(space, spaces.Box) else raw).float().reshape(shape)
-
-
-def tensors_in(space: Space, obs: Any) -> list[torch.Tensor]:
-    """The tensors of a nested observation, in the order of the space's leaves."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        return [tensor for key, part in parts for tensor in tensors_in(part, obs[key])]
-    return [obs]
 
 
 def flatten_leaf(leaf: Space, x: torch.Tensor) -> torch.Tensor:

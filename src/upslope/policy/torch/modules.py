@@ -10,8 +10,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from upslope.policy.mlp import MlpNetwork
-from upslope.policy.spaces import Space, image_layout, is_image, leaves
-from upslope.policy.torch.inputs import flatten_leaf, tensors_in
+from upslope.policy.torch.inputs import flatten_leaf
+from upslope.spaces.images import image_layout, is_image
+from upslope.spaces.tree import Space, leaves
 
 
 class MlpModule(nn.Module):
@@ -67,15 +68,16 @@ class NatureCNN(nn.Module):
 
     def __init__(self, space: Space, n_outputs: int) -> None:
         super().__init__()
-        self.space, self.leaves = space, [leaf for _, leaf in leaves(space, "observation")]
-        self.eyes = nn.ModuleList(_Convolutions(leaf.shape or ()) for leaf in self.leaves if is_image(leaf))
-        features = sum(spaces.flatdim(leaf) for leaf in self.leaves if not is_image(leaf))
+        self.leaves = leaves(space)
+        simple = [leaf.space for leaf in self.leaves]
+        self.eyes = nn.ModuleList(_Convolutions(leaf.shape or ()) for leaf in simple if is_image(leaf))
+        features = sum(spaces.flatdim(leaf) for leaf in simple if not is_image(leaf))
         features += sum(eye.features for eye in self.eyes if isinstance(eye, _Convolutions))
         self.dense = _orthogonal(nn.Linear(features, 512))
         self.actor, self.critic = _orthogonal(nn.Linear(512, n_outputs), 0.01), _orthogonal(nn.Linear(512, 1), 1)
 
     def forward(self, obs: Any) -> tuple[Tensor, Tensor]:
-        eyes, parts = iter(self.eyes), zip(self.leaves, tensors_in(self.space, obs), strict=True)
+        eyes, parts = iter(self.eyes), ((leaf.space, leaf.pick(obs)) for leaf in self.leaves)
         features = [next(eyes)(x) if is_image(leaf) else flatten_leaf(leaf, x) for leaf, x in parts]
         hidden = self.dense(torch.cat(features, 1) if len(features) > 1 else features[0]).relu_()
         return self.actor(hidden), self.critic(hidden)[:, 0]

@@ -1,0 +1,1 @@
+"""Between what an environment speaks and the flat rows that networks speak."""

@@ -1,0 +1,105 @@
+"""Actions as rows of numbers, and their masks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+from upslope.spaces.tree import Space, choices, leaves, nest, refuse_unknown
+
+_UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
+
+
+def to_controls(mapping: Any, raw: Any, clip: bool = True) -> Any:
+    """Raw actions in the environment's units, as arrays or as tensors. The kernels do the same for one number."""
+    offset, scale, low, high = mapping
+    controls = offset + scale * raw
+    return controls.clip(low, high) if clip else controls
+
+
+def _intervals(leaf: Space) -> Iterator[tuple[float, float, float, float]]:
+    """(offset, scale, low, high) for each number in a Box: -1 and 1 land on whichever bounds are finite."""
+    if isinstance(leaf, spaces.Box):
+        dtype: Any = leaf.dtype
+        edge = min(_UNBOUNDED, float(np.finfo(dtype).max)) if dtype.kind == "f" else _UNBOUNDED
+        for low, high in zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist(), strict=True):
+            if low > -edge and high < edge:
+                yield (low + high) / 2, (high - low) / 2, low, high
+            else:
+                offset = low + 1 if low > -edge else high - 1 if high < edge else 0
+                yield offset, 1, max(low, -edge), min(high, edge)
+
+
+class Actions:
+    """An action space as categorical choices followed by real numbers (see kernels.distributions)."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        refuse_unknown(space, "action")
+        parts = [leaf.space for leaf in leaves(space)]
+        options = [choice for leaf in parts for choice in choices(leaf)]
+        intervals = [interval for leaf in parts for interval in _intervals(leaf)]
+        if not options and not intervals:
+            raise UsageError(f"the action space {space} is empty")
+        self.sizes = np.array([n for n, _ in options], np.int64)
+        self.n_logits, self.n_reals = int(self.sizes.sum()), len(intervals)
+        self.n_outputs, self.size = self.n_logits + self.n_reals, len(options) + self.n_reals
+        columns = [(first, 1, first, first + n - 1) for n, first in options] + intervals
+        self.mapping = np.array(columns, np.float64).T.copy()
+        self.spans, cursors = [], {False: 0, True: len(options)}  # where each leaf lies in a row of controls
+        for leaf in parts:
+            start = cursors[real := isinstance(leaf, spaces.Box)]
+            cursors[real] += math.prod(leaf.shape or ())
+            self.spans.append(slice(start, cursors[real]))
+        self._starts = np.cumsum(self.sizes) - self.sizes
+
+    def decoder(self, batch: int | None = None) -> Callable[[Array], Any]:
+        """A function from a row of controls to a member of the space, or from `batch` rows to a batch."""
+        found = leaves(self.space)
+        each = [self._leaf_decoder(leaf.space, span, batch) for leaf, span in zip(found, self.spans, strict=True)]
+        return (lambda row: nest(self.space, (decode(row) for decode in each))) if found[0].path else each[0]
+
+    def _leaf_decoder(self, space: Any, span: slice, batch: int | None) -> Callable[[Array], Any]:
+        if isinstance(space, spaces.Discrete) and not batch:
+            return lambda row: int(row[span.start])
+        part: Any = (slice(None), span) if batch else span
+        shape, dtype = (batch, *space.shape) if batch else space.shape, space.dtype
+        if dtype.kind != "f":
+            return lambda row: np.rint(row[part]).astype(dtype).reshape(shape)
+        if space.shape == (self.size,):  # the usual Box: the row as it stands, at half the cost
+            return lambda row: row.astype(dtype)
+        return lambda row: row[part].astype(dtype).reshape(shape)
+
+    def each_decoder(self) -> Callable[[Array], Sequence[Any]]:
+        """A function from rows of controls to an action for each, of the type that `space.sample()` gives."""
+        if self.space.shape or isinstance(self.space, spaces.Discrete):
+            return self.decoder(batch=-1)
+        decode = self.decoder()
+        return lambda rows: [decode(row) for row in rows]
+
+    def allowed(self, action: Array, mask: Array) -> bool:
+        return bool(mask[self._starts + action[: len(self.sizes)].astype(int)].all())
+
+    def write_mask(self, mask: Any, row: Array) -> None:
+        """Take one flag per option: flat, or nested as the space is."""
+        flags = _flags(mask, self.space)
+        if len(flags) != self.n_logits:
+            raise UsageError(f"an action mask for {self.space} needs {self.n_logits} flags, not {len(flags)}")
+        row[:] = flags
+        if len(row) and not np.logical_or.reduceat(row, self._starts).all():
+            raise UsageError("the action mask is all false, so no action is allowed; allow at least one")
+
+
+def _flags(mask: Any, space: Space) -> Array:
+    if isinstance(mask, Mapping) and isinstance(space, spaces.Dict):
+        mask = tuple(_flags(mask.get(key), part) for key, part in space.spaces.items())
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        inner = space.spaces if isinstance(space, spaces.Tuple) else [space] * len(mask)
+        return np.concatenate([_flags(part, within) for part, within in zip(mask, inner, strict=False)])
+    return np.asarray([] if mask is None else mask, bool).ravel()

@@ -1,0 +1,72 @@
+"""Observations as flat rows."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+from upslope.spaces.images import is_image
+from upslope.spaces.tree import Space, leaves, refuse_unknown
+
+
+def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
+    """A function that flattens a member of a simple `space` into a row, from `start` on."""
+    size = spaces.flatdim(space)
+    span, flat = slice(start, start + size), (size,)
+
+    def numbers(obs: Any, row: Array) -> None:
+        row[span] = obs if type(obs) is np.ndarray and obs.shape == flat else np.asarray(obs).reshape(size)
+
+    def category(obs: Any, row: Array) -> None:
+        row[span] = 0
+        row[start + options.index(np.asarray(obs).item())] = 1
+
+    def categories(obs: Any, row: Array) -> None:
+        offsets = np.asarray(obs).reshape(space.shape) - space.start
+        if ((offsets < 0) | (offsets >= space.nvec)).any():  # Gymnasium would light a neighbour's place
+            raise ValueError(obs)
+        row[span] = spaces.flatten(space, (offsets + space.start).astype(space.dtype))
+
+    if isinstance(space, spaces.Discrete):
+        options = range(int(space.start), int(space.start + space.n))
+        return category
+    return categories if isinstance(space, spaces.MultiDiscrete) else numbers
+
+
+class Observations:
+    """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        refuse_unknown(space, "observation")
+        self.leaves = leaves(space)
+        *starts, self.size = itertools.accumulate((spaces.flatdim(leaf.space) for leaf in self.leaves), initial=0)
+        self.spans = list(itertools.starmap(slice, itertools.pairwise([*starts, self.size])))  # of each leaf in a row
+        self.dtype = np.uint8 if is_image(space) else np.float32
+        if not self.size:
+            raise UsageError(f"the observation space {space} is empty")
+        self._writers = [(leaf, _writer(leaf.space, start)) for leaf, start in zip(self.leaves, starts, strict=True)]
+        self._write = self._write_nested if self.leaves[0].path else self._writers[0][1]
+
+    def write(self, obs: Any, row: Array) -> None:
+        try:
+            self._write(obs, row)
+        except (TypeError, ValueError, LookupError) as error:
+            raise UsageError(f"this observation does not fit the space {self.space}: {obs!r:.200}") from error
+
+    def first_nonfinite(self, row: Array) -> str:
+        """Such as "observation['speed'][2] is nan"."""
+        index = int(np.argmin(np.isfinite(row)))
+        leaf, span = next(each for each in zip(self.leaves, self.spans, strict=True) if index < each[1].stop)
+        within = f"[{index - span.start}]" if span.stop - span.start > 1 else ""
+        return f"{leaf.name('observation')}{within} is {row[index]}"
+
+    def _write_nested(self, obs: Any, row: Array) -> None:
+        for leaf, write in self._writers:
+            write(leaf.pick(obs), row)
