@@ -12,10 +12,10 @@ from toys import Anything, Sign, train
 import upslope
 from upslope import A2C, ES, PPO
 from upslope.engines.torch import device as engine
+from upslope.engines.torch.mirror import Mirror
 from upslope.interfaces import Batch, Objective
 from upslope.kernels.torch import devices
 from upslope.optim.torch_flat import DeviceOptimizer
-from upslope.policy.torch.mirror import Mirror
 
 ALGORITHMS = {
     "a2c": A2C(optimizer="rmsprop-tf", learning_rate="linear:0.01", momentum=0.5),

@@ -10,7 +10,7 @@ from toys import Anything, train
 
 import upslope
 from upslope import RunError
-from upslope.deploy import graph, ports
+from upslope.policy.export import graph, ports
 from upslope.spaces.tree import nest
 
 NESTED = spaces.Dict(

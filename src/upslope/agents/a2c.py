@@ -17,8 +17,8 @@ from upslope.engines.torch import losses
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array
 from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
-from upslope.policy.torch.inputs import split_outputs
-from upslope.policy.torch.network import trainable
+from upslope.policy.networks.torch.inputs import split_outputs
+from upslope.policy.networks.torch.network import trainable
 from upslope.settings import A2C
 from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions, to_controls

@@ -28,7 +28,7 @@ from upslope.kernels.torch import devices, noise
 from upslope.optim.flat import Optimizer
 from upslope.optim.torch_flat import DeviceOptimizer
 from upslope.policy import file
-from upslope.policy.torch.network import pieces, trainable
+from upslope.policy.networks.torch.network import pieces, trainable
 from upslope.settings import ES
 from upslope.settings.fields import integer, optional, read_as
 

@@ -11,7 +11,7 @@ from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import CAP, Player
 from upslope.envs.native.world import NativeEnvs
 from upslope.interfaces import Array, Envs, Learner
-from upslope.policy.mlp import MlpNetwork
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.policy import Policy
 
 
@@ -24,7 +24,7 @@ def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
         return CompiledLearner(policy)
     from upslope.engines.torch.device import DeviceLearner
     from upslope.engines.torch.learner import TorchLearner
-    from upslope.policy.torch.mirror import Mirror, Tensors
+    from upslope.engines.torch.mirror import Mirror, Tensors
 
     if isinstance(policy.actor, Mirror):
         return DeviceLearner(policy.actor, loss, key)

@@ -84,8 +84,8 @@ class Parts:
         }
 
     def _mirror_on_gpu(self) -> None:
+        from upslope.engines.torch.mirror import Mirror
         from upslope.kernels.torch import devices
-        from upslope.policy.torch.mirror import Mirror
 
         self.policy.actor = self._mirror = Mirror(self.policy, devices.cuda())
         self._stack.callback(setattr, self.policy, "actor", self.policy.network)

@@ -14,7 +14,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import State
 from upslope.kernels import keys
-from upslope.policy.mlp import tower_size
+from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy, load
 from upslope.run.config import Config
 from upslope.settings import ES

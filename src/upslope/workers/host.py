@@ -64,7 +64,7 @@ class Host:
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
         for array, values in zip(self.policy.changing(), weights or (), strict=weights is not None):
             array[...] = values
-        return getattr(self.worker, method)(argument), self.policy.info["masked"]
+        return getattr(self.worker, method)(argument), self.policy.masked
 
     def call(self, parcel: bytes) -> Any:
         function, argument = shipping.unpack(parcel)

@@ -126,7 +126,7 @@ class Pool:
                 weights = None if held == self._round else self._policy.changing()
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
                 answer = link.call(pickle.dumps(("work", (weights, *order))), timeout)
-                result, self._policy.info["masked"] = read_answer(answer)
+                result, self._policy.masked = read_answer(answer)
                 return result
             except WorkerLostError as error:
                 if self._closed or attempt == self._max_restarts:

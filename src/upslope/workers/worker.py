@@ -20,7 +20,7 @@ class Worker:
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2)
-        self._info = policy.info
+        self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
         if isinstance(settings, ActorCritic):
             restarted = bring_back(self.envs, episodes, policy.actions)
@@ -35,12 +35,12 @@ class Worker:
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         if self._collected and self.restarts:
             self._collector.rollout.restarted[:], self.restarts = False, 0
-        self._collected, self._info["masked"] = True, bool(self.envs.masks.size)
+        self._collected, self._policy.masked = True, bool(self.envs.masks.size)
         return self._collector.collect(start)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         result = self._player.score(members)
-        self._info["masked"] = bool(self.envs.masks.size)  # known only after a reset
+        self._policy.masked = bool(self.envs.masks.size)  # known only after a reset
         return result
 
     def close(self) -> None:

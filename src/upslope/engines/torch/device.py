@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from upslope.engines.torch.learner import TorchLearner
+from upslope.engines.torch.mirror import Mirror
 from upslope.errors import DivergedError
 from upslope.interfaces import Algorithm, Array, Batch, Iteration, Objective
 from upslope.kernels.torch.devices import upload
-from upslope.policy.torch.mirror import Mirror
 
 
 class DeviceLearner(TorchLearner):

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from upslope.engines.torch import losses
+from upslope.engines.torch.mirror import Tensors
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Batch, Metrics, Objective
 from upslope.kernels import keys
-from upslope.policy.torch.mirror import Tensors
-from upslope.policy.torch.network import seeded, trainable
+from upslope.policy.networks.torch.network import seeded, trainable
 
 
 class TorchLearner:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from upslope.errors import UsageError
 from upslope.kernels.distributions import HALF_LOG_TAU
-from upslope.policy.torch.inputs import split_outputs
+from upslope.policy.networks.torch.inputs import split_outputs
 
 
 class Distribution:

@@ -11,8 +11,8 @@ import onnx
 from gymnasium import spaces
 from onnx import helper, numpy_helper
 
-from upslope.deploy import ports
-from upslope.policy.policy import Policy
+from upslope.policy.controller import Controller
+from upslope.policy.export import ports
 from upslope.spaces.tree import Leaf, choices
 
 OPSET = 18
@@ -56,7 +56,7 @@ def _features(g: _Graph, name: str, leaf: Leaf) -> list[str]:
     return [g.cast(flags, np.float32) for flags in hot]
 
 
-def _network(g: _Graph, policy: Policy, x: str) -> str:
+def _network(g: _Graph, policy: Controller, x: str) -> str:
     if policy.normalizer.normalizes_obs:
         shift, scale, limit = policy.normalizer.norm
         x = g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit)
@@ -67,7 +67,7 @@ def _network(g: _Graph, policy: Policy, x: str) -> str:
     return x
 
 
-def _controls(g: _Graph, policy: Policy, outputs: str, masked: bool) -> str:
+def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
     actions, parts, at = policy.actions, [], 0
     logits = g.columns(outputs, 0, actions.n_logits) if actions.n_logits else ""
     logits = g("Where", ports.MASK, logits, np.float32(-np.inf)) if masked else logits
@@ -85,7 +85,7 @@ def _declare(name: str, leaf: Leaf) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, kind, ["batch", *map(int, leaf.space.shape)])
 
 
-def build(policy: Policy, masked: bool) -> onnx.ModelProto:
+def build(policy: Controller, masked: bool) -> onnx.ModelProto:
     g, inputs, outputs = _Graph(), ports.inputs(policy.observation_space), ports.outputs(policy.action_space)
     rows = g("Concat", *(feature for port in inputs.items() for feature in _features(g, *port)), axis=1)
     controls = _controls(g, policy, _network(g, policy, rows), masked)

@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from upslope.policy.mlp import MlpNetwork
-from upslope.policy.torch.inputs import flatten_leaf
+from upslope.policy.networks.mlp import MlpNetwork
+from upslope.policy.networks.torch.inputs import flatten_leaf
 from upslope.spaces.images import image_layout, is_image
 from upslope.spaces.tree import Space, leaves
 

@@ -12,12 +12,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from upslope.deploy import ports
 from upslope.interfaces import Array
-from upslope.policy.policy import Policy
-from upslope.policy.torch.inputs import flatten_leaf, unflatten
-from upslope.policy.torch.modules import MlpModule
-from upslope.policy.torch.network import TorchNetwork
+from upslope.policy.controller import Controller
+from upslope.policy.export import ports
+from upslope.policy.networks.torch.inputs import flatten_leaf, unflatten
+from upslope.policy.networks.torch.modules import MlpModule
+from upslope.policy.networks.torch.network import TorchNetwork
 from upslope.spaces.actions import to_controls
 from upslope.spaces.tree import leaves, nest
 
@@ -31,7 +31,7 @@ class PolicyModule(torch.nn.Module):
     norm: Tensor
     mapping: Tensor
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Controller) -> None:
         super().__init__()
         network = policy.network
         self.flat = not isinstance(network, TorchNetwork)
@@ -85,7 +85,7 @@ class _Ported(torch.nn.Module):
         return self.inner.actions(nest(self.inner.observation_space, rest), next(rest, None))
 
 
-def to_onnx(policy: Policy, example: dict[str, Array]) -> Any:
+def to_onnx(policy: Controller, example: dict[str, Array]) -> Any:
     """`example` has a batch for each input, by name."""
     import onnx
 

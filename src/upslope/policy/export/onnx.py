@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from upslope.deploy import ports
 from upslope.errors import RunError, UsageError, require
 from upslope.interfaces import Array
 from upslope.policy import file
-from upslope.policy.mlp import MlpNetwork
-from upslope.policy.policy import Policy
+from upslope.policy.controller import Controller
+from upslope.policy.export import ports
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.spaces.tree import nest
 
 CHECKED = 256  # observations
 
 
-def export(policy: Policy, path: Path, masks: bool | None) -> dict[str, list[str]]:
+def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list[str]]:
     """Gives the names of the graph's inputs and outputs."""
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"the file to export to must end in .onnx, not {path.name}")
-    masked = bool(policy.info.get("masked")) if masks is None else masks
+    masked = policy.masked if masks is None else masks
     if masked and not policy.actions.n_logits:
         raise UsageError(f"there is nothing to mask in {policy.action_space}")
     perceptron = isinstance(policy.network, MlpNetwork)
@@ -32,11 +32,11 @@ def export(policy: Policy, path: Path, masks: bool | None) -> dict[str, list[str
 
     observations, feed = _examples(policy, masked)
     if perceptron:
-        from upslope.deploy import graph
+        from upslope.policy.export import graph
 
         model = graph.build(policy, masked)
     else:
-        from upslope.deploy import module as torch_module
+        from upslope.policy.export import module as torch_module
 
         model = torch_module.to_onnx(policy, feed)
     data = model.SerializeToString()
@@ -48,7 +48,7 @@ def export(policy: Policy, path: Path, masks: bool | None) -> dict[str, list[str
     return {"inputs": list(feed), "outputs": list(ports.outputs(policy.action_space))}
 
 
-def _examples(policy: Policy, masked: bool) -> tuple[list[Any], dict[str, Array]]:
+def _examples(policy: Controller, masked: bool) -> tuple[list[Any], dict[str, Array]]:
     """Observations, half of them like those seen in training where that is known, and the same as a batch."""
     space, rng, inputs = (
         copy.deepcopy(policy.observation_space),
@@ -72,7 +72,7 @@ def _examples(policy: Policy, masked: bool) -> tuple[list[Any], dict[str, Array]
     return observations, feed
 
 
-def _check(policy: Policy, data: bytes, observations: list[Any], feed: dict[str, Array]) -> None:
+def _check(policy: Controller, data: bytes, observations: list[Any], feed: dict[str, Array]) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])

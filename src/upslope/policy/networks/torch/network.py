@@ -13,9 +13,9 @@ import torch
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.kernels import noise
+from upslope.policy.networks.torch import inputs
+from upslope.policy.networks.torch.modules import NatureCNN
 from upslope.policy.normalizer import Normalizer
-from upslope.policy.torch import inputs
-from upslope.policy.torch.modules import NatureCNN
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from upslope.interfaces import Array
 from upslope.kernels.torch import noise
 from upslope.kernels.torch.devices import upload
+from upslope.policy.networks.torch import inputs
+from upslope.policy.networks.torch.modules import MlpModule
+from upslope.policy.networks.torch.network import TorchNetwork, normalized, trainable
 from upslope.policy.policy import Policy
-from upslope.policy.torch import inputs
-from upslope.policy.torch.modules import MlpModule
-from upslope.policy.torch.network import TorchNetwork, normalized, trainable
 
 
 class Tensors:

@@ -1,0 +1,1 @@
+"""What computes a policy's outputs and values from flat rows."""
