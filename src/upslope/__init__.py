@@ -9,12 +9,12 @@ from upslope.errors import RunError, UsageError
 from upslope.settings import A2C, ES, PPO
 
 if TYPE_CHECKING:
+    from upslope.api import resume, train
     from upslope.envs.native.env import NativeEnv
+    from upslope.evaluation.evaluate import Evaluation, evaluate
     from upslope.policy.policy import Policy, load
-    from upslope.run.api import resume, train
-    from upslope.run.config import preset
-    from upslope.run.evaluation import Evaluation, evaluate
-    from upslope.run.result import Run
+    from upslope.training.presets import preset
+    from upslope.training.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,15 +36,15 @@ __all__ = [
 
 # These bring in Numba, so they load on first use and `upslope --help` stays instant.
 _HOMES = {
-    "Evaluation": "run.evaluation",
+    "Evaluation": "evaluation.evaluate",
     "NativeEnv": "envs.native.env",
     "Policy": "policy.policy",
-    "Run": "run.result",
-    "evaluate": "run.evaluation",
+    "Run": "training.run",
+    "evaluate": "evaluation.evaluate",
     "load": "policy.policy",
-    "preset": "run.config",
-    "resume": "run.api",
-    "train": "run.api",
+    "preset": "training.presets",
+    "resume": "api",
+    "train": "api",
 }
 
 if not TYPE_CHECKING:

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from upslope.cli.parser import build
-from upslope.run.config import resolve
 from upslope.settings import ALGORITHMS
 from upslope.settings.options import Options
+from upslope.training.config import resolve
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

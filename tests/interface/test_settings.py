@@ -8,8 +8,8 @@ from toys import Constant, train
 
 import upslope
 from upslope import A2C, ES, PPO, UsageError
-from upslope.run.config import resolve
 from upslope.schedules import Linear
+from upslope.training.config import resolve
 
 
 def test_settings_layer_as_defaults_preset_file_flags():
@@ -27,7 +27,7 @@ def test_a_settings_object_and_no_preset_skip_the_preset():
 
 
 def test_every_preset_is_valid():
-    presets = tomllib.loads((resources.files("upslope.run") / "presets.toml").read_text())
+    presets = tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text())
     assert all(resolve(env, algorithm, {}).preset for env in presets for algorithm in presets[env])
 
 

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toys import Sign, bits, small, train
 
 import upslope
-from upslope.run import stats
+from upslope.evaluation import stats
 
 
 def test_the_interquartile_mean_by_hand():

@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from upslope.errors import require
-from upslope.run import api, config, display, evaluation, folder, resuming, stats
-from upslope.run.result import Run
+from upslope.evaluation import evaluate as evaluation
+from upslope.evaluation import stats
+from upslope.notices import notices
+from upslope.records import folder
+from upslope.studies.seeds import execute_seeds
+from upslope.training import config, launch, resuming
+from upslope.training.run import Run
 
 _EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
 
@@ -27,9 +32,9 @@ def train(algorithm: str, env: str, seeds: str | None = None, **flags: Any) -> O
     if chosen.options.out is None and not chosen.options.resume:
         chosen = chosen.with_options(out=str(folder.unused_name(algorithm, env)))
     if seeds is None:
-        return _conclude(api.execute(chosen, progress=True))
+        return _conclude(launch.execute(chosen, progress=True))
 
-    runs, out = api.execute_seeds(chosen, seeds, progress=True), str(chosen.options.out)
+    runs, out = execute_seeds(chosen, seeds, progress=True), str(chosen.options.out)
     _suggest(f"report {shlex.quote(out)}")
     scores = [run.mean_return for run in runs if run.mean_return is not None]
     interval = stats.interval(scores, stats.iqm).tolist() if len(set(scores)) > 1 else None
@@ -46,7 +51,7 @@ def _suggest(*commands: str) -> None:
 
 
 def resume(out: str, **flags: Any) -> Outcome:
-    return _conclude(api.execute(resuming.stored_config(Path(out), None, flags), progress=True))
+    return _conclude(launch.execute(resuming.stored_config(Path(out), None, flags), progress=True))
 
 
 def _conclude(run: Run) -> Outcome:
@@ -59,7 +64,7 @@ def _conclude(run: Run) -> Outcome:
 
 
 def evaluate(policy: str, **flags: Any) -> Outcome:
-    with display.notices():
+    with notices():
         result = evaluation.evaluate(policy, **flags)
     lines = [f"Mean return {stats.of_episodes(result.returns)}"]
     lines += [] if result.success_rate is None else [f"Success rate {result.success_rate:.1%}"]
@@ -69,7 +74,7 @@ def evaluate(policy: str, **flags: Any) -> Outcome:
 
 
 def export(policy: str, path: str, masks: bool | None = None, model: str | None = None) -> Outcome:
-    with display.notices():
+    with notices():
         names = evaluation.open_policy(policy, model)[0].export(path, masks=masks)
     ports = "".join(f"\n  {side:8} {', '.join(names[side])}" for side in names)
     return Outcome({"path": path, **names}, f"Wrote {path}, and checked it against onnxruntime.{ports}")
@@ -78,7 +83,7 @@ def export(policy: str, path: str, masks: bool | None = None, model: str | None 
 def report(folders: list[str], out: str | None = None) -> Outcome:
     for module in ("matplotlib", "jinja2"):
         require(module, "a report", "report")
-    from upslope.run.report import page
+    from upslope.records.report import page
 
     path = Path(out or Path(folders[0] if len(folders) == 1 else "", "report.html"))
     count = page.write(folders, path)

@@ -9,6 +9,7 @@ from typing import Any
 
 from upslope.errors import UsageError
 
+RUN_CONFIG = "config.toml"  # in a run folder
 MAX_BYTES = 1_000_000
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
-from upslope.run import folder
+from upslope.records import folder
 from upslope.settings.config_file import read_toml
 
 # What changes neither the task nor the learning.

@@ -12,10 +12,11 @@ import jinja2
 import numpy as np
 
 from upslope.errors import UsageError
+from upslope.evaluation import stats
 from upslope.policy import file
-from upslope.run import display, stats
-from upslope.run.report import charts
-from upslope.run.report.groups import Group, differences, find
+from upslope.records.report import charts
+from upslope.records.report.groups import Group, differences, find
+from upslope.wording import duration
 
 # Each chart's title, its note, and the metrics across and up.
 _RETURNS = [
@@ -49,7 +50,7 @@ def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
         "score": score,
         "spread": spread.strip("()"),
         "steps": f"{steps:,.0f}" + (f" of {planned:,}" if isinstance(planned, int) and steps < planned else ""),
-        "time": display.duration(float(seconds)),
+        "time": duration(float(seconds)),
     }
 
 
@@ -88,7 +89,7 @@ def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
     groups = find(folders)
     envs = dict.fromkeys(group.env for group in groups)
     sections = [_section(env, [group for group in groups if group.env == env]) for env in envs]
-    source = (resources.files("upslope.run.report") / "page.html").read_text(encoding="utf-8")
+    source = (resources.files("upslope.records.report") / "page.html").read_text(encoding="utf-8")
     count = sum(len(group.runs) for group in groups)
     page = jinja2.Template(source, autoescape=True).render(sections=sections, count=count, phases=charts.PHASES)
     try:

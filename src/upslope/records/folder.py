@@ -17,9 +17,10 @@ from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
 from upslope.policy import file
 from upslope.policy.policy import FILE_NAME, Policy
-from upslope.run.tensorboard import Events
+from upslope.records.tensorboard import Events
+from upslope.settings.config_file import RUN_CONFIG
 
-CONFIG, METRICS, POLICY, BEST = "config.toml", "metrics.jsonl", FILE_NAME, "best.safetensors"
+CONFIG, METRICS, POLICY, BEST = RUN_CONFIG, "metrics.jsonl", FILE_NAME, "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 
 

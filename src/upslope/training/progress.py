@@ -1,57 +1,18 @@
-"""What a run shows on stderr: a live line on a terminal, and plain lines elsewhere."""
+"""What a run shows on stderr as it goes: a live line on a terminal, and plain lines elsewhere."""
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import math
 import sys
-from collections.abc import Iterator
 from typing import Any, Self
 
 from upslope.jit.clock import clock
-from upslope.run.result import Run
-from upslope.run.stats import figure, of_episodes
 from upslope.settings.options import Options
+from upslope.training.run import Run
+from upslope.wording import duration, figure
 
 log = logging.getLogger("upslope")
-
-STOP_REASONS = {
-    "steps": "Finished",
-    "target_return": "Reached the target return",
-    "max_seconds": "Ran out of time",
-    "callback": "Stopped by on_iteration",
-    "interrupted": "Interrupted",
-    "terminated": "Terminated",
-    "diverged": "Diverged",
-}
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
-
-
-class _Stderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)  # looked up now: a live display replaces it
-
-
-@contextlib.contextmanager
-def notices() -> Iterator[None]:
-    """Print what upslope logs, information included, for the length of a block."""
-    handler, level, propagate = _Stderr(), log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
 
 
 class Progress:
@@ -116,25 +77,3 @@ class Progress:
             self._bar.update(self._task, completed=done, description=line, refresh=True)
         else:
             print(line, file=sys.stderr, flush=True)
-
-
-def headline(run: Run) -> str:
-    return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(run.seconds)}"
-
-
-def summary(run: Run) -> str:
-    metrics, seconds = run.metrics, max(run.seconds, 1e-9)
-    phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
-    lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
-    if result := run.evaluation:
-        lines.append(f"  return   {of_episodes(result.returns)}")
-        sampled = metrics.get("episode_return", -math.inf) if run.policy.network.has_critic else -math.inf
-        if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
-            lines.append(f"  sampled  {figure(sampled)} in training: greedy play may be stuck, so try eval --sample")
-        if result.success_rate is not None:
-            lines.append(f"  success  {result.success_rate:.0%}")
-        if run.best_return is not None and run.best_return > result.mean_return + result.std_return:
-            lines.append(f"  best     {figure(run.best_return)}, at step {run.best_policy.info['steps']:,}")
-    if run.out:
-        lines.append(f"  saved    {run.out}")
-    return "\n".join(lines)

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 
 from upslope.interfaces import Array
+from upslope.wording import figure
 
 RESAMPLES = 2000
 ENOUGH_SEEDS = 5  # below this a bootstrap interval is far too narrow
-
-
-def figure(x: float) -> str:
-    return f"{x:,.1f}" if abs(x) >= 10 else f"{x:.3g}"
 
 
 def iqm(values: Any, axis: int = 0) -> Any:

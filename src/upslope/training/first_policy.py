@@ -7,52 +7,26 @@ import logging
 import math
 from typing import Any
 
-import psutil
-
 from upslope.envs import lookup
+from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import State
 from upslope.kernels import keys
+from upslope.memory import check_memory
 from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy, load
-from upslope.run.config import Config
 from upslope.settings import ES
 from upslope.settings.actor_critic import ActorCritic
 from upslope.spaces.actions import Actions
-from upslope.spaces.description import describe
 from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import leaves
+from upslope.training.config import Config
 
 log = logging.getLogger("upslope")
 
 _PYTHON_ENV_BYTES = 20_000  # about the least that a wrapped Gymnasium environment takes
-
-
-def _layout(description: Any) -> Any:
-    """A space's description without what a policy can shrug off: an observation's bounds and dtype."""
-    if isinstance(description, dict):
-        return {key: _layout(part) for key, part in description.items() if key not in ("low", "high", "dtype")}
-    return [_layout(part) for part in description] if isinstance(description, list) else description
-
-
-def check_fit(policy: Policy, task: Task) -> None:
-    Observations(task.observation_space), Actions(task.action_space)  # these refuse an unknown space
-    ours, theirs = policy.observation_space, task.observation_space
-    if _layout(describe(ours)) != _layout(describe(theirs)):
-        raise UsageError(f"the policy observes {ours}, but {task.name} gives {theirs}")
-    if describe(policy.action_space) != describe(task.action_space):
-        raise UsageError(f"the policy acts in {policy.action_space}, but {task.name} takes {task.action_space}")
-
-
-def check_memory(need: float, cause: str) -> None:
-    have = psutil.virtual_memory().total
-    if need > have:
-        raise UsageError(
-            f"this needs at least {need / 1e9:,.0f} GB of memory, and the machine has {have / 1e9:,.0f} GB:"
-            f" lower {cause}"
-        )
 
 
 def check_sizes(config: Config, task: Task) -> None:

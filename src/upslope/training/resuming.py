@@ -13,9 +13,9 @@ from upslope import schedules
 from upslope.errors import UsageError
 from upslope.interfaces import State
 from upslope.policy import file
-from upslope.run import folder
-from upslope.run.config import Config, resolve
+from upslope.records import folder
 from upslope.settings.config_file import read_toml
+from upslope.training.config import Config, resolve
 
 log = logging.getLogger("upslope")
 

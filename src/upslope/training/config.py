@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import json
-import tomllib
 from dataclasses import dataclass, replace
-from importlib import resources
 from typing import Any
 
 import tomli_w
@@ -16,8 +13,9 @@ from upslope.schedules import Schedule
 from upslope.settings import ALGORITHMS
 from upslope.settings.common import Settings
 from upslope.settings.config_file import read_toml
-from upslope.settings.fields import boolean, choice, read_as, refuse_unknown
+from upslope.settings.fields import boolean, read_as, refuse_unknown
 from upslope.settings.options import Options
+from upslope.training.presets import preset_values, settings_class
 
 _OF_ONE_SITTING = ("out", "resume", "workers", "ray")  # not saved: the next sitting may be elsewhere
 
@@ -69,35 +67,15 @@ def _is_json(value: Any) -> bool:
         return False
 
 
-@functools.cache
-def _presets() -> dict[str, dict[str, dict[str, Any]]]:
-    return tomllib.loads((resources.files("upslope.run") / "presets.toml").read_text(encoding="utf-8"))
-
-
-def _kind(algorithm: Any) -> type[Settings]:
-    return ALGORITHMS[read_as("algorithm", choice(*ALGORITHMS), algorithm)]
-
-
-def _preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
-    name = env.removeprefix("ale_py:") if isinstance(env, str) else ""
-    return _presets().get("ALE/*" if name.startswith("ALE/") else name, {}).get(kind.name, {})
-
-
-def preset(env: Any, algorithm: str) -> Settings:
-    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none."""
-    kind = _kind(algorithm)
-    return kind(**{name: value for name, value in _preset_values(env, kind).items() if name != "steps"})
-
-
 def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Config:
     """An algorithm's name starts from its preset; a settings object stands for exactly itself."""
     flags = dict(flags)
     path = flags.pop("config", None)
     from_file = {} if path is None else read_toml(path)
-    kind = type(algorithm) if isinstance(algorithm, Settings) else _kind(algorithm)
+    kind = type(algorithm) if isinstance(algorithm, Settings) else settings_class(algorithm)
 
     from_file.pop("env", None)  # a run's own config names its environment; the caller's stands
-    if (written_for := _kind(from_file.pop("algorithm", kind.name))) is not kind:
+    if (written_for := settings_class(from_file.pop("algorithm", kind.name))) is not kind:
         raise UsageError(f"{path} is for {written_for.name}, not {kind.name}")
     if needed := [name for name in from_file.pop("needed_again", []) if name not in (*flags, "env")]:
         raise UsageError(f"{path} could not hold {', '.join(needed)}: pass that again")
@@ -106,7 +84,7 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     _check_names(flags, kind, "")
 
     no_preset = read_as("no_preset", boolean, chosen.pop("no_preset", False))
-    tuned = {} if no_preset or isinstance(algorithm, Settings) else _preset_values(env, kind)
+    tuned = {} if no_preset or isinstance(algorithm, Settings) else preset_values(env, kind)
     values = (algorithm.values() if isinstance(algorithm, Settings) else tuned) | chosen
     options = Options(**{name: values.pop(name) for name in Options.names() if name in values})
     return Config(env, kind(**values), options, bool(tuned), frozenset(chosen))

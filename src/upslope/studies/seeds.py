@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import pickle
 import queue
 from collections.abc import Callable
 from concurrent import futures
 from pathlib import Path
+from typing import Any
 
 from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
+from upslope.evaluation import stats
 from upslope.jit import threads
-from upslope.run import display, folder, signals, stats
-from upslope.run.config import Config
-from upslope.run.result import Run
+from upslope.notices import notices
+from upslope.records import folder
+from upslope.settings.fields import integer, read_as
+from upslope.training import signals
+from upslope.training.config import Config
+from upslope.training.launch import OnIteration, execute
+from upslope.training.run import Run
+from upslope.training.summary import headline
+from upslope.wording import figure
 from upslope.workers.host import WorkerLostError, read_answer
 from upslope.workers.links import shipping
 from upslope.workers.links.process import ProcessLink
@@ -25,7 +34,15 @@ log = logging.getLogger("upslope")
 MAX_SEEDS = 1000
 
 
-def train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) -> list[Run]:
+def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
+    train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
+    with notices() if progress else contextlib.nullcontext():
+        runs = _train_seeds(config, read_as("seeds", integer(1), count), train_one)
+        log.info(_summary(runs))
+    return runs
+
+
+def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) -> list[Run]:
     """The runs of `count` seeds from the config's own upward, in `seed-N` folders. A signal leaves fewer."""
     options = config.options
     if options.ray or count > MAX_SEEDS:
@@ -55,8 +72,8 @@ def train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) 
             raise RunError(f"the process of seed {each.options.seed} {error}") from None
         finally:
             idle.put(link)
-        score = "no evaluation" if run.mean_return is None else f"return {stats.figure(run.mean_return)}"
-        log.info("  seed %d: %s. %s", each.options.seed, score, display.headline(run))
+        score = "no evaluation" if run.mean_return is None else f"return {figure(run.mean_return)}"
+        log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
         return run
 
     with (
@@ -84,7 +101,7 @@ def train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) 
     return runs
 
 
-def summary(runs: list[Run]) -> str:
+def _summary(runs: list[Run]) -> str:
     scores = [run.mean_return for run in runs if run.mean_return is not None]
     if not scores:
         return "No seed was evaluated."

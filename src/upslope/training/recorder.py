@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import dataclasses
 
+from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
-from upslope.run import folder as files
-from upslope.run.assembly import Parts
-from upslope.run.evaluation import Evaluation
-from upslope.run.history import History
-from upslope.run.result import Run
+from upslope.records import folder as files
+from upslope.records.history import History
+from upslope.training.build import Parts
+from upslope.training.run import Run
 
 FINISHED = ("steps", "target_return")  # a run that stopped for any other reason can go on
 

@@ -12,12 +12,12 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Workers
 from upslope.jit import threads
+from upslope.memory import check_memory
 from upslope.policy.policy import Policy
-from upslope.run.config import Config
-from upslope.run.start import check_memory
 from upslope.settings import ES
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.options import EnvOptions
+from upslope.training.config import Config
 from upslope.workers import pool
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.links import shipping

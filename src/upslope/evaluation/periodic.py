@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from typing import Any
 
+from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
+from upslope.evaluation.evaluate import Evaluation, play
 from upslope.interfaces import Envs
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.run.config import Config
-from upslope.run.evaluation import Evaluation, play
-from upslope.run.start import check_fit
 from upslope.settings import ES
-from upslope.settings.options import EnvOptions
+from upslope.settings.common import Settings
+from upslope.settings.options import EnvOptions, Options
 
 
 class Examiner:
@@ -23,14 +24,15 @@ class Examiner:
     Everything is scheduled by steps, never by time, because evaluations feed the plateau rule.
     """
 
-    def __init__(self, config: Config, task: Task, policy: Policy, stack: contextlib.ExitStack) -> None:
-        options, settings = config.options, config.settings
+    def __init__(
+        self, env: Any, settings: Settings, options: Options, task: Task, policy: Policy, stack: contextlib.ExitStack
+    ) -> None:
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
         if options.eval_env is not None or options.eval_env_kwargs is not None:
             held_out = options.eval_env is not None
             kwargs = ({} if held_out else options.env_kwargs or {}) | (options.eval_env_kwargs or {})
             self.task = Task(
-                options.eval_env if held_out else config.env,
+                options.eval_env if held_out else env,
                 EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper),
                 settings.max_episode_steps,
                 "auto" if options.env_backend in ("auto", "native") else "gymnasium",

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics
 from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
-from upslope.run.evaluation import Evaluation
-from upslope.run.history import History
+from upslope.records.history import History
 from upslope.settings.common import Settings
 
 

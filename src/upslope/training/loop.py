@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable
 
 from upslope.errors import DivergedError
+from upslope.evaluation.evaluate import CAP_ADVICE, CAPPED, Evaluation
 from upslope.jit.clock import clock
 from upslope.kernels import optimizers
-from upslope.run import signals
-from upslope.run.evaluation import CAP_ADVICE, CAPPED, Evaluation
-from upslope.run.recorder import FINISHED, Recorder
-from upslope.run.result import Run
+from upslope.training import signals
+from upslope.training.recorder import FINISHED, Recorder
+from upslope.training.run import Run
 
 log = logging.getLogger("upslope")
 

@@ -12,14 +12,14 @@ from upslope.algorithms.ppo import PPOAlgorithm
 from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.envs.task import Task
+from upslope.evaluation.periodic import Examiner
 from upslope.interfaces import Algorithm, State, Workers
 from upslope.kernels import keys
 from upslope.optim.flat import Optimizer
-from upslope.run import staffing, start
-from upslope.run.config import Config
-from upslope.run.examiner import Examiner
 from upslope.settings import A2C, ES, PPO
 from upslope.settings.actor_critic import ActorCritic
+from upslope.training import first_policy, staffing
+from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog
 
 log = logging.getLogger("upslope")
@@ -34,15 +34,15 @@ class Parts:
         self._stack = stack
         self.task = Task(config.env, config.options, config.settings.max_episode_steps, config.options.env_backend)
         stack.callback(self.task.close)
-        self.config, self.policy = start.first_policy(config, self.task, saved and saved["policy"])
+        self.config, self.policy = first_policy.first_policy(config, self.task, saved and saved["policy"])
         settings, options, policy = self.config.settings, self.config.options, self.policy
         stored, needed = self.config.storable()
         origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
         policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
         policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
 
-        self.engine, self._why = start.choose_engine(self.config, policy.network.describe())
-        self.examiner = Examiner(self.config, self.task, policy, stack)
+        self.engine, self._why = first_policy.choose_engine(self.config, policy.network.describe())
+        self.examiner = Examiner(config.env, settings, options, self.task, policy, stack)
         self._schedule_steps = options.schedule_steps or options.steps
         if options.device == "cuda":
             self._mirror_on_gpu()

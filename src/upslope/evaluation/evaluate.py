@@ -17,15 +17,16 @@ from upslope.algorithms.means import Means
 from upslope.engines import choice
 from upslope.engines.player import CAP
 from upslope.envs import lookup
+from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
+from upslope.evaluation import stats
+from upslope.evaluation import video as filming
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
+from upslope.memory import check_memory
 from upslope.policy.policy import Policy, load
-from upslope.run import folder, stats
-from upslope.run import video as filming
-from upslope.run.start import check_fit, check_memory
-from upslope.settings.config_file import read_toml
+from upslope.settings.config_file import RUN_CONFIG, read_toml
 from upslope.settings.fields import boolean, integer, optional, read_as
 from upslope.settings.options import EnvOptions
 
@@ -78,7 +79,7 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
     """A policy, and its run's config if it was named by its folder. A config is trusted like a script."""
     if isinstance(policy, Policy):
         return policy, {}
-    path = Path(policy, folder.CONFIG)
+    path = Path(policy, RUN_CONFIG)
     config = read_toml(path) if path.is_file() else {}
     return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
 

@@ -1,0 +1,1 @@
+"""Measuring a policy: on request, during a run, and on film."""

@@ -1,0 +1,32 @@
+"""The settings that an algorithm's name starts from."""
+
+from __future__ import annotations
+
+import functools
+import tomllib
+from importlib import resources
+from typing import Any
+
+from upslope.settings import ALGORITHMS
+from upslope.settings.common import Settings
+from upslope.settings.fields import choice, read_as
+
+
+@functools.cache
+def _presets() -> dict[str, dict[str, dict[str, Any]]]:
+    return tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text(encoding="utf-8"))
+
+
+def settings_class(algorithm: Any) -> type[Settings]:
+    return ALGORITHMS[read_as("algorithm", choice(*ALGORITHMS), algorithm)]
+
+
+def preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
+    name = env.removeprefix("ale_py:") if isinstance(env, str) else ""
+    return _presets().get("ALE/*" if name.startswith("ALE/") else name, {}).get(kind.name, {})
+
+
+def preset(env: Any, algorithm: str) -> Settings:
+    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none."""
+    kind = settings_class(algorithm)
+    return kind(**{name: value for name, value in preset_values(env, kind).items() if name != "steps"})

@@ -1,0 +1,41 @@
+"""What a run says when it ends."""
+
+from __future__ import annotations
+
+import math
+
+from upslope.evaluation.stats import of_episodes
+from upslope.training.run import Run
+from upslope.wording import duration, figure
+
+STOP_REASONS = {
+    "steps": "Finished",
+    "target_return": "Reached the target return",
+    "max_seconds": "Ran out of time",
+    "callback": "Stopped by on_iteration",
+    "interrupted": "Interrupted",
+    "terminated": "Terminated",
+    "diverged": "Diverged",
+}
+
+
+def headline(run: Run) -> str:
+    return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(run.seconds)}"
+
+
+def summary(run: Run) -> str:
+    metrics, seconds = run.metrics, max(run.seconds, 1e-9)
+    phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
+    lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
+    if result := run.evaluation:
+        lines.append(f"  return   {of_episodes(result.returns)}")
+        sampled = metrics.get("episode_return", -math.inf) if run.policy.network.has_critic else -math.inf
+        if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
+            lines.append(f"  sampled  {figure(sampled)} in training: greedy play may be stuck, so try eval --sample")
+        if result.success_rate is not None:
+            lines.append(f"  success  {result.success_rate:.0%}")
+        if run.best_return is not None and run.best_return > result.mean_return + result.std_return:
+            lines.append(f"  best     {figure(run.best_return)}, at step {run.best_policy.info['steps']:,}")
+    if run.out:
+        lines.append(f"  saved    {run.out}")
+    return "\n".join(lines)
