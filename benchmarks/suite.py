@@ -1,0 +1,103 @@
+"""Each learner, with nothing set, on small business and control problems: `python -m benchmarks.suite`.
+
+A score is 0 for the best policy that ignores what it sees, and 1 for an expert. The last row counts a problem's
+negative score as 0.
+"""
+
+import argparse
+import itertools
+from functools import partial
+
+import numpy as np
+from gymnasium import Wrapper, spaces, wrappers
+
+import upslope
+from benchmarks.problems import KEPT_OUT, TUNING
+from benchmarks.problems.scoring import mask_of, score
+
+LEARNERS = ["ppo", "a2c", "es"]
+
+
+def shifted(make, shift):
+    return wrappers.TransformReward(make(), lambda reward: reward + shift)
+
+
+class MaskMethod(Wrapper):
+    """Offers a mask from `info` as `action_masks()`, where sb3-contrib looks for it."""
+
+    def reset(self, **options):
+        obs, self.info = self.env.reset(**options)
+        return obs, self.info
+
+    def step(self, action):
+        *outcome, self.info = self.env.step(action)
+        return *outcome, self.info
+
+    def action_masks(self):
+        return mask_of(self.unwrapped, self.info)
+
+
+def sb3(make, steps, seed):
+    """Stable-Baselines3's default PPO inside VecNormalize, or sb3-contrib's where there are masks."""
+    import torch
+    from sb3_contrib import MaskablePPO
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    torch.set_num_threads(1)
+    env = MaskMethod(make())
+    env.reset(seed=seed)
+    kind = PPO if env.action_masks() is None else MaskablePPO
+    policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+    envs = VecNormalize(DummyVecEnv([lambda: env]))
+    model = kind(policy, envs, seed=seed, device="cpu").learn(steps)
+
+    def act(obs, mask):
+        masks = {} if mask is None else {"action_masks": np.asarray(mask)}
+        return model.predict(envs.normalize_obs(obs), deterministic=True, **masks)[0][()]
+
+    return act
+
+
+def trained(learner, make, steps, seed, no_preset):
+    if learner == "sb3":
+        return sb3(make, steps, seed)
+    run = upslope.train(make, learner, steps=steps, seed=seed, no_preset=no_preset, eval_episodes=0, progress=False)
+    return run.policy.predict
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main(words=None):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
+    parser.add_argument("--kept-out", action="store_true", help="the five problems kept out of tuning")
+    parser.add_argument("--learners", nargs="+", choices=[*LEARNERS, "sb3"], default=LEARNERS)
+    parser.add_argument("--steps", nargs="+", type=int, default=[30_000, 300_000])
+    parser.add_argument("--seeds", type=int, default=3, help="how many, from 0 up")
+    shift = "add R to every training reward, and run only the problems that never terminate"
+    parser.add_argument("--shift", type=float, metavar="R", help=shift)
+    parser.add_argument("--no-preset", action="store_true", help="start from the plain defaults")
+    args = parser.parse_args(words)
+    if min(args.seeds, *args.steps) < 1:
+        parser.error("--seeds and --steps must be at least 1")
+
+    columns, rows = list(itertools.product(args.learners, args.steps)), []
+    print_row("problem", *(f"{learner}, {steps:,} steps" for learner, steps in columns))
+    print_row("---", *["---:"] * len(columns))
+    for name, problem in (KEPT_OUT if args.kept_out else TUNING).items():
+        if args.shift is not None and problem.terminates:
+            continue  # there a constant changes which policy is best
+        make = partial(shifted, problem.env, args.shift) if args.shift else problem.env
+        scores = [
+            [score(problem, trained(learner, make, steps, seed, args.no_preset)) for seed in range(args.seeds)]
+            for learner, steps in columns
+        ]
+        rows.append(np.mean(scores, axis=1))
+        print_row(name, *(f"{mean:.2f}" for mean in rows[-1]))
+    print_row("mean", *(f"{mean:.2f}" for mean in np.maximum(rows, 0).mean(axis=0)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""The suite of problems is sound, covers what it should, and is scored as it says."""
+
+import functools
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env, data_equivalence
+
+sys.path.insert(0, str(Path(__file__).parents[2]))  # benchmarks is not installed
+
+from benchmarks import suite
+from benchmarks.problems import KEPT_OUT, TUNING, Problem, scoring
+
+PROBLEMS = TUNING | KEPT_OUT
+each_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)
+
+
+def play(env, act, seed):
+    """Each step's action, observation, reward and whether it terminated."""
+    (obs, info), steps, ended = env.reset(seed=seed), [], [False]
+    while not any(ended):
+        mask = scoring.mask_of(env, info)
+        action = act(obs, mask)
+        assert action in env.action_space
+        if mask is not None:
+            starts = np.cumsum([0, *getattr(env.action_space, "nvec", [0])[:-1]])
+            assert np.asarray(mask)[starts + action].all()
+        obs, reward, *ended, info = env.step(action)
+        assert obs in env.observation_space
+        steps.append((action, obs, reward, ended[0]))
+    return steps
+
+
+@functools.cache
+def traits(problem):
+    """What can be seen of a problem from outside, in an expert's episode and a few random ones."""
+    env = problem.env()
+    space = env.action_space
+    actions, observations, rewards, terminated = zip(*play(env, scoring.expert_policy(problem), 0), strict=True)
+    first_paid = np.flatnonzero(rewards)[0] + 1
+    paid_once = first_paid == len(rewards)
+    readings = spaces.flatten(env.observation_space, observations[0])
+    seen = {
+        type(space).__name__: True,
+        "Dict": isinstance(env.observation_space, spaces.Dict),
+        "mask method": hasattr(env, "action_masks"),
+        "mask in info": "action_mask" in env.reset(seed=0)[1],
+        "20 steps": len(rewards) == 20 and terminated[-1],
+        "500 steps": len(rewards) == 500,
+        "late payoff": 80 <= first_paid <= 170,
+        "sparse": paid_once and 0 < np.mean(scoring.returns(problem, scoring.random_policy(space), 60) != 0) < 0.35,
+        "large constant": np.mean(rewards) > 100 * np.std(rewards),
+        "huge readings": np.abs(readings).max() > 1e4,
+        "tiny rewards": np.abs(rewards).mean() < 1e-3,
+        "small share": isinstance(space, spaces.Box) and np.ptp(actions) < 0.2 * (space.high - space.low).max(),
+        "terminates" if problem.terminates else "never terminates": True,
+    }
+    return {trait for trait, holds in seen.items() if holds}
+
+
+@each_problem
+@pytest.mark.filterwarnings("ignore:.*symmetric and normalized")  # real units are the point
+def test_it_passes_gymnasiums_checks(problem):
+    check_env(problem.env(), skip_render_check=True)
+
+
+@each_problem
+def test_an_episode_repeats_from_its_seed_whatever_came_before(problem):
+    used = problem.env()
+    first, other, again = (play(used, scoring.random_policy(used.action_space), seed) for seed in (1, 2, 1))
+    assert data_equivalence(first, again, exact=True)
+    assert not data_equivalence(first, other)
+
+
+@each_problem
+def test_it_terminates_only_if_it_says_so(problem):
+    env = problem.env()
+    policies = scoring.expert_policy(problem), scoring.random_policy(env.action_space)
+    assert any(play(env, act, seed)[-1][-1] for act in policies for seed in range(2)) == problem.terminates
+
+
+@each_problem
+def test_the_expert_clearly_beats_the_baseline(problem):
+    baseline, expert = scoring.anchor_returns(problem._replace(episodes=32))
+    gaps = expert - baseline
+    assert gaps.mean() > 3 * gaps.std(ddof=1) / np.sqrt(len(gaps))
+
+
+def test_both_halves_cover_the_difficulties():
+    assert (len(TUNING), len(KEPT_OUT), len(PROBLEMS)) == (10, 5, 15)
+    both = {"Discrete", "Box", "Dict", "mask in info", "late payoff", "sparse", "large constant", "small share"}
+    both |= {"huge readings", "tiny rewards", "terminates", "never terminates"}
+    tuning, kept_out = (set().union(*map(traits, half.values())) for half in (TUNING, KEPT_OUT))
+    assert both <= kept_out
+    assert both | {"MultiDiscrete", "mask method", "20 steps", "500 steps"} <= tuning
+
+
+class Aim(gymnasium.Env):
+    """Two shots, at 2 and then at 4. Each loses its squared miss, so the best constant is 3 and loses 2 in all."""
+
+    action_space = spaces.Box(0, 16, (1,))
+    observation_space = spaces.Box(0, 6, (1,))
+
+    def reset(self, seed=None, options=None):
+        self.target = 2
+        return np.float32([self.target]), {}
+
+    def step(self, action):
+        miss, self.target = action[0] - self.target, self.target + 2
+        return np.float32([self.target]), -(miss**2), False, self.target == 6, {}
+
+
+AIM = Problem(Aim, lambda obs: obs, terminates=False, episodes=20)
+
+
+def test_a_score_runs_from_the_best_constant_to_the_expert():
+    assert scoring.anchors(AIM) == (-2, 0)
+    assert [scoring.score(AIM, lambda obs, mask, off=off: obs + off) for off in (0, 0.5, 1, 2)] == [1, 0.75, 0, -3]
+
+
+def test_the_table_averages_seeds_and_counts_a_negative_score_as_zero(monkeypatch, capsys):
+    def trained(learner, make, steps, seed, no_preset):
+        env = make()
+        assert env.step(env.reset()[0])[1] == 100
+        return lambda obs, mask: obs + {10: 0.5, 20: 2}[steps] * seed
+
+    monkeypatch.setattr(suite, "TUNING", {"aim": AIM, "ends": AIM._replace(terminates=True)})
+    monkeypatch.setattr(suite, "trained", trained)
+    suite.main(["--learners", "ppo", "--steps", "10", "20", "--seeds", "2", "--shift", "100"])
+    assert capsys.readouterr().out.splitlines()[2:] == ["| aim | 0.88 | -1.00 |", "| mean | 0.88 | 0.00 |"]
