@@ -113,6 +113,11 @@ def parse(text: str) -> Schedule:
         raise UsageError(f"{text!r} does not have the form {_FORMS[kind]}") from None
 
 
+def is_schedule(value: object) -> bool:
+    """Whether a setting that has been read is a schedule, as an object or as text."""
+    return isinstance(value, Schedule) or (isinstance(value, str) and value.split(":")[0].strip().lower() in _FORMS)
+
+
 def over(value: Scheduled, steps: float | None) -> Callable[[float], float]:
     """A setting as a function of the step, in a run of `steps` steps."""
     schedule = parse(value) if isinstance(value, str) else value

@@ -37,10 +37,10 @@ class _Parser(argparse.ArgumentParser):
         return parsed, rest
 
 
-def _add_fields(group: Any, fields: Iterable[dataclasses.Field[Any]]) -> None:
+def _add_fields(group: Any, fields: Iterable[dataclasses.Field[Any]], defaults: bool = True) -> None:
     for field in fields:
         flag, default, text = field.name.replace("_", "-"), field.default, field.metadata["help"]
-        if default is not None:
+        if defaults and default is not None:
             shown = " ".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
             text += f" (default: {shown})"
         options = {"metavar": "X", **field.metadata["flag"]}
@@ -79,11 +79,14 @@ def build() -> argparse.ArgumentParser:
         group.add_argument("--json", action="store_true", help=_JSON)
         _add_fields(command.add_argument_group("settings"), kind.fields())
 
-    command = commands.add_parser("resume", help="continue a run", usage="%(prog)s DIR [flags]")
+    command = commands.add_parser(
+        "resume",
+        help="continue a run",
+        usage="%(prog)s DIR [flags]",
+        description="Flags default to what the run had. A higher --steps extends it; its schedules keep their length.",
+    )
     command.add_argument("out", metavar="DIR", help="the run folder")
-    command.add_argument("--steps", metavar="NEW_TOTAL", help="extend the run; its schedules keep their length")
-    again = ("workers", "ray", "worker_timeout", "max_restarts", "max_seconds", "checkpoint_seconds", "target_return")
-    _add_fields(command, [field for field in Options.fields() if field.name in (*again, "device")])
+    _add_fields(command, Options.fields(on_resume="free"), defaults=False)
     command.add_argument("--json", action="store_true", help=_JSON)
 
     command = commands.add_parser("eval", help="measure a policy", usage="%(prog)s POLICY [flags]")

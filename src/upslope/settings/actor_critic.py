@@ -22,7 +22,7 @@ def _entropy_bonus(value: Any) -> float:
 class ActorCritic(Settings):
     """What A2C and PPO share."""
 
-    n_envs: int = setting(8, integer(1), "environments stepped together")
+    n_envs: int = setting(8, integer(1), "environments stepped together", overruled=True)
     n_steps: int = setting(256, integer(1), "steps of each environment between updates")
     gamma: float = setting(0.99, FRACTION, "discount")
     gae_lambda: float = setting(0.95, FRACTION, "0 trusts the critic, 1 trusts the rewards")

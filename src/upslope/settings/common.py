@@ -38,14 +38,20 @@ class Settings(Checked):
     name: ClassVar[str]
 
     hidden: tuple[int, ...] = setting(
-        (64, 64), several(integer(1)), "widths of the hidden layers; none for a linear policy", nargs="*"
+        (64, 64),
+        several(integer(1)),
+        "widths of the hidden layers; none for a linear policy",
+        nargs="*",
+        overruled=True,
     )
-    activation: str = setting("tanh", choice("tanh", "relu"), "tanh or relu")
-    normalize_obs: bool | None = setting(None, boolean, "standardise observations (default: for a perceptron)")
+    activation: str = setting("tanh", choice("tanh", "relu"), "tanh or relu", overruled=True)
+    normalize_obs: bool | None = setting(
+        None, boolean, "standardise observations (default: for a perceptron)", overruled=True
+    )
     max_episode_steps: int | None = setting(None, integer(1), "a time limit to replace the environment's")
 
     optimizer: str = setting("adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd")
-    learning_rate: Scheduled = setting(3e-4, scheduled(NOT_NEGATIVE), "a number or a schedule")
+    learning_rate: Scheduled = setting(3e-4, scheduled(NOT_NEGATIVE), "a number or a schedule", halts_at_zero=True)
     weight_decay: float = setting(0.0, NOT_NEGATIVE, "this times the weights joins the gradient")
     decoupled_decay: bool = setting(False, boolean, "shrink the weights directly instead, as AdamW does")
     eps: float = setting(1e-8, POSITIVE, "keeps the denominator of Adam and RMSprop from zero")

@@ -10,6 +10,7 @@ from typing import Any
 from upslope.errors import UsageError
 
 RUN_CONFIG = "config.toml"  # in a run folder
+BOOKKEEPING = ("no_preset", "needed_again")  # keys of a run's config that are not settings
 MAX_BYTES = 1_000_000
 
 

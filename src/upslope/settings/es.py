@@ -19,7 +19,9 @@ class ES(Settings):
     hidden: tuple[int, ...] = inherited(Settings, "hidden", (32,))
     learning_rate: Scheduled = inherited(Settings, "learning_rate", 0.03)
     population: int = setting(32, integer(2), "members (not pairs) in each generation")
-    sigma: Scheduled = setting(0.1, scheduled(NOT_NEGATIVE), "standard deviation of the noise: a number or a schedule")
+    sigma: Scheduled = setting(
+        0.1, scheduled(NOT_NEGATIVE), "standard deviation of the noise: a number or a schedule", halts_at_zero=True
+    )
     mirrored: bool = setting(True, boolean, "try each noise with both signs, on the same episodes")
     episodes_per_member: int = setting(1, integer(1), "episodes that a member's fitness averages")
     fitness_transform: str = setting("centered-rank", choice("centered-rank", "z-score"), "centered-rank or z-score")

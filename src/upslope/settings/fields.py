@@ -6,16 +6,36 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from upslope.errors import UsageError, did_you_mean
 
 Reader: TypeAlias = Callable[[Any], Any]
 
 
-def setting(default: Any, read: Reader, help: str, **flag: Any) -> Any:
-    """A field with its reader and help. None is allowed where it is the default; `flag` goes to argparse."""
-    return dataclasses.field(default=default, metadata={"read": read, "help": help, "flag": flag})
+def setting(
+    default: Any,
+    read: Reader,
+    help: str,
+    *,
+    stored: bool = True,
+    reported: bool = True,
+    on_resume: Literal["fixed", "free", "ignored"] = "fixed",
+    overruled: bool = False,
+    halts_at_zero: bool = False,
+    **flag: Any,
+) -> Any:
+    """A field with its reader and help. None is allowed where it is the default; `flag` goes to argparse.
+
+    stored: it goes in the run's config. What describes one sitting does not: the next may be elsewhere.
+    reported: runs that differ in it are different groups in a report.
+    on_resume: it must stay as it was; may be given anew; or has done its work by then.
+    overruled: the environment or the starting policy may decide it.
+    halts_at_zero: nothing is learned once its schedule reaches zero.
+    """
+    traits = {"stored": stored, "reported": reported, "on_resume": on_resume}
+    traits |= {"overruled": overruled, "halts_at_zero": halts_at_zero}
+    return dataclasses.field(default=default, metadata={"read": read, "help": help, "flag": flag, **traits})
 
 
 def read_as(name: str, read: Reader, value: Any) -> Any:
@@ -40,12 +60,14 @@ class Checked:
         return super().__new__(cls)
 
     @classmethod
-    def fields(cls) -> tuple[dataclasses.Field[Any], ...]:
-        return dataclasses.fields(cls)  # type: ignore[arg-type]
+    def fields(cls, **traits: Any) -> list[dataclasses.Field[Any]]:
+        """All of them, or those whose `setting` has these traits."""
+        every = dataclasses.fields(cls)  # type: ignore[arg-type]
+        return [field for field in every if all(field.metadata[trait] == value for trait, value in traits.items())]
 
     @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in cls.fields()]
+    def names(cls, **traits: Any) -> list[str]:
+        return [field.name for field in cls.fields(**traits)]
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names()}
@@ -61,7 +83,7 @@ class Checked:
 def inherited(owner: type[Checked], name: str, value: Any) -> Any:
     """An inherited setting with another default."""
     metadata = next(field.metadata for field in owner.fields() if field.name == name)
-    return setting(value, metadata["read"], metadata["help"], **metadata["flag"])
+    return dataclasses.field(default=value, metadata=metadata)
 
 
 def _is_none(value: Any) -> bool:

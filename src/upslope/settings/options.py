@@ -59,19 +59,25 @@ class Options(EnvOptions):
         metavar="NAME",
     )
     engine: str = setting("auto", choice("auto", "compiled", "torch"), "auto, compiled or torch", metavar="NAME")
-    device: str = setting("cpu", choice("cpu", "cuda"), "cpu or cuda", metavar="NAME")
+    device: str = setting("cpu", choice("cpu", "cuda"), "cpu or cuda", metavar="NAME", on_resume="free")
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
-    steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N")
+    steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N", on_resume="free")
     schedule_steps: int | None = setting(
-        None, integer(1), "the length of schedules that give none (default: steps)", metavar="N"
+        None, integer(1), "the length of schedules that give none (default: steps)", metavar="N", on_resume="ignored"
     )
-    seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N")
+    seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N", reported=False)
     out: str | None = setting(
-        None, _path, "the run folder; the command line's default is a new one under runs/", metavar="DIR"
+        None, _path, "the run folder; the command line's default is a new one under runs/", metavar="DIR", stored=False
     )
-    init: Any = setting(None, _anything, "start from this policy file or run folder", metavar="POLICY")
-    target_return: float | None = setting(None, number(), "stop once evaluation reaches this", metavar="R")
-    max_seconds: float | None = setting(None, number(0, above=True), "stop after training this long", metavar="S")
+    init: Any = setting(
+        None, _anything, "start from this policy file or run folder", metavar="POLICY", on_resume="ignored"
+    )
+    target_return: float | None = setting(
+        None, number(), "stop once evaluation reaches this", metavar="R", on_resume="free"
+    )
+    max_seconds: float | None = setting(
+        None, number(0, above=True), "stop after training this long", metavar="S", on_resume="free"
+    )
     eval_env: Any = setting(None, _anything, "evaluate on this environment instead", metavar="ENV")
     eval_env_kwargs: dict[str, Any] | None = setting(
         None, _keywords, "arguments for the evaluation environment", metavar="JSON"
@@ -80,12 +86,37 @@ class Options(EnvOptions):
         None, integer(1), "steps between evaluations; by default as often as is cheap", metavar="STEPS"
     )
     eval_episodes: int = setting(10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N")
-    resume: bool = setting(False, boolean, "continue the run in --out if there is one")
-    checkpoint_seconds: float = setting(60.0, number(0), "time between checkpoints", metavar="S")
-    workers: int | None = setting(None, integer(1), "step environments in this many processes", metavar="N")
-    ray: str | None = setting(None, str, "run the workers on Ray: local, or a cluster's address", metavar="ADDRESS")
-    worker_timeout: float = setting(
-        3600.0, number(0, above=True), "replace a worker that takes longer for one piece of work", metavar="S"
+    resume: bool = setting(False, boolean, "continue the run in --out if there is one", stored=False)
+    checkpoint_seconds: float = setting(
+        60.0, number(0), "time between checkpoints", metavar="S", on_resume="free", reported=False
     )
-    max_restarts: int = setting(3, integer(0), "replacements for one piece of work before giving up", metavar="N")
-    tensorboard: bool = setting(False, boolean, "also write TensorBoard events in the run folder")
+    workers: int | None = setting(
+        None, integer(1), "step environments in this many processes", metavar="N", stored=False, on_resume="free"
+    )
+    ray: str | None = setting(
+        None,
+        str,
+        "run the workers on Ray: local, or a cluster's address",
+        metavar="ADDRESS",
+        stored=False,
+        on_resume="free",
+    )
+    worker_timeout: float = setting(
+        3600.0,
+        number(0, above=True),
+        "replace a worker that takes longer for one piece of work",
+        metavar="S",
+        on_resume="free",
+        reported=False,
+    )
+    max_restarts: int = setting(
+        3,
+        integer(0),
+        "replacements for one piece of work before giving up",
+        metavar="N",
+        on_resume="free",
+        reported=False,
+    )
+    tensorboard: bool = setting(
+        False, boolean, "also write TensorBoard events in the run folder", on_resume="free", reported=False
+    )

@@ -20,6 +20,9 @@ class PPO(ActorCritic):
     n_epochs: int = setting(10, integer(1), "passes over each rollout")
     batch_size: int = setting(64, integer(1), "rows in a minibatch")
     clip_range: Scheduled = setting(
-        0.2, scheduled(NOT_NEGATIVE), "how far the probability ratio may move: a number or a schedule"
+        0.2,
+        scheduled(NOT_NEGATIVE),
+        "how far the probability ratio may move: a number or a schedule",
+        halts_at_zero=True,
     )
     target_kl: float | None = setting(None, POSITIVE, "end an update when KL passes 1.5 times this")

@@ -17,8 +17,6 @@ from upslope.settings.fields import boolean, read_as, refuse_unknown
 from upslope.settings.options import Options
 from upslope.training.presets import preset_values, settings_class
 
-_OF_ONE_SITTING = ("out", "resume", "workers", "ray")  # not saved: the next sitting may be elsewhere
-
 
 @dataclass(frozen=True)
 class Config:
@@ -42,7 +40,7 @@ class Config:
             plain = str(value) if isinstance(value, Schedule) else list(value) if isinstance(value, tuple) else value
             if not _is_json(plain):
                 needed.append(name)
-            elif name not in _OF_ONE_SITTING:
+            elif name not in Options.names(stored=False):
                 stored[name] = plain
         return stored, needed
 

@@ -14,15 +14,11 @@ from upslope.errors import UsageError
 from upslope.interfaces import State
 from upslope.policy import file
 from upslope.records import folder
-from upslope.settings.config_file import read_toml
+from upslope.settings.config_file import BOOKKEEPING, read_toml
+from upslope.settings.options import Options
 from upslope.training.config import Config, resolve
 
 log = logging.getLogger("upslope")
-
-# What a later call may change, since the weights at a given step do not depend on it.
-_FREE = {"steps", "schedule_steps", "max_seconds", "checkpoint_seconds", "init", "no_preset", "needed_again"}
-_FREE |= {"worker_timeout", "max_restarts", "target_return", "tensorboard"}
-_FREE |= {"device"}  # which changes only the rounding
 
 
 def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
@@ -64,8 +60,12 @@ class Stored:
     def check_same(self, config: Config, settled: bool) -> None:
         """Until the environment and the first policy are made, the settings that they decide are not `settled`."""
         old, new = (tomllib.loads(each.to_toml()) for each in (self.config, config))
-        free = _FREE | self.unknown | set(new.get("needed_again", ()))
-        free |= set() if settled else {"hidden", "activation", "normalize_obs", "n_envs"}
+        free = {*Options.names(on_resume="free"), *Options.names(on_resume="ignored"), *BOOKKEEPING}
+        free |= {
+            *self.unknown,
+            *new.get("needed_again", ()),
+            *(() if settled else config.settings.names(overruled=True)),
+        }
         if differing := [name for name in old | new if name not in free and old.get(name) != new.get(name)]:
             changes = ", ".join(f"{name} is {old.get(name)} there and {new.get(name)} here" for name in differing[:3])
             raise UsageError(f"{self.path} holds a different run: {changes}")
@@ -75,12 +75,12 @@ def tell_of_schedules(config: Config, steps: int) -> None:
     """Say what the schedules will do from `steps` to the new total."""
     total, length = config.options.steps, config.options.schedule_steps
     for name, value in config.settings.values().items():
-        if name in ("learning_rate", "ent_coef", "clip_range", "sigma") and not isinstance(value, float):
+        if schedules.is_schedule(value):
             schedule = schedules.over(value, length)
             now, end = schedule(steps), schedule(total)
             course = f"stays at {end:g}" if now == end else f"goes from {now:g} to {end:g}"
             log.info("  %s %s: its schedule keeps its first length", name, course)
-            if end == 0 and name != "ent_coef":
+            if end == 0 and name in config.settings.names(halts_at_zero=True):
                 log.warning(
                     "The schedule of %s %s zero, and from there on nothing is learned. To go on, set %s in %s.",
                     name,

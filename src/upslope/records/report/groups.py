@@ -14,18 +14,10 @@ import numpy as np
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
 from upslope.records import folder
-from upslope.settings.config_file import read_toml
+from upslope.settings.config_file import BOOKKEEPING, read_toml
+from upslope.settings.options import Options
 
-# What changes neither the task nor the learning.
-_INCIDENTAL = {
-    "seed",
-    "checkpoint_seconds",
-    "worker_timeout",
-    "max_restarts",
-    "tensorboard",
-    "no_preset",
-    "needed_again",
-}
+_INCIDENTAL = {*Options.names(reported=False), *BOOKKEEPING}
 
 
 @dataclass
