@@ -77,14 +77,16 @@ def predict():
 def gradient(hidden, rows):
     """GFLOP/s of the matrix products in PPO's gradient, at HalfCheetah's 17 features and 6 actions."""
     from upslope.engines.compiled.learner import CompiledLearner
-    from upslope.interfaces import Batch, Objective
+    from upslope.interfaces import Batch
+    from upslope.objectives import PPOObjective
 
     settings = upslope.PPO(hidden=hidden)
     policy = upslope.train("HalfCheetah-v5", settings, steps=1, progress=False, eval_episodes=0).policy
     obs, actions, *columns = (np.random.randn(rows, *shape).astype(np.float32) for shape in ([17], [6], [], [], []))
-    arguments = Batch(obs, np.ones((rows, 0), bool), actions, *columns), np.arange(rows), Objective(0, 1, 0.2, True)
+    arguments = np.arange(rows), PPOObjective(0.0, 1.0, 0.2), 0
     # Three products for each layer, or two for the first, whose input needs no derivative.
     matrices = {name: x.size for name, x in policy.tensors().items() if name.endswith("weight")}
     flops = sum(2 * rows * size * (2 if ".0." in name else 3) for name, size in matrices.items())
     learner = CompiledLearner(policy)
+    learner.load(Batch(obs, np.ones((rows, 0), bool), actions, *columns))
     return lambda: rate(lambda: [learner.gradient(*arguments) for _ in range(1000)], 1000 * flops / 1e9)

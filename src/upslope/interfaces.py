@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from upslope.objectives import Objective
+
 Array: TypeAlias = "NDArray[Any]"
 Metrics: TypeAlias = dict[str, float]
 State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays, JSON values and other states
@@ -33,6 +35,11 @@ class Rollout(NamedTuple):
     restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began
 
 
+# Where each field has its N, along which workers' rollouts are joined.
+ENV_AXES = dict.fromkeys(("obs", "masks", "actions", "log_probs", "rewards", "outcomes", "values", "final_values"), 1)
+ENV_AXES |= dict.fromkeys(("next_obs", "restarted"), 0)
+
+
 class Batch(NamedTuple):
     """A rollout as T * N rows to learn from."""
 
@@ -42,16 +49,6 @@ class Batch(NamedTuple):
     log_probs: Array
     advantages: Array
     targets: Array
-
-
-class Objective(NamedTuple):
-    """The coefficients of the actor-critic loss."""
-
-    ent_coef: float
-    vf_coef: float
-    clip_range: float = -1.0  # negative selects the plain policy gradient of A2C
-    normalize_advantage: bool = False
-    summed: bool = False
 
 
 class Members(NamedTuple):
@@ -139,8 +136,17 @@ class Workers(Protocol):
 class Learner(Protocol):
     """The part of an engine that differentiates."""
 
-    def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
-        """The gradient of the loss over `rows`, valid until the next call, and the loss's parts."""
+    def optimizer(self, settings: Any, total_steps: int) -> Any:
+        """A new optimizer over the weights that this differentiates, wherever they lie."""
+
+    def load(self, batch: Batch) -> None:
+        """Take the batch to learn from. Call this again whenever its contents change."""
+
+    def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
+        """The gradient of the loss over `rows`, valid until the next call, and the loss's parts.
+
+        `update` counts the steps taken so far, and keys whatever the network draws, such as dropout.
+        """
 
 
 class Algorithm(Protocol):

@@ -1,16 +1,12 @@
 """The suite of problems is sound, covers what it should, and is scored as it says."""
 
 import functools
-import sys
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
-
-sys.path.insert(0, str(Path(__file__).parents[2]))  # benchmarks is not installed
 
 from benchmarks import suite
 from benchmarks.problems import KEPT_OUT, TUNING, Problem, scoring

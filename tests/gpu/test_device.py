@@ -13,8 +13,9 @@ import upslope
 from upslope import A2C, ES, PPO
 from upslope.engines.torch import device as engine
 from upslope.engines.torch.mirror import Mirror
-from upslope.interfaces import Batch, Objective
+from upslope.interfaces import Batch
 from upslope.kernels.torch import devices
+from upslope.objectives import PPOObjective
 from upslope.optim.torch_flat import DeviceOptimizer
 
 ALGORITHMS = {
@@ -125,7 +126,8 @@ def test_a_minibatch_neither_waits_for_the_device_nor_mixes_devices(optimizer):
     meta = torch.device("meta")
     mirror = Mirror(policy, meta)
     learner, stepper = engine.DeviceLearner(mirror, None, 0), DeviceOptimizer(settings, mirror.weights, 1)
-    grad, metrics = learner.gradient(batch, np.arange(4), Objective(0.1, 1.0, 0.2, True))
+    learner.load(batch)
+    grad, metrics = learner.gradient(np.arange(4), PPOObjective(0.1, 1.0, 0.2), 0)
     results = [grad, stepper.descend(grad, 0.1, 0.5), *metrics.values()]
     assert {result.device for result in results} == {meta}
 

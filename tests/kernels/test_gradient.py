@@ -9,8 +9,9 @@ from gymnasium import spaces
 from torch.distributions import Categorical, Normal
 
 from upslope.engines.compiled.learner import CompiledLearner
-from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch, Objective, Rollout
-from upslope.kernels import distributions, keys, returns
+from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch
+from upslope.kernels import distributions, keys, returns, rollouts
+from upslope.objectives import A2CObjective, PPOObjective
 from upslope.policy.policy import Policy
 
 ACTIONS = {
@@ -19,9 +20,9 @@ ACTIONS = {
     "mixed": spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([3, 2])]),
 }
 OBJECTIVES = {
-    "a2c": Objective(0.03, 0.7),
-    "a2c summed": Objective(0.03, 0.7, summed=True),
-    "ppo": Objective(0.01, 0.5, 0.2, True),
+    "a2c": A2CObjective(0.03, 0.7),
+    "a2c summed": A2CObjective(0.03, 0.7, summed=True),
+    "ppo": PPOObjective(0.01, 0.5, 0.2, True),
 }
 
 
@@ -68,10 +69,10 @@ def reference(policy, batch, objective):
 
     if objective.normalize_advantage and len(obs) > 1:
         advantages = (advantages - advantages.mean()) / advantages.std()
-    ratio, clip = (log_prob - old).exp(), objective.clip_range
+    ratio, clip = (log_prob - old).exp(), getattr(objective, "clip_range", np.inf)
     gain = (
         log_prob * advantages
-        if clip < 0
+        if isinstance(objective, A2CObjective)
         else torch.min(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
     )
     value_loss = 0.5 * (tower("critic")[:, 0] - targets) ** 2
@@ -83,7 +84,7 @@ def reference(policy, batch, objective):
         "entropy": entropy,
         "approx_kl": ratio - 1 - ratio.log(),
     }
-    parts["clip_fraction"] = ((ratio - 1).abs() > clip).double() * (clip >= 0)
+    parts["clip_fraction"] = ((ratio - 1).abs() > clip).double()
     return (
         {name: w.grad.numpy() for name, w in weights.items()},
         {k: v.mean().item() for k, v in parts.items()},
@@ -110,8 +111,9 @@ def test_gradient_agrees_with_autograd(actions, objective, hidden, activation, r
     expected, losses, _ = reference(policy, Batch(*(x[chosen] for x in batch)), OBJECTIVES[objective])
 
     learner = CompiledLearner(policy)
-    learner.gradient(batch, np.arange(400), OBJECTIVES["ppo"])  # nothing may linger from an earlier call
-    grad, metrics = learner.gradient(batch, chosen, OBJECTIVES[objective])
+    learner.load(batch)
+    learner.gradient(np.arange(400), OBJECTIVES[objective], 0)  # nothing may linger from an earlier call
+    grad, metrics = learner.gradient(chosen, OBJECTIVES[objective], 0)
     assert metrics == pytest.approx(losses, rel=1e-4, abs=1e-6)
     policy.weights[:] = grad
     for name, tensor in policy.network.tensors().items():
@@ -138,12 +140,19 @@ def test_samples_follow_the_distribution():
 def test_advantages_by_hand():
     outcomes = np.array([[RUNNING], [TRUNCATED], [RUNNING], [TERMINATED], [RUNNING]], np.int8)
     values = np.array([1, 2, 3, 4, 5, 6], np.float32).reshape(6, 1, 1)
-    unused = np.zeros(0)
-    rollout = Rollout(
-        *[unused] * 4, np.full((5, 1), 2.0), outcomes, values, np.full((5, 1, 1), 10, np.float32), unused, unused
-    )
     advantages, targets = np.zeros((2, 5), np.float32)
-    returns.gae(rollout, np.inf, 2.0, 0.5, 0.5, advantages, targets)
+    returns.gae(
+        np.full((5, 1), 2.0),
+        outcomes,
+        values,
+        np.full((5, 1, 1), 10, np.float32),
+        np.inf,
+        2.0,
+        0.5,
+        0.5,
+        advantages,
+        targets,
+    )
     # With rewards of 2 / 2, the deltas are 1 + 1 - 1, 1 + 5 - 2, 1 + 2 - 3, 1 - 4 and 1 + 3 - 5.
     assert advantages.tolist() == [1 + 4 / 4, 4, 0 - 3 / 4, -3, -1]
     assert targets.tolist() == [3, 6, 2.25, 1, 4]
@@ -152,8 +161,9 @@ def test_advantages_by_hand():
 def test_a_filler_row_is_not_counted():
     outcomes = np.array([[RUNNING], [TERMINATED], [FILLER], [RUNNING]], np.int8)
     running, finished, rows = np.zeros((1, 3)), np.zeros((2, 4)), np.zeros(4, np.int64)
-    rollout = Rollout(*[rows] * 4, np.array([[2.0], [3], [99], [1]]), outcomes, *[rows] * 3, np.zeros(1, bool))
-    counts = returns.tally(rollout, np.inf, 0.5, running, finished, rows)
+    counts = rollouts.tally(
+        np.array([[2.0], [3], [99], [1]]), outcomes, np.zeros(1, bool), np.inf, 0.5, running, finished, rows
+    )
     assert counts == (3, 1, 2**2 + 4**2 + 1**2)
     assert (rows[:3].tolist(), finished[:, 0].tolist(), running.tolist()) == ([0, 1, 3], [5, 2], [[1, 1, 1]])
 
@@ -166,8 +176,9 @@ def test_a_partner_thread_changes_no_bit(monkeypatch):
     def gradients(threads):
         monkeypatch.setattr("upslope.jit.threads.count", lambda: threads)
         learner, results = CompiledLearner(policy), []
+        learner.load(batch)
         for i, rows in enumerate(minibatches):
-            grad, metrics = learner.gradient(batch, rows, OBJECTIVES["ppo"])
+            grad, metrics = learner.gradient(rows, OBJECTIVES["ppo"], i)
             results.append((grad.tobytes(), metrics))
             if i % 50 == 0:
                 time.sleep(0.005)

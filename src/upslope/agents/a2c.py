@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 from upslope import schedules
 from upslope.agents.shadows import as_input
-from upslope.engines.torch import losses
+from upslope.engines.torch.losses.a2c import a2c_loss
+from upslope.engines.torch.losses.actor_critic import Batch, Distribution, standardized
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array
 from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
@@ -79,11 +80,11 @@ class A2CAgent:
         targets = self._checked("target_values", target_values, (rows,))
 
         lr, ent_coef = self._lr(self.step + rows), self._ent_coef(self.step + rows)
-        batch = losses.Batch(
+        batch = Batch(
             obs=obs,
             actions=(actions - offset) / scale.clamp_min(1e-30),
             log_probs=None,
-            advantages=losses.standardized(advantages) if settings.normalize_advantage else advantages,
+            advantages=standardized(advantages) if settings.normalize_advantage else advantages,
             targets=targets,
             masks=None,
             ent_coef=ent_coef,
@@ -93,7 +94,7 @@ class A2CAgent:
             sizes=codec.sizes.tolist(),
             log_std=self.log_std,
         )
-        loss, means = losses.a2c_loss(lambda _: result, batch)
+        loss, means = a2c_loss(lambda _: result, batch)
         self.optimizer.zero_grad()
         loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm or math.inf).isfinite():
@@ -151,13 +152,13 @@ class A2CAgent:
             self._actions = Actions(spaces.Discrete(first.shape[-1]))
         return self._actions
 
-    def _evaluate(self, obs: Any) -> tuple[losses.Distribution, Array, Actions]:
+    def _evaluate(self, obs: Any) -> tuple[Distribution, Array, Actions]:
         obs = as_input(obs, self._like)
         with self._mode(training=False):
             result = self.model(obs)
             codec = self._codec(result)
             outputs, values = split_outputs(result, _rows(obs), codec.n_outputs, need_value=True)
-            return losses.Distribution(outputs, codec.sizes.tolist(), self.log_std), values.numpy(force=True), codec
+            return Distribution(outputs, codec.sizes.tolist(), self.log_std), values.numpy(force=True), codec
 
     def _checked(self, name: str, values: Any, shape: tuple[int, ...]) -> torch.Tensor:
         tensor = torch.as_tensor(as_input(values, self._like)).detach().to(self._like)

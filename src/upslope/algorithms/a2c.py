@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from upslope import schedules
 from upslope.algorithms.experience import Experience
-from upslope.interfaces import Iteration, Learner, Objective, State
+from upslope.interfaces import Iteration, Learner, State
+from upslope.objectives import A2CObjective
 from upslope.optim.flat import Optimizer
 from upslope.settings import A2C
 
@@ -27,18 +28,17 @@ class A2CAlgorithm:
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
         lr, ent_coef = self.optimizer.learning_rate(step), self.ent_coef(step)
-        objective = Objective(
-            ent_coef, settings.vf_coef, -1.0, settings.normalize_advantage, settings.reduction == "sum"
-        )
+        objective = A2CObjective(ent_coef, settings.vf_coef, settings.normalize_advantage, settings.reduction == "sum")
 
         batch, rows = self.experience.gather()
         if not len(rows):
             return self.experience.finish({})
-        grad, metrics = self.learner.gradient(batch, rows, objective)
+        self.learner.load(batch)
+        grad, metrics = self.learner.gradient(rows, objective, self.optimizer.updates)
         metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
 
         if self._kl is None or self.optimizer.updates % _KL_EVERY == 0:
-            self._kl = float(self.learner.gradient(batch, rows, objective)[1].get("approx_kl", 0.0))
+            self._kl = float(self.learner.gradient(rows, objective, self.optimizer.updates)[1].get("approx_kl", 0.0))
         metrics.pop("clip_fraction", None)
         metrics.update(approx_kl=self._kl, learning_rate=lr, ent_coef=ent_coef)
         return self.experience.finish(metrics)

@@ -9,7 +9,7 @@ import numpy as np
 from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, State, Workers
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
-from upslope.kernels import moments, returns
+from upslope.kernels import moments, returns, rollouts
 from upslope.policy.normalizer import Normalizer
 from upslope.settings.actor_critic import ActorCritic
 
@@ -18,11 +18,11 @@ class Experience:
     def __init__(self, settings: ActorCritic, normalizer: Normalizer, workers: Workers) -> None:
         self.settings, self.normalizer, self.workers = settings, normalizer, workers
         self.rollouts = 0
-        self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see returns.tally
+        self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * settings.n_envs
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
         self._rollout: Rollout | None = None
-        self._tally, self._gae = steady(returns.tally), steady(returns.gae)
+        self._tally, self._gae = steady(rollouts.tally), steady(returns.gae)
 
     def gather(self) -> tuple[Batch, Array]:
         """The next rollout with its advantages and value targets, and the rows that are real transitions."""
@@ -32,18 +32,27 @@ class Experience:
         self.rollouts += 1
         if rollout is not self._rollout:  # workers refill one rollout, so its views are made once
             size = len(self._rows)
-            tables = (array.reshape(size, array.shape[2]) for array in rollout[:3])
-            self._batch = Batch(*tables, rollout.log_probs.ravel(), *np.zeros((2, size), np.float32))  # type: ignore[call-arg]
+            obs, masks, actions = (x.reshape(size, x.shape[2]) for x in (rollout.obs, rollout.masks, rollout.actions))
+            advantages, targets = np.zeros((2, size), np.float32)
+            self._batch = Batch(obs, masks, actions, rollout.log_probs.ravel(), advantages, targets)
             self._rollout = rollout
 
         limit = settings.clip_reward or math.inf
         self._real, self._ended, squares = self._tally(
-            rollout, limit, settings.gamma, self.running, self._finished, self._rows
+            rollout.rewards,
+            rollout.outcomes,
+            rollout.restarted,
+            limit,
+            settings.gamma,
+            self.running,
+            self._finished,
+            self._rows,
         )
         if settings.normalize_reward:
             self.normalizer.see_returns(self._real, squares)
         batch, scale = self._batch, self.normalizer.reward_scale
-        self._gae(rollout, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
+        steps = rollout.rewards, rollout.outcomes, rollout.values, rollout.final_values
+        self._gae(*steps, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
         return batch, self._rows[: self._real]
 
     def finish(self, metrics: Metrics) -> Iteration:

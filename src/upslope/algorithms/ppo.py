@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from upslope import schedules
 from upslope.algorithms.experience import Experience
 from upslope.algorithms.means import Means
-from upslope.interfaces import Array, Iteration, Learner, Objective, State
+from upslope.interfaces import Array, Iteration, Learner, State
 from upslope.kernels import keys
+from upslope.objectives import PPOObjective
 from upslope.optim.flat import Optimizer
 from upslope.settings import PPO
 
@@ -40,12 +41,13 @@ class PPOAlgorithm:
             self.ent_coef(step),
             self.clip_range(step),
         )
-        objective = Objective(ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage, False)
+        objective = PPOObjective(ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage)
 
         batch, rows = self.experience.gather()
+        self.learner.load(batch)
         means = Means()
         for minibatch in self._minibatches(rows, keys.fold(self.key, step)):
-            grad, metrics = self.learner.gradient(batch, minibatch, objective)
+            grad, metrics = self.learner.gradient(minibatch, objective, self.optimizer.updates)
             if settings.target_kl and metrics.get("approx_kl", 0.0) > 1.5 * settings.target_kl:
                 means.add(metrics)
                 break

@@ -62,6 +62,7 @@ class Player:
             n: (envs.obs[n : n + 1], outputs[n : n + 1], scores.moments[first + n]) for n in range(count)
         }
         returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
+        action_keys = ~keys  # the reset draws from the key itself, and its complement starts an unrelated stream
         while live:
             if len(live) < slots:
                 outputs[:] = 0  # idle environments still step, and old masks must not linger in their rows
@@ -71,9 +72,7 @@ class Player:
                     moments.accumulate(obs, only_row, shift, sums)
             if self.sampling:
                 unused = np.empty(controls.shape, np.float32), np.empty(slots, np.float32)
-                finite = sample(
-                    heads, outputs, envs.masks, ~keys, age, *unused, controls
-                )  # apart from the reset's draws
+                finite = sample(heads, outputs, envs.masks, action_keys, age, *unused, controls)
             else:
                 finite = self._greedy(heads, outputs, envs.masks, controls)
             if not finite:

@@ -14,7 +14,14 @@ from numba.core import caching
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = ("interfaces.py", "jit/*.py", "kernels/*.py", "engines/compiled/**/*.py", "envs/native/**/*.py")
+_SOURCES = (
+    "interfaces.py",
+    "objectives.py",
+    "jit/*.py",
+    "kernels/*.py",
+    "engines/compiled/**/*.py",
+    "envs/native/**/*.py",
+)
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import overload
 
 from upslope.jit.cache import F, cached
 
@@ -50,6 +51,20 @@ def inline(function: F) -> F:
 def inline_kernel(function: F) -> F:
     """A kernel small enough to dissolve into a compiled caller's loop."""
     return cached(_compile(function, forceinline=True))
+
+
+def chosen_by_first(choose: Callable[[Any], Any]) -> Callable[..., Any]:
+    """For kernels, a call to the helper that `choose` gives for the class of the first argument, a named tuple."""
+
+    def call(*args: Any) -> Any:
+        return choose(type(args[0]))(*args)
+
+    @overload(call, jit_options={"_nrt": False, "forceinline": True, **OPTIONS}, strict=False)  # type: ignore[untyped-decorator]
+    def compiled(*args: Any) -> Any:
+        chosen = choose(args[0].instance_class)
+        return lambda *args: chosen(*args)
+
+    return call
 
 
 def steady(function: F) -> F:

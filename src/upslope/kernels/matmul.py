@@ -20,6 +20,7 @@ _FEATURES = numba.config.CPU_FEATURES or codegen.get_host_cpu_features()
 # Floats in a register, and registers across a tile: six rows of them must fit beside the operands.
 _LANES, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2)
 _PANEL = _LANES * _VECTORS
+FROM_ZERO = -1
 
 
 def _tile(height: int, vectors: int) -> Callable[..., None]:
@@ -98,13 +99,13 @@ def matmul(
 ) -> None:
     """c[i, j] = start[i * start_row + j] + sum_p a[i * a_row + p * a_col] * b[p, j], on flat float32 arrays.
 
-    `c` is (m, n) and `b` is (k, n). A negative `start_row` starts from zero.
+    `c` is (m, n) and `b` is (k, n). With FROM_ZERO as `start_row`, `start` is not read.
     """
     operands = (c, a, b, start, n, k, a_row, a_col, start_row)
     wide = n - n % _PANEL
     for left in range(0, wide, _PANEL):
         top = 0
-        while m - top >= 6 and m - top != 8:
+        while m - top >= 6 and m - top != 8:  # eight rows go faster as two fours than as a six and two ones
             _wide6(operands, top, left)
             top += 6
         while m - top >= 4:

@@ -13,10 +13,10 @@ import numpy as np
 from upslope.interfaces import Array
 from upslope.jit.compiling import f32, helper, inline, kernel, use_widest_vectors
 from upslope.kernels.elementary import clip, tanh
-from upslope.kernels.matmul import matmul
+from upslope.kernels.matmul import FROM_ZERO, matmul
 
 CHUNK = 128  # rows per pass, so that the activations stay in cache
-_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices spare the checks for negative ones
+_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices upstream the checks for negative ones
 
 
 class Mlp(NamedTuple):
@@ -36,8 +36,9 @@ def aligned(*shape: int) -> Array:
 
 
 def workspace(mlp: Mlp, rows: int = CHUNK) -> Array:
-    """The `levels` for passes of up to `rows` rows."""
-    return aligned(len(mlp.actor) + 1, rows * int(mlp.actor[:, 1:].max()))
+    """The `levels` for passes of up to `rows` rows through any of the towers."""
+    towers = mlp.actor, mlp.critic
+    return aligned(max(map(len, towers)) + 1, rows * int(np.vstack(towers)[:, 1:].max()))
 
 
 @inline
@@ -116,19 +117,22 @@ def backward(
     tower: Array,
     relu: bool,
     levels: Array,
-    spare: Array,
+    upstream: Array,
+    one: Array,
     rows: int,
     add: bool,
     grad: Array,
 ) -> None:
-    """Write or `add` to `grad`, given the loss's derivative by the outputs in `levels[-1]`."""
+    """Write or `add` to `grad`, given the loss's derivative by the outputs in the last level.
+
+    `upstream` is scratch of a level's size, and `one` holds a 1.
+    """
     for i in range(len(tower) - 1, -1, -1):
         offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
-        delta, start_row = levels[i + 1], n_out if add else -1
+        delta, start_row = levels[i + 1], n_out if add else FROM_ZERO
         matrix, bias = grad[offset:], grad[offset + n_in * n_out :]
         matmul(matrix, levels[i], delta, matrix, n_in, n_out, rows, 1, n_in, start_row)
-        spare[0] = 1  # with strides of zero, a row of ones
-        matmul(bias, spare, delta, bias, 1, n_out, rows, 0, 0, start_row)
+        matmul(bias, one, delta, bias, 1, n_out, rows, 0, 0, start_row)  # with strides of zero, a row of ones
         if i > 0:
-            matmul(spare, delta, transposed[offset:], spare, rows, n_in, n_out, n_out, 1, -1)
-            _through_activation(levels[i, : rows * n_in], spare, relu)
+            matmul(upstream, delta, transposed[offset:], upstream, rows, n_in, n_out, n_out, 1, FROM_ZERO)
+            _through_activation(levels[i, : rows * n_in], upstream, relu)

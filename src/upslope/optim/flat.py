@@ -55,7 +55,7 @@ class LearningRate:
 
 
 class Optimizer:
-    def __init__(self, settings: Settings, weights: Array, total_steps: int | None) -> None:
+    def __init__(self, settings: Settings, weights: Any, total_steps: int | None) -> None:
         self.weights, self.kind, self.updates = weights, settings.optimizer, 0
         self.learning_rate = LearningRate(settings, total_steps)
         tf = self.kind == "rmsprop-tf"

@@ -106,7 +106,7 @@ class Parts:
             return ESAlgorithm(settings, steps, self.policy.normalizer, workers, self.optimizer, options.seed)
         assert isinstance(settings, A2C | PPO)
         experience = Experience(settings, self.policy.normalizer, workers)
-        key = keys.fold(keys.fold(options.seed, keys.DROPOUT), self.optimizer.updates)
+        key = keys.fold(options.seed, keys.DROPOUT)
         learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
         if isinstance(settings, A2C):
             return A2CAlgorithm(settings, steps, experience, learner, self.optimizer)

@@ -10,7 +10,7 @@ import numpy as np
 from upslope.interfaces import Array, Envs, Rollout, State
 from upslope.jit.compiling import steady
 from upslope.kernels import keys
-from upslope.kernels.returns import append_actions
+from upslope.kernels.rollouts import append_actions
 from upslope.policy.file import fill
 from upslope.policy.policy import Policy
 from upslope.spaces.actions import Actions, to_controls

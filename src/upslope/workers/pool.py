@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from upslope.errors import RunError
-from upslope.interfaces import Members, Metrics, Rollout, Scores
+from upslope.interfaces import ENV_AXES, Members, Metrics, Rollout, Scores
 from upslope.policy.policy import Policy
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.host import WorkerLostError, read_answer
@@ -68,12 +68,11 @@ class Pool:
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         parts, infos = zip(*self._each(lambda index: self._work(index, ("collect", start))), strict=True)
+        fields = [([getattr(part, name) for part in parts], ENV_AXES[name]) for name in Rollout._fields]
         if self._rollout is None:
-            self._rollout = Rollout(
-                *(np.concatenate(pieces, _env_axis(i)) for i, pieces in enumerate(zip(*parts, strict=True)))
-            )
-        for i, pieces in enumerate(zip(*parts, strict=True)):
-            np.concatenate(pieces, _env_axis(i), out=self._rollout[i])
+            self._rollout = Rollout(*itertools.starmap(np.concatenate, fields))
+        for (pieces, axis), whole in zip(fields, self._rollout, strict=True):
+            np.concatenate(pieces, axis, out=whole)
         assert self.log
         self.log.record(self._rollout)
         return self._rollout, list(itertools.chain(*infos))
@@ -145,7 +144,3 @@ class Pool:
         request = pickle.dumps(("start", (self._parcel, share, self.log.episodes(share) if self.log else [])))
         tell_of_restarts(read_answer(link.call(request, max(self._timeout, _START_SECONDS))), len(share))
         return link
-
-
-def _env_axis(field: int) -> int:
-    return 0 if Rollout._fields[field] in ("next_obs", "restarted") else 1

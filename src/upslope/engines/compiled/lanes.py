@@ -69,7 +69,7 @@ def load_lane(tower: Array, flat: Array, weights: Array, lane: int) -> None:
 
 @inline
 def forward(mlp: Mlp, weights: Array, levels: Array) -> None:
-    """Carry every lane from `levels[0]` to `levels[-1]`."""
+    """Carry every lane from `levels[0]` to the actor's last level."""
     for i in range(len(mlp.actor)):
         layer, n_in, n_out = weights[mlp.actor[i, 0] :], mlp.actor[i, 1], mlp.actor[i, 2]
         for first in range(0, n_out - 3, 4):

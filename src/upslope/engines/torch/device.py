@@ -10,23 +10,26 @@ import torch
 from upslope.engines.torch.learner import TorchLearner
 from upslope.engines.torch.mirror import Mirror
 from upslope.errors import DivergedError
-from upslope.interfaces import Algorithm, Array, Batch, Iteration, Objective
+from upslope.interfaces import Algorithm, Array, Batch, Iteration
 from upslope.kernels.torch.devices import upload
+from upslope.objectives import Objective
+from upslope.optim.torch_flat import DeviceOptimizer
+from upslope.settings.common import Settings
 
 
 class DeviceLearner(TorchLearner):
     tensors: Mirror
-    _version = -1
 
-    def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Any, dict[str, Any]]:
-        mirror = self.tensors
-        if self._version != mirror.uploads:  # a new iteration; workers' observations were never seen here
-            self._columns: list[torch.Tensor] = []  # frees the last rollout first
-            obs = torch.cat(mirror.seen) if mirror.seen else upload(batch.obs, mirror.device)
-            self._columns = [obs, *(upload(column, mirror.device) for column in batch[1:])]
-            self._version, mirror.seen = mirror.uploads, []
-        index = upload(rows, mirror.device)
-        return self._grad, self._differentiate((column[index] for column in self._columns), objective)
+    def optimizer(self, settings: Settings, total_steps: int) -> DeviceOptimizer:
+        return DeviceOptimizer(settings, self.tensors.weights, total_steps)
+
+    def load(self, batch: Batch) -> None:
+        self._columns: list[torch.Tensor] = []  # frees the last batch first
+        self._columns = [upload(column, self.tensors.device) for column in batch]
+
+    def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Any, dict[str, Any]]:
+        index = upload(rows, self.tensors.device)
+        return self._grad, self._differentiate((column[index] for column in self._columns), objective, update)
 
 
 class Mirrored:

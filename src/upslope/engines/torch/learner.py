@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import pkgutil
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from upslope.engines.torch import losses
+from upslope.engines.torch.losses import actor_critic
 from upslope.engines.torch.mirror import Tensors
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Batch, Metrics, Objective
+from upslope.interfaces import Array, Batch, Metrics
 from upslope.kernels import keys
+from upslope.objectives import Objective
+from upslope.optim.flat import Optimizer
 from upslope.policy.networks.torch.network import seeded, trainable
+from upslope.settings.common import Settings
+
+
+@functools.cache
+def _built_in(name: str) -> Any:
+    return pkgutil.resolve_name(f"{__package__}.losses.{name}:{name}_loss")
 
 
 class TorchLearner:
@@ -25,16 +35,21 @@ class TorchLearner:
         self._pieces = tensors.pieces(self._grad)
         self._key = key  # seeds dropout, and whatever else the module draws
 
-    def gradient(self, batch: Batch, rows: Array, objective: Objective) -> tuple[Array, Metrics]:
-        metrics = self._differentiate((torch.from_numpy(array[rows]) for array in batch), objective)
+    def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
+        return Optimizer(settings, self.tensors.policy.weights, total_steps)
+
+    def load(self, batch: Batch) -> None:
+        self._batch = batch
+
+    def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
+        metrics = self._differentiate((torch.from_numpy(array[rows]) for array in self._batch), objective, update)
         return self._grad.numpy(), {name: value.item() for name, value in metrics.items()}
 
-    def _differentiate(self, columns: Iterable[Tensor], objective: Objective) -> dict[str, Tensor]:
-        loss_of = self.loss or (losses.a2c_loss if objective.clip_range < 0 else losses.ppo_loss)
-        self._key = keys.fold(self._key, keys.NEXT)
+    def _differentiate(self, columns: Iterable[Tensor], objective: Objective, update: int) -> dict[str, Tensor]:
+        loss_of = self.loss or _built_in(objective.name())
         module = self.tensors.module.train()
         try:
-            with seeded(self._key, self._grad.device), torch.enable_grad():
+            with seeded(keys.fold(self._key, update), self._grad.device), torch.enable_grad():
                 result = loss_of(module, self._minibatch(columns, objective))
                 if not (isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "shape", None) == ()):
                     raise UsageError("a loss must return (loss, metrics): a scalar tensor, and a dict of numbers")
@@ -44,18 +59,18 @@ class TorchLearner:
         torch._foreach_copy_(self._pieces, grads)
         return {name: torch.as_tensor(value).detach() for name, value in result[1].items()}
 
-    def _minibatch(self, columns: Iterable[Tensor], objective: Objective) -> losses.Batch:
+    def _minibatch(self, columns: Iterable[Tensor], objective: Objective) -> actor_critic.Batch:
         obs, masks, actions, log_probs, advantages, targets = columns
-        return losses.Batch(
+        return actor_critic.Batch(
             obs=self.tensors.inputs(obs),
             actions=actions,
             log_probs=log_probs,
-            advantages=losses.standardized(advantages) if objective.normalize_advantage else advantages,
+            advantages=actor_critic.standardized(advantages) if objective.normalize_advantage else advantages,
             targets=targets,
             masks=masks if masks.numel() else None,
             ent_coef=objective.ent_coef,
             vf_coef=objective.vf_coef,
-            clip_range=None if objective.clip_range < 0 else objective.clip_range,
+            clip_range=getattr(objective, "clip_range", None),
             reduction="sum" if objective.summed else "mean",
             sizes=self.tensors.policy.actions.sizes.tolist(),
             log_std=self.log_std,

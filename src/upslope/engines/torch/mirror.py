@@ -56,14 +56,11 @@ class Mirror(Tensors):
             if isinstance(layer, torch.nn.RNNBase):  # cuDNN would move its weights out of the flat vector
                 vars(layer)["flatten_parameters"] = lambda: None
         self._adopt(module.to(device))
-        self.seen: list[Tensor] = []  # the observations of the rollout so far, kept to learn from
-        self.uploads = 0
 
     def upload(self) -> None:
         for ours, theirs in zip(self._state(), self._host, strict=True):
             ours.copy_(theirs)
         self.follow_normalizer()
-        self.seen, self.uploads = [], self.uploads + 1
 
     def follow_normalizer(self) -> None:
         self.norm.copy_(torch.from_numpy(self.policy.normalizer.norm))
@@ -73,12 +70,10 @@ class Mirror(Tensors):
             theirs.copy_(ours)
 
     def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
-        rows = upload(obs, self.device)
-        outputs, value = self._forward(rows.clone())  # a module may write to its input
+        outputs, value = self._forward(upload(obs, self.device).clone())  # a module may write to its input
         out[:] = outputs.numpy(force=True)
         if values is not None:
             values[:, 0] = value.numpy(force=True)
-            self.seen.append(rows)
 
     def values(self, obs: Array, out: Array) -> None:
         out[:, 0] = self._forward(upload(obs, self.device))[1].numpy(force=True)

@@ -50,6 +50,7 @@ class MlpNetwork:
         actor, self.actor_size = _tower([*widths, n_outputs], 0)
         self.log_std_span = slice(self.actor_size, self.actor_size + n_reals)
         value, size = _tower([*widths, 1] if critic else [], self.log_std_span.stop)
+        self.towers = {"actor": actor, "critic": value}
         self.weights = mlp.aligned(size)
         self.mlp = mlp.Mlp(self.weights, actor, value, activation == "relu", norm)
         self._scratch: dict[int, Array] = {}
@@ -65,7 +66,7 @@ class MlpNetwork:
     def tensors(self) -> dict[str, Array]:
         """Named views of the weights. A layer computes `x @ weight + bias`."""
         named = {"log_std": self.weights[self.log_std_span]}
-        for side, tower in (("actor", self.mlp.actor), ("critic", self.mlp.critic)):
+        for side, tower in self.towers.items():
             for i, (offset, n_in, n_out) in enumerate(tower.tolist()):
                 block = self.weights[offset : offset + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
                 named[f"{side}.{i}.weight"], named[f"{side}.{i}.bias"] = block[:-1], block[-1]

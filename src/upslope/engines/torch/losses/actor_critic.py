@@ -1,4 +1,4 @@
-"""The losses of A2C and PPO, in the form that a user's own takes: `loss(model, batch) -> (loss, metrics)`."""
+"""What the actor-critic losses share."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from upslope.errors import UsageError
 from upslope.kernels.distributions import HALF_LOG_TAU
 from upslope.policy.networks.torch.inputs import split_outputs
 
@@ -26,12 +24,14 @@ class Distribution:
 
     def log_prob(self, actions: Tensor) -> Tensor:
         z = (actions[:, len(self.choices) :] - self.means) / self.log_std.exp()
-        total: Tensor = -(0.5 * z**2 + self.log_std + HALF_LOG_TAU).sum(1)
-        return sum((log_p.gather(1, actions[:, i, None].long())[:, 0] for i, log_p in enumerate(self.choices)), total)
+        gaussian: Tensor = -(0.5 * z**2 + self.log_std + HALF_LOG_TAU).sum(1)
+        return sum(
+            (log_p.gather(1, actions[:, i, None].long())[:, 0] for i, log_p in enumerate(self.choices)), gaussian
+        )
 
     def entropy(self) -> Tensor:
-        total = (self.log_std + HALF_LOG_TAU + 0.5).sum().expand(len(self.means))
-        return sum((-(log_p.exp() * log_p).sum(1) for log_p in self.choices), total)
+        gaussian = (self.log_std + HALF_LOG_TAU + 0.5).sum().expand(len(self.means))
+        return sum((-(log_p.exp() * log_p).sum(1) for log_p in self.choices), gaussian)
 
 
 @dataclass(frozen=True)
@@ -58,27 +58,7 @@ class Batch:
         return Distribution(outputs, self.sizes, self.log_std, self.masks), values
 
 
-def a2c_loss(model: Callable[[Any], Any], batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-    """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H"""
-    distribution, values = batch.evaluate(model)
-    log_probs = distribution.log_prob(batch.actions)
-    return _total(batch, -log_probs * batch.advantages, distribution, log_probs, values)
-
-
-def ppo_loss(model: Callable[[Any], Any], batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-    """As A2C's, with -min(ratio * A, clip(ratio, 1 - clip_range, 1 + clip_range) * A) as the first term."""
-    if batch.clip_range is None or batch.log_probs is None:
-        raise UsageError("ppo_loss needs PPO's clip_range; with A2C, use a2c_loss")
-    distribution, values = batch.evaluate(model)
-    log_probs = distribution.log_prob(batch.actions)
-    ratio = (log_probs - batch.log_probs).exp()
-    clipped = ratio.clamp(1 - batch.clip_range, 1 + batch.clip_range)
-    surrogate = torch.min(ratio * batch.advantages, clipped * batch.advantages)
-    loss, metrics = _total(batch, -surrogate, distribution, log_probs, values)
-    return loss, metrics | {"clip_fraction": (clipped != ratio).float().mean()}
-
-
-def _total(
+def total(
     batch: Batch, policy_loss: Tensor, distribution: Distribution, log_probs: Tensor, values: Tensor
 ) -> tuple[Tensor, dict[str, Tensor]]:
     value_loss, entropy = 0.5 * (values - batch.targets) ** 2, distribution.entropy()
