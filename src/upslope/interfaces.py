@@ -68,6 +68,32 @@ class Scores(NamedTuple):
     moments: Array  # (members, 2, D): sum and sum of squares of (observation - the normaliser's mean)
 
 
+class Rollouts(NamedTuple):
+    """A job for workers: keep environments going, and answer `Workers.collect`."""
+
+    n_envs: int
+    n_steps: int
+
+
+class Episodes(NamedTuple):
+    """A job for workers: play members from reset to end, and answer `Workers.score`."""
+
+    members: int  # the most that are asked for at once
+    observing: bool  # whether to gather the moments of the observations
+
+
+Job: TypeAlias = Rollouts | Episodes
+
+
+class Needs(NamedTuple):
+    """What an algorithm asks of a run."""
+
+    job: Job
+    learner: bool = False  # something to differentiate the network
+    critic: bool = False
+    log_std: float = 0.0  # of a new policy's real actions
+
+
 class Envs(Protocol):
     """N environments stepped from Python, with auto-reset hidden."""
 
@@ -147,15 +173,6 @@ class Learner(Protocol):
 
         `update` counts the steps taken so far, and keys whatever the network draws, such as dropout.
         """
-
-
-class Algorithm(Protocol):
-    def iterate(self, step: int) -> Iteration:
-        """Gather experience and improve the policy once. Schedules are read at `step`."""
-
-    def state(self) -> State: ...
-
-    def restore(self, state: State) -> None: ...
 
 
 class Iteration(NamedTuple):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from upslope.cli.parser import build
-from upslope.settings import ALGORITHMS
+from upslope.registry import ALGORITHMS, settings_class
 from upslope.settings.options import Options
 from upslope.training.config import resolve
 
@@ -60,7 +60,7 @@ def test_the_settings_page_has_every_setting_and_its_default():
         for line in (ROOT / "docs/settings.md").read_text().splitlines()
         if line.startswith("| `")
     }
-    for kind in (Options, *ALGORITHMS.values()):
+    for kind in (Options, *map(settings_class, ALGORITHMS)):
         for field in kind.fields():
             assert field.default is None or str(field.default).lower() in rows[field.name].lower()
             assert field.metadata["help"] in rows[field.name]

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from upslope import schedules
-from upslope.algorithms.experience import Experience
-from upslope.interfaces import Iteration, Learner, State
+from upslope.algorithms.base import Kit
+from upslope.algorithms.on_policy import OnPolicy
+from upslope.interfaces import Iteration, State
 from upslope.objectives import A2CObjective
-from upslope.optim.flat import Optimizer
 from upslope.settings import A2C
 
 _KL_EVERY = 32  # measuring a step's KL takes a second pass, so only some steps are measured
 
 
-class A2CAlgorithm:
-    def __init__(
-        self, settings: A2C, total_steps: int, experience: Experience, learner: Learner, optimizer: Optimizer
-    ) -> None:
-        self.settings, self.experience, self.learner, self.optimizer = (
-            settings,
-            experience,
-            learner,
-            optimizer,
-        )
-        self.ent_coef = schedules.over(settings.ent_coef, total_steps)
+class A2CAlgorithm(OnPolicy[A2C]):
+    def __init__(self, settings: A2C, kit: Kit) -> None:
+        super().__init__(settings, kit)
         self._kl: float | None = None
 
     def iterate(self, step: int) -> Iteration:
@@ -30,10 +21,9 @@ class A2CAlgorithm:
         lr, ent_coef = self.optimizer.learning_rate(step), self.ent_coef(step)
         objective = A2CObjective(ent_coef, settings.vf_coef, settings.normalize_advantage, settings.reduction == "sum")
 
-        batch, rows = self.experience.gather()
+        rows = self.gather()
         if not len(rows):
-            return self.experience.finish({})
-        self.learner.load(batch)
+            return self.finish({})
         grad, metrics = self.learner.gradient(rows, objective, self.optimizer.updates)
         metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
 
@@ -41,11 +31,11 @@ class A2CAlgorithm:
             self._kl = float(self.learner.gradient(rows, objective, self.optimizer.updates)[1].get("approx_kl", 0.0))
         metrics.pop("clip_fraction", None)
         metrics.update(approx_kl=self._kl, learning_rate=lr, ent_coef=ent_coef)
-        return self.experience.finish(metrics)
+        return self.finish(metrics)
 
     def state(self) -> State:
-        return self.experience.state() | {"kl": self._kl}
+        return super().state() | {"kl": self._kl}
 
     def restore(self, state: State) -> None:
-        self.experience.restore(state)
+        super().restore(state)
         self._kl = state["kl"]

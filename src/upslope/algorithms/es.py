@@ -5,32 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from upslope import schedules
-from upslope.interfaces import Iteration, Members, State, Workers
+from upslope.algorithms.base import Algorithm, Kit, Sizes
+from upslope.interfaces import Episodes, Iteration, Members, Needs
 from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
 from upslope.optim.flat import Optimizer
-from upslope.policy.normalizer import Normalizer
 from upslope.settings import ES
 
 
-class ESAlgorithm:
-    def __init__(
-        self,
-        settings: ES,
-        total_steps: int,
-        normalizer: Normalizer,
-        workers: Workers,
-        optimizer: Optimizer,
-        seed: int,
-    ) -> None:
-        self.settings, self.normalizer, self.workers, self.optimizer = (
-            settings,
-            normalizer,
-            workers,
-            optimizer,
-        )
-        self.sigma, self.seed = schedules.over(settings.sigma, total_steps), seed
-        self._grad = np.zeros_like(optimizer.weights)
+class ESAlgorithm(Algorithm[ES]):
+    """It keeps no state: everything follows from the seed and the optimizer's count of updates."""
+
+    @staticmethod
+    def needs(settings: ES) -> Needs:
+        return Needs(Episodes(settings.population, observing=bool(settings.normalize_obs)))
+
+    @staticmethod
+    def memory(settings: ES, sizes: Sizes) -> dict[str, float]:
+        member = 16 * sizes.features + 100 * settings.episodes_per_member
+        return {"population or episodes_per_member": settings.population * member}
+
+    def __init__(self, settings: ES, kit: Kit) -> None:
+        self.settings, self.normalizer, self.workers, self.seed = settings, kit.policy.normalizer, kit.workers, kit.seed
+        self.optimizer = Optimizer(settings, kit.policy.weights[: kit.policy.network.actor_size], kit.steps)
+        self.sigma = schedules.over(settings.sigma, kit.steps)
+        self._grad = np.zeros_like(self.optimizer.weights)
 
     def iterate(self, step: int) -> Iteration:
         settings, lr, sigma = self.settings, self.optimizer.learning_rate(step), self.sigma(step)
@@ -60,12 +59,6 @@ class ESAlgorithm:
         }
         returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
         return Iteration(steps, returns, lengths, infos, metrics, seconds)
-
-    def state(self) -> State:
-        return {}  # everything follows from the seed and the optimizer's count of updates
-
-    def restore(self, state: State) -> None:
-        pass
 
     def _members(self, generation: int, sigma: float) -> Members:
         """A mirrored pair is +eps and -eps of one key, and plays the same episodes."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from upslope.errors import UsageError, did_you_mean
-from upslope.settings import ALGORITHMS
+from upslope.registry import ALGORITHMS, owners, settings_class
 from upslope.settings.fields import boolean
 from upslope.settings.options import EnvOptions, Options
 
@@ -30,8 +30,8 @@ class _Parser(argparse.ArgumentParser):
         parsed, rest = super().parse_known_args(args, namespace)
         if rest:
             word = rest[0].partition("=")[0]
-            owners = [name for name, kind in ALGORITHMS.items() if word[2:].replace("-", "_") in kind.names()]
-            advice = f" It is a setting of {' and '.join(owners)}." if owners and "_" not in word else ""
+            others = owners(word[2:].replace("-", "_"))
+            advice = f" It is a setting of {' and '.join(others)}." if others and "_" not in word else ""
             advice = advice or did_you_mean(word, self._option_string_actions)
             raise UsageError(f"{self.prog} does not take {word}.{advice}")
         return parsed, rest
@@ -62,7 +62,8 @@ def build() -> argparse.ArgumentParser:
         "train", help="train a policy", epilog="upslope train ppo --help lists the flags and settings."
     )
     algorithms = train.add_subparsers(dest="algorithm", required=True)
-    for name, kind in ALGORITHMS.items():
+    for name in ALGORITHMS:
+        kind = settings_class(name)
         command = algorithms.add_parser(
             name,
             help=kind.__doc__,

@@ -10,10 +10,9 @@ from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.evaluate import Evaluation, play
-from upslope.interfaces import Envs
+from upslope.interfaces import Envs, Job, Rollouts
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.settings import ES
 from upslope.settings.common import Settings
 from upslope.settings.options import EnvOptions, Options
 
@@ -25,7 +24,14 @@ class Examiner:
     """
 
     def __init__(
-        self, env: Any, settings: Settings, options: Options, task: Task, policy: Policy, stack: contextlib.ExitStack
+        self,
+        env: Any,
+        settings: Settings,
+        options: Options,
+        job: Job,
+        task: Task,
+        policy: Policy,
+        stack: contextlib.ExitStack,
     ) -> None:
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
         if options.eval_env is not None or options.eval_env_kwargs is not None:
@@ -40,8 +46,8 @@ class Examiner:
             stack.callback(self.task.close)
             check_fit(policy, self.task)
 
-        # A2C and PPO are always in mid-episode, so an environment that they train in cannot be borrowed.
-        separate = task.copyable or isinstance(settings, ES) or not self.task.is_same_instance(task)
+        # Rollouts stop in mid-episode, so an environment that they come from cannot be borrowed.
+        separate = task.copyable or not isinstance(job, Rollouts) or not self.task.is_same_instance(task)
         self.periodic = options.eval_episodes > 0 and separate
         wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
         for name, value in wanted.items():
@@ -50,7 +56,7 @@ class Examiner:
                 raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
-        self._ratio = 1 if self.task.backend == "native" and not isinstance(settings, ES) else 10
+        self._ratio = 1 if self.task.backend == "native" and isinstance(job, Rollouts) else 10
         self.last_step, self.last_cost = 0, 0
 
     def prepare(self) -> None:

@@ -82,8 +82,8 @@ class Folder:
         if rows:
             self._last_steps, self._last_row_at = rows[-1]["steps"], end - len(_line(rows[-1]))
 
-    def add_events(self, algorithm: str, rows: list[Metrics]) -> None:
-        self._events = self._stack.enter_context(contextlib.closing(Events(self.path, algorithm)))
+    def add_events(self, tags: dict[str, str], rows: list[Metrics]) -> None:
+        self._events = self._stack.enter_context(contextlib.closing(Events(self.path, tags)))
         for row in rows:
             self._events.log(row)
 

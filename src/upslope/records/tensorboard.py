@@ -22,13 +22,13 @@ _FACTORS = {"entropy": -1, "value_loss": 2}  # so that the numbers compare with 
 
 
 class Events:
-    def __init__(self, folder: Path, algorithm: str) -> None:
+    def __init__(self, folder: Path, tags: dict[str, str]) -> None:
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
         for earlier in folder.glob("events.out.tfevents.*"):  # a resumed run writes its history again
             earlier.unlink()
         self._writer = EventFileWriter(str(folder), flush_secs=5)
-        self._tags = _TAGS | ({"policy_loss": "train/policy_gradient_loss"} if algorithm == "ppo" else {})
+        self._tags = _TAGS | tags
         self._last: Metrics = {}
 
     def log(self, row: Metrics) -> None:

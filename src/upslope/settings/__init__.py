@@ -1,10 +1,7 @@
 """What a user can set. Flags, config keys and help all come from these classes, which load without NumPy."""
 
 from upslope.settings.a2c import A2C
-from upslope.settings.common import Settings
 from upslope.settings.es import ES
 from upslope.settings.ppo import PPO
 
 __all__ = ["A2C", "ES", "PPO"]
-
-ALGORITHMS: dict[str, type[Settings]] = {kind.name: kind for kind in (A2C, PPO, ES)}

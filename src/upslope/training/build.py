@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
+from collections.abc import Callable
+from typing import Any
 
-from upslope.algorithms.a2c import A2CAlgorithm
-from upslope.algorithms.es import ESAlgorithm
-from upslope.algorithms.experience import Experience
-from upslope.algorithms.ppo import PPOAlgorithm
+from upslope.algorithms.base import Algorithm, Kit
 from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.evaluation.periodic import Examiner
-from upslope.interfaces import Algorithm, State, Workers
+from upslope.interfaces import Iteration, Rollouts, State
 from upslope.kernels import keys
-from upslope.optim.flat import Optimizer
-from upslope.settings import A2C, ES, PPO
-from upslope.settings.actor_critic import ActorCritic
 from upslope.training import first_policy, staffing
 from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog
@@ -28,7 +25,8 @@ log = logging.getLogger("upslope")
 class Parts:
     """Everything that trains, new or as a checkpoint `saved` it. What must be closed goes on `stack`."""
 
-    algorithm: Algorithm
+    algorithm: Algorithm[Any]
+    iterate: Callable[[int], Iteration]
 
     def __init__(self, config: Config, saved: State | None, stack: contextlib.ExitStack) -> None:
         self._stack = stack
@@ -36,18 +34,17 @@ class Parts:
         stack.callback(self.task.close)
         self.config, self.policy = first_policy.first_policy(config, self.task, saved and saved["policy"])
         settings, options, policy = self.config.settings, self.config.options, self.policy
+        job = self.config.needs.job
         stored, needed = self.config.storable()
         origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
         policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
         policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
 
         self.engine, self._why = first_policy.choose_engine(self.config, policy.network.describe())
-        self.examiner = Examiner(config.env, settings, options, self.task, policy, stack)
-        self._schedule_steps = options.schedule_steps or options.steps
+        self.examiner = Examiner(config.env, settings, options, job, self.task, policy, stack)
         if options.device == "cuda":
             self._mirror_on_gpu()
-        self.optimizer = self._optimizer()
-        self.episodes = EpisodeLog(policy, settings.n_envs, options.seed) if isinstance(settings, ActorCritic) else None
+        self.episodes = EpisodeLog(policy, job.n_envs, options.seed) if isinstance(job, Rollouts) else None
 
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""
@@ -60,24 +57,29 @@ class Parts:
             log.info("  device   %s", self.policy.actor.weights.device)
         log.info("  backend  %s (%s)", task.backend, task.reason)
         log.info("  preset   %s", task.name if config.preset else "as saved" if saved else "none")
-        if saved:
-            self.optimizer.restore(saved["optimizer"])
-            self.examiner.last_step, self.examiner.last_cost = saved["examiner"]
-            if self.episodes:
-                self.episodes.restore(saved["episodes"])
-        self.algorithm = self._algorithm(staffing.hire(config, task, self.policy, self.episodes, self._stack))
+        if saved and self.episodes:
+            self.episodes.restore(saved["episodes"])
+        workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._stack), None
+        if config.needs.learner:
+            key = keys.fold(options.seed, keys.DROPOUT)
+            learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
+        kit = Kit(self.policy, workers, learner, options.seed, options.schedule_steps or options.steps)
+        self.algorithm = config.algorithm(config.settings, kit)
+        self.iterate = self.algorithm.iterate
         if options.device == "cuda":
-            from upslope.engines.torch.device import Mirrored
+            from upslope.engines.torch.device import mirrored
 
-            self.algorithm = Mirrored(self.algorithm, self._mirror, not isinstance(config.settings, ES))
+            self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
         self.examiner.prepare()
         if saved:
+            self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
+            self.examiner.last_step, self.examiner.last_cost = saved["examiner"]
 
     def state(self) -> State:
         return {
             "policy": self.policy.state(),
-            "optimizer": self.optimizer.state(),
+            "optimizer": self.algorithm.optimizer.state(),
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
             "examiner": [self.examiner.last_step, self.examiner.last_cost],
@@ -89,25 +91,3 @@ class Parts:
 
         self.policy.actor = self._mirror = Mirror(self.policy, devices.cuda())
         self._stack.callback(setattr, self.policy, "actor", self.policy.network)
-
-    def _optimizer(self) -> Optimizer:
-        settings, policy, steps = self.config.settings, self.policy, self._schedule_steps
-        if isinstance(settings, ES):  # one step a generation, on the host whatever plays
-            return Optimizer(settings, policy.weights[: policy.network.actor_size], steps)
-        if self.config.options.device == "cpu":
-            return Optimizer(settings, policy.weights, steps)
-        from upslope.optim.torch_flat import DeviceOptimizer
-
-        return DeviceOptimizer(settings, policy.actor.weights, steps)
-
-    def _algorithm(self, workers: Workers) -> Algorithm:
-        settings, options, steps = self.config.settings, self.config.options, self._schedule_steps
-        if isinstance(settings, ES):
-            return ESAlgorithm(settings, steps, self.policy.normalizer, workers, self.optimizer, options.seed)
-        assert isinstance(settings, A2C | PPO)
-        experience = Experience(settings, self.policy.normalizer, workers)
-        key = keys.fold(options.seed, keys.DROPOUT)
-        learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
-        if isinstance(settings, A2C):
-            return A2CAlgorithm(settings, steps, experience, learner, self.optimizer)
-        return PPOAlgorithm(settings, steps, experience, learner, self.optimizer, options.seed)

@@ -8,14 +8,16 @@ from typing import Any
 
 import tomli_w
 
+from upslope.algorithms.base import Algorithm
 from upslope.errors import UsageError
+from upslope.interfaces import Needs
+from upslope.registry import algorithm_class, owners, settings_class
 from upslope.schedules import Schedule
-from upslope.settings import ALGORITHMS
 from upslope.settings.common import Settings
 from upslope.settings.config_file import read_toml
 from upslope.settings.fields import boolean, read_as, refuse_unknown
 from upslope.settings.options import Options
-from upslope.training.presets import preset_values, settings_class
+from upslope.training.presets import preset_values
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,14 @@ class Config:
     options: Options
     preset: bool = False  # whether a preset lies beneath the settings
     chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
+
+    @property
+    def algorithm(self) -> type[Algorithm[Any]]:
+        return algorithm_class(self.settings.name)
+
+    @property
+    def needs(self) -> Needs:
+        return self.algorithm.needs(self.settings)
 
     def with_settings(self, **values: Any) -> Config:
         return replace(self, settings=replace(self.settings, **values))
@@ -91,6 +101,6 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
 def _check_names(values: dict[str, Any], kind: type[Settings], where: str) -> None:
     known = [*kind.names(), *Options.names(), "no_preset"]
     for name in values:
-        if name not in known and (owners := [other for other in ALGORITHMS if name in ALGORITHMS[other].names()]):
-            raise UsageError(f"{name!r}{where} is a setting of {' and '.join(owners)}, not of {kind.name}")
+        if name not in known and (others := owners(name)):
+            raise UsageError(f"{name!r}{where} is a setting of {' and '.join(others)}, not of {kind.name}")
     refuse_unknown(values, known, kind.name + where)

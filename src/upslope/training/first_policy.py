@@ -1,51 +1,24 @@
-"""The policy that a run starts from, and the checks that come before any work."""
+"""The policy that a run starts from, and the engine that trains it."""
 
 from __future__ import annotations
 
 import copy
 import logging
-import math
 from typing import Any
 
 from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
-from upslope.interfaces import State
+from upslope.interfaces import Rollouts, State
 from upslope.kernels import keys
-from upslope.memory import check_memory
-from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy, load
-from upslope.settings import ES
-from upslope.settings.actor_critic import ActorCritic
-from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
-from upslope.spaces.observations import Observations
 from upslope.spaces.tree import leaves
 from upslope.training.config import Config
+from upslope.training.sizing import check_sizes
 
 log = logging.getLogger("upslope")
-
-_PYTHON_ENV_BYTES = 20_000  # about the least that a wrapped Gymnasium environment takes
-
-
-def check_sizes(config: Config, task: Task) -> None:
-    """Refuse, before allocating anything, a run that cannot fit."""
-    settings, features, actions = (
-        config.settings,
-        Observations(task.observation_space).size,
-        Actions(task.action_space),
-    )
-    weights = tower_size([features, *settings.hidden, actions.n_outputs])
-    needs = {"hidden": 4 * 24 * weights, "eval_episodes": 100 * config.options.eval_episodes}
-    if isinstance(settings, ActorCritic):
-        row = (1 if is_image(task.observation_space) else 4) * features + 4 * actions.size + 53
-        env = row if task.backend == "native" else _PYTHON_ENV_BYTES
-        needs["n_envs or n_steps"] = settings.n_envs * (env + settings.n_steps * row)
-    if isinstance(settings, ES):
-        member = 16 * features + 100 * settings.episodes_per_member
-        needs["population or episodes_per_member"] = settings.population * member
-    check_memory(math.fsum(needs.values()), max(needs, key=needs.__getitem__))
 
 
 def _with(config: Config, why: str, **values: Any) -> Config:
@@ -59,8 +32,8 @@ def _with(config: Config, why: str, **values: Any) -> Config:
 def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
     """The engine, and why."""
     options = config.options
-    if options.loss is not None and isinstance(config.settings, ES):
-        raise UsageError("evolution strategies have no loss to replace")
+    if options.loss is not None and not config.needs.learner:
+        raise UsageError(f"{config.settings.name.upper()} takes no gradients, so it has no loss to replace")
     need = {"custom": "your model", "cnn": "the Nature CNN, for images"}.get(network["type"])
     need = need or ("your loss" if options.loss is not None else None)
     need = need or ("training on cuda" if options.device == "cuda" else None)
@@ -81,7 +54,7 @@ def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any
         "type": source.network.describe()["type"] if source else kind,
         "hidden": settings.hidden,
         "activation": settings.activation,
-        "critic": isinstance(settings, ActorCritic),
+        "critic": config.needs.critic,
         "seed": keys.fold(options.seed, keys.WEIGHTS),
     }
 
@@ -108,8 +81,8 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     choose_engine(config, network)
     if config.settings.normalize_obs is None:
         config = config.with_settings(normalize_obs=network["type"] == "mlp")
-    if task.fixed_count and isinstance(config.settings, ActorCritic):
-        if task.fixed_count == 1 and config.settings.n_envs > 1 and not task.vector:
+    if task.fixed_count and isinstance(job := config.needs.job, Rollouts):
+        if task.fixed_count == 1 and job.n_envs > 1 and not task.vector:
             log.warning("Training in the one environment given. For more, pass a function that makes one.")
         config = config.with_settings(n_envs=task.fixed_count)
     check_sizes(config, task)
@@ -117,8 +90,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     policy = Policy(task.observation_space, task.action_space, network, model)
     if network["type"] == "mlp":
         policy.perceptron.initialize(network["seed"])
-    if isinstance(config.settings, ActorCritic):
-        policy.heads.log_std[:] = config.settings.log_std_init
+    policy.heads.log_std[:] = config.needs.log_std
     if source:
         _inherit(policy, source)
     return config, policy

@@ -36,7 +36,7 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                 log.info("%s has finished, and is left as it is. A higher --steps extends it.", run.out)
             else:
                 if parts.config.options.tensorboard and recorder.folder:
-                    recorder.folder.add_events(run.settings.name, run.history)
+                    recorder.folder.add_events(parts.config.algorithm.sb3_tags, run.history)
                 watchers = [on_iteration] if on_iteration else []
                 if progress:
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())

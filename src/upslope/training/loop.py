@@ -67,7 +67,7 @@ class Loop:
         for copy, array in zip(self._trying, self._live, strict=True):
             copy[...] = array
         began = clock()
-        iteration = self.parts.algorithm.iterate(self.run.steps)
+        iteration = self.parts.iterate(self.run.steps)
         # Weights are proven good once they have played, and given a finite gradient.
         self._trying, self._proven = self._proven, self._trying
         self.history.add(iteration, clock() - began)
@@ -79,7 +79,7 @@ class Loop:
     def _review(self) -> None:
         """Evaluate and log, if it is time."""
         run, target, examiner = self.run, self.options.target_return, self.parts.examiner
-        steps, lengths, rate = run.steps, self.history.lengths, self.parts.optimizer.learning_rate
+        steps, lengths, rate = run.steps, self.history.lengths, self.parts.algorithm.optimizer.learning_rate
         if steps >= self.options.steps:
             run.stop_reason = "steps"
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.

@@ -7,18 +7,13 @@ import tomllib
 from importlib import resources
 from typing import Any
 
-from upslope.settings import ALGORITHMS
+from upslope.registry import settings_class
 from upslope.settings.common import Settings
-from upslope.settings.fields import choice, read_as
 
 
 @functools.cache
 def _presets() -> dict[str, dict[str, dict[str, Any]]]:
     return tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text(encoding="utf-8"))
-
-
-def settings_class(algorithm: Any) -> type[Settings]:
-    return ALGORITHMS[read_as("algorithm", choice(*ALGORITHMS), algorithm)]
 
 
 def preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class Recorder:
             run.evaluation = saved["evaluation"] and Evaluation(**saved["evaluation"])
 
     def log(self, extra: Metrics) -> None:
-        if (rate := self.parts.optimizer.learning_rate).plateau:
+        if (rate := self.parts.algorithm.optimizer.learning_rate).plateau:
             extra = extra | {"plateau_cuts": rate.cuts}
         row = self.history.log(self.run.seconds, extra)
         if self.folder:

@@ -10,12 +10,10 @@ from upslope.engines.compiled.lanes import LANES
 from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.interfaces import Workers
+from upslope.interfaces import Rollouts, Workers
 from upslope.jit import threads
 from upslope.memory import check_memory
 from upslope.policy.policy import Policy
-from upslope.settings import ES
-from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.options import EnvOptions
 from upslope.training.config import Config
 from upslope.workers import pool
@@ -33,18 +31,17 @@ _PROCESS_BYTES = 100e6
 
 def most_workers(config: Config, task: Task) -> int:
     """How many workers this run could keep busy; none if its environments cannot be shared out."""
-    settings = config.settings
-    assert isinstance(settings, ActorCritic | ES)
-    return 0 if task.fixed_count else settings.population if isinstance(settings, ES) else settings.n_envs
+    job = config.needs.job
+    return 0 if task.fixed_count else job.n_envs if isinstance(job, Rollouts) else job.members
 
 
 def hire(
     config: Config, task: Task, policy: Policy, episodes: EpisodeLog | None, stack: contextlib.ExitStack
 ) -> Workers:
-    settings, options = config.settings, config.options
+    job, options = config.needs.job, config.options
     if options.workers is None and options.ray is None:
-        share = range(settings.n_envs if isinstance(settings, ActorCritic) else task.players)
-        worker = Worker(task, policy, settings, options.seed, share, episodes.episodes(share) if episodes else [])
+        share = range(job.n_envs if isinstance(job, Rollouts) else task.players)
+        worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [])
         tell_of_restarts(worker.restarts, len(share))
         return stack.enter_context(contextlib.closing(Solo(worker, episodes if options.out else None)))
 
@@ -56,7 +53,7 @@ def hire(
     source = task.source
     made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers))
     env = config.env if source.id else lookup.resolved(config.env)
-    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, settings, options.seed))
+    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, job, options.seed))
 
     launch: Callable[[bool], pool.Link] = ProcessLink
     if options.ray:
@@ -66,10 +63,7 @@ def hire(
             log.warning("The cluster has %d CPUs for %d workers; waiting for it to grow.", cluster.cpus, count)
     log.info("  workers  %d (%s%s)", count, where, "" if count >= (options.workers or 0) else "; it can use no more")
 
-    if isinstance(settings, ActorCritic):
-        shares = pool.shares(settings.n_envs, count)
-    else:
-        shares = pool.shares(count * task.players, count)
+    shares = pool.shares(job.n_envs if isinstance(job, Rollouts) else count * task.players, count)
     grain = LANES if task.backend == "native" else task.players
     limits = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": grain}
     workers = pool.Pool(launch, parcel, policy, shares, episodes, **limits)  # type: ignore[arg-type]

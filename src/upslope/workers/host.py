@@ -57,8 +57,8 @@ class Host:
             return pickle.dumps((None, (pickled, traceback.format_exc())))
 
     def start(self, parcel: bytes, share: range, episodes: list[Episode]) -> int:
-        recipe, self.policy, settings, seed = shipping.unpack(parcel)
-        self.worker = Worker(Task(*recipe), self.policy, settings, seed, share, episodes)
+        recipe, self.policy, job, seed = shipping.unpack(parcel)
+        self.worker = Worker(Task(*recipe), self.policy, job, seed, share, episodes)
         return self.worker.restarts
 
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:

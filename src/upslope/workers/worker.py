@@ -4,32 +4,28 @@ from __future__ import annotations
 
 from upslope.engines import choice
 from upslope.envs.task import Task
-from upslope.interfaces import Members, Metrics, Rollout, Scores
+from upslope.interfaces import Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.settings.actor_critic import ActorCritic
-from upslope.settings.common import Settings
 from upslope.workers.episode_log import Episode, bring_back
 
 
 class Worker:
     """Plays `policy` in the environments whose indices in the run are `share`, from where `episodes` stand."""
 
-    def __init__(
-        self, task: Task, policy: Policy, settings: Settings, seed: int, share: range, episodes: list[Episode]
-    ) -> None:
+    def __init__(self, task: Task, policy: Policy, job: Job, seed: int, share: range, episodes: list[Episode]) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2)
         self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
-        if isinstance(settings, ActorCritic):
+        if isinstance(job, Rollouts):
             restarted = bring_back(self.envs, episodes, policy.actions)
             self.restarts = int(restarted.sum())
             action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
-            self._collector = choice.collector(policy, self.envs, settings.n_steps, action_keys)
+            self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys)
             self._collector.rollout.restarted[:] = restarted
         else:
-            self._player = choice.player(policy, self.envs, task.limit, observing=bool(settings.normalize_obs))
+            self._player = choice.player(policy, self.envs, task.limit, job.observing)
         self._collected = False
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:

@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
-from upslope.interfaces import Array, Batch, Iteration, Metrics, Rollout, State, Workers
+from upslope import schedules
+from upslope.algorithms.base import Algorithm, Kit, Sizes
+from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollout, Rollouts, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import moments, returns, rollouts
-from upslope.policy.normalizer import Normalizer
 from upslope.settings.actor_critic import ActorCritic
 
+S = TypeVar("S", bound=ActorCritic)
 
-class Experience:
-    def __init__(self, settings: ActorCritic, normalizer: Normalizer, workers: Workers) -> None:
-        self.settings, self.normalizer, self.workers = settings, normalizer, workers
+
+class OnPolicy(Algorithm[S]):
+    @staticmethod
+    def needs(settings: S) -> Needs:
+        job = Rollouts(settings.n_envs, settings.n_steps)
+        return Needs(job, learner=True, critic=True, log_std=settings.log_std_init)
+
+    @staticmethod
+    def memory(settings: S, sizes: Sizes) -> dict[str, float]:
+        return {"n_envs or n_steps": settings.n_envs * (sizes.env_bytes + settings.n_steps * sizes.step_bytes)}
+
+    def __init__(self, settings: S, kit: Kit) -> None:
+        assert kit.learner
+        self.settings, self.normalizer, self.workers = settings, kit.policy.normalizer, kit.workers
+        self.learner, self.optimizer = kit.learner, kit.learner.optimizer(settings, kit.steps)
+        self.ent_coef = schedules.over(settings.ent_coef, kit.steps)
         self.rollouts = 0
         self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * settings.n_envs
@@ -24,8 +40,8 @@ class Experience:
         self._rollout: Rollout | None = None
         self._tally, self._gae = steady(rollouts.tally), steady(returns.gae)
 
-    def gather(self) -> tuple[Batch, Array]:
-        """The next rollout with its advantages and value targets, and the rows that are real transitions."""
+    def gather(self) -> Array:
+        """Give the learner the next rollout, with advantages and value targets. The rows are its real steps."""
         settings, began = self.settings, clock()
         rollout, self._infos = self.workers.collect(self.rollouts * settings.n_steps)
         self._seconds = clock() - began
@@ -53,7 +69,8 @@ class Experience:
         batch, scale = self._batch, self.normalizer.reward_scale
         steps = rollout.rewards, rollout.outcomes, rollout.values, rollout.final_values
         self._gae(*steps, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
-        return batch, self._rows[: self._real]
+        self.learner.load(batch)
+        return self._rows[: self._real]
 
     def finish(self, metrics: Metrics) -> Iteration:
         """Close the iteration. Only now may the normaliser move: the update had to see what the actors saw."""
