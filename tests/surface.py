@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import inspect
 
+import upslope
 from upslope.cli.parser import build
 
 MODULES = ["upslope", "upslope.agents", "upslope.losses", "upslope.optim", "upslope.schedules"]
@@ -24,6 +25,8 @@ def _members(kind):
         for name in vars(base) if base.__module__.startswith("upslope") else ():
             if name in ("__init__", "__call__") or not name.startswith("_"):
                 yield name, getattr(kind, name)
+    if kind is upslope.Run:  # a property may become a plain attribute
+        yield from dict.fromkeys(vars(kind(*[None] * 5))).items()
     if dataclasses.is_dataclass(kind):
         yield from ((field.name, None) for field in dataclasses.fields(kind))
 

@@ -8,6 +8,7 @@ import statistics
 
 from upslope.algorithms.means import Means
 from upslope.interfaces import Iteration, Metrics, State
+from upslope.jit.clock import Stopwatch
 
 ROWS = 1000
 RECENT = 100  # episodes behind the recent return
@@ -16,6 +17,7 @@ RECENT = 100  # episodes behind the recent return
 class History:
     def __init__(self, total_steps: int) -> None:
         self.total_steps = total_steps
+        self.stopwatch = Stopwatch()
         self.rows: list[Metrics] = []
         self.totals: Metrics = {
             "steps": 0,
@@ -60,23 +62,26 @@ class History:
         steps = self.totals["steps"]
         return steps - self._logged_steps >= min(self.total_steps / ROWS, steps / 10)
 
-    def log(self, seconds: float, extra: Metrics) -> Metrics:
+    def log(self, extra: Metrics) -> Metrics:
         """Close a row. One with no steps of its own, such as a last evaluation, joins the row before."""
         row = {} if self.pending or not self.rows else self.rows.pop()
-        row |= self.totals | {"seconds": seconds, "steps_per_second": self.totals["steps"] / max(seconds, 1e-9)}
+        row |= self._timed_totals()
         row |= {name: value for name, value in (self.means.take() | extra).items() if math.isfinite(value)}
         self.rows.append(row)
         self._latest |= extra | {name: row[name] for name in row if name.startswith("info/")}
         self._logged_steps = self.totals["steps"]
         return row
 
-    def latest(self, seconds: float) -> Metrics:
-        metrics = self._latest | self.totals
-        metrics |= {"seconds": seconds, "steps_per_second": self.totals["steps"] / max(seconds, 1e-9)}
+    def latest(self) -> Metrics:
+        metrics = self._latest | self._timed_totals()
         if self.returns:
             metrics["episode_return"] = statistics.fmean(self.returns)
             metrics["episode_length"] = statistics.fmean(self.lengths)
         return metrics
+
+    def _timed_totals(self) -> Metrics:
+        seconds = self.stopwatch.seconds
+        return self.totals | {"seconds": seconds, "steps_per_second": self.totals["steps"] / max(seconds, 1e-9)}
 
     def state(self) -> State:
         """Earlier rows are in metrics.jsonl. The last is kept here, since the file's may be rewritten."""

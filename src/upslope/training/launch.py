@@ -41,7 +41,6 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                 if progress:
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
                     watchers.append(stack.enter_context(Progress(run, parts.config.options, spare_cores)))
-                run._start_clock()
                 try:
                     Loop(recorder, watchers).train()
                 except Exception as error:

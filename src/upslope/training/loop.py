@@ -29,6 +29,7 @@ class Loop:
 
     def train(self) -> None:
         run, recorder = self.run, self.recorder
+        self.history.stopwatch.start()
         with signals.deferred() as received:
             try:
                 self._until_stopped(received)
@@ -42,7 +43,7 @@ class Loop:
             except KeyboardInterrupt:
                 run.stop_reason = received[0] if received else "interrupted"
             finally:
-                run._stop_clock()
+                self.history.stopwatch.stop()
                 if self.history.pending:
                     recorder.log({})
                 recorder.save_policy()

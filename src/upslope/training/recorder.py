@@ -25,18 +25,16 @@ class Recorder:
         self._checkpointed = clock()
         if saved and folder:
             self.history.restore(saved["history"], files.read_metrics(folder.path))
-            run._earlier, run.stop_reason, run.best_return = (
-                saved["seconds"],
-                saved["stop_reason"],
-                saved["best_return"],
-            )
-            run._best = saved["best"] and Policy.restore(**saved["best"], model=copy.deepcopy(parts.policy.model))
+            self.history.stopwatch.earlier = saved["seconds"]
+            run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
+            if saved["best"]:
+                run.best_policy = Policy.restore(**saved["best"], model=copy.deepcopy(parts.policy.model))
             run.evaluation = saved["evaluation"] and Evaluation(**saved["evaluation"])
 
     def log(self, extra: Metrics) -> None:
         if (rate := self.parts.algorithm.optimizer.learning_rate).plateau:
             extra = extra | {"plateau_cuts": rate.cuts}
-        row = self.history.log(self.run.seconds, extra)
+        row = self.history.log(extra)
         if self.folder:
             self.folder.log(row)
 
@@ -48,7 +46,7 @@ class Recorder:
         )
         if run.best_return is None or result.mean_return >= run.best_return:
             run.policy.info["steps"] = run.steps
-            run.best_return, run._best = result.mean_return, run.policy.copy()
+            run.best_return, run.best_policy = result.mean_return, run.policy.copy()
             if self.folder:
                 self.folder.save(run.best_policy, files.BEST)
 
@@ -69,7 +67,7 @@ class Recorder:
             "stop_reason": run.stop_reason if finished else None,
             "evaluation": dataclasses.asdict(run.evaluation) if finished and run.evaluation else None,
             "best_return": run.best_return,
-            "best": run._best and run._best.state(),
+            "best": None if run.best_policy is run.policy else run.best_policy.state(),
         }
         self.folder.checkpoint(self.parts.state() | outcome)
         self._checkpointed = clock()

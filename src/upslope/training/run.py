@@ -7,7 +7,6 @@ from typing import Any
 
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics
-from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.records.history import History
 from upslope.settings.common import Settings
@@ -22,15 +21,8 @@ class Run:
         self.stop_reason: str | None = None
         self.evaluation: Evaluation | None = None  # the final one
         self.best_return: float | None = None
-        self._best: Policy | None = None
+        self.best_policy = policy  # the one that evaluated best, or the latest if there has been no evaluation
         self._history = history
-        self._earlier = 0.0  # seconds before the clock last started
-        self._began: float | None = None
-
-    @property
-    def best_policy(self) -> Policy:
-        """The policy that evaluated best, or the latest if there has been no evaluation."""
-        return self._best or self.policy
 
     @property
     def steps(self) -> int:
@@ -39,7 +31,7 @@ class Run:
     @property
     def seconds(self) -> float:
         """Time spent, over every sitting, not counting start-up and compilation."""
-        return self._earlier + (0.0 if self._began is None else clock() - self._began)
+        return self._history.stopwatch.seconds
 
     @property
     def mean_return(self) -> float | None:
@@ -48,7 +40,7 @@ class Run:
 
     @property
     def metrics(self) -> Metrics:
-        return self._history.latest(self.seconds)
+        return self._history.latest()
 
     @property
     def history(self) -> list[Metrics]:
@@ -57,12 +49,6 @@ class Run:
     def summary(self) -> dict[str, Any]:
         names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason")
         return {name: getattr(self, name) for name in names} | {"out": self.out and str(self.out)}
-
-    def _start_clock(self) -> None:
-        self._began = clock()
-
-    def _stop_clock(self) -> None:
-        self._earlier, self._began = self.seconds, None
 
     def __repr__(self) -> str:
         return f"Run({', '.join(f'{name}={value!r}' for name, value in self.summary().items())})"

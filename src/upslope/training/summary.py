@@ -35,7 +35,8 @@ def summary(run: Run) -> str:
         if result.success_rate is not None:
             lines.append(f"  success  {result.success_rate:.0%}")
         if run.best_return is not None and run.best_return > result.mean_return + result.std_return:
-            lines.append(f"  best     {figure(run.best_return)}, at step {run.best_policy.info['steps']:,}")
+            at = max((row["steps"] for row in run.history if row.get("eval_return") == run.best_return), default=None)
+            lines.append(f"  best     {figure(run.best_return)}" + (f", at step {at:,.0f}" if at else ""))
     if run.out:
         lines.append(f"  saved    {run.out}")
     return "\n".join(lines)
