@@ -22,7 +22,7 @@ from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Members
 from upslope.kernels import keys
 from upslope.settings.options import EnvOptions
 
-INVENTORY = runpy.run_path(str(Path(__file__).parents[2] / "examples/inventory.py"))
+INVENTORY = runpy.run_path(str(Path(__file__).parents[3] / "examples/inventory.py"))
 
 
 def compiled(env, count=1):

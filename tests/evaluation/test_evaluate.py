@@ -1,0 +1,38 @@
+import re
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from toys import train
+
+import upslope
+
+
+def test_eval_gives_an_interval_and_the_success_rate(cli):
+    train("toys:Sign", "a2c", steps=1, learning_rate=0, hidden=(), out="a")
+    policy = upslope.load("a")
+    policy.weights[:] = 0  # always the first action, which is right half the time
+    policy.save("a/policy.safetensors")
+    result = cli("eval", "a", "--episodes", 400, "--json").json
+    assert result["success_rate"] == result["mean_return"] == pytest.approx(0.5, abs=0.08)
+    assert np.diff(result["interval"])[0] == pytest.approx(2 * 1.96 * 0.5 / 20, abs=0.01)
+    assert re.fullmatch(r"Mean return .*95% interval.*\nSuccess rate \d\d\.\d%\n", cli("eval", "a").out)
+
+
+@pytest.mark.parametrize("name", ["-film.mp4", "film.gif"])
+def test_video(cli, name, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    train("CartPole-v1", "a2c", steps=40, out="a")
+    lengths = cli("eval", "a", "--episodes", 2, f"--video={name}", "--json").json["lengths"]
+    reader = imageio_ffmpeg.read_frames(Path(name).absolute())
+    assert next(reader)["size"] == (600, 400)
+    frames = list(reader)
+    assert len(frames) == lengths[0] + 1
+    assert frames[0] != frames[-1]
+
+
+def test_what_cannot_be_filmed(cli):
+    train("toys:Sign", "a2c", steps=1, out="a")
+    assert "render_mode" in cli("eval", "a", "--video", "a.mp4").err
+    assert ".mp4 or a .gif" in cli("eval", "a", "--video", "a.avi").err
