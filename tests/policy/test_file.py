@@ -11,6 +11,7 @@ from toys import train
 
 import upslope
 from upslope import UsageError
+from upslope.policy import file
 
 OBS = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
 
@@ -91,3 +92,10 @@ def test_a_policy_file_cannot_name_code_to_run(policy, cli, info, flag):
     result = cli("eval", "run/policy.safetensors")
     assert (result.code, Path("sprung").exists()) == (2, False)
     assert flag in result.err
+
+
+@pytest.mark.parametrize(("given", "written"), [({}, 1), ({"format": 2}, 2)])
+def test_a_file_has_the_format_that_its_writer_names(given, written):
+    file.write_state(Path("s"), "checkpoint", {"n": 3}, **given)
+    with file.reading(Path("s"), "checkpoint") as (_, metadata):
+        assert (metadata["format"], metadata["state"]) == (written, {"n": 3})

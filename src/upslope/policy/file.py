@@ -18,7 +18,7 @@ import safetensors.numpy
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
 
-FORMAT = 1
+FORMAT = 2  # the newest that is read; a file is written in the oldest that describes it
 _TENSOR = "$tensor"
 
 
@@ -51,9 +51,9 @@ def _checksum(tensors: dict[str, Array]) -> int:
     return crc
 
 
-def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any]) -> None:
+def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any], format: int = 1) -> None:
     tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
-    header = {"format": FORMAT, "kind": kind, "crc32": _checksum(tensors), **metadata}
+    header = {"format": format, "kind": kind, "crc32": _checksum(tensors), **metadata}
     write_atomically(path, safetensors.numpy.save(tensors, {"upslope": json.dumps(header)}))
 
 
@@ -102,7 +102,7 @@ def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
         target[...] = tensors[name]
 
 
-def write_state(path: Path, kind: str, state: State) -> None:
+def write_state(path: Path, kind: str, state: State, format: int = 1) -> None:
     """Write nested dicts and lists of arrays and JSON values."""
     tensors: dict[str, Array] = {}
 
@@ -115,7 +115,7 @@ def write_state(path: Path, kind: str, state: State) -> None:
         return [set_aside(part, f"{name}/{i}") for i, part in enumerate(value)] if isinstance(value, list) else value
 
     skeleton = set_aside(state, "")
-    write(path, kind, tensors, {"state": skeleton})
+    write(path, kind, tensors, {"state": skeleton}, format)
 
 
 @contextlib.contextmanager

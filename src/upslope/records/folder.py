@@ -103,10 +103,10 @@ class Folder:
         with self._writing():
             policy.save(self.path / name)
 
-    def checkpoint(self, state: State) -> None:
+    def checkpoint(self, state: State, format: int = 1) -> None:
         with self._writing():
             os.fsync(self._metrics.fileno())  # the checkpoint counts on these rows
-            file.write_state(self.path / CHECKPOINT, "checkpoint", state)
+            file.write_state(self.path / CHECKPOINT, "checkpoint", state, format)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
