@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -7,6 +8,8 @@ import hypothesis
 import pytest
 
 from upslope.cli import main
+
+os.environ.setdefault("UPSLOPE_CHECKS", "1")  # before any kernel is imported; child processes inherit it
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

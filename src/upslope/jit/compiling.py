@@ -2,26 +2,34 @@
 
 Kernels never allocate, so Numba's reference counting is off. Fast-math is off too: results must not
 depend on where a row falls in a vectorised loop, and NaN checks must survive.
+
+With UPSLOPE_CHECKS=1, as in the tests, kernels check every index. They give the same bits, more slowly.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core.typeconv import Conversion
 from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import overload
 
 from upslope.jit.cache import F, cached
+from upslope.jit.probes import Probes
 
 f32: Any = np.float32
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+CHECKED = os.environ.get("UPSLOPE_CHECKS") == "1"
 
 
-def _compile(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(_nrt=False, **OPTIONS, **options)(function)
+def _compile(function: F, checked: bool = CHECKED, **options: Any) -> F:
+    if checked:
+        function.__qualname__ += "_checked"  # which names its files in the cache
+    dispatcher = numba.njit(_nrt=False, boundscheck=checked, **OPTIONS, **options)(function)
     # Numba would compile a callee again for every distinct constant that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
@@ -34,8 +42,11 @@ def kernel(function: F) -> F:
 
 
 def reduction(function: F) -> F:
-    """A kernel whose sums may be regrouped into vector lanes, in an order fixed by the processor."""
-    return cached(_compile(function, fastmath={"reassoc"}))
+    """A kernel whose sums may be regrouped into vector lanes, in an order fixed by the processor.
+
+    It is never checked: a loop that may raise is not vectorised, and would sum in another order.
+    """
+    return cached(_compile(function, checked=False, fastmath={"reassoc"}))
 
 
 def helper(function: F) -> F:
@@ -68,15 +79,29 @@ def chosen_by_first(choose: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def steady(function: F) -> F:
-    """A kernel for a caller whose arguments always have the types of its first call, which are not checked again.
+    """A kernel for a caller whose arguments always have the types of its first call. Others are refused.
 
     Numba takes about a microsecond to find the type of each named tuple, which is longer than many kernels run.
     """
-    entry = None
+    dispatcher: Any = function
+    first: Any = None
+    entry: Any = None
+    probes: Probes | None = None
+
+    def admit(args: tuple[Any, ...]) -> None:
+        nonlocal first, entry, probes
+        kinds = tuple(map(numba.typeof, args))
+        first = first or kinds
+        entry = entry or dispatcher.compile(first)
+        for place, (kind, wanted) in enumerate(zip(kinds, first, strict=False), 1):
+            if dispatcher.typingctx.can_convert(kind, wanted) in (None, Conversion.unsafe):
+                raise TypeError(f"argument {place} of {function.__name__} must stay {wanted}, but it is {kind}")
+        probes = Probes(args)
 
     def call(*args: Any) -> Any:
-        nonlocal entry
-        entry = entry or cast(Any, function).compile(tuple(map(numba.typeof, args)))
+        known = probes  # another thread may replace them
+        if known is None or not known.passes(id(args), known.address):
+            admit(args)
         return entry(*args)
 
     return cast(F, call)

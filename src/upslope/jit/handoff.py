@@ -1,7 +1,7 @@
 """Handing work from a kernel to one that waits on another thread, in far less time than waking a thread takes.
 
 The two share a desk: one int64 that is EMPTY, the address of work on offer, or TAKEN. Work that nobody takes is
-taken back, so a partner that is asleep or slow to start costs nothing.
+taken back, so a partner that is asleep or slow to start costs nothing. Of several partners, one gets the work.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def take(desk: Array) -> int:
     for _ in range(_ROUNDS):
         for _ in range(_LOOKS):
             address: int = _look(desk)
-            if address != _EMPTY and _replace(desk, address, _TAKEN):
+            if address > _EMPTY and _replace(desk, address, _TAKEN):
                 return address
         _yield_core()
     return 0
