@@ -15,13 +15,14 @@ from upslope.kernels import noise as cpu_noise
 from upslope.kernels.torch import noise
 from upslope.optim import RMSprop, RMSpropTF
 
-SHAPES = [(3,), (0,), (2048,), (2049,), (2, 3, 4, 5), (1,), (70, 70)]
+SHAPES = [(3,), (0,), (2048,), (2049,), (2, 3, 4, 5), (1,), (70, 70), (4097,)]
 
 
 def stepped(kind, device, **options):
     rng = torch.Generator().manual_seed(0)
     parameters = [nn.Parameter(torch.randn(shape, generator=rng).to(device)) for shape in SHAPES]
     parameters[4].data = parameters[4].data.contiguous(memory_format=torch.channels_last)
+    parameters[7].data = parameters[7].data[1:]  # not on a multiple of 16 bytes
     optimizer = kind(parameters, **options)
     for step in range(4):
         optimizer.param_groups[0]["lr"] = 0.01 / (1 + step)
@@ -52,7 +53,9 @@ def test_the_tf_flavour_follows_the_cpu(gpu, decoupled):
     torch.testing.assert_close(ours, stepped(RMSpropTF, "cpu", **options))
 
 
-@pytest.mark.parametrize(("size", "start"), [(1, 0), (2, 3), (1024, 0), (1024, 1), (5001, 2**35 + 6), (0, 0)])
+@pytest.mark.parametrize(
+    ("size", "start"), [(1, 0), (2, 3), (1024, 0), (1024, 1), (3000, 8), (5001, 2**35 + 6), (0, 0)]
+)
 def test_noise_is_the_cpus(gpu, size, start):
     keys, scales = np.array([0, 7, -1, 2**62 + 5]), np.array([1, -0.5, 0.25, 2])
     expected = np.ones(size, np.float32)
@@ -113,8 +116,10 @@ from upslope.kernels.torch import triton_noise, triton_rmsprop
 
 def compile(kernel, kinds, **constants):
     signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
-    compiled = triton.compile(triton.compiler.ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
-    print(compiled.asm["cubin"][1:4].decode())
+    aligned = {(0,): [["tt.divisibility", 16]]}  # what a launch says of a tensor that torch allocated
+    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
+    code = triton.compile(source, GPUTarget("cuda", 90, 32)).asm
+    print(code["cubin"][1:4].decode(), code["ptx"].count("ld.global.v4"), code["ptx"].count("st.global.v4"))
 
 for kind in ("fp32", "bf16"):
     compile(triton_noise.kernel, [f"*{kind}", "*i64", "*fp32", "i32", "i64", "i64"], COUNTERS=triton_noise.COUNTERS)
@@ -123,8 +128,9 @@ compile(triton_rmsprop.kernel, kinds, CENTERED=True, BUFFERED=True, BLOCK=triton
 """
 
 
-def test_the_kernels_compile_to_machine_code_for_an_h100(python, tmp_path):
+def test_the_kernels_compile_for_an_h100_and_move_sixteen_bytes_at_a_time(python, tmp_path):
     """The interpreter accepts much that the compiler does not."""
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.3", reason="earlier versions are compiled by hand in another way")
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    assert python(COMPILE, env=environment).split() == ["ELF"] * 3
+    # A thread has 8 elements of noise, or 16 in each of the five tensors that RMSprop reads and the four it writes.
+    assert python(COMPILE, env=environment).splitlines() == ["ELF 2 2", "ELF 1 1", "ELF 20 16"]

@@ -41,9 +41,14 @@ def kernel(
         scale = tl.load(scales + k)
         sum0, sum1, sum2, sum3 = sum0 + scale * z0, sum1 + scale * z1, sum2 + scale * z2, sum3 + scale * z3
     total = tl.interleave(tl.interleave(sum0, sum2), tl.interleave(sum1, sum3))
-    at = 4 * first - start + tl.arange(0, 4 * COUNTERS)
-    inside = (at >= 0) & (at < size)
-    tl.store(x + at, tl.load(x + at, inside) + total, inside)
+    begin = 4 * first - start
+    if (start % 4 == 0) & (begin + 4 * COUNTERS <= size):  # aligned and unmasked, so elements move four at a time
+        block = x + tl.program_id(0).to(tl.int64) * (4 * COUNTERS) + tl.arange(0, 4 * COUNTERS)
+        tl.store(block, tl.load(block) + total)
+    else:
+        at = begin + tl.arange(0, 4 * COUNTERS)
+        inside = (at >= 0) & (at < size)
+        tl.store(x + at, tl.load(x + at, inside) + total, inside)
 
 
 def add(x: torch.Tensor, keys: Array, scales: Array, start: int) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""`kernels.steps.rmsprop` on a GPU: one launch over many float32 tensors, given their addresses."""
+"""`kernels.optimizers.rmsprop` on a GPU: one launch over many float32 tensors, given their addresses."""
 
 # No postponed annotations here: Triton reads `tl.constexpr` from them.
 import numpy as np
@@ -38,35 +38,77 @@ def kernel(
         reached = tl.load(table + 7 * middle + 6) <= program
         low, high = tl.where(reached, middle, low), tl.where(reached, high, middle)
     row = table + 7 * low
-    at = (program - tl.load(row + 6)) * BLOCK + tl.arange(0, BLOCK)
-    real = at < tl.load(row)
+    first, size = (program - tl.load(row + 6)) * BLOCK, tl.load(row)
+    at = first + tl.arange(0, BLOCK)
+    addresses = tl.load(row + 1) | tl.load(row + 2) | tl.load(row + 3) | tl.load(row + 4) | tl.load(row + 5)
+    if (addresses % 16 == 0) & (first + BLOCK <= size):  # aligned and unmasked, so elements move four at a time
+        _step_block(
+            row, at, None, gain, decay, keep, blend, momentum, inside, outside, before, after, 16, CENTERED, BUFFERED
+        )
+    else:
+        _step_block(
+            row,
+            at,
+            at < size,
+            gain,
+            decay,
+            keep,
+            blend,
+            momentum,
+            inside,
+            outside,
+            before,
+            after,
+            4,
+            CENTERED,
+            BUFFERED,
+        )
 
-    p_at, v_at = _elements(row + 1, at), _elements(row + 3, at)
+
+@triton.jit
+def _step_block(
+    row: tl.tensor,
+    at: tl.tensor,
+    real: tl.tensor,
+    gain: tl.float32,
+    decay: tl.float32,
+    keep: tl.float32,
+    blend: tl.float32,
+    momentum: tl.float32,
+    inside: tl.float32,
+    outside: tl.float32,
+    before: tl.float32,
+    after: tl.float32,
+    ALIGNMENT: tl.constexpr,
+    CENTERED: tl.constexpr,
+    BUFFERED: tl.constexpr,
+) -> None:
+    p_at, v_at = _start(row + 1, ALIGNMENT) + at, _start(row + 3, ALIGNMENT) + at
     p, v = tl.load(p_at, real), tl.load(v_at, real)
-    g = gain * tl.load(_elements(row + 2, at), real) + decay * p
+    g = gain * tl.load(_start(row + 2, ALIGNMENT) + at, real) + decay * p
     v += blend * (g * g - v)
     tl.store(v_at, v, real)
     if CENTERED:
-        m_at = _elements(row + 4, at)
+        m_at = _start(row + 4, ALIGNMENT) + at
         m = tl.load(m_at, real)
         m += blend * (g - m)
         tl.store(m_at, m, real)
         v = tl.where(v < m * m, 0.0, v - m * m)
     step = before * g / (tl.sqrt(v + inside) + outside)
     if BUFFERED:
-        b_at = _elements(row + 5, at)
+        b_at = _start(row + 5, ALIGNMENT) + at
         step += momentum * tl.load(b_at, real)
         tl.store(b_at, step, real)
     tl.store(p_at, keep * p - after * step, real)
 
 
 @triton.jit
-def _elements(address: tl.tensor, at: tl.tensor) -> tl.tensor:
-    return tl.load(address).to(tl.pointer_type(tl.float32)) + at
+def _start(address: tl.tensor, ALIGNMENT: tl.constexpr) -> tl.tensor:
+    return tl.multiple_of(tl.load(address).to(tl.pointer_type(tl.float32)), ALIGNMENT)
 
 
 def step(table: Array, like: torch.Tensor, rule: Rule, lr: float, gain: float) -> None:
-    """`table` is that of `kernels.scattered`, for tensors on the device of `like`."""
+    """`table` is that of `kernels.scattered_rmsprop`, for tensors on the device of `like`."""
     programs = -(-table[:, 0] // BLOCK)
     decay, keep = (0.0, 1 - lr * rule.weight_decay) if rule.decoupled_decay else (rule.weight_decay, 1.0)
     inside, outside = (rule.eps, 0.0) if rule.eps_in_sqrt else (0.0, rule.eps)
