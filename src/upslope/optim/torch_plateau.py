@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, SupportsFloat
 
 import torch
@@ -37,20 +38,27 @@ class ReduceLROnPlateau(Plateau, torch.optim.lr_scheduler.ReduceLROnPlateau):  #
         torch.optim.lr_scheduler.ReduceLROnPlateau.__init__(
             self, optimizer, mode, factor, patience, threshold, threshold_mode, cooldown, min_lr, eps
         )
-        self.verbose = verbose
+        self.verbose, self.default_min_lr = verbose, None if isinstance(min_lr, list | tuple) else min_lr
 
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        groups = self.optimizer.param_groups
-        self.min_lrs += [getattr(self, "default_min_lr", None) or 0] * (len(groups) - len(self.min_lrs))
-        if self.stalled(float(metrics.detach() if isinstance(metrics, torch.Tensor) else metrics)):
-            for index, group in enumerate(groups):
-                self._lower(index, group)
-        self._last_lr = [float(group["lr"]) for group in groups]
+        """The counting is torch's own, so a subclass can override whatever it can there."""
+        added = len(self.optimizer.param_groups) - len(self.min_lrs)
+        self.min_lrs += [self.default_min_lr or 0] * added
+        super().step(metrics.detach() if isinstance(metrics, torch.Tensor) else metrics, epoch)
 
-    def _lower(self, index: int, group: dict[str, Any]) -> None:
-        old = float(group["lr"])
-        new = self.lowered(old, self.min_lrs[index])
-        group["lr"] = group["lr"].fill_(new) if isinstance(group["lr"], torch.Tensor) else new
-        if self.verbose and new < old:
-            print(f"Epoch {self.last_epoch}: reducing the learning rate of group {index} to {new:.4e}.")
+    def is_better(self, metric: float, best: float | None = None) -> bool:
+        rule = Plateau(self.mode, threshold=self.threshold, threshold_mode=self.threshold_mode)
+        rule.best = self.best if best is None else best
+        return rule.is_better(metric)
+
+    def _is_better(self, a: float, best: float) -> bool:
+        """The later name of torch's `is_better`. A subclass's own may take the best, or only the metric."""
+        return self.is_better(*(a, best)[: len(inspect.signature(self.is_better).parameters)])
+
+    def _reduce_lr(self, epoch: int) -> None:
+        for index, group in enumerate(self.optimizer.param_groups):
+            old = float(group["lr"])
+            new = self.lowered(old, self.min_lrs[index])
+            group["lr"] = group["lr"].fill_(new) if isinstance(group["lr"], torch.Tensor) else new
+            if self.verbose and new < old:
+                print(f"Epoch {epoch}: reducing the learning rate of group {index} to {new:.4e}.")

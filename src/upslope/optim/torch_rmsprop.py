@@ -15,6 +15,7 @@ from upslope.kernels.torch import rmsprop
 from upslope.settings.fields import number, read_as
 
 _HALVES = (torch.float16, torch.bfloat16)
+_AVERAGES = ("square_avg", "grad_avg", "momentum_buffer")
 
 
 class RMSprop(torch.optim.Optimizer):
@@ -57,8 +58,9 @@ class RMSprop(torch.optim.Optimizer):
         if capturable or differentiable:
             raise UsageError("capturable and differentiable steps are not supported: use torch.optim.RMSprop")
         switches = zip(self.flavour, (eps_in_sqrt, initial_square_avg, lr_in_momentum, decoupled_decay), strict=True)
-        defaults = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
-        defaults |= {"centered": centered, "maximize": maximize, **self.flavour}
+        defaults: dict[str, Any] = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay}
+        defaults |= {"momentum": momentum, "centered": centered, "maximize": maximize, **self.flavour}
+        defaults |= {"capturable": False, "foreach": foreach, "differentiable": False}
         super().__init__(params, defaults | {name: value for name, value in switches if value is not None})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -77,18 +79,28 @@ class RMSprop(torch.optim.Optimizer):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """As torch's, which would round the float32 state of a half-precision parameter to half."""
-        seen: list[dict[str, Any]] = []
+        averages: list[tuple[Tensor, str, Tensor]] = []
+
+        def check(_: Any, loading: dict[str, Any]) -> None:
+            saved, ours = ([group["params"] for group in x] for x in (loading["param_groups"], self.param_groups))
+            if list(map(len, saved)) != list(map(len, ours)):
+                return  # torch says so next
+            for index, p in zip(itertools.chain(*saved), itertools.chain(*ours), strict=True):
+                for name, value in loading["state"].get(index, {}).items():
+                    if name in _AVERAGES and isinstance(value, Tensor):
+                        if value.shape != p.shape:
+                            raise RuntimeError(
+                                f"the saved {name} of parameter {index} has the shape {tuple(value.shape)},"
+                                f" but the parameter has {tuple(p.shape)}"
+                            )
+                        averages.append((p, name, value))
 
         def restore(_: Any) -> None:
-            saved = itertools.chain.from_iterable(group["params"] for group in seen[0]["param_groups"])
-            ours = itertools.chain.from_iterable(group["params"] for group in self.param_groups)
-            for index, p in zip(saved, ours, strict=True):
-                for name, value in seen[0]["state"].get(index, {}).items():
-                    if name != "step" and isinstance(value, Tensor):
-                        self.state[p][name] = _new_average(p).copy_(value.view(p.shape))
+            for p, name, value in averages:
+                self.state[p][name] = _new_average(p).copy_(value)
 
         with (
-            self.register_load_state_dict_pre_hook(lambda _, loading: seen.append(loading)),
+            self.register_load_state_dict_pre_hook(check),
             self.register_load_state_dict_post_hook(restore, prepend=True),
         ):
             super().load_state_dict(state_dict)
@@ -97,13 +109,15 @@ class RMSprop(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         grads = [[p.grad for p in group["params"]] for group in self.param_groups]
-        if any(grad is not None and grad.is_sparse for grad in itertools.chain(*grads)):
+        if any(grad is not None and grad.layout is not torch.strided for grad in itertools.chain(*grads)):
             raise RuntimeError("RMSprop does not support sparse gradients")
         with torch.no_grad():
             for group, own in zip(self.param_groups, grads, strict=True):
                 self._step_group(group, own)
         return loss
 
+    # torch.compile cannot trace a kernel that takes addresses. The public decorator would load the compiler on import.
+    @torch._disable_dynamo  # type: ignore[attr-defined]
     def _step_group(self, group: dict[str, Any], grads: list[Tensor | None]) -> None:
         numbers = {name: float(group[name]) for name in ("eps", "weight_decay", "momentum", "alpha")}
         switches = {

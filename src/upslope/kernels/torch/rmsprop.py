@@ -47,15 +47,16 @@ def step(rows: list[Any], rule: Rule, lr: float, gain: float) -> None:
 def _addresses(row: Row, place: int) -> tuple[int, ...] | None:
     """A row of the kernel's table, if all five are like blocks on one device with their elements in one order."""
     p, grad, v, m, b = row
-    if type(p) not in _PLAIN or grad.dtype is not p.dtype:
+    if type(p) not in _PLAIN or p.layout is not torch.strided:
         return None
-    size, stride = p.nbytes, None if p.is_contiguous() else p.stride()
+    shape, dtype, stride = p.shape, p.dtype, None if p.is_contiguous() else p.stride()
     if stride and not p.permute(sorted(range(p.ndim), key=stride.__getitem__, reverse=True)).is_contiguous():
         return None
     for x in (grad, m, b) if m is v or b is v else row[1:]:
-        if x.nbytes != size or x.get_device() != place or not (x.stride() == stride if stride else x.is_contiguous()):
+        in_order = x.stride() == stride if stride else x.is_contiguous()
+        if x.shape != shape or x.dtype is not dtype or x.get_device() != place or not in_order:
             return None
-    return size, p.data_ptr(), grad.data_ptr(), v.data_ptr(), m.data_ptr(), b.data_ptr()
+    return p.nbytes, p.data_ptr(), grad.data_ptr(), v.data_ptr(), m.data_ptr(), b.data_ptr()
 
 
 def _fused_step(addresses: list[int], p: Tensor, rule: Rule, lr: float, gain: float) -> None:
@@ -75,8 +76,10 @@ def _fused_step(addresses: list[int], p: Tensor, rule: Rule, lr: float, gain: fl
 
 
 def _foreach_step(rows: list[Row], rule: Rule, lr: float, gain: float) -> None:
-    """The same step as kernels.steps.rmsprop, for any device, type and layout."""
+    """The same step as kernels.optimizers.rmsprop, for any device, type and layout."""
     params, grads, v, m, b = map(list, zip(*rows, strict=True))
+    if any(x.shape != row[0].shape for row in rows for x in row):
+        raise RuntimeError("a parameter's gradient or optimizer state does not have its shape")
     p = [x.to(like.dtype) for x, like in zip(params, v, strict=True)]  # a half is stepped in float32
     g = torch._foreach_mul([x.to(like.dtype) for x, like in zip(grads, v, strict=True)], gain)
     if rule.decoupled_decay:
