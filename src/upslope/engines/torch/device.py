@@ -21,7 +21,7 @@ from upslope.settings.common import Settings
 class DeviceLearner(TorchLearner):
     tensors: Mirror
 
-    def optimizer(self, settings: Settings, total_steps: int) -> DeviceOptimizer:
+    def _optimizer(self, settings: Settings, total_steps: int) -> DeviceOptimizer:
         return DeviceOptimizer(settings, self.tensors.weights, total_steps)
 
     def load(self, batch: Batch) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from upslope.engines.torch.buffers import Buffers
 from upslope.engines.torch.losses import actor_critic
 from upslope.engines.torch.mirror import Tensors
 from upslope.errors import UsageError
@@ -27,16 +28,29 @@ def _built_in(name: str) -> Any:
 
 
 class TorchLearner:
+    """A gradient leaves the module as it was, so it can serve as a measurement. Buffers move when the weights do."""
+
     def __init__(self, tensors: Tensors, loss: Any, key: int) -> None:
         self.tensors, self.loss = tensors, loss
         self.log_std = tensors.pieces(tensors.weights)[-1].detach().requires_grad_()
         self._parameters = [*trainable(tensors.module), self.log_std]
         self._grad = torch.zeros_like(tensors.weights)
         self._pieces = tensors.pieces(self._grad)
+        self._buffers = Buffers(tensors.module)
         self._key = key  # seeds dropout, and whatever else the module draws
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
+        optimizer = self._optimizer(settings, total_steps)
+        optimizer.descend = functools.partial(self._step, optimizer.descend)  # type: ignore[method-assign]
+        return optimizer
+
+    def _optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         return Optimizer(settings, self.tensors.policy.weights, total_steps)
+
+    def _step(self, descend: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        norm = descend(*args, **options)
+        self._buffers.advance()
+        return norm
 
     def load(self, batch: Batch) -> None:
         self._batch = batch
@@ -47,16 +61,18 @@ class TorchLearner:
 
     def _differentiate(self, columns: Iterable[Tensor], objective: Objective, update: int) -> dict[str, Tensor]:
         loss_of = self.loss or _built_in(objective.name())
-        module = self.tensors.module.train()
+        module = self.tensors.module
+        module.train()
         try:
-            with seeded(keys.fold(self._key, update), self._grad.device), torch.enable_grad():
+            with seeded(keys.fold(self._key, update), self._grad.device), torch.enable_grad(), self._buffers.held():
                 result = loss_of(module, self._minibatch(columns, objective))
                 if not (isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "shape", None) == ()):
                     raise UsageError("a loss must return (loss, metrics): a scalar tensor, and a dict of numbers")
                 grads = torch.autograd.grad(result[0], self._parameters, materialize_grads=True)
         finally:
             module.eval()
-        torch._foreach_copy_(self._pieces, grads)
+            self.tensors.after_pass()
+        torch._foreach_copy_(self._pieces, [grad.to_dense() for grad in grads])  # an embedding's may be sparse
         return {name: torch.as_tensor(value).detach() for name, value in result[1].items()}
 
     def _minibatch(self, columns: Iterable[Tensor], objective: Objective) -> actor_critic.Batch:

@@ -12,8 +12,9 @@ from upslope.interfaces import Array
 from upslope.kernels.torch import noise
 from upslope.kernels.torch.devices import upload
 from upslope.policy.networks.torch import inputs
+from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.modules import MlpModule
-from upslope.policy.networks.torch.network import TorchNetwork, normalized, trainable
+from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, trainable
 from upslope.policy.policy import Policy
 
 
@@ -28,10 +29,17 @@ class Tensors:
             ((p.data_ptr() - self.weights.data_ptr()) // 4 if p.numel() else 0, p.shape) for p in trainable(self.module)
         ]
         self._places.append((network.log_std_span.start, torch.Size([policy.actions.n_reals])))
+        self._bound = trainable(self.module), self.pieces(self.weights)
 
     def pieces(self, flat: Tensor) -> list[Tensor]:
         """Views of a vector like `weights`, in the shapes of the trainable tensors and then of `log_std`."""
         return [flat[offset : offset + shape.numel()].view(shape) for offset, shape in self._places]
+
+    def after_pass(self) -> None:
+        """Catch up with what a pass through the module may have done to it."""
+        bind(*self._bound)
+        if isinstance(self.policy.network, TorchNetwork):
+            self.policy.network.holds_graphs = True
 
     def inputs(self, rows: Tensor) -> Any:
         """Raw observation rows as the module takes them."""
@@ -51,7 +59,7 @@ class Mirror(Tensors):
         self.device, self._host = device, self._state()
         self.norm = self.norm.to(device, copy=True)
         buffers = {id(buffer): buffer.to(device, copy=True) for buffer in self.module.buffers()}  # tied ones stay tied
-        module = copy.deepcopy(self.module, buffers)
+        module = replica(self.module, buffers)
         for layer in module.modules():
             if isinstance(layer, torch.nn.RNNBase):  # cuDNN would move its weights out of the flat vector
                 vars(layer)["flatten_parameters"] = lambda: None
@@ -81,21 +89,25 @@ class Mirror(Tensors):
     def twin(self) -> Self:
         other = copy.copy(self)
         following = {id(module._buffers): module._buffers for module in self.module.modules()}
-        other._adopt(copy.deepcopy(self.module, following))
+        other._adopt(replica(self.module, following))
         return other
 
     def perturb(self, keys: Array, scales: Array) -> None:
         noise.add(self.weights[: self.policy.network.actor_size], keys, scales)
 
     def _state(self) -> list[Tensor]:
-        return [self.weights, *self.module.buffers()]
+        return [self.weights, *(x.detach() for x in self.module.buffers() if x.layout is torch.strided)]
 
     def _adopt(self, module: torch.nn.Module) -> None:
-        self.module, self.weights = module.eval(), self.weights.to(self.device, copy=True)
-        for parameter, piece in zip(trainable(module), self.pieces(self.weights), strict=False):
+        self.module, self.weights = module, self.weights.to(self.device, copy=True)
+        module.eval()
+        self._bound = trainable(module), self.pieces(self.weights)
+        for parameter, piece in zip(*self._bound, strict=False):
             parameter.data = piece
 
     @torch.no_grad()
     def _forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         width, critic = self.policy.actions.n_outputs, self.policy.network.has_critic
-        return inputs.split_outputs(self.module(self.inputs(rows)), len(rows), width, critic)
+        result = self.module(self.inputs(rows))
+        bind(*self._bound)
+        return inputs.split_outputs(result, len(rows), width, critic)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +16,7 @@ from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.kernels import noise
 from upslope.policy.networks.torch import inputs
+from upslope.policy.networks.torch.copies import drop_graphs, replica
 from upslope.policy.networks.torch.modules import NatureCNN
 from upslope.policy.normalizer import Normalizer
 from upslope.spaces.actions import Actions
@@ -42,9 +45,33 @@ def pieces(flat: Array | torch.Tensor, parameters: list[torch.nn.Parameter]) -> 
     return [part.view(parameter.shape) for part, parameter in zip(parts, parameters, strict=True)]
 
 
+def bind(parameters: list[torch.nn.Parameter], views: list[torch.Tensor]) -> None:
+    """Move each parameter into its view; again, if a module has set `weight.data`, as weight constraints do."""
+    for parameter, view in zip(parameters, views, strict=False):
+        if parameter.data_ptr() != view.data_ptr():
+            parameter.data = view.copy_(parameter.detach())
+
+
+def _as_array(tensor: torch.Tensor) -> Array:
+    """Over the same memory. NumPy has no bfloat16, so those are seen as their bits."""
+    return (tensor.view(torch.int16) if tensor.dtype is torch.bfloat16 else tensor).detach().numpy()
+
+
+def _is_dense(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout is torch.strided
+
+
 def normalized(norm: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     shift, scale, limit = norm
     return torch.clamp((rows - shift) * scale, -limit, limit)
+
+
+@functools.cache
+def _tell_unsaved(names: str) -> None:
+    logging.getLogger("upslope").warning(
+        f"A policy holds only dense tensors, so it leaves out the model's {names}. If training changes that, keep it"
+        " in a dense buffer."
+    )
 
 
 class TorchNetwork:
@@ -64,42 +91,54 @@ class TorchNetwork:
                 self.module = model if made else model(observations.space, actions.space)
             if not isinstance(self.module, torch.nn.Module):
                 raise UsageError(f"model must be a torch.nn.Module or a function that makes one, not {self.module!r}")
-            self.custom = None if model is None else self.module
+            self._is_custom, self.holds_graphs = model is not None, False
             for name, parameter in self.module.named_parameters():
-                if parameter.dtype != torch.float32 or not parameter.is_cpu:
+                if (parameter.requires_grad and parameter.dtype != torch.float32) or not parameter.is_cpu:
                     raise UsageError(
                         f"the model must be float32 on the CPU (device='cuda' trains a copy on the GPU);"
                         f" {name} is {parameter.dtype} on {parameter.device}"
                     )
             self.module.eval()
+            self._parameters: list[torch.nn.Parameter] = []
+            self._views: list[torch.Tensor] = []
             with torch.no_grad():  # checks the outputs' shapes, and lets lazy layers take theirs
                 self.forward(np.zeros((2, observations.size), observations.dtype))
         self._bind()
 
     def _bind(self) -> None:
-        parameters = trainable(self.module)
-        self.actor_size = sum(parameter.numel() for parameter in parameters)
+        self._parameters = trainable(self.module)
+        self.actor_size = sum(parameter.numel() for parameter in self._parameters)
         self.log_std_span = slice(self.actor_size, self.actor_size + self.actions.n_reals)
         self.weights = np.zeros(self.log_std_span.stop, np.float32)
-        for parameter, piece in zip(parameters, pieces(self.weights, parameters), strict=True):
-            parameter.data = piece.copy_(parameter.detach())
+        self._views = pieces(self.weights, self._parameters)
+        bind(self._parameters, self._views)
+
+    @property
+    def custom(self) -> torch.nn.Module | None:
+        """The user's own module, fit to be copied."""
+        if self._is_custom and self.holds_graphs:  # a learner says so after each pass
+            self.holds_graphs = False
+            drop_graphs(self.module)
+        return self.module if self._is_custom else None
 
     @property
     def buffers(self) -> list[Array]:
-        return [buffer.numpy() for buffer in self.module.buffers()]
+        return [_as_array(buffer) for buffer in self.module.buffers() if _is_dense(buffer)]
 
     def describe(self) -> dict[str, Any]:
         kind = "cnn" if self.custom is None else "custom"
         return {"type": kind, "class": type(self.module).__name__, "critic": self.has_critic}
 
     def tensors(self) -> dict[str, Array]:
-        named = {f"model.{name}": tensor.numpy() for name, tensor in self.module.state_dict().items()}
+        state = self.module.state_dict()
+        if left_out := [name for name, value in state.items() if not _is_dense(value)]:
+            _tell_unsaved(", ".join(left_out))
+        named = {f"model.{name}": _as_array(value) for name, value in state.items() if name not in left_out}
         return named | {"log_std": self.weights[self.log_std_span]}
 
     def twin(self) -> TorchNetwork:
         other = copy.copy(self)
-        following = {id(module._buffers): module._buffers for module in self.module.modules()}
-        other.module = copy.deepcopy(self.module, following)
+        other.module = replica(self.module, {id(layer._buffers): layer._buffers for layer in self.module.modules()})
         other._bind()
         other.weights[:] = self.weights
         return other
@@ -111,6 +150,7 @@ class TorchNetwork:
         raw = torch.from_numpy(obs.copy())  # a copy, since a module may write to its input
         scaled = normalized(torch.from_numpy(self.normalizer.norm), raw) if self.normalizer.normalizes_obs else raw
         result = self.module(inputs.unflatten(self.observations.space, raw, scaled))
+        bind(self._parameters, self._views)
         return inputs.split_outputs(result, len(obs), self.actions.n_outputs, self.has_critic)
 
     @torch.no_grad()
