@@ -13,13 +13,14 @@ from gymnasium import spaces
 
 from upslope import schedules
 from upslope.agents.shadows import as_input
+from upslope.agents.tracking import Tracked
 from upslope.engines.torch.losses.a2c import a2c_loss
 from upslope.engines.torch.losses.actor_critic import Batch, Distribution, standardized
 from upslope.errors import DivergedError, UsageError
 from upslope.interfaces import Array
 from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
+from upslope.policy.networks.torch.copies import drop_graphs
 from upslope.policy.networks.torch.inputs import split_outputs
-from upslope.policy.networks.torch.network import trainable
 from upslope.settings import A2C
 from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions, to_controls
@@ -54,23 +55,24 @@ class A2CAgent:
             raise UsageError("config must be an upslope.A2C with no plateau_patience: this agent does not evaluate")
         if isinstance(action_space, spaces.Dict | spaces.Tuple):
             raise UsageError("A2CAgent takes a Discrete, MultiDiscrete, MultiBinary or Box action space")
-        steps = read_as("steps", optional(integer(1)), steps)
-        self._lr, self._ent_coef = (
-            schedules.over(x, steps) for x in (self.settings.learning_rate, self.settings.ent_coef)
-        )
-        self._ent_coef(0)  # a schedule with no length fails here, not later
+        self._steps, self._tracked = read_as("steps", optional(integer(1)), steps), Tracked(model)
+        lr, _ = self._coefficients(0)  # a schedule with no length fails here, not later
         self._actions = None if action_space is None else Actions(action_space)
-        self._like = trainable(model)[0]
-        reals = self._actions.n_reals if self._actions else 0
-        self.log_std = torch.nn.Parameter(self._like.new_full((reals,), self.settings.log_std_init))
-        self._parameters = trainable(model) + [self.log_std] * (reals > 0)
-        self.optimizer = _optimizer(self.settings, self._parameters, self._lr(0))
+        parameters, reals = self._tracked.of(model), self._actions.n_reals if self._actions else 0
+        self.log_std = torch.nn.Parameter(_widened(parameters[0].new_empty(reals)).fill_(self.settings.log_std_init))
+        self._parameters = parameters + [self.log_std] * (reals > 0)
+        self.optimizer = _optimizer(self.settings, self._parameters, lr)
+
+    def __getstate__(self) -> dict[str, Any]:
+        drop_graphs(self.model)
+        return vars(self)
 
     def learn(self, obs: Any, actions: Any, advantages: Any, target_values: Any) -> Losses:
         """Advance the schedules by the batch's size, and take one step."""
-        settings, obs = self.settings, as_input(obs, self._like)
+        self._follow_model()
+        settings, obs = self.settings, as_input(obs, self._parameters[0])
         with self._mode(training=True):
-            result = self.model(obs)
+            result = _widened(self.model(obs))
         rows, codec = _rows(obs), self._codec(result)
         actions = self._checked("actions", actions, (rows, *(codec.space.shape or ()))).reshape(rows, -1)
         offset, scale, low, high = actions.new_tensor(codec.mapping)
@@ -79,7 +81,7 @@ class A2CAgent:
         advantages = self._checked("advantages", advantages, (rows,))
         targets = self._checked("target_values", target_values, (rows,))
 
-        lr, ent_coef = self._lr(self.step + rows), self._ent_coef(self.step + rows)
+        lr, ent_coef = self._coefficients(self.step + rows)
         batch = Batch(
             obs=obs,
             actions=(actions - offset) / scale.clamp_min(1e-30),
@@ -126,14 +128,45 @@ class A2CAgent:
         return self._evaluate(obs)[1]
 
     def state_dict(self) -> dict[str, Any]:
+        self._follow_model()
         parts = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
         return copy.deepcopy(parts | {"log_std": self.log_std.detach(), "step": self.step})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._follow_model()
+        self._check_fit(state)
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))
         self.log_std.detach().copy_(state["log_std"])
         self.step = state["step"]
+
+    def _check_fit(self, state: dict[str, Any]) -> None:
+        """Before anything is loaded: torch's optimizers take any state, and its modules whatever part fits."""
+        ours, theirs = (
+            {name: getattr(x, "shape", None) for name, x in tensors.items()} | {"log_std": log_std.shape}
+            for tensors, log_std in ((self.model.state_dict(), self.log_std), (state["model"], state["log_std"]))
+        )
+        if differing := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+            raise RuntimeError(f"this state is of another model or action space: see {', '.join(differing[:5])}")
+        own = {"adam": "betas", "sgd": "dampening"}.get(self.settings.optimizer, "alpha")
+        if own not in state["optimizer"]["param_groups"][0]:
+            raise RuntimeError(f"this state is of another optimizer than {self.settings.optimizer}")
+
+    def _coefficients(self, step: int) -> tuple[float, float]:
+        lr, ent_coef = (schedules.over(x, self._steps) for x in (self.settings.learning_rate, self.settings.ent_coef))
+        return lr(step), ent_coef(step)
+
+    def _follow_model(self) -> None:
+        """Hand the optimizer any tensors that have replaced its own."""
+        state = self.optimizer.state
+        for index, (old, new) in enumerate(zip(self._parameters, self._tracked.of(self.model), strict=False)):
+            if new is not old:
+                self._parameters[index] = new
+                for group in self.optimizer.param_groups:
+                    group["params"] = [new if p is old else p for p in group["params"]]
+                if old in state and (new.dtype, new.device) == (old.dtype, old.device):
+                    state[new] = state[old]
+                state.pop(old, None)
 
     @contextlib.contextmanager
     def _mode(self, training: bool) -> Iterator[None]:
@@ -153,18 +186,26 @@ class A2CAgent:
         return self._actions
 
     def _evaluate(self, obs: Any) -> tuple[Distribution, Array, Actions]:
-        obs = as_input(obs, self._like)
+        obs = as_input(obs, self._tracked.of(self.model)[0])
         with self._mode(training=False):
-            result = self.model(obs)
+            result = _widened(self.model(obs))
             codec = self._codec(result)
             outputs, values = split_outputs(result, _rows(obs), codec.n_outputs, need_value=True)
             return Distribution(outputs, codec.sizes.tolist(), self.log_std), values.numpy(force=True), codec
 
     def _checked(self, name: str, values: Any, shape: tuple[int, ...]) -> torch.Tensor:
-        tensor = torch.as_tensor(as_input(values, self._like)).detach().to(self._like)
+        like = _widened(self._parameters[0].new_empty(0))
+        tensor = torch.as_tensor(as_input(values, like)).detach().to(like.dtype).to(like.device)
         if tensor.shape != shape:
             raise UsageError(f"{name} must have the shape {shape}, not {tuple(tensor.shape)}")
         return tensor
+
+
+def _widened(x: Any) -> Any:
+    """Half-precision tensors in float32, where losses and actions are worked out: bfloat16 cannot count to 257."""
+    if isinstance(x, tuple | list):
+        return tuple(map(_widened, x))
+    return x.float() if isinstance(x, torch.Tensor) and x.dtype in (torch.float16, torch.bfloat16) else x
 
 
 def _rows(obs: Any) -> int:

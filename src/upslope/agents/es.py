@@ -10,7 +10,7 @@ import secrets
 import threading
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +20,8 @@ import torch
 from upslope import schedules
 from upslope.agents import es_config, shadows
 from upslope.agents.sampling_key import NOISE_MASK, SamplingKey
+from upslope.agents.shadows import Shadow
+from upslope.agents.tracking import Tracked
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.kernels import fitness
@@ -28,21 +30,32 @@ from upslope.kernels.torch import devices, noise
 from upslope.optim.flat import Optimizer
 from upslope.optim.torch_flat import DeviceOptimizer
 from upslope.policy import file
-from upslope.policy.networks.torch.network import pieces, trainable
+from upslope.policy.networks.torch.copies import drop_graphs
+from upslope.policy.networks.torch.network import pieces
 from upslope.settings import ES
 from upslope.settings.fields import integer, optional, read_as
 
 _BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
 
 
-@dataclass
 class _Family:
     """What an agent and its clones share."""
 
-    optimizer: Optimizer
-    lock: threading.RLock = field(default_factory=threading.RLock)
-    issued: int = 0
-    dropped: int = 0
+    def __init__(self, settings: ES, steps: int | None, like: torch.Tensor, size: int) -> None:
+        self._arguments = settings, steps, like, size
+        self.lock, self.issued, self.dropped = threading.RLock(), 0, 0
+        if devices.has_triton(like):  # so that an update never passes through the host
+            self.optimizer: Optimizer = DeviceOptimizer(settings, like.new_zeros(size), steps)
+        else:
+            self.optimizer = Optimizer(settings, torch.zeros(size, dtype=like.dtype, device="cpu").numpy(), steps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.lock:
+            return _Family, self._arguments, (copy.deepcopy(self.optimizer.state()), self.issued, self.dropped)
+
+    def __setstate__(self, state: tuple[Any, int, int]) -> None:
+        self.optimizer.restore(state[0])
+        self.issued, self.dropped = state[1:]
 
 
 class ESAgent:
@@ -67,14 +80,27 @@ class ESAgent:
         self._seed = read_as("seed", optional(integer(0)), stated.get("seed") if seed is None else seed)
         steps = read_as("steps", optional(integer(1)), stated.get("steps") if steps is None else steps)
         self._entropy = secrets.randbits(63)
-        self._parameters = trainable(model)
-        if not self.param_size:
-            raise UsageError("the model has no trainable parameters")
-        self._family = _Family(self._optimizer(steps))
-        self._sigma = schedules.over(settings.sigma, steps)
-        self._sigma(0), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
-        self._unperturbed = shadows.shadow(model, own_weights=False)
-        self._perturbed: torch.nn.Module | None = None
+        self._tracked, self._steps = Tracked(model), steps
+        parameters = self._parameters
+        wide = any(parameter.dtype == torch.float64 for parameter in parameters)
+        like = parameters[0].new_empty(0, dtype=torch.float64 if wide else torch.float32)
+        self._family = _Family(self.settings, steps, like, self.param_size)
+        self._sigma(), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
+        self._unperturbed = Shadow(model, [])
+        self._perturbed: Shadow | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        drop_graphs(self.model)
+        return vars(self)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    @property
+    def _parameters(self) -> list[torch.nn.Parameter]:
+        return self._tracked.of(self.model)
 
     @property
     def param_size(self) -> int:
@@ -109,7 +135,7 @@ class ESAgent:
                 seed = _BUCKETS
             pair, side = divmod(member, 2 if self.settings.mirrored else 1)
             noise_id = fold(fold(fold(seed, NOISE), self.version), pair) & NOISE_MASK
-            key = SamplingKey(self.version, noise_id, 1 - 2 * side, self._sigma(self.version))
+            key = SamplingKey(self.version, noise_id, 1 - 2 * side, self._sigma())
             parameters = self._fresh_copy()
         shadows.perturb(parameters, key.noise, key.sign * key.sigma)
         return key
@@ -126,11 +152,12 @@ class ESAgent:
     @torch.no_grad()
     def predict(self, x: Any, is_eval: bool = False) -> Any:
         """Run the perturbed copy, or with `is_eval` the model itself. Both run in eval mode."""
-        x = shadows.as_input(x, self._parameters[0])
         if self._perturbed is not None and not is_eval:
-            return self._perturbed(x)
+            return self._perturbed.module(shadows.as_input(x, self._perturbed.own[0]))
         with self._family.lock:  # never halfway through an update
-            return self._unperturbed(x)
+            if not self._unperturbed.follows(self.model, []):
+                self._unperturbed = Shadow(self.model, [])
+            return self._unperturbed.module(shadows.as_input(x, self._parameters[0]))
 
     def update(self, keys: Iterable[SamplingKey | str], rewards: Iterable[float]) -> None:
         """Take one step from any keys in any order. A repeated key's rewards are averaged."""
@@ -175,22 +202,15 @@ class ESAgent:
             self._family.issued, self._family.dropped = counters
             self.model.load_state_dict({name: torch.from_numpy(array) for name, array in state["model"].items()})
 
-    def _optimizer(self, steps: int | None) -> Optimizer:
-        """On the model's GPU if it has one, so that an update never passes through the host."""
-        first, wide = self._parameters[0], any(parameter.dtype == torch.float64 for parameter in self._parameters)
-        if devices.has_triton(first):
-            flat: Any = torch.zeros(
-                self.param_size, dtype=torch.float64 if wide else torch.float32, device=first.device
-            )
-            return DeviceOptimizer(self.settings, flat, steps)
-        return Optimizer(self.settings, np.zeros(self.param_size, np.float64 if wide else np.float32), steps)
+    def _sigma(self) -> float:
+        return schedules.over(self.settings.sigma, self._steps)(self.version)
 
     def _fresh_copy(self) -> list[torch.nn.Parameter]:
-        if self._perturbed is None:
-            self._perturbed = shadows.shadow(self.model, own_weights=True)
-        parameters = trainable(self._perturbed)
-        shadows.copy_into(parameters, self._parameters)
-        return parameters
+        parameters = self._parameters
+        if self._perturbed is None or not self._perturbed.follows(self.model, parameters):
+            self._perturbed = Shadow(self.model, parameters)
+        shadows.copy_into(self._perturbed.own, parameters)
+        return self._perturbed.own
 
     def _learn(self, rewards: dict[SamplingKey, float]) -> None:
         """Each version is ranked apart, so that drift in the rewards over time is not taken for merit."""
@@ -207,16 +227,16 @@ class ESAgent:
             warnings.warn("no two usable keys share a version, so there is nothing to rank: no update", stacklevel=3)
             return
 
-        optimizer = self._family.optimizer
-        flat = pieces(optimizer.weights, self._parameters)
-        grad: Any = flat[0].new_zeros(self.param_size, dtype=torch.float32)
+        optimizer, parameters = self._family.optimizer, self._parameters
+        flat = pieces(optimizer.weights, parameters)
+        grad: Any = flat[0].new_zeros(len(optimizer.weights), dtype=torch.float32)
         ids, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
         noise.add(grad, *fitness.terms(np.concatenate(utilities), ids, scales))
-        shadows.copy_into(flat, self._parameters)  # the model is the user's, who may have changed it
+        shadows.copy_into(flat, parameters)  # the model is the user's, who may have changed it
         optimizer.descend(
             grad if isinstance(optimizer, DeviceOptimizer) else grad.numpy(), optimizer.learning_rate(self.version)
         )
-        shadows.copy_into(self._parameters, flat)
+        shadows.copy_into(parameters, flat)
         optimizer.learning_rate.see_return(sum(rewards.values()) / len(rewards), self.version)
         self._family.issued += self._family.issued % 2  # a mirrored pair never spans two versions
 
