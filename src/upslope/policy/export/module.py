@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import Tensor
 from upslope.interfaces import Array
 from upslope.policy.controller import Controller
 from upslope.policy.export import ports
+from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.inputs import flatten_leaf, unflatten
 from upslope.policy.networks.torch.modules import MlpModule
 from upslope.policy.networks.torch.network import TorchNetwork
@@ -30,20 +31,29 @@ class PolicyModule(torch.nn.Module):
 
     norm: Tensor
     mapping: Tensor
+    widest = torch.float64  # of the device
 
     def __init__(self, policy: Controller) -> None:
         super().__init__()
         network = policy.network
         self.flat = not isinstance(network, TorchNetwork)
-        self.network = copy.deepcopy(
-            network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron)
-        )
+        self.network = replica(network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron))
         self.observation_space, self.action_space = policy.observation_space, policy.action_space
         self.sizes, self.spans = policy.actions.sizes.tolist(), policy.actions.spans
         self.normalizes = policy.normalizer.normalizes_obs
         self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
         self.eval()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """Every move comes through here. Apple's GPU has no float64, so there actions are rescaled in float32."""
+        try:
+            fn(torch.zeros(0, dtype=torch.float64, device="cpu"))
+            self.widest = torch.float64
+        except TypeError:
+            self.float()
+            self.widest = torch.float32
+        return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
     def outputs(self, obs: Any) -> Any:
         pieces = [flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in leaves(self.observation_space)]
@@ -61,7 +71,7 @@ class PolicyModule(torch.nn.Module):
         logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
         parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
         parts += [outputs[:, count:]] if outputs.shape[1] > count else []
-        controls = to_controls(self.mapping, torch.cat([x.double() for x in parts], 1))
+        controls = to_controls(self.mapping, torch.cat([x.to(self.widest) for x in parts], 1))
         return [
             _as_member(leaf.space, controls[:, span])
             for leaf, span in zip(leaves(self.action_space), self.spans, strict=True)
@@ -70,6 +80,7 @@ class PolicyModule(torch.nn.Module):
 
 def _as_member(space: spaces.Space[Any], controls: Tensor) -> Tensor:
     dtype = getattr(torch, np.dtype(space.dtype).name)
+    dtype = controls.dtype if dtype is torch.float64 else dtype
     return (controls if dtype.is_floating_point else controls.round()).reshape(-1, *(space.shape or ())).to(dtype)
 
 
@@ -100,7 +111,7 @@ def to_onnx(policy: Controller, example: dict[str, Array]) -> Any:
             program = torch.onnx.export(
                 _Ported(PolicyModule(policy)).eval(),
                 (tensors,),
-                dynamic_shapes=([{0: "batch"}] * len(tensors),),
+                dynamic_shapes=([{0: torch.export.Dim("batch")}] * len(tensors),),
                 dynamo=True,
                 verbose=False,
             )
