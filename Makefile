@@ -1,7 +1,10 @@
 PYTHON ?= python3
+NEWEST ?= 3.14
+OLDEST ?= 3.11
 BIN := .venv/bin
+UV ?= $(BIN)/uv
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-versions test-newest test-lowest lint bench
 
 demo: .venv/.demo
 	$(BIN)/upslope train ppo CartPole-v1
@@ -9,6 +12,12 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# Not part of CI: each of these installs a PyTorch of its own, which on Linux is several GB.
+test-versions: test-newest test-lowest
+
+test-newest test-lowest: test-%: .venv-%/.ready
+	OMP_NUM_THREADS=1 .venv-$*/bin/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -32,6 +41,24 @@ $(BIN)/python:
 
 .venv/.bench: .venv/.dev benchmarks/requirements.txt .venv-evosax/.ready .venv-rejax/.ready
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	touch $@
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install -q uv
+
+# Box2D has no wheel for the newest Python, and builds with swig.
+.venv-newest/.ready: pyproject.toml requirements-test.txt | $(UV)
+	$(UV) venv -q --clear --python $(NEWEST) $(@D)
+	$(UV) pip install -q --python $(@D) swig
+	PATH="$(abspath $(@D))/bin:$$PATH" $(UV) pip install -q --python $(@D) --all-extras -r pyproject.toml -e . -r requirements-test.txt
+	touch $@
+
+# The bounds are pinned first, so that the test tools cannot raise them. Stable-Baselines3 asks for a later PyTorch.
+.venv-lowest/.ready: pyproject.toml requirements-test.txt | $(UV)
+	$(UV) venv -q --clear --python $(OLDEST) $(@D)
+	$(UV) pip compile -q --python $(@D) --all-extras --resolution lowest-direct pyproject.toml -o $(@D)/lowest.txt
+	grep '^torch==' $(@D)/lowest.txt > $(@D)/torch.txt
+	$(UV) pip install -q --python $(@D) -r $(@D)/lowest.txt --overrides $(@D)/torch.txt -e . -r requirements-test.txt
 	touch $@
 
 # The JAX peers need different versions of gymnax, so each has an environment of its own.
