@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import logging
 import secrets
 from typing import Any
 
@@ -15,7 +18,22 @@ from upslope.policy.normalizer import Normalizer
 from upslope.settings.fields import integer
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
+from upslope.spaces.survey import Survey
 from upslope.spaces.tree import Space
+
+_FIRST_CALLS, _THEN_EVERY = 64, 251  # whose observations are compared with the bounds, which costs more than acting
+
+
+class _Warnings:
+    """Says each thing once."""
+
+    def __init__(self) -> None:
+        self._told: set[tuple[str, str]] = set()
+
+    def __call__(self, kind: str, message: str, about: str) -> None:
+        if (kind, about) not in self._told:
+            self._told.add((kind, about))
+            logging.getLogger("upslope").warning("Warning: %s", message)
 
 
 class Controller:
@@ -25,7 +43,9 @@ class Controller:
         self, observation_space: Space, action_space: Space, network: dict[str, Any], model: Any = None
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
-        self.observations, self.actions = Observations(observation_space), Actions(action_space)
+        self._warn = warn = _Warnings()
+        self.observations, self.actions = Observations(observation_space, warn), Actions(action_space, warn)
+        self._calls = itertools.count()
         self.normalizer = Normalizer(self.observations.size)
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
@@ -76,6 +96,10 @@ class Controller:
     def tensors(self) -> dict[str, Array]:
         return {**self.network.tensors(), **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
 
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return Survey(self.observation_space, self._warn, lenient=True)
+
     def _build(self, network: dict[str, Any], model: Any) -> Network:
         kind, critic, actions = network.get("type", "mlp"), bool(network["critic"]), self.actions
         if (kind == "custom") != (model is not None):
@@ -100,6 +124,9 @@ class Controller:
         self.observations.write(obs, row[0])
         if row.dtype != np.uint8 and not moments.all_finite(row):
             raise UsageError(self.observations.first_nonfinite(row[0]))
+        if (calls := next(self._calls)) < _FIRST_CALLS or not calls % _THEN_EVERY:
+            self._survey.see(obs)
+            self._survey.check_bounds()
         return row
 
     def _forward(self, obs: Any, mask: Any) -> tuple[Array, Array]:
@@ -108,6 +135,9 @@ class Controller:
         masks = np.empty((1, 0 if mask is None else self.actions.n_logits), bool)
         if mask is not None:
             self.actions.write_mask(mask, masks[0])
+        elif self.masked:
+            message = "this policy trained with action masks, so without mask= it may choose a forbidden action."
+            self._warn("mask", message, "missing")
         return outputs, masks
 
     def _action(self, finite: bool, controls: Array) -> Any:

@@ -11,9 +11,11 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
+from upslope.spaces.survey import Tell, ignore
 from upslope.spaces.tree import Space, choices, leaves, nest, refuse_unknown
 
 _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
+_MASK_FORM = "A mask has 1 or True for each option that is allowed, and 0 or False for the rest."
 
 
 def to_controls(mapping: Any, raw: Any, clip: bool = True) -> Any:
@@ -37,10 +39,13 @@ def _intervals(leaf: Space) -> Iterator[tuple[float, float, float, float]]:
 
 
 class Actions:
-    """An action space as categorical choices followed by real numbers (see kernels.distributions)."""
+    """An action space as categorical choices followed by real numbers (see kernels.distributions).
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    `tell` hears of a mask that can be read, but perhaps not as it was meant.
+    """
+
+    def __init__(self, space: Space, tell: Tell = ignore) -> None:
+        self.space, self._tell = space, tell
         refuse_unknown(space, "action")
         parts = [leaf.space for leaf in leaves(space)]
         options = [choice for leaf in parts for choice in choices(leaf)]
@@ -92,8 +97,21 @@ class Actions:
         if len(flags) != self.n_logits:
             raise UsageError(f"an action mask for {self.space} needs {self.n_logits} flags, not {len(flags)}")
         row[:] = flags
-        if len(row) and not np.logical_or.reduceat(row, self._starts).all():
-            raise UsageError("the action mask is all false, so no action is allowed; allow at least one")
+        if flags.dtype != bool and np.count_nonzero(row != flags):
+            self._check_odd(flags)
+        if len(self.sizes) == 1:  # the usual case, at a fraction of the cost
+            allowed = bool(np.count_nonzero(row))
+        else:
+            allowed = not len(row) or bool(np.logical_or.reduceat(row, self._starts).all())
+        if not allowed:
+            raise UsageError(f"the action mask is all false, so no action is allowed. {_MASK_FORM}")
+
+    def _check_odd(self, flags: Array) -> None:
+        if flags.dtype.kind not in "iufO" or not all(flag is None or 0 <= flag < math.inf for flag in flags):
+            advice = "For one that is added to logits, pass mask == 0."
+            raise UsageError(f"{flags.tolist()!r:.200} is not an action mask. {_MASK_FORM} {advice}")
+        if flags.dtype.kind != "O":
+            self._tell("mask", f"the action mask {flags.tolist()!r:.200} is read as nonzero or zero. {_MASK_FORM}", "")
 
 
 def _flags(mask: Any, space: Space) -> Array:
@@ -102,4 +120,4 @@ def _flags(mask: Any, space: Space) -> Array:
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
         inner = space.spaces if isinstance(space, spaces.Tuple) else [space] * len(mask)
         return np.concatenate([_flags(part, within) for part, within in zip(mask, inner, strict=False)])
-    return np.asarray([] if mask is None else mask, bool).ravel()
+    return np.zeros(0, bool) if mask is None else np.asarray(mask).ravel()

@@ -12,23 +12,32 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.spaces.images import is_image
-from upslope.spaces.tree import Space, leaves, refuse_unknown
+from upslope.spaces.survey import Tell, check_array, ignore
+from upslope.spaces.tree import Leaf, Space, leaves, refuse_unknown
 
 
-def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
-    """A function that flattens a member of a simple `space` into a row, from `start` on."""
-    size = spaces.flatdim(space)
-    span, flat = slice(start, start + size), (size,)
+def _writer(leaf: Leaf, start: int, tell: Tell) -> Callable[[Any, Array], None]:
+    """A function that flattens a member of a simple space into a row, from `start` on."""
+    space, image = leaf.space, is_image(leaf.space)
+    size, shape = spaces.flatdim(space), space.shape
+    span, flat = slice(start, start + size), None if image else (size,)
+
+    def checked(obs: Any, count: int) -> Array:
+        value = np.asarray(obs)
+        numbers = value.reshape(count)
+        if (value.shape != shape and value.ndim > 1) or (image and value.dtype != np.uint8):
+            check_array(leaf, value, shape, tell)
+        return numbers
 
     def numbers(obs: Any, row: Array) -> None:
-        row[span] = obs if type(obs) is np.ndarray and obs.shape == flat else np.asarray(obs).reshape(size)
+        row[span] = obs if type(obs) is np.ndarray and obs.shape == flat else checked(obs, size)
 
     def category(obs: Any, row: Array) -> None:
         row[span] = 0
         row[start + options.index(np.asarray(obs).item())] = 1
 
     def categories(obs: Any, row: Array) -> None:
-        offsets = np.asarray(obs).reshape(space.shape) - space.start
+        offsets = checked(obs, space.nvec.size).reshape(shape) - space.start
         if ((offsets < 0) | (offsets >= space.nvec)).any():  # Gymnasium would light a neighbour's place
             raise ValueError(obs)
         row[span] = spaces.flatten(space, (offsets + space.start).astype(space.dtype))
@@ -40,9 +49,12 @@ def _writer(space: Any, start: int) -> Callable[[Any, Array], None]:
 
 
 class Observations:
-    """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot."""
+    """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot.
 
-    def __init__(self, space: Space) -> None:
+    `tell` hears of an array that can be flattened, but not as its space says.
+    """
+
+    def __init__(self, space: Space, tell: Tell = ignore) -> None:
         self.space = space
         refuse_unknown(space, "observation")
         self.leaves = leaves(space)
@@ -51,7 +63,7 @@ class Observations:
         self.dtype = np.uint8 if is_image(space) else np.float32
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
-        self._writers = [(leaf, _writer(leaf.space, start)) for leaf, start in zip(self.leaves, starts, strict=True)]
+        self._writers = [(leaf, _writer(leaf, start, tell)) for leaf, start in zip(self.leaves, starts, strict=True)]
         self._write = self._write_nested if self.leaves[0].path else self._writers[0][1]
 
     def write(self, obs: Any, row: Array) -> None:
@@ -65,7 +77,8 @@ class Observations:
         index = int(np.argmin(np.isfinite(row)))
         leaf, span = next(each for each in zip(self.leaves, self.spans, strict=True) if index < each[1].stop)
         within = f"[{index - span.start}]" if span.stop - span.start > 1 else ""
-        return f"{leaf.name('observation')}{within} is {row[index]}"
+        beyond = ", or too large for float32" if np.isinf(row[index]) else ""
+        return f"{leaf.name('observation')}{within} is {row[index]}{beyond}"
 
     def _write_nested(self, obs: Any, row: Array) -> None:
         for leaf, write in self._writers:
