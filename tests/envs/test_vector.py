@@ -5,7 +5,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from toys import Constant, Faulty, Sign, Toy, Walk, one, train
 
 import upslope
@@ -128,3 +128,42 @@ def test_envpool(algorithm):
     first, again = (train("CartPole-v1", algorithm, env_backend="envpool", eval_episodes=10) for _ in range(2))
     assert (first.env_backend, first.mean_return > 400) == ("envpool", True)
     assert np.array_equal(first.policy.weights, again.policy.weights)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, VectorWrapper], ids=["bare", "wrapped"])
+def test_an_auto_reset_that_outlives_reset_adds_no_step(wrap):
+    env = wrap(AsyncVectorEnv([Constant] * 2, shared_memory=False))
+    run = train(env, A2C(n_steps=3), steps=60, eval_episodes=6)
+    env.close()
+    assert (run.metrics["episode_length"], run.evaluation.lengths) == (3, [3] * 6)
+
+
+class Batched(VectorEnv):
+    """Two copies with 3-step episodes. It resets in the same step, and does not say so."""
+
+    num_envs, single_observation_space, single_action_space = 2, spaces.Box(0, 3, (3,)), spaces.Discrete(2)
+
+    def __init__(self, key="final_obs", shape=(2, 3)):
+        self.key, self.shape = key, shape
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return np.zeros(self.shape), {}
+
+    def step(self, actions):
+        self.t = (self.t + 1) % 3
+        info = {self.key: np.full((2, 3), 3)} if self.t == 0 else {}
+        return np.full(self.shape, self.t), np.ones(2), np.full(2, self.t == 0), np.zeros(2, bool), info
+
+
+@pytest.mark.parametrize("key", ["final_obs", "final_observation"])
+def test_same_step_mode_is_known_by_its_final_observations(key, caplog):
+    assert train(partial(Batched, key), "a2c", steps=100).metrics["episode_length"] == 3
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(("options", "expected"), [({"key": "x"}, "autoreset_mode"), ({"shape": (3, 2)}, "(3, 2)")])
+def test_a_vector_that_is_not_as_it_declares(options, expected, caplog):
+    train(partial(Batched, **options), "a2c", steps=100)
+    (message,) = caplog.messages
+    assert expected in message

@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -142,3 +143,47 @@ def test_no_process_outlives_kill_9():
     assert len(family) >= 3
     _, left = psutil.wait_procs(family, timeout=10)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_findings_on_workers_are_told_once(caplog):
+    class Careless(Sign):
+        observation_space = gymnasium.spaces.Box(0, 2e9, (1,), float)
+
+        def start(self):
+            return super().start().astype(float) + 1.7e9 + random.random()
+
+        def advance(self, action):
+            return self.start(), 0.0, True, False, {}
+
+    train(Careless, "a2c", steps=200, workers=2, eval_episodes=0)
+    drawn, lost = caplog.messages  # the second shows only as the workers close
+    assert "global generator of random" in drawn
+    assert "float32" in lost
+
+
+def test_a_worker_whose_environment_has_another_size_is_refused():
+    parent = os.getpid()
+
+    class Local(Sign):
+        def __init__(self):
+            super().__init__()
+            self.observation_space = gymnasium.spaces.Box(-1, 1, (1 if os.getpid() == parent else 2,))
+
+        def start(self):
+            return super().start().repeat(self.observation_space.shape[0])
+
+    with pytest.raises(UsageError, match=r"not alike.*\(1,\).*\(2,\)"):
+        train(Local, "es", steps=10, workers=1)
+
+
+def test_a_workers_environments_are_closed_when_one_raises():
+    closed = Path("closed").absolute()
+
+    class Tidy(Faulty):
+        def close(self):
+            with closed.open("a") as file:
+                file.write("x")
+
+    with pytest.raises(ZeroDivisionError):
+        train(partial(Tidy, at=1), "a2c", n_envs=2, workers=1)
+    assert closed.read_text() == "xxx"  # the third is this process's own

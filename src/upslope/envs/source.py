@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
 from typing import Any
@@ -11,6 +12,8 @@ from gymnasium.vector import VectorEnv
 
 from upslope.envs import lookup
 from upslope.envs.adapters import atari
+from upslope.envs.checks import faults, findings, randomness
+from upslope.envs.checks.likeness import check_alike
 from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError
 from upslope.settings.options import EnvOptions
@@ -27,6 +30,34 @@ def _check_call(function: Any, what: str, *args: Any, **kwargs: Any) -> None:
 def _takes_render_mode(factory: Any) -> bool:
     parameters = inspect.signature(factory).parameters
     return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _route(thing: Any) -> str:
+    """How to bring in an environment of another library."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+    if "pettingzoo" in packages or hasattr(thing, "possible_agents"):
+        return (
+            " It is a PettingZoo environment, for several agents, and upslope trains one. Wrap it in a gymnasium.Env"
+            " that plays the other agents, or that joins all their actions in a Dict."
+        )
+    if "stable_baselines3" in packages and hasattr(thing, "step_async"):
+        return (
+            " It is a Stable-Baselines3 VecEnv. Pass the id or the function that makes one environment: upslope makes"
+            " n_envs copies, --workers replaces SubprocVecEnv, and what VecNormalize does is built in."
+        )
+    if "gym" in packages:
+        return " It follows the old Gym API: subclass gymnasium.Env, or wrap it with shimmy."
+    if hasattr(thing, "observation_spec"):
+        return " It is a dm_env environment: wrap it with shimmy."
+    return " Subclass gymnasium.Env." if hasattr(thing, "step") else ""
+
+
+def _spaces(env: Any) -> tuple[Any, Any]:
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    try:
+        return getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
+    except AttributeError as error:
+        raise UsageError(f"an environment must set {prefix}observation_space and {prefix}action_space") from error
 
 
 class Source:
@@ -48,6 +79,8 @@ class Source:
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self._last: Any = None
+        self._spaces: tuple[Any, Any] | None = None  # of the first copy
+        self._later = 0  # copies since
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
 
@@ -55,6 +88,36 @@ class Source:
         """One environment, or for Atari a vector of `count`."""
         if self.id and self.atari:
             return atari.make(self.id, count, self.kwargs, self.limit)
+        with contextlib.ExitStack() as unless_made:
+            env = self._bare() if self._spaces is None else self._another()
+            if self.copyable:
+                unless_made.callback(env.close)
+            env = self._wrapped(env)
+            self._spaces = self._spaces or _spaces(env)
+            check_alike(self._spaces, _spaces(env), self.name)
+            unless_made.pop_all()
+        return env
+
+    def _another(self) -> Any:
+        """Imports draw random numbers too, so it is the second copy that shows what making one does."""
+        self._later += 1
+        before = randomness.global_states() if self._later == 1 else {}
+        before.pop("torch", None)  # every layer draws its weights, even those about to be loaded
+        try:
+            env = self._bare()
+        except Exception as error:
+            if not isinstance(error, UsageError):
+                error.add_note(faults.WHY_COPIES)
+            raise
+        if before and (names := randomness.drawn_since(before)):
+            message = (
+                f"making the environment draws from the global generator of {' and '.join(names)}, so its copies"
+                f" may not be alike, and one seed may give different runs. {randomness.ADVICE}"
+            )
+            findings.current().tell("randomness", message)
+        return env
+
+    def _bare(self) -> Any:
         if self.id:
             env = lookup.make_registered(self.id, self.kwargs, self.limit)
         elif callable(self._env):
@@ -63,18 +126,22 @@ class Source:
         else:
             env = copy.deepcopy(self._env) if self.copyable else self._env
         if not isinstance(env, gymnasium.Env | VectorEnv):
-            old = " It follows the old Gym API: subclass gymnasium.Env." if hasattr(env, "step") else ""
-            raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.{old}")
+            raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.{_route(env)}")
         if self.copyable and env.unwrapped is self._last:
             raise UsageError(f"{self.name} returns the same environment each time; it must make a new one")
         self._last = env.unwrapped
+        return env
+
+    def _wrapped(self, env: Any) -> Any:
         if self.limit is not None and not self.id:
             env = self._limited(env, self.limit)
         for wrap in self.wrappers:
             _check_call(wrap, f"the wrapper {getattr(wrap, '__name__', wrap)} with only an environment", env)
             env = wrap(env)
             if not isinstance(env, gymnasium.Env | VectorEnv):
-                raise UsageError(f"the wrapper {getattr(wrap, '__name__', wrap)} must return an environment")
+                raise UsageError(
+                    f"the wrapper {getattr(wrap, '__name__', wrap)} must return an environment.{_route(env)}"
+                )
         return env
 
     def _limited(self, env: Any, limit: int) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from upslope.engines.compiled.lanes import LANES
 from upslope.envs import lookup
+from upslope.envs.checks.findings import Findings
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.interfaces import Rollouts, Workers
@@ -39,6 +40,7 @@ def hire(
     config: Config, task: Task, policy: Policy, episodes: EpisodeLog | None, stack: contextlib.ExitStack
 ) -> Workers:
     job, options = config.needs.job, config.options
+    stack.enter_context(Findings(interleaved=isinstance(job, Rollouts) or task.vector))
     if options.workers is None and options.ray is None:
         share = range(job.n_envs if isinstance(job, Rollouts) else task.players)
         worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [])
@@ -53,7 +55,8 @@ def hire(
     source = task.source
     made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers))
     env = config.env if source.id else lookup.resolved(config.env)
-    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), policy, job, options.seed))
+    spaces = task.observation_space, task.action_space
+    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), spaces, policy, job, options.seed))
 
     launch: Callable[[bool], pool.Link] = ProcessLink
     if options.ray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import traceback
@@ -9,9 +10,11 @@ from typing import Any
 
 import cloudpickle
 
+from upslope.envs.checks.findings import Finding, Findings
+from upslope.envs.checks.likeness import check_alike
 from upslope.envs.task import Task
 from upslope.errors import RunError
-from upslope.interfaces import Array
+from upslope.interfaces import Array, Rollouts
 from upslope.workers.episode_log import Episode
 from upslope.workers.links import shipping
 from upslope.workers.worker import Worker
@@ -44,6 +47,7 @@ class Host:
     def __init__(self, environ: dict[str, str] | None = None) -> None:
         os.environ.update(environ or {})
         self.worker: Worker | None = None
+        self._news: list[Finding] = []  # not yet sent
 
     def handle(self, request: bytes) -> bytes:
         try:
@@ -57,19 +61,29 @@ class Host:
             return pickle.dumps((None, (pickled, traceback.format_exc())))
 
     def start(self, parcel: bytes, share: range, episodes: list[Episode]) -> int:
-        recipe, self.policy, job, seed = shipping.unpack(parcel)
-        self.worker = Worker(Task(*recipe), self.policy, job, seed, share, episodes)
+        recipe, spaces, self.policy, job, seed = shipping.unpack(parcel)
+        with Findings(self._news.append, isinstance(job, Rollouts)), contextlib.ExitStack() as unless_alike:
+            task = Task(*recipe)
+            unless_alike.callback(task.close)
+            check_alike(spaces, (task.observation_space, task.action_space), task.name)
+            unless_alike.pop_all()
+            self.worker = Worker(task, self.policy, job, seed, share, episodes)
         return self.worker.restarts
 
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
         for array, values in zip(self.policy.changing(), weights or (), strict=weights is not None):
             array[...] = values
-        return getattr(self.worker, method)(argument), self.policy.masked
+        return getattr(self.worker, method)(argument), self.policy.masked, self._take_news()
 
     def call(self, parcel: bytes) -> Any:
         function, argument = shipping.unpack(parcel)
         return function(argument)
 
-    def close(self) -> None:
+    def close(self) -> list[Finding]:
         if self.worker:
             self.worker.close()
+        return self._take_news()
+
+    def _take_news(self) -> list[Finding]:
+        news, self._news[:] = list(self._news), []
+        return news

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from upslope.envs.checks import findings
 from upslope.errors import RunError
 from upslope.interfaces import ENV_AXES, Members, Metrics, Rollout, Scores
 from upslope.policy.policy import Policy
@@ -23,6 +24,7 @@ log = logging.getLogger("upslope")
 
 _START_SECONDS = 600  # to import the user's code, make the environments and replay them
 _FIRST_CALL_SECONDS = 30  # more for a worker's first piece of work, which may compile
+_GRACE_SECONDS = 1  # for the others to finish when one fails, so that their environments can be closed
 
 
 class Link(Protocol):
@@ -58,7 +60,9 @@ class Pool:
         self._timeout, self._max_restarts, self._grain = timeout, max_restarts, grain
         self._links: list[Link | None] = [None] * len(shares)
         self._has_round = [-1] * len(shares)  # the round whose weights each worker holds
-        self._round, self._busy, self._closed = 0, False, False
+        self._round, self._closed = 0, False
+        self._running: list[futures.Future[Any]] = []
+        self._findings = findings.current()
         self._lock = threading.Lock()
         self._threads = futures.ThreadPoolExecutor(len(shares), thread_name_prefix="upslope-worker")
         self._rollout: Rollout | None = None
@@ -99,19 +103,27 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for link in filter(None, self._links):
-            if not self._busy:
-                with contextlib.suppress(WorkerLostError):
-                    link.call(pickle.dumps(("close", ())), 10)
-            link.close()
-        self._threads.shutdown()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._threads.shutdown)
+            for started in filter(None, self._links):
+                stack.callback(started.close)
+            for link, work in zip(self._links, self._running, strict=False):
+                if link and work.done():
+                    with contextlib.suppress(Exception):  # it is about to be ended anyway
+                        self._tell(read_answer(link.call(pickle.dumps(("close", ())), 10)))
+
+    def _tell(self, news: list[findings.Finding]) -> None:
+        with self._lock:
+            for finding in news:
+                self._findings.tell(*finding)
 
     def _each(self, task: Callable[[int], Any]) -> list[Any]:
-        self._round, self._busy = self._round + 1, True
-        running = [self._threads.submit(task, index) for index in range(len(self._links))]
+        self._round += 1
+        self._running = running = [self._threads.submit(task, index) for index in range(len(self._links))]
         for finished in futures.as_completed(running):
-            finished.result()  # the first failure ends the run, without waiting for the others
-        self._busy = False
+            if finished.exception():
+                futures.wait(running, _GRACE_SECONDS)
+                finished.result()  # the first failure ends the run
         return [future.result() for future in running]
 
     def _work(self, index: int, order: tuple[str, Any] | None) -> Any:
@@ -125,7 +137,8 @@ class Pool:
                 weights = None if held == self._round else self._policy.changing()
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
                 answer = link.call(pickle.dumps(("work", (weights, *order))), timeout)
-                result, self._policy.masked = read_answer(answer)
+                result, self._policy.masked, news = read_answer(answer)
+                self._tell(news)
                 return result
             except WorkerLostError as error:
                 if self._closed or attempt == self._max_restarts:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.interfaces import Job, Members, Metrics, Rollout, Rollouts, Scores
@@ -18,14 +20,17 @@ class Worker:
         self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2)
         self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
-        if isinstance(job, Rollouts):
-            restarted = bring_back(self.envs, episodes, policy.actions)
-            self.restarts = int(restarted.sum())
-            action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
-            self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys)
-            self._collector.rollout.restarted[:] = restarted
-        else:
-            self._player = choice.player(policy, self.envs, task.limit, job.observing)
+        with contextlib.ExitStack() as unless_ready:
+            unless_ready.callback(self.envs.close)
+            if isinstance(job, Rollouts):
+                restarted = bring_back(self.envs, episodes, policy.actions)
+                self.restarts = int(restarted.sum())
+                action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
+                self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys)
+                self._collector.rollout.restarted[:] = restarted
+            else:
+                self._player = choice.player(policy, self.envs, task.limit, job.observing)
+            unless_ready.pop_all()
         self._collected = False
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:

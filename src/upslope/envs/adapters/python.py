@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
 
-from upslope.envs import checks
+from upslope.envs.checks import faults, findings
+from upslope.envs.checks.watch import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Watch
+from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
@@ -24,8 +28,9 @@ class PythonEnvs:
 
     def __init__(self, envs: list[gymnasium.Env[Any, Any]], first: int = 0, owned: bool = True) -> None:
         self.envs, self._first, self._owned = envs, first, owned
-        self._observations = Observations(envs[0].observation_space)
-        self._actions = Actions(envs[0].action_space)
+        tell = findings.current().tell
+        self._observations = Observations(envs[0].observation_space, tell)
+        self._actions = Actions(envs[0].action_space, tell)
         self._decode = self._actions.each_decoder()
         self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
         self.masks = np.ones((len(envs), 0), bool)
@@ -36,6 +41,7 @@ class PythonEnvs:
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
+        self._watch = Watch(envs, envs[0].observation_space, any(self._mask_methods))
         self._ended: list[int] = []
         self._steps = 0
         self._masked: bool | None = None  # known after the first reset
@@ -54,24 +60,29 @@ class PythonEnvs:
         self._steps += 1
         write, total = self._observations.write, 0.0
         actions = self._decode(controls)
+        watched = FIRST_COPIES if self._steps <= FIRST_STEPS or not self._steps % THEN_EVERY else 0
         for index, env in enumerate(self.envs):  # iterating an array would end in a costly IndexError
             try:
-                obs, reward, terminated, truncated, info = env.step(actions[index])
+                result = self._watch.step(env, actions[index]) if index < watched else env.step(actions[index])
+            except Exception as error:
+                self._blame(index, error)
+            try:
+                obs, reward, terminated, truncated, info = result
                 write(obs, self._rows[index])
                 rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
                 total += reward
                 if terminated or truncated:
                     outcomes[index] = TERMINATED if terminated else TRUNCATED
                     self._ended.append(index)
-                    self.infos[index] = checks.numbers_in(info)
+                    self.infos[index] = faults.numbers_in(info)
                 else:
                     outcomes[index] = RUNNING
                     if self._masked:
-                        self._read_mask(index, info)
+                        self._read_mask(index, info if type(info) is dict else faults.as_info(info))
             except Exception as error:
-                self._blame(index, error)
+                self._blame(index, error if isinstance(error, UsageError) else faults.odd_field(result) or error)
         if not (math.isfinite(total) and (self._bytes or all_finite(self.obs))):
-            self._blame(*checks.first_nonfinite(self._observations, self.obs, rewards))
+            self._blame(*faults.first_nonfinite(self._observations, self.obs, rewards))
         return bool(self._ended)
 
     def single(self, index: int) -> PythonEnvs:
@@ -82,14 +93,15 @@ class PythonEnvs:
         return one
 
     def close(self) -> None:
-        if self._owned:
-            for env in self.envs:
-                env.close()
+        with contextlib.ExitStack() as stack:  # which closes the rest even if one raises
+            for env in reversed(self.envs) if self._owned else ():
+                stack.callback(env.close)
+            self._watch.conclude()
 
     def _reset(self, index: int, key: int) -> None:
         self._keys[index] = key
         try:
-            obs, info = checks.reset_pair(self.envs[index].reset(seed=keys.reset_seed(key)))
+            obs, info = faults.reset_pair(self._watch.reset(self.envs[index], seed=keys.reset_seed(key)))
             self._observations.write(obs, self._rows[index])
             if self._masked is None:
                 offered = "action_mask" in info or self._mask_methods[index] is not None
@@ -98,11 +110,14 @@ class PythonEnvs:
             if self._masked:
                 self._read_mask(index, info)
         except Exception as error:
+            if not self._steps and self._watch.sharing.came_later(self.envs[index]):
+                error.add_note(faults.WHY_COPIES)
             self._blame(index, error, "the reset after ")
         if not (self._bytes or all_finite(self.obs[index : index + 1])):
-            self._blame(*checks.first_nonfinite(self._observations, self.obs, None), "the reset after ")
+            self._blame(*faults.first_nonfinite(self._observations, self.obs, None), "the reset after ")
+        self._watch.see_start(key, self._rows[index])
 
-    def _read_mask(self, index: int, info: dict[str, Any]) -> None:
+    def _read_mask(self, index: int, info: Mapping[str, Any]) -> None:
         method = self._mask_methods[index]
         mask = info.get("action_mask") if method is None or "action_mask" in info else method()
         if mask is None:
@@ -111,4 +126,4 @@ class PythonEnvs:
             self._actions.write_mask(mask, self.masks[index])
 
     def _blame(self, index: int, error: Exception, phase: str = "") -> NoReturn:
-        checks.blame(error, f"environment {self._first + index}, {phase}", self._steps)
+        faults.blame(error, f"environment {self._first + index}, {phase}", self._steps)

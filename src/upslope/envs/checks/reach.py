@@ -1,0 +1,118 @@
+"""The numbers that an environment's Python code can reach: attributes, class attributes, globals and closures."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import itertools
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+_LIBRARIES = sys.stdlib_module_names | {"gymnasium", "numba", "numpy", "pandas", "scipy", "torch", "upslope"}
+_LIBRARIES |= {"Box2D", "matplotlib", "mujoco", "pygame"}
+_MOST_THINGS, _MOST_ITEMS = 1000, 64  # in all, and of one container
+_FEW_ITEMS = 16  # a container with more waits, so that a large table cannot crowd out all else
+_NUMBERS = (int, float, np.number, np.bool_)
+_CONTAINERS = (dict, list, tuple, collections.deque)
+
+
+class Stream(NamedTuple):
+    """Where a NumPy generator stands."""
+
+    state: str
+    unseeded: bool  # it started from the system's entropy, and has been drawn from
+
+
+def snapshot(env: Any) -> dict[str, Any]:
+    """Numbers, the start of each array, and streams, by the names that lead to them. Nearer ones come first."""
+    found: dict[str, Any] = {}
+    waiting, seen = collections.deque([("self", env.unwrapped), ("env", env)]), {}
+    later: collections.deque[tuple[str, Any]] = collections.deque()
+    for _ in range(_MOST_THINGS):
+        if not (queue := waiting or later):
+            break
+        name, thing = queue.popleft()
+        with contextlib.suppress(Exception):  # an object that cannot be looked into must not stop a run
+            kind = type(thing)  # isinstance would run a proxy's code
+            if issubclass(kind, _NUMBERS):
+                found.setdefault(name, thing)
+            elif issubclass(kind, np.ndarray):
+                if thing.dtype.kind in "biuf":
+                    found.setdefault(name, np.asarray(thing).flat[:_MOST_ITEMS])
+            elif id(thing) not in seen:
+                seen[id(thing)] = thing  # held, so that its id is not used again
+                if issubclass(kind, np.random.Generator | np.random.RandomState):
+                    found.setdefault(name, _stream(thing))
+                else:
+                    table = issubclass(kind, _CONTAINERS) and len(thing) > _FEW_ITEMS
+                    (later if table else queue).extend(_inside(name, thing))
+    return found
+
+
+def _stream(generator: Any) -> Stream:
+    bits = generator._bit_generator
+    state, entropy = _text(bits.state), getattr(bits.seed_seq, "entropy", None)
+    by_chance = isinstance(entropy, int) and entropy.bit_length() > 96  # the system gives 128 bits
+    return Stream(state, by_chance and state != _text(type(bits)(bits.seed_seq).state))
+
+
+def _text(state: dict[str, Any]) -> str:
+    return str([np.ravel(part)[:2].tolist() for part in state["state"].values()] + [state.get("has_uint32")])
+
+
+def _is_users(module: Any) -> bool:
+    return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def _inside(name: str, thing: Any) -> Iterator[tuple[str, Any]]:
+    kind = type(thing)
+    if issubclass(kind, _CONTAINERS):
+        yield f"len({name})", len(thing)
+        items = dict.items(thing) if issubclass(kind, dict) else enumerate(thing)
+        yield from [(f"{name}[{key!r}]", item) for key, item in itertools.islice(items, _MOST_ITEMS)]
+    elif kind is types.FunctionType:
+        yield from _named_by(thing) if _is_users(thing.__module__) else ()
+    elif kind is types.MethodType:
+        yield from ((name, thing.__self__), (name, thing.__func__))
+    elif kind in (staticmethod, classmethod, property):
+        yield name, thing.fget if kind is property else thing.__func__
+    elif kind is functools.partial or kind is functools._lru_cache_wrapper:
+        yield from ((name, getattr(thing, part, None)) for part in ("func", "args", "keywords", "__wrapped__"))
+    elif issubclass(kind, type):
+        for owner in (each for each in thing.__mro__ if _is_users(each.__module__)):
+            yield from [(f"{owner.__name__}.{key}", part) for key, part in vars(owner).items() if type(part) is not str]
+    elif kind.__name__ == "Tensor" and kind.__module__ == "torch":
+        yield name, thing.detach().numpy()
+    elif issubclass(kind, gymnasium.Space):
+        yield f"{name}.np_random", vars(thing).get("_np_random")
+    elif _is_users(kind.__module__) or issubclass(kind, gymnasium.Env | types.SimpleNamespace):
+        yield name, kind
+        yield from [(f"{name}.{key}", part) for key, part in (vars(thing) if kind.__dictoffset__ else {}).items()]
+        for key, slot in vars(kind).items():
+            if type(slot) is types.MemberDescriptorType:
+                yield f"{name}.{key}", getattr(thing, key, None)
+
+
+def _named_by(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    names = _names(function.__code__)
+    outer = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it is empty
+            outer[name] = cell.cell_contents
+    for name, thing in outer.items():
+        if type(thing) is not types.ModuleType:
+            yield name, thing
+        elif _is_users(thing.__name__):
+            yield from [(f"{name}.{key}", vars(thing)[key]) for key in names if key in vars(thing)]
+
+
+@functools.lru_cache(4096)
+def _names(code: types.CodeType) -> list[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return [*code.co_names, *itertools.chain(*inner)]
