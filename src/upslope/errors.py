@@ -19,9 +19,9 @@ class DivergedError(RunError):
     """The weights, or numbers computed from them, are no longer finite."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word, list(known), n=1)
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
@@ -30,7 +30,7 @@ class MissingExtraError(UsageError, ImportError):
 
 
 def missing_extra(need: str, extra: str) -> MissingExtraError:
-    return MissingExtraError(f"{need} needs the {extra} extra. In upslope's folder: pip install '.[{extra}]'")
+    return MissingExtraError(f'{need} needs the {extra} extra. In upslope\'s folder: pip install ".[{extra}]"')
 
 
 def require(module: str, need: str, extra: str) -> None:

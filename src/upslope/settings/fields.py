@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias
 
 from upslope.errors import UsageError, did_you_mean
+from upslope.settings import foreign
 
 Reader: TypeAlias = Callable[[Any], Any]
 
@@ -45,17 +46,26 @@ def read_as(name: str, read: Reader, value: Any) -> Any:
         raise UsageError(f"{name}: {error}") from None
 
 
+def hint(name: str, known: Iterable[str], flag: bool = False) -> str:
+    """What an unknown setting may have meant. Names are short and many, so only a close one is offered."""
+    near = did_you_mean(name, known, cutoff=0.7)
+    return foreign.advice(name, flag) or (near.replace("_", "-").replace(" '", " '--") if flag else near)
+
+
 def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
     choices = list(known)
     for name in names:
         if name not in choices:
-            raise UsageError(f"{name!r} is not a setting of {of}.{did_you_mean(name, choices)}")
+            raise UsageError(f"{name!r} is not a setting of {of}.{hint(name, choices)}")
 
 
 class Checked:
     """A frozen dataclass made of `setting` fields."""
 
     def __new__(cls, *args: Any, **values: Any) -> Any:
+        if args:
+            name = cls.__name__
+            raise TypeError(f"{name} takes only settings, by keyword. Train with upslope.train(env, {name}(...)).")
         refuse_unknown(values, cls.names(), cls.__name__)
         return super().__new__(cls)
 
