@@ -44,6 +44,23 @@ def test_each_run_gets_a_new_folder(cli):
     assert len(outs) == 2
 
 
+def test_commands_at_the_same_moment_get_a_folder_each(cli):
+    """The second starts while the first is still making its environment."""
+    Path("nested.py").write_text(
+        "import gymnasium, upslope.cli\n"
+        "assert upslope.cli.main(['train', 'a2c', 'inner/nested.py:make', '--steps', '1']) == 0\n"
+        "make = lambda: gymnasium.make('CartPole-v1')"
+    )
+    Path("inner").mkdir()
+    Path("inner/nested.py").write_text("import gymnasium\nmake = lambda: gymnasium.make('CartPole-v1')")
+    assert cli("train", "a2c", "nested.py:make", "--steps", 1).code == 0
+    assert len(list(Path("runs").glob("*/policy.safetensors"))) == 2
+
+
+def test_suggested_commands_use_the_quotes_that_every_shell_knows(cli):
+    assert 'upslope eval "my run"' in cli("train", "a2c", "CartPole-v1", "--steps", 1, "--out", "my run").err
+
+
 @pytest.mark.parametrize("env", ["mine.py:make", "mine:make", "mine:Short-v0"])
 def test_every_way_of_naming_an_environment(cli, env):
     Path("mine.py").write_text(ENV_FILE)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upslope.cli import check as checking
+from upslope.cli.new_folder import new_folder
+from upslope.cli.quoting import quote
+from upslope.envs.checks import trial
 from upslope.errors import require
 from upslope.evaluation import evaluate as evaluation
 from upslope.evaluation import stats
 from upslope.notices import notices
-from upslope.records import folder
+from upslope.settings.fields import integer, optional, read_as
+from upslope.settings.options import EnvOptions
 from upslope.studies.seeds import execute_seeds
 from upslope.training import config, launch, resuming
 from upslope.training.run import Run
@@ -27,15 +31,27 @@ class Outcome(NamedTuple):
     code: int = 0
 
 
+def check(env: str, max_episode_steps: str | None = None, **flags: Any) -> Outcome:
+    options, limit = EnvOptions(**flags), read_as("max_episode_steps", optional(integer(1)), max_episode_steps)
+    found = trial.check(env, options, limit)
+    shown = env, found, checking.train_command(env, options, limit, found)
+    return Outcome(checking.as_data(*shown), checking.as_text(*shown), 1 if found.findings else 0)
+
+
 def train(algorithm: str, env: str, seeds: str | None = None, **flags: Any) -> Outcome:
     chosen = config.resolve(env, algorithm, flags)
-    if chosen.options.out is None and not chosen.options.resume:
-        chosen = chosen.with_options(out=str(folder.unused_name(algorithm, env)))
+    if chosen.options.out is not None or chosen.options.resume:
+        return _train(chosen, seeds)
+    with new_folder(algorithm, env) as out:
+        return _train(chosen.with_options(out=str(out)), seeds)
+
+
+def _train(chosen: config.Config, seeds: str | None) -> Outcome:
     if seeds is None:
         return _conclude(launch.execute(chosen, progress=True))
 
     runs, out = execute_seeds(chosen, seeds, progress=True), str(chosen.options.out)
-    _suggest(f"report {shlex.quote(out)}")
+    _suggest(f"report {_word(out)}")
     scores = [run.mean_return for run in runs if run.mean_return is not None]
     interval = stats.interval(scores, stats.iqm).tolist() if len(set(scores)) > 1 else None
     data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "out": out}
@@ -44,6 +60,10 @@ def train(algorithm: str, env: str, seeds: str | None = None, **flags: Any) -> O
 
 def _exit_code(run: Run) -> int:
     return _EXIT_CODES.get(run.stop_reason or "", 0)
+
+
+def _word(path: str) -> str:
+    return quote(f"./{path}" if path.startswith("-") else path)
 
 
 def _suggest(*commands: str) -> None:
@@ -55,7 +75,7 @@ def resume(out: str, **flags: Any) -> Outcome:
 
 
 def _conclude(run: Run) -> Outcome:
-    out = shlex.quote(str(run.out))
+    out = _word(str(run.out))
     commands = [f"eval {out}", f"report {out}", f"export {out} policy.onnx"]
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
@@ -91,6 +111,7 @@ def report(folders: list[str], out: str | None = None) -> Outcome:
 
 
 COMMANDS: dict[str, Callable[..., Outcome]] = {
+    "check": check,
     "train": train,
     "resume": resume,
     "eval": evaluate,

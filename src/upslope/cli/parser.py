@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from upslope.errors import UsageError, did_you_mean
+from upslope.errors import UsageError
 from upslope.registry import ALGORITHMS, owners, settings_class
-from upslope.settings.fields import boolean
+from upslope.settings.fields import boolean, hint
 from upslope.settings.options import EnvOptions, Options
 
 _ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
 _POLICY = "a policy file, or a run folder for its latest policy"
+_LIMIT = "a time limit to replace the environment's"
 _JSON = "print the result on stdout as one JSON object"
 
 
@@ -30,9 +31,11 @@ class _Parser(argparse.ArgumentParser):
         parsed, rest = super().parse_known_args(args, namespace)
         if rest:
             word = rest[0].partition("=")[0]
-            others = owners(word[2:].replace("-", "_"))
+            name = word.lstrip("-").replace("-", "_")
+            others = owners(name) if word.startswith("--") else []
             advice = f" It is a setting of {' and '.join(others)}." if others and "_" not in word else ""
-            advice = advice or did_you_mean(word, self._option_string_actions)
+            known = [flag[2:].replace("-", "_") for flag in self._option_string_actions if flag.startswith("--")]
+            advice = advice or hint(name, known, flag=True)
             raise UsageError(f"{self.prog} does not take {word}.{advice}")
         return parsed, rest
 
@@ -57,6 +60,17 @@ def build() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    command = commands.add_parser(
+        "check",
+        help="try a new environment for a few seconds",
+        usage="%(prog)s ENV [flags]",
+        description="Play at random, and report what would spoil training. Exits with 1 if there are findings.",
+    )
+    command.add_argument("env", metavar="ENV", help=_ENV)
+    _add_fields(command, [field for field in EnvOptions.fields() if field.name != "model"])
+    command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
+    command.add_argument("--json", action="store_true", help=_JSON)
 
     train = commands.add_parser(
         "train", help="train a policy", epilog="upslope train ppo --help lists the flags and settings."
@@ -95,7 +109,7 @@ def build() -> argparse.ArgumentParser:
     command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")
     command.add_argument("--episodes", metavar="N", help="episodes to play (default: 100)")
     command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
-    command.add_argument("--max-episode-steps", metavar="N", help="a time limit to replace the environment's")
+    command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
     _add_fields(command, EnvOptions.fields())
     command.add_argument("--sample", action="store_true", help="draw actions as in training, not greedily")
     command.add_argument("--video", metavar="FILE", help="film the first episode into an .mp4 or .gif")

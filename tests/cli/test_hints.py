@@ -1,0 +1,57 @@
+"""Someone who comes from another library is shown the way, not the nearest spelling."""
+
+from pathlib import Path
+
+import gymnasium
+import pytest
+from toys import train
+
+import upslope
+from upslope import UsageError
+
+
+@pytest.mark.parametrize(
+    ("name", "as_keyword", "as_flag"),
+    [
+        ("n_timesteps", "Use steps", "Use --steps"),
+        ("total_timesteps", "Use steps", "Use --steps"),
+        ("use_sde", "no state-dependent", "no state-dependent"),
+        ("callback", "on_iteration=", "on_iteration="),
+        ("clip_range_vf", "does not clip the value", "does not clip the value"),
+        ("eval_freq", "Use eval_every", "Use --eval-every"),
+        ("net_arch", "Use hidden", "Use --hidden"),
+        ("learning_starts", "replay buffer", "replay buffer"),
+    ],
+)
+def test_a_name_from_stable_baselines(cli, name, as_keyword, as_flag):
+    Path("zoo.toml").write_text(f"{name} = 1")
+    for call in (lambda: upslope.PPO(**{name: 1}), lambda: train("CartPole-v1", **{name: 1})):
+        with pytest.raises(UsageError, match=as_keyword):
+            call()
+    assert as_keyword in cli("train", "ppo", "CartPole-v1", "--config", "zoo.toml").err
+    for flag in (name, name.replace("_", "-")):
+        assert as_flag in cli("train", "ppo", "CartPole-v1", f"--{flag}", 1).err
+
+
+def test_a_distant_spelling_is_not_offered(cli):
+    assert "Did you mean" not in cli("train", "ppo", "CartPole-v1", "--use-gae").err
+    assert "Did you mean '--n-steps'" in cli("train", "ppo", "CartPole-v1", "--n_steps", 3).err
+
+
+def test_a_vec_env_is_named():
+    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+    env = vec_env.DummyVecEnv([lambda: gymnasium.make("CartPole-v1")])
+    for given in (env, lambda: vec_env.VecNormalize(env)):
+        with pytest.raises(UsageError, match=r"Stable-Baselines3 VecEnv.*function that makes one"):
+            train(given)
+
+
+def test_a_pettingzoo_environment_is_named():
+    class Parallel:
+        possible_agents = ("left", "right")
+
+        def step(self, actions):
+            raise NotImplementedError
+
+    with pytest.raises(UsageError, match="PettingZoo environment, for several agents"):
+        train(Parallel)
