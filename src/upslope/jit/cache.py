@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import io
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numba
 from numba.core import caching
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,6 +38,35 @@ def _announce() -> None:
     logging.getLogger("upslope").info("Compiling kernels for this processor; later runs reuse them.")
 
 
+def _seal(path: str, content: bytes) -> bytes:
+    """A digest that ties a file's content to its name and to the sources, so that a stale or moved one fails too."""
+    return hashlib.sha256(f"{Path(path).name}{_fingerprint()}{numba.__version__}".encode() + content).digest()
+
+
+def _is_whole(path: str) -> bool:
+    try:
+        data = Path(path).read_bytes()
+    except OSError:
+        return False
+    return data[-32:] == _seal(path, data[:-32])
+
+
+class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Numba would run damaged machine code. These files end in a seal, which unpickling ignores."""
+
+    @contextlib.contextmanager
+    def _open_for_write(self, path: str) -> Iterator[io.BytesIO]:
+        yield (content := io.BytesIO())
+        with super()._open_for_write(path) as file:
+            file.write(content.getvalue() + _seal(path, content.getvalue()))
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_whole(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache misses edits to a callee in another file, so this one is stamped with every source."""
 
@@ -43,7 +74,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
         tag = hashlib.sha256(repr((sig, codegen.magic_tuple())).encode()).hexdigest()[:12]
         name = f"{self._impl.filename_base}-{tag}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, _fingerprint())
+        self._cache_file = _SealedFiles(self.cache_path, name, _fingerprint())
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()
