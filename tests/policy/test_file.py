@@ -1,13 +1,17 @@
-import json
+import os
 import pickle
 import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from toys import train
+from editing import edit
+from gymnasium import spaces
+from toys import UNIT, Anything, train
 
 import upslope
 from upslope import UsageError
@@ -22,9 +26,7 @@ def policy():
 
 
 def rewrite(path, **changes):
-    with safetensors.safe_open(path, "numpy") as file:
-        metadata = json.loads(file.metadata()["upslope"])
-    safetensors.numpy.save_file(safetensors.numpy.load_file(path), path, {"upslope": json.dumps(metadata | changes)})
+    edit(path, lambda metadata: metadata.update(changes), reseal=True)
 
 
 def test_the_file_alone_gives_the_same_actions(policy):
@@ -59,6 +61,9 @@ def test_a_wrong_observation_is_refused(policy, obs):
         lambda data: data.replace(b"[64, 64]", b"[64, 65]"),
         lambda data: data.replace(b"[64, 64]", b"[1e9,99]"),
         lambda data: data.replace(b"tanh", b"tinh"),
+        lambda data: data.replace(b"tanh", b"relu"),
+        lambda data: data.replace(b"Pendulum-v1", b"Pendulum-v2"),
+        lambda data: data.replace(b'"F32"', b'"I32"', 1),
         lambda data: data.replace(b"Box", b"Bax"),
         lambda data: safetensors.numpy.save({"x": np.zeros(1)}),
     ],
@@ -99,3 +104,82 @@ def test_a_file_has_the_format_that_its_writer_names(given, written):
     file.write_state(Path("s"), "checkpoint", {"n": 3}, **given)
     with file.reading(Path("s"), "checkpoint") as (_, metadata):
         assert (metadata["format"], metadata["state"]) == (written, {"n": 3})
+
+
+SPACES = [
+    spaces.Discrete(3, dtype=np.int32),
+    spaces.Discrete(3, start=2, dtype=np.uint8),
+    spaces.MultiBinary([3]),
+    spaces.MultiBinary(3),
+    spaces.MultiDiscrete([[2, 3]], np.int16, start=[[-1, 4]]),
+    spaces.Box(-3, 7, (), np.int16),
+    spaces.Dict([((1, "a"), UNIT), (np.int64(0), spaces.Tuple([spaces.Discrete(2, dtype=np.int8)]))]),
+]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_spaces_come_back_as_they_were_saved(space):
+    train(partial(Anything, space, space), "a2c", steps=1).policy.save("p")
+    loaded = upslope.load("p")
+    assert loaded.observation_space == loaded.action_space == space
+
+
+def test_a_policy_fits_the_same_choices_in_another_dtype():
+    """Release 0.1.0 saved no dtype for them."""
+    policy = train(partial(Anything, UNIT, spaces.Discrete(3)), "a2c", steps=1).policy
+    assert upslope.evaluate(policy, partial(Anything, UNIT, spaces.Discrete(3, dtype=np.int32)), 1).lengths == [3]
+    with pytest.raises(UsageError, match="acts in"):
+        upslope.evaluate(policy, partial(Anything, UNIT, spaces.Discrete(4)), 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda about: about["observation_space"].update(shape=[10**7], low=0, high=1),
+        lambda about: about["action_space"].update(shape=[10**6]),
+        lambda about: about["network"].update(hidden=[10**4, 10**4]),
+        lambda about: about["network"].update(critic=False),
+    ],
+)
+def test_sizes_are_held_to_the_tensors_before_anything_is_built(policy, monkeypatch, change):
+    edit("run/policy.safetensors", change, reseal=True)
+    monkeypatch.setattr(upslope.Policy, "__init__", lambda *_: pytest.fail("a policy was built"))
+    with pytest.raises(UsageError, match="damaged"):
+        upslope.load("run")
+
+
+def test_a_fault_in_a_users_model_is_not_called_damage():
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format1-ppo-model", "a")
+    with pytest.raises(KeyError, match="width"):
+        upslope.load("a", model=lambda *_: {}["width"])
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        (["data", "policy.pth", "_stable_baselines3_version"], "is a Stable-Baselines3 model"),
+        (["archive/data.pkl", "archive/version"], "is a PyTorch file"),
+        (["run/policy.safetensors"], "unpack it first"),
+    ],
+)
+def test_another_programs_file_is_named(cli, members, message):
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        for name in members:
+            archive.writestr(name, "")
+    for command in (["eval", "model.zip"], ["train", "ppo", "CartPole-v1", "--init", "model.zip"]):
+        result = cli(*command)
+        assert (result.code, message in result.err, "damaged" in result.err) == (2, True, False)
+
+
+def test_saving_waits_for_a_reader_to_let_go(policy, monkeypatch):
+    """As on Windows, where an open file cannot be replaced."""
+    refusals, replace = [PermissionError(13, "Access is denied")] * 2, os.replace
+
+    def reluctantly(*paths):
+        if refusals:
+            raise refusals.pop()
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", reluctantly)
+    policy.save("p")
+    assert np.array_equal(upslope.load("p").weights, policy.weights)

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
+import sys
+import time
+import traceback
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,9 +22,24 @@ import safetensors.numpy
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
+from upslope.spaces.description import measure
 
 FORMAT = 2  # the newest that is read; a file is written in the oldest that describes it
-_TENSOR = "$tensor"
+PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # matches what a crash in `write_atomically` leaves
+_TENSOR, _SEAL = "$tensor", "metadata_crc32"
+_REPLACE_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
+
+_MALFORMED = (
+    safetensors.SafetensorError,
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+_OUR_CODE = ("upslope", "gymnasium.spaces", "numba", "numpy", "safetensors", *sys.stdlib_module_names)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -30,7 +50,7 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        replace(partial, path)
     except OSError as error:
         error.filename = str(path)
         raise
@@ -44,6 +64,15 @@ def write_atomically(path: Path, data: bytes) -> None:
             os.close(folder)
 
 
+def replace(new: Path, path: Path) -> None:
+    """Windows refuses while another program has either file open, as a reader or a virus scanner briefly does."""
+    for seconds in _REPLACE_WAITS:
+        with contextlib.suppress(PermissionError):
+            return os.replace(new, path)
+        time.sleep(seconds)
+    return os.replace(new, path)
+
+
 def _checksum(tensors: dict[str, Array]) -> int:
     crc = 0
     for name in sorted(tensors):
@@ -51,47 +80,119 @@ def _checksum(tensors: dict[str, Array]) -> int:
     return crc
 
 
+def _seal(tensors: dict[str, Array], header: dict[str, Any]) -> int:
+    """A checksum of all that gives the tensors' bytes their meaning."""
+    layout = {name: [tensor.dtype.name, tensor.shape] for name, tensor in tensors.items()}
+    rest = {key: value for key, value in header.items() if key != _SEAL}
+    return zlib.crc32(json.dumps([rest, layout], sort_keys=True).encode())
+
+
 def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any], format: int = 1) -> None:
     tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
-    header = {"format": format, "kind": kind, "crc32": _checksum(tensors), **metadata}
+    header = json.loads(json.dumps({"format": format, "kind": kind, "crc32": _checksum(tensors), **metadata}))
+    header[_SEAL] = _seal(tensors, header)
     write_atomically(path, safetensors.numpy.save(tensors, {"upslope": json.dumps(header)}))
 
 
 @contextlib.contextmanager
-def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Array], dict[str, Any]]]:
+def blaming(what: str, advice: str = "") -> Iterator[None]:
+    """Report a failure to make sense of stored values as `what`. One in a user's model or environment is theirs."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except _MALFORMED as error:
+        modules = [f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_tb(error.__traceback__)]
+        ours = tuple(f"{name}." for name in _OUR_CODE)
+        if error.__cause__ or not all(module.startswith(ours) for module in modules):  # a worker's has a cause
+            raise
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise UsageError(f"{what}: {reason or type(error).__name__:.300}{advice}") from error
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str, advice: str = "") -> Iterator[tuple[dict[str, Array], dict[str, Any]]]:
     """A file's tensors and metadata. Whatever the caller then finds malformed is reported as damage."""
     if not path.is_file():
         raise UsageError(f"there is no {kind} file at {path}")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get("upslope")
-            if text is None:
-                raise UsageError(f"{path} is a safetensors file, but upslope did not write it")
-            metadata = json.loads(text)
-            if metadata["format"] > FORMAT:
-                raise UsageError(
-                    f"{path} has format {metadata['format']}, and this upslope reads up to {FORMAT}: upgrade it"
-                )
-            if metadata["kind"] != kind:
-                raise UsageError(f"{path} holds a {metadata['kind']}, not a {kind}")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        if _checksum(tensors) != metadata["crc32"]:
-            raise ValueError("its checksum does not match")
+    with blaming(f"{path} is damaged, or is not an upslope {kind}", advice):
+        try:
+            _refuse_foreign(path, kind)
+            tensors, metadata = _read(path, kind)
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error}") from error
+        except MemoryError as error:
+            raise UsageError(f"{path} does not fit in memory") from error
+        if kind == "policy":
+            check_policy(tensors, metadata)
         yield tensors, metadata
-    except UsageError:
-        raise
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error}") from error
-    except (
-        safetensors.SafetensorError,
-        ValueError,
-        TypeError,
-        LookupError,
-        AssertionError,
-        MemoryError,
-    ) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UsageError(f"{path} is damaged, or is not an upslope {kind}: {reason}") from error
+
+
+def _refuse_foreign(path: Path, kind: str) -> None:
+    """Name another program's format. Only the list of an archive's members is read."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    names: list[str] = []
+    if start.endswith(b"{"):  # safetensors, whatever the length before it looks like
+        return
+    if start.startswith(b"PK"):
+        with contextlib.suppress(zipfile.BadZipFile, NotImplementedError), zipfile.ZipFile(path) as archive:
+            names = [name.rpartition("/")[2] for name in archive.namelist()]
+    if "_stable_baselines3_version" in names or {"data", "policy.pth"} <= set(names):
+        raise UsageError(
+            f"{path} is a Stable-Baselines3 model, which only Stable-Baselines3 can open, since it holds pickles."
+            " Train an upslope policy with upslope train; docs/coming-from.md matches the settings."
+        )
+    if "data.pkl" in names or start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+        raise UsageError(f"{path} is a PyTorch file or a pickle, not an upslope {kind}; opening it could run code")
+    if names:
+        raise UsageError(f"{path} is a zip archive, not an upslope {kind}: if it holds one, unpack it first")
+    if start.startswith(b"version h"):
+        raise UsageError(f"{path} is a Git LFS pointer: fetch the {kind} with git lfs pull")
+    if path.suffix.lower() == ".onnx":
+        raise UsageError(f"{path} is an ONNX graph, which onnxruntime runs: name the {kind} that it was exported from")
+
+
+def _read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    with safetensors.safe_open(path, "numpy") as file:
+        text = (file.metadata() or {}).get("upslope")
+        if text is None:
+            raise UsageError(f"{path} is a safetensors file, but upslope did not write it")
+        metadata = json.loads(text)
+        if metadata["format"] > FORMAT:
+            raise UsageError(
+                f"{path} has format {metadata['format']}, and this upslope reads up to {FORMAT}: upgrade it"
+            )
+        if metadata["kind"] != kind:
+            raise UsageError(f"{path} holds a {metadata['kind']}, not a {kind}")
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    if _checksum(tensors) != metadata["crc32"]:
+        raise ValueError("its checksum does not match")
+    if _SEAL in metadata and metadata[_SEAL] != _seal(tensors, metadata):  # release 0.1.0 wrote none
+        raise ValueError("its metadata does not match its checksum, so it was changed after it was saved")
+    return tensors, metadata
+
+
+def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None:
+    """Hold a description to the tensors that came with it, before anything of the sizes that it names is built."""
+    _, features = measure(description["observation_space"])
+    parts, outputs = measure(description["action_space"])
+    network = description["network"]
+    if tensors["obs_norm"].shape[1] != features or tensors["action_mapping"].shape[1] != parts:
+        raise ValueError("its spaces do not match its tensors")
+    kind, stored = network.get("type", "mlp"), sum(tensor.size for tensor in tensors.values())
+    widths = [features, *network["hidden"], outputs] if kind == "mlp" else [1, outputs] if kind == "cnn" else []
+    if not all(type(width) is int and width > 0 for width in widths):
+        raise ValueError(f"no network has the widths {widths}")
+    if sum(n_in * n_out for n_in, n_out in itertools.pairwise(widths)) > stored:
+        raise ValueError("its network is larger than its tensors")
+    if kind == "mlp" and network["critic"] != ("critic.0.weight" in tensors):
+        raise ValueError("its critic does not match its tensors")
+    if kind == "mlp" and f"actor.{len(widths) - 1}.weight" in tensors:
+        raise ValueError("its network has fewer layers than its tensors")
+    info = description["info"]
+    if not isinstance(info, dict) or not isinstance(info.get("needed_again", []), list):
+        raise ValueError("its info is malformed")
 
 
 def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
@@ -119,12 +220,14 @@ def write_state(path: Path, kind: str, state: State, format: int = 1) -> None:
 
 
 @contextlib.contextmanager
-def reading_state(path: Path, kind: str) -> Iterator[State]:
-    with reading(path, kind) as (tensors, metadata):
+def reading_state(path: Path, kind: str, advice: str = "") -> Iterator[State]:
+    with reading(path, kind, advice) as (tensors, metadata):
 
-        def put_back(value: Any) -> Any:
+        def put_back(value: Any, name: str) -> Any:
+            if value == {_TENSOR: name}:
+                return tensors[name]
             if isinstance(value, dict):
-                return tensors[value[_TENSOR]] if _TENSOR in value else {k: put_back(v) for k, v in value.items()}
-            return list(map(put_back, value)) if isinstance(value, list) else value
+                return {key: put_back(part, f"{name}/{key}") for key, part in value.items()}
+            return [put_back(part, f"{name}/{i}") for i, part in enumerate(value)] if isinstance(value, list) else value
 
-        yield put_back(metadata["state"])
+        yield put_back({**metadata["state"]}, "")
