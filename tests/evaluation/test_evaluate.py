@@ -4,7 +4,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from toys import train
+from toys import Constant, train
 
 import upslope
 
@@ -36,3 +36,19 @@ def test_what_cannot_be_filmed(cli):
     train("toys:Sign", "a2c", steps=1, out="a")
     assert "render_mode" in cli("eval", "a", "--video", "a.mp4").err
     assert ".mp4 or a .gif" in cli("eval", "a", "--video", "a.avi").err
+
+
+def test_a_film_that_fails_leaves_the_earlier_one():
+    class Jamming(Constant):
+        render_mode = "rgb_array"
+
+        def __init__(self, render_mode=None):
+            super().__init__(length=9)
+
+        def render(self):
+            return np.zeros((16, 16, 3 // (self.t < 5)), np.uint8)
+
+    Path("a.mp4").write_text("earlier")
+    with pytest.raises(upslope.UsageError, match="could not render"):
+        upslope.evaluate(train(Constant, "a2c", steps=1).policy, Jamming, 1, video="a.mp4")
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a.mp4": b"earlier"}

@@ -120,6 +120,7 @@ def evaluate(
             check_fit(loaded, task)
             with contextlib.closing(filming.Filmed(task, Path(video))) as filmed:
                 play(loaded, cast(Envs, filmed), task.limit, key, 1, sample)
+                filmed.keep()
     with contextlib.closing(Task(env, options, limit)) as task:
         check_fit(loaded, task)
         with contextlib.closing(task.open_real(1)) as envs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
+from upslope.policy import file
 
 _FORMATS = {".mp4": {"codec": "libx264", "pix_fmt_out": "yuv420p"}, ".gif": {"codec": "gif", "pix_fmt_out": "rgb8"}}
 
@@ -33,6 +35,8 @@ class Filmed:
     def __init__(self, task: Task, path: Path) -> None:
         self._envs, self._path, self._task = task.open_real(1), path, task
         self._writer: Any = None
+        # An absolute path cannot be taken for one of ffmpeg's flags or protocols.
+        self._draft = path.absolute().with_name(f".{uuid.uuid4().hex}{path.suffix}")
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._envs, name)
@@ -46,9 +50,18 @@ class Filmed:
         self._shoot()
         return ended
 
+    def keep(self) -> None:
+        """Only a whole film takes the place of an earlier one."""
+        self._writer.close()
+        try:
+            file.replace(self._draft, self._path)
+        except OSError as error:
+            raise UsageError(f"cannot write {self._path}: {error.strerror}") from error
+
     def close(self) -> None:
         if self._writer:
             self._writer.close()
+        self._draft.unlink(missing_ok=True)
         self._envs.close()
 
     def _shoot(self) -> None:
@@ -58,10 +71,8 @@ class Filmed:
 
             fps = 15 if self._task.source.atari else self._task.first.metadata.get("render_fps", 30)
             size, options = frame.shape[1::-1], _FORMATS[self._path.suffix.lower()]
-            # An absolute path cannot be taken for one of ffmpeg's flags or protocols.
-            target = str(self._path.absolute())
             self._writer = imageio_ffmpeg.write_frames(
-                target, size, fps=fps, macro_block_size=2, ffmpeg_log_level="error", **options
+                str(self._draft), size, fps=fps, macro_block_size=2, ffmpeg_log_level="error", **options
             )
             self._writer.send(None)
         self._writer.send(frame)
