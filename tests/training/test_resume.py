@@ -95,6 +95,28 @@ def test_an_extended_run_equals_a_long_one():
     assert bits(resume("a", steps=3000)) == bits(small("CartPole-v1", "ppo", learning_rate=0.01))
 
 
+def test_a_resumed_runs_best_file_is_its_best_policy():
+    """The pause's own evaluation is the best so far, and the resumed run never sees it."""
+    options = {"steps": 400, "eval_every": 80, "eval_episodes": 1, "out": "a"}
+    pay = [1.0]
+
+    class Fickle(Constant):
+        def advance(self, action):
+            self.reward = pay[0]
+            return super().advance(action)
+
+    def pause(run):
+        pay[0] = 5.0 if run.steps == 120 else 1.0
+        return run.steps == 120
+
+    paused = train(Fickle, "a2c", **options, on_iteration=pause)
+    assert paused.best_policy.info["steps"] == upslope.load("a/best.safetensors").info["steps"] == 120
+    pay[0] = 0.0
+    resumed = resume("a", env=Fickle)
+    assert resumed.best_policy.info["steps"] == upslope.load("a/best.safetensors").info["steps"] == 80
+    assert np.array_equal(upslope.load("a/best.safetensors").weights, resumed.best_policy.weights)
+
+
 def test_another_run_is_not_continued():
     small("CartPole-v1", "a2c", out="a", on_iteration=halfway)
     before = files_in("a")
@@ -113,18 +135,19 @@ def test_a_factory_is_passed_again():
     assert bits(resume("a", env=Walk)) == bits(small(Walk, "a2c"))
 
 
-def test_a_torch_model_resumes():
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+def test_a_torch_model_resumes_with_its_dropout(algorithm):
     import torch
 
     class Net(torch.nn.Linear):
         def forward(self, obs):
-            return super().forward(obs).split([2, 1], 1)
+            return super().forward(torch.nn.functional.dropout(obs, 0.3, self.training)).split([2, 1], 1)
 
     def model(observation_space, action_space):
         return Net(4, 3)
 
-    small("CartPole-v1", "a2c", model=model, out="a", on_iteration=halfway)
-    assert bits(resume("a", model=model)) == bits(small("CartPole-v1", "a2c", model=model))
+    small("CartPole-v1", algorithm, model=model, out="a", on_iteration=halfway)
+    assert bits(resume("a", model=model)) == bits(small("CartPole-v1", algorithm, model=model))
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,8 @@ class LearningRate:
 
     def restore(self, state: State) -> None:
         self.multiplier, self.cuts = float(state["multiplier"]), int(state["cuts"])
+        if not 0 <= self.multiplier <= 1:
+            raise ValueError(f"no plateau multiplies a learning rate by {self.multiplier}")
         if self.plateau and state["plateau"]:
             self.plateau.restore(state["plateau"])
 

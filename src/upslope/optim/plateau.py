@@ -53,5 +53,5 @@ class Plateau:
         return {name: getattr(self, name) for name in _COUNTERS}
 
     def restore(self, state: State) -> None:
-        for name in _COUNTERS:
-            setattr(self, name, state[name])
+        self.best = None if state["best"] is None else float(state["best"])
+        self.num_bad_epochs, self.cooldown_counter = int(state["num_bad_epochs"]), int(state["cooldown_counter"])

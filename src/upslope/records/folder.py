@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,15 @@ from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
 from upslope.policy import file
 from upslope.policy.policy import FILE_NAME, Policy
+from upslope.records.history import check_row
 from upslope.records.tensorboard import Events
 from upslope.settings.config_file import RUN_CONFIG
 
+log = logging.getLogger("upslope")
+
 CONFIG, METRICS, POLICY, BEST = RUN_CONFIG, "metrics.jsonl", FILE_NAME, "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+NAMES = (CONFIG, METRICS, POLICY, BEST, CHECKPOINT)
 
 
 def unused_name(algorithm: str, env: str) -> Path:
@@ -31,31 +36,52 @@ def unused_name(algorithm: str, env: str) -> Path:
 
 
 def check_unused(path: Path) -> None:
-    if taken := [name for name in (CONFIG, METRICS, POLICY, BEST, CHECKPOINT) if (path / name).exists()]:
-        raise UsageError(
-            f"{path} already holds a run ({taken[0]}): choose another folder, or continue it with --resume"
-        )
+    if taken := [name for name in NAMES if os.path.lexists(path / name)]:
+        if taken[0] == CONFIG and len(taken) > 1:
+            advice = "Choose another folder, or continue it with --resume."
+        else:
+            advice = f"It is not whole, so it cannot be resumed. {way_on(path)}"
+        raise UsageError(f"{path} already holds a run ({taken[0]}). {advice}")
+
+
+def way_on(path: Path) -> str:
+    """What can still be done when a folder cannot be resumed."""
+    policy = next((path / name for name in (POLICY, BEST) if (path / name).is_file()), None)
+    if policy is None:
+        return "To start again, train with another --out."
+    return f"To go on from its policy, train with --init {policy} and another --out."
 
 
 def read_metrics(path: Path) -> list[Metrics]:
     """The rows so far. The last line of a run that is going, or was killed, may be unfinished."""
-    lines = (path / METRICS).read_bytes().split(b"\n") if (path / METRICS).exists() else [b""]
+    try:
+        lines = (path / METRICS).read_bytes().split(b"\n") if (path / METRICS).exists() else [b""]
+    except OSError as error:
+        raise UsageError(f"cannot read {path / METRICS}: {error.strerror}") from error
     rows = []
     for number, line in enumerate(lines, 1):
         try:
-            rows += [dict(json.loads(line))] if line.strip() else []
-        except (ValueError, TypeError):
+            rows += [_row(line)] if line.strip() else []
+        except (ValueError, TypeError, LookupError, RecursionError):
             if number < len(lines):
-                raise UsageError(f"line {number} of {path / METRICS} is damaged") from None
+                raise UsageError(f"line {number} of {path / METRICS} is damaged: mend it or delete it") from None
     return rows
+
+
+def _row(line: bytes) -> Metrics:
+    row: Metrics = {**json.loads(line)}
+    check_row(row)
+    return row
 
 
 class Folder:
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
         self.path, self._stack = path, stack
         self._lock: Any = None
+        self._resumed = False
         self._events: Events | None = None
         self._last_steps, self._last_row_at = -1.0, 0
+        self._held: set[str] = set()  # the files that another program kept from being replaced
 
     def claim(self) -> None:
         """The system drops the lock when its holder dies, however it dies."""
@@ -71,8 +97,9 @@ class Folder:
 
     def begin(self, config: str | None, rows: list[Metrics]) -> None:
         """Start writing, after `rows`. Later rows are from beyond the checkpoint, and will come again."""
+        self._resumed = (self.path / CONFIG).exists()
         with self._writing():
-            for leftover in self.path.glob(".*.partial"):
+            for leftover in self.path.glob(file.PARTIAL):
                 leftover.unlink()
             if config is not None:
                 file.write_atomically(self.path / CONFIG, config.encode())
@@ -83,7 +110,8 @@ class Folder:
             self._last_steps, self._last_row_at = rows[-1]["steps"], end - len(_line(rows[-1]))
 
     def add_events(self, tags: dict[str, str], rows: list[Metrics]) -> None:
-        self._events = self._stack.enter_context(contextlib.closing(Events(self.path, tags)))
+        with self._writing():
+            self._events = self._stack.enter_context(contextlib.closing(Events(self.path, tags, self._resumed)))
         for row in rows:
             self._events.log(row)
 
@@ -100,20 +128,49 @@ class Folder:
             self._events.log(row)
 
     def save(self, policy: Policy, name: str) -> None:
-        with self._writing():
-            policy.save(self.path / name)
+        self._replace(name, policy.save)
 
-    def checkpoint(self, state: State, format: int = 1) -> None:
+    def keep(self, name: str, steps: int) -> Path:
+        """Copy a policy file to a name that nothing will overwrite."""
+        source = self.path / name
+        with self._writing():
+            data, stems = source.read_bytes(), (f"{source.stem}-{steps}{'+' * n}" for n in itertools.count())
+            kept = next(new for new in map(source.with_stem, stems) if not new.exists() or new.read_bytes() == data)
+            file.write_atomically(kept, data)
+        return kept
+
+    def checkpoint(self, state: State, format: int = 1) -> bool:
+        """Says whether it is in place."""
         with self._writing():
             os.fsync(self._metrics.fileno())  # the checkpoint counts on these rows
-            file.write_state(self.path / CHECKPOINT, "checkpoint", state, format)
+        return self._replace(CHECKPOINT, lambda path: file.write_state(path, "checkpoint", state, format))
+
+    def _replace(self, name: str, write: Callable[[Path], None]) -> bool:
+        """Windows will not replace a file that another program keeps open. That must not end the run."""
+        path = self.path / name
+        spare = path.with_stem(f"{path.stem}.new")
+        with self._writing():
+            try:
+                write(path)
+            except PermissionError:
+                write(spare)
+                if name not in self._held:
+                    log.warning("Another program has %s open. Until it lets go, the latest is in %s.", path, spare)
+                self._held.add(name)
+                return False
+        if name in self._held:
+            self._held.remove(name)
+            with contextlib.suppress(OSError):
+                spare.unlink()
+        return True
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise RunError(f"cannot write in {self.path}: {error.strerror}. Its earlier files are whole.") from error
+            where = error.filename or f"in {self.path}"
+            raise RunError(f"cannot write {where}: {error.strerror}. The run's earlier files are whole.") from error
 
 
 def _line(row: Metrics) -> bytes:

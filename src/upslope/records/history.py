@@ -9,9 +9,16 @@ import statistics
 from upslope.algorithms.means import Means
 from upslope.interfaces import Iteration, Metrics, State
 from upslope.jit.clock import Stopwatch
+from upslope.records.stored import conform, conform_each
 
 ROWS = 1000
 RECENT = 100  # episodes behind the recent return
+
+
+def check_row(row: Metrics) -> None:
+    conform_each(row, 0.0, "a row")
+    if not 0 <= row["steps"] < 2**63:
+        raise ValueError(f"a row cannot be at step {row['steps']}")
 
 
 class History:
@@ -90,8 +97,21 @@ class History:
         return {"totals": self.totals, "sums": self.means.sums, **rows, **recent}
 
     def restore(self, state: State, rows: list[Metrics]) -> None:
-        self.rows[:] = rows[: max(state["count"] - 1, 0)] + state["last"]
-        self.totals, self.means.sums = state["totals"], state["sums"]
-        self._latest, self._logged_steps = state["latest"], state["logged_steps"]
+        """`rows` are the folder's, and may go on past the checkpoint."""
+        conform(state, self.state(), "history")
+        conform_each(state["returns"] + state["lengths"], 0.0, "history/returns")
+        conform_each(state["latest"], math.nan, "history/latest")
+        conform_each(state["sums"], [math.nan, 0.0], "history/sums")
+        if not all(count >= 1 for _, count in state["sums"].values()):
+            raise ValueError("history/sums has a mean of nothing")
+        for last in state["last"][-1:]:
+            check_row(last)
+            # The time spent collecting is as good as a fingerprint, and a row that is rewritten keeps it.
+            spent = [row.get("collect_seconds") for row in rows if row["steps"] == last["steps"]]
+            if any(spent) and last["collect_seconds"] not in spent:
+                raise ValueError("it is not from the run that wrote metrics.jsonl")
+            self.rows[:] = [*(row for row in rows if row["steps"] < last["steps"]), last]
+        self.totals, self.means.sums = {name: state["totals"][name] for name in self.totals}, state["sums"]
+        self._latest, self._logged_steps = {**state["latest"]}, state["logged_steps"]
         self.returns.extend(state["returns"])
         self.lengths.extend(state["lengths"])

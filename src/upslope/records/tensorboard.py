@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+import uuid
 from pathlib import Path
 
 from upslope.interfaces import Metrics
+from upslope.policy.file import write_atomically
 
 _TAGS = {
     "episode_return": "rollout/ep_rew_mean",
@@ -19,15 +22,21 @@ _TAGS = {
     "entropy": "train/entropy_loss",
 }
 _FACTORS = {"entropy": -1, "value_loss": 2}  # so that the numbers compare with SB3's, too
+_MARK = ".upslope-events"  # holds the ending of this run's event files, since other programs may write beside it
 
 
 class Events:
-    def __init__(self, folder: Path, tags: dict[str, str]) -> None:
+    def __init__(self, folder: Path, tags: dict[str, str], resumed: bool) -> None:
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-        for earlier in folder.glob("events.out.tfevents.*"):  # a resumed run writes its history again
-            earlier.unlink()
-        self._writer = EventFileWriter(str(folder), flush_secs=5)
+        ending = (folder / _MARK).read_text("ascii", "replace") if resumed and (folder / _MARK).exists() else ""
+        if not (ending.isalnum() and len(ending) == 32):
+            ending = uuid.uuid4().hex
+            write_atomically(folder / _MARK, ending.encode())
+        for earlier in folder.glob(f"events.out.tfevents.*.{ending}"):  # a resumed run writes its history again
+            with contextlib.suppress(PermissionError):  # on Windows, while TensorBoard reads it
+                earlier.unlink()
+        self._writer = EventFileWriter(str(folder), flush_secs=5, filename_suffix=f".{ending}")
         self._tags = _TAGS | tags
         self._last: Metrics = {}
 

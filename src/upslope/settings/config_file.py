@@ -12,6 +12,8 @@ from upslope.errors import UsageError
 RUN_CONFIG = "config.toml"  # in a run folder
 BOOKKEEPING = ("no_preset", "needed_again")  # keys of a run's config that are not settings
 MAX_BYTES = 1_000_000
+# Python may pass objects for these, so no reader checks them. A file can only name the objects.
+_NAMES, _LISTS = ("env", "eval_env", "init", "loss", "model"), ("wrapper", "needed_again")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -27,9 +29,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A config file's keys, with dashes read as underscores."""
+    text = read_text(path)
     try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         example = """Lines look like n_steps = 32 or activation = "relu"."""
         raise UsageError(f"{path} is not valid TOML: {error}. {example}") from error
     values = {key.replace("-", "_"): value for key, value in table.items()}
@@ -38,4 +41,13 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     for key, value in values.items():
         if isinstance(value, dict) and not key.endswith("env_kwargs"):
             raise UsageError(f"{path} has a table [{key}]; settings go at the top level, under no heading")
+        if key in _NAMES and not isinstance(value, str):
+            raise UsageError(f"in {path}, {key} must be a name in quotes, not {value!r}")
+        names = value if isinstance(value, list) else [value]
+        if key in _LISTS and not all(isinstance(name, str) for name in names):
+            raise UsageError(f"in {path}, {key} must be a list of names in quotes, not {value!r}")
+        if any(isinstance(name, str) and "\0" in name for name in names):
+            raise UsageError(f"in {path}, {key} holds a null character")
+    if isinstance(values.get("needed_again"), str):
+        values["needed_again"] = [values["needed_again"]]
     return values

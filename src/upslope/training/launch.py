@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from upslope.errors import UsageError, require
+from upslope.errors import RunError, UsageError, require
 from upslope.jit import threads
 from upslope.notices import notices
 from upslope.records import folder as files
-from upslope.training import resuming, staffing
+from upslope.training import checkpoint, resuming, signals, staffing
 from upslope.training.build import Parts
 from upslope.training.config import Config
 from upslope.training.loop import Loop
@@ -23,14 +24,18 @@ from upslope.training.summary import summary
 
 log = logging.getLogger("upslope")
 
+_SMALLER = "lower n_envs, n_steps, population or hidden"
 
 OnIteration: TypeAlias = Callable[[Run], object] | None
 
 
 def execute(config: Config, progress: bool, on_iteration: OnIteration = None) -> Run:
-    with notices() if progress else contextlib.nullcontext():
+    with signals.watched() as received, notices() if progress else contextlib.nullcontext():
         with contextlib.ExitStack() as stack:
-            recorder = _prepare(config, stack)
+            try:
+                recorder = _prepare(config, stack)
+            except MemoryError as error:  # the estimate is of the least that a run needs
+                raise UsageError(f"this does not fit in memory: {_SMALLER}") from error
             run, parts = recorder.run, recorder.parts
             if run.stop_reason:
                 log.info("%s has finished, and is left as it is. A higher --steps extends it.", run.out)
@@ -42,12 +47,27 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
                     watchers.append(stack.enter_context(Progress(run, parts.config.options, spare_cores)))
                 try:
-                    Loop(recorder, watchers).train()
+                    _train(Loop(recorder, watchers))
                 except Exception as error:
                     error.run = run  # type: ignore[attr-defined]  # with no folder, the only way to the policy
                     raise
+                if len(received) > 1:
+                    _wait_for_kernels()
         log.info(summary(run))
     return run
+
+
+def _train(loop: Loop) -> None:
+    try:
+        loop.train()
+    except MemoryError as error:
+        raise RunError(f"the run is out of memory: {_SMALLER}") from error
+
+
+def _wait_for_kernels() -> None:
+    """One that never returns would hang the interpreter's exit. Waiting here lets the second signal end it."""
+    everyone = threading.Barrier(threads.count())
+    threads.side_by_side(lambda part: everyone.wait(), threads.count())
 
 
 def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
@@ -77,19 +97,26 @@ def _continue(config: Config, folder: files.Folder, stack: contextlib.ExitStack)
     folder.claim()
     before = resuming.Stored(folder.path)
     config, new_text = before.keep_schedules(config)
-    saved = resuming.read_checkpoint(folder.path)
+    saved = checkpoint.read(folder.path)
     before.check_same(config, settled=False)
-    parts = Parts(config, saved, stack)
-    before.check_same(parts.config, settled=True)
-    recorder = Recorder(parts, folder, saved)
-    run = recorder.run
-    if run.stop_reason and not (new_text and run.steps < config.options.steps):
-        return recorder
+    checkpoint.check_current(folder.path, saved, before.config.options.steps)
+    with checkpoint.restoring(folder.path, saved):
+        parts = Parts(config, saved, stack)
+        before.check_same(parts.config, settled=True)
+        recorder = Recorder(parts, folder, saved)
+        run = recorder.run
+        if run.stop_reason and not (new_text and run.steps < config.options.steps):
+            recorder.replace_missing()
+            return recorder
 
-    run.stop_reason = run.evaluation = None
-    parts.start(saved)
+        run.stop_reason = run.evaluation = None
+        if saved:
+            saved.parts = parts
+        parts.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
     if new_text:
         resuming.tell_of_schedules(parts.config, run.steps)
+    checkpoint.keep_later_policies(folder, saved)
     folder.begin(new_text, run.history)
+    recorder.rewind_best()
     return recorder

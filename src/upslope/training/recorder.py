@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import logging
+import math
 
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics, State
@@ -11,8 +13,12 @@ from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.records import folder as files
 from upslope.records.history import History
+from upslope.records.stored import conform, conform_each
 from upslope.training.build import Parts
+from upslope.training.checkpoint import CUT_SHORT
 from upslope.training.run import Run
+
+log = logging.getLogger("upslope")
 
 FINISHED = ("steps", "target_return")  # a run that stopped for any other reason can go on
 
@@ -23,13 +29,40 @@ class Recorder:
         self.run = run = Run(parts.policy, parts.config.settings, self.history, parts.engine, parts.task.backend)
         run.out = folder.path if folder else None
         self._checkpointed = clock()
+        self._checkpoint_steps: int | None = None
         if saved and folder:
-            self.history.restore(saved["history"], files.read_metrics(folder.path))
-            self.history.stopwatch.earlier = saved["seconds"]
-            run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
-            if saved["best"]:
-                run.best_policy = Policy.restore(**saved["best"], model=copy.deepcopy(parts.policy.model))
-            run.evaluation = saved["evaluation"] and Evaluation(**saved["evaluation"])
+            self._restore(saved, files.read_metrics(folder.path))
+
+    def _restore(self, saved: State, rows: list[Metrics]) -> None:
+        run = self.run
+        self.history.restore(saved["history"], rows)
+        if (lost := saved["history"]["count"] - len(run.history)) > 0:
+            log.warning("%s lacks %d of the run's rows, so its history has a gap.", files.METRICS, lost)
+        self._checkpoint_steps, self.history.stopwatch.earlier = run.steps, saved["seconds"]
+        run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
+        conform_each([saved["seconds"], 0.0 if run.best_return is None else run.best_return], 0.0, "seconds and best")
+        if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
+            raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
+        if saved["best"]:
+            run.best_policy = Policy.restore(**saved["best"], model=copy.deepcopy(self.parts.policy.model))
+        if saved["evaluation"] is not None:
+            run.evaluation = result = Evaluation(**saved["evaluation"])
+            like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
+            conform(saved["evaluation"], dataclasses.asdict(like), "evaluation")
+            conform_each({**result.info}, math.nan, "evaluation/info")
+
+    def rewind_best(self) -> None:
+        """The file may be from after the checkpoint: from a pause's last evaluation, or from just before a crash."""
+        if self.folder and self._checkpoint_steps is not None:
+            self.run.policy.info["steps"] = self.run.steps
+            self.folder.save(self.run.best_policy, files.BEST)
+
+    def replace_missing(self) -> None:
+        """A finished run's checkpoint holds both of its policies."""
+        for name, policy in ((files.POLICY, self.run.policy), (files.BEST, self.run.best_policy)):
+            if self.folder and not (self.folder.path / name).exists():
+                self.folder.save(policy, name)
+                log.warning("%s was missing, and is restored from the checkpoint.", self.folder.path / name)
 
     def log(self, extra: Metrics) -> None:
         if (rate := self.parts.algorithm.optimizer.learning_rate).plateau:
@@ -69,13 +102,19 @@ class Recorder:
             "best_return": run.best_return,
             "best": None if run.best_policy is run.policy else run.best_policy.state(),
         }
-        self.folder.checkpoint(self.parts.state() | outcome)
+        if self.folder.checkpoint(self.parts.state() | outcome):
+            self._checkpoint_steps = run.steps
         self._checkpointed = clock()
 
     def save_policy(self) -> None:
         run = self.run
         run.policy.info["steps"] = run.steps
         if self.folder:
-            self.folder.save(run.policy, files.POLICY)
+            if run.steps != self._checkpoint_steps:  # so that resuming does not take the checkpoint for lost
+                run.policy.info[CUT_SHORT] = True
+            try:
+                self.folder.save(run.policy, files.POLICY)
+            finally:
+                run.policy.info.pop(CUT_SHORT, None)
             if run.best_return is None:
                 self.folder.save(run.policy, files.BEST)

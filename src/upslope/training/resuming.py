@@ -11,8 +11,6 @@ import tomli_w
 
 from upslope import schedules
 from upslope.errors import UsageError
-from upslope.interfaces import State
-from upslope.policy import file
 from upslope.records import folder
 from upslope.settings.config_file import BOOKKEEPING, read_toml
 from upslope.settings.options import Options
@@ -24,8 +22,13 @@ log = logging.getLogger("upslope")
 def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
     """The config that continues the run in `path`."""
     if not (path / folder.CONFIG).is_file():
-        raise UsageError(f"{path} holds no run: it has no {folder.CONFIG}")
-    stored = read_toml(path / folder.CONFIG)
+        advice = ""
+        if any(path.glob(f"seed-*/{folder.CONFIG}")):
+            advice = " It holds several: resume one seed's folder, or repeat the train command with --resume."
+        elif any((path / name).exists() for name in folder.NAMES):
+            advice = f" Put that back. {folder.way_on(path)}"
+        raise UsageError(f"{path} holds no run: it has no {folder.CONFIG}.{advice}")
+    stored = _read_config(path)
     if env is None and "env" not in stored:
         raise UsageError(f"the environment of {path} was a Python object: pass it again, as upslope.resume(..., env=)")
     begun = {"init": None} if (path / folder.CHECKPOINT).exists() else {}
@@ -33,18 +36,21 @@ def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
     return resolve(stored["env"] if env is None else env, stored.get("algorithm", ""), flags)
 
 
-def read_checkpoint(path: Path) -> State | None:
-    if not (path / folder.CHECKPOINT).exists():
-        return None
-    with file.reading_state(path / folder.CHECKPOINT, "checkpoint") as state:
-        return state
+def _read_config(path: Path) -> dict[str, Any]:
+    table = read_toml(path / folder.CONFIG)
+    if missing := [name for name in ("algorithm", "env") if name not in (*table, *table.get("needed_again", ()))]:
+        raise UsageError(
+            f"{path / folder.CONFIG} is not a run's whole config: it has no {missing[0]}. Put that line back."
+            f" {folder.way_on(path)}"
+        )
+    return table
 
 
 class Stored:
     """The config in a run's folder."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.table = path, read_toml(path / folder.CONFIG)
+        self.path, self.table = path, _read_config(path)
         self.unknown = set(self.table.get("needed_again", ()))
         flags = {"config": path / folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
         self.config = resolve(self.table.get("env", ""), self.table.get("algorithm", ""), flags)

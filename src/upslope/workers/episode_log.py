@@ -33,6 +33,7 @@ class EpisodeLog:
         # Pages that no episode reaches take no memory.
         self.actions = np.zeros((count, min(MAX_STEPS, MAX_BYTES // (4 * count * parts)), parts), np.float32)
         self.obs: Array | None = None
+        self._policy = policy
         self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
@@ -55,7 +56,16 @@ class EpisodeLog:
 
     def restore(self, state: State) -> None:
         fill({"keys": self.keys, "lengths": self.lengths}, state)
-        kept = np.minimum(self.lengths, self.actions.shape[1])
+        kept, sizes = np.minimum(self.lengths, self.actions.shape[1]), self._policy.actions.sizes
+        if kept.min() < 0 or state["actions"].shape != (kept.sum(), self.actions.shape[2]):
+            raise ValueError("its episodes' lengths do not match their actions")
+        choices = state["actions"][:, : len(sizes)]
+        if not (np.isfinite(state["actions"]).all() and ((choices >= 0) & (choices < sizes)).all()):
+            raise ValueError("its episodes hold actions that are not in the space")
+        if state["obs"] is None and kept.any():
+            raise ValueError("its episodes lack their last observations")
+        if state["obs"] is not None and state["obs"].shape != (len(kept), self._policy.observations.size):
+            raise ValueError("its episodes' observations are not of the space")
         for n, actions in enumerate(np.split(state["actions"], np.cumsum(kept)[:-1])):
             self.actions[n, : kept[n]] = actions
         self.obs = state["obs"]

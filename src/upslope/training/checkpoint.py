@@ -1,0 +1,84 @@
+"""Reading a run's checkpoint, and making sure that going back to it loses nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from upslope.errors import UsageError
+from upslope.interfaces import State
+from upslope.policy import file
+from upslope.records import folder as files
+from upslope.records.stored import conform
+from upslope.training.build import Parts
+
+log = logging.getLogger("upslope")
+
+CUT_SHORT = "cut_short"  # in the info of a policy that was saved with no checkpoint at its step
+
+
+class Saved(dict[str, Any]):
+    """A checkpoint's state. When `parts` first take from it with their algorithm made, it is held to their own."""
+
+    parts: Parts | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        if (parts := self.parts) and hasattr(parts, "algorithm"):
+            self.parts = None
+            conform(self, parts.state() | {"policy": None}, "state")  # `read` checked the policy
+        return super().__getitem__(name)
+
+
+def read(path: Path) -> Saved | None:
+    if not (path / files.CHECKPOINT).exists():
+        return None
+    with file.reading_state(path / files.CHECKPOINT, "checkpoint", f". {files.way_on(path)}") as state:
+        for policy in (state["policy"], *filter(None, [state["best"]])):
+            file.check_policy(**policy)
+        conform([state["history"]["totals"]["steps"]], [0], "steps")
+        return Saved(state)
+
+
+def restoring(path: Path, saved: State | None) -> contextlib.AbstractContextManager[None]:
+    """A block in which whatever cannot be made sense of is the checkpoint's fault."""
+    if saved is None:
+        return contextlib.nullcontext()
+    what = f"{path / files.CHECKPOINT} is damaged, or does not go with {files.CONFIG}"
+    return file.blaming(what, f". {files.way_on(path)}")
+
+
+def _info(path: Path) -> dict[str, Any]:
+    """A policy file's info, with its `steps`. One that cannot be read holds no work to lose."""
+    with contextlib.suppress(UsageError), file.reading(path, "policy") as (_, description):
+        return dict(description["info"], steps=int(description["info"]["steps"]))
+    return {"steps": 0}
+
+
+def _steps(saved: State | None) -> int:
+    return int(saved["history"]["totals"]["steps"]) if saved else 0
+
+
+def check_current(path: Path, saved: State | None, total: int) -> None:
+    """Refuse to go back over a policy whose checkpoint has been taken away, or replaced by an earlier one."""
+    info = _info(path / files.POLICY)
+    if not (path / files.POLICY).exists() or info.get(CUT_SHORT):
+        return
+    if saved is None:
+        raise UsageError(
+            f"{path} holds a trained policy but no {files.CHECKPOINT}, so resuming would start again over it."
+            f" {files.way_on(path)}"
+        )
+    if info["steps"] >= total and info["steps"] > _steps(saved):
+        raise UsageError(
+            f"{path} finished at step {info['steps']:,}, but its {files.CHECKPOINT} is from step {_steps(saved):,}."
+            f" {files.way_on(path)}"
+        )
+
+
+def keep_later_policies(folder: files.Folder, saved: State | None) -> None:
+    """Copy what was saved after the checkpoint: the run may stop sooner this time, or go another way."""
+    for name in (files.POLICY, files.BEST):
+        if (steps := _info(folder.path / name)["steps"]) > _steps(saved):
+            log.info("  kept     %s, which is later than the checkpoint", folder.keep(name, steps))
