@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, overload
 
 from upslope.settings.common import Settings
 from upslope.studies.seeds import execute_seeds
-from upslope.training import resuming
+from upslope.training import resuming, signals
 from upslope.training.config import resolve
 from upslope.training.launch import OnIteration, execute
 from upslope.training.run import Run
@@ -37,9 +39,13 @@ def train(
     After Ctrl-C or divergence the run is returned all the same, and its `stop_reason` says so.
     """
     config = resolve(env, algorithm, options)
-    if seeds is None:
-        return _unless_terminated(execute(config, progress, on_iteration))
-    return [_unless_terminated(run) for run in execute_seeds(config, seeds, progress, on_iteration)]
+    with _exiting_if_terminated():
+        if seeds is None:
+            return execute(config, progress, on_iteration)
+        runs = execute_seeds(config, seeds, progress, on_iteration)
+        if any(run.stop_reason == "terminated" for run in runs):  # the signal may have reached only a seed's process
+            raise SystemExit(143)
+        return runs
 
 
 def resume(
@@ -55,10 +61,14 @@ def resume(
     `workers` and `ray` need not be what they were. What the config could not hold, such as a factory for
     `env` or a `model`, is passed again.
     """
-    return _unless_terminated(execute(resuming.stored_config(Path(out), env, options), progress, on_iteration))
+    with _exiting_if_terminated():
+        return execute(resuming.stored_config(Path(out), env, options), progress, on_iteration)
 
 
-def _unless_terminated(run: Run) -> Run:
-    if run.stop_reason == "terminated":  # SIGTERM asks the process to end, not only the run
+@contextlib.contextmanager
+def _exiting_if_terminated() -> Iterator[None]:
+    """SIGTERM asks the process to end, even if it came too late to stop the run."""
+    with signals.watched() as received:
+        yield
+    if "terminated" in received:
         raise SystemExit(143)
-    return run

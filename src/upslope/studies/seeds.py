@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import logging
 import pickle
 import queue
+import signal
+import tempfile
+import threading
 from collections.abc import Callable
 from concurrent import futures
 from pathlib import Path
@@ -32,11 +36,12 @@ from upslope.workers.links.process import ProcessLink
 log = logging.getLogger("upslope")
 
 MAX_SEEDS = 1000
+_POLL_SECONDS = 0.1
 
 
 def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
     train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
-    with notices() if progress else contextlib.nullcontext():
+    with signals.watched(), notices() if progress else contextlib.nullcontext():
         runs = _train_seeds(config, read_as("seeds", integer(1), count), train_one)
         log.info(_summary(runs))
     return runs
@@ -56,49 +61,76 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
     for each in (config, *configs) if options.out and not options.resume else ():
         folder.check_unused(Path(str(each.options.out)))
 
-    links = [ProcessLink() for _ in range(min(count, max(threads.count() // (options.workers or 1), 1)))]
+    width = min(count, max(threads.count() // (options.workers or 1), 1))
+    log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
     idle: queue.SimpleQueue[ProcessLink] = queue.SimpleQueue()
-    log.info(
-        "%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", len(links)
-    )
 
     def train(each: Config) -> Run | None:
         link = idle.get()
         try:
-            if received:
+            if received or stop.exists():
                 return None
-            run: Run = read_answer(link.call(pickle.dumps(("call", (shipping.pack((train_one, each)),))), float("inf")))
-        except WorkerLostError as error:
+            parcel = shipping.pack((functools.partial(_train_until, stop, train_one), each))
+            run: Run | None = read_answer(link.call(pickle.dumps(("call", (parcel,))), float("inf")))
+            if run is None and not (received or stop.exists()):
+                raise WorkerLostError("was terminated as it started")
+        except Exception as error:
+            stop.touch()  # the others save themselves, and can be resumed
+            if not isinstance(error, WorkerLostError):
+                raise
+            if received:  # a scheduler signals every process, and one that has only begun cannot yet catch that
+                return None
             raise RunError(f"the process of seed {each.options.seed} {error}") from None
         finally:
             idle.put(link)
-        score = "no evaluation" if run.mean_return is None else f"return {figure(run.mean_return)}"
-        log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
+        if run:
+            if run.stop_reason == "terminated" and stop.exists():
+                run.stop_reason = received[0] if received else "interrupted"
+            score = "no evaluation" if run.mean_return is None else f"return {figure(run.mean_return)}"
+            log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
         return run
 
     with (
         signals.deferred() as received,
-        futures.ThreadPoolExecutor(len(links)) as pool,
+        tempfile.TemporaryDirectory() as shared,
+        futures.ThreadPoolExecutor(width) as pool,
         contextlib.ExitStack() as stack,
     ):
-        for link in links:
-            idle.put(stack.enter_context(contextlib.closing(link)))
-        running = pending = {pool.submit(train, each): None for each in configs}.keys()
-        told = False
-        while pending:
-            done, pending = futures.wait(pending, 0.2, futures.FIRST_EXCEPTION)  # type: ignore[assignment]
-            for future in done:
-                future.result()
-            if received and not told:  # each run then saves itself, as it would alone
-                told = True
-                for link in links:
-                    link.terminate()
+        stop = Path(shared, "stop")
+        for _ in range(width):
+            idle.put(stack.enter_context(contextlib.closing(ProcessLink())))
+        running = [pool.submit(train, each) for each in configs]
+        while futures.wait(running, _POLL_SECONDS).not_done:
+            if received:
+                stop.touch()
     runs = [run for future in running if (run := future.result())]
-    for run in runs if received else ():
-        run.stop_reason = received[0] if run.stop_reason == "terminated" else run.stop_reason
     if received and not any(run.stop_reason == received[0] for run in runs) and len(runs) < count:
-        raise KeyboardInterrupt
+        raise SystemExit(143) if received[0] == "terminated" else KeyboardInterrupt
     return runs
+
+
+def _train_until(stop: Path, train_one: Callable[[Config], Run], config: Config) -> Run | None:
+    """In a seed's process: train, until the file `stop` appears. None if that is before the first step.
+
+    A signal would be lost on a process that is still starting, and on Windows cannot be caught at all.
+    """
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_POLL_SECONDS):
+            if stop.exists():
+                return _thread.interrupt_main(signal.SIGTERM)
+
+    try:
+        with signals.watched(patient=True) as received:  # a second signal is the parent's to act on
+            threading.Thread(target=watch, daemon=True).start()
+            return None if stop.exists() else train_one(config)
+    except SystemExit:
+        if not received:
+            raise
+        return None
+    finally:
+        done.set()
 
 
 def _summary(runs: list[Run]) -> str:

@@ -20,6 +20,8 @@ _COMMAND = (
     "import sys; sys.path[:] = sys.argv[2:]; from upslope.workers.links.child import main; main(int(sys.argv[1]))"
 )
 
+_NEW_PROCESS_GROUP = 0x200  # Windows has no sessions, but sends no Ctrl-C to a group made with this flag
+
 
 class ProcessLink:
     def __init__(self, replacement: bool = False) -> None:
@@ -29,8 +31,9 @@ class ProcessLink:
             stdout=subprocess.PIPE,
             env=os.environ | ONE_THREAD,
             start_new_session=True,  # Ctrl-C is the parent's to handle
+            creationflags=_NEW_PROCESS_GROUP if sys.platform == "win32" else 0,
         )
-        self._timed_out = False
+        self._timed_out, self._killing = False, threading.Lock()
 
     def call(self, request: bytes, timeout: float) -> bytes:
         process, timer = self._process, threading.Timer(min(timeout, threading.TIMEOUT_MAX), self._time_out)
@@ -53,16 +56,16 @@ class ProcessLink:
         self._timed_out = True
         self.kill()
 
-    def terminate(self) -> None:
-        self._process.terminate()
-
     def kill(self) -> None:
         """End the process, and any that its environments started."""
-        with contextlib.suppress(OSError):
+        with self._killing:
+            if self._process.returncode is not None:  # once it has been waited for, its id may be another's
+                return
             if os.name == "posix":
-                os.killpg(self._process.pid, signal.SIGKILL)
+                with contextlib.suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
-        self._process.wait()
+            self._process.wait()
 
     def close(self) -> None:
         self.kill()

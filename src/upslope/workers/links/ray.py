@@ -6,6 +6,7 @@ import contextlib
 import functools
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 
 from upslope.errors import UsageError, require
 from upslope.workers.host import ONE_THREAD, Host, WorkerLostError
+
+_HOME = ("HOME", "USERPROFILE")  # Windows reads only the second
 
 
 @contextlib.contextmanager
@@ -25,12 +28,12 @@ def loopback_only() -> Iterator[None]:
     from ray._private import ray_constants
 
     settings = {
-        "HOME": _private_home().name,
+        **dict.fromkeys(_HOME, _private_home().name),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     }
-    # This process read the second of those when it imported Ray.
+    # This process read whether to be routable when it imported Ray.
     routable, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
         with _environ(settings):
@@ -44,8 +47,9 @@ def _private_home() -> tempfile.TemporaryDirectory[str]:
     """One for the life of the process: Ray remembers the first token it reads or writes under HOME."""
     home = tempfile.TemporaryDirectory()
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
-    if (own := Path.home() / ".ray").is_dir():
-        Path(home.name, ".ray").symlink_to(own)
+    Path(home.name, ".ray").mkdir()
+    for own in filter(Path.is_file, Path.home().glob(".ray/*")):  # copied, since a link takes rights on Windows
+        shutil.copy(own, Path(home.name, ".ray"))
     return home
 
 
@@ -69,7 +73,7 @@ class Cluster:
         require("ray", "--ray", "ray")
         self._environ: dict[str, str] = {}
         if address == "local":
-            self._environ["HOME"] = str(Path.home())
+            self._environ = {name: os.environ.get(name, str(Path.home())) for name in _HOME}
             stack.enter_context(loopback_only())
         import ray
 
