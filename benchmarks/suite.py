@@ -38,19 +38,24 @@ class MaskMethod(Wrapper):
 
 
 def sb3(make, steps, seed):
-    """Stable-Baselines3's default PPO inside VecNormalize, or sb3-contrib's where there are masks."""
+    """Stable-Baselines3's default PPO inside VecNormalize, or sb3-contrib's where there are masks.
+
+    Its 2,048 steps a rollout come from eight environments. That, and the two switches for speed, halve the wait.
+    """
     import torch
     from sb3_contrib import MaskablePPO
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
     env = MaskMethod(make())
     env.reset(seed=seed)
     kind = PPO if env.action_masks() is None else MaskablePPO
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-    envs = VecNormalize(DummyVecEnv([lambda: env]))
-    model = kind(policy, envs, seed=seed, device="cpu").learn(steps)
+    envs = VecNormalize(DummyVecEnv([lambda: MaskMethod(make())] * 8))
+    adam = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+    model = kind(policy, envs, n_steps=256, seed=seed, device="cpu", policy_kwargs=adam).learn(steps)
 
     def act(obs, mask):
         masks = {} if mask is None else {"action_masks": np.asarray(mask)}
