@@ -71,12 +71,9 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         shape = {
             name: getattr(source.network, name) for name in ("hidden", "activation") if hasattr(source.network, name)
         }
-        config = _with(
-            config,
-            f"the {'saved' if saved else 'init'} policy decides it",
-            **shape,
-            normalize_obs=source.normalizer.normalizes_obs,
-        )
+        if not saved:  # a run may be saved before its normaliser has seen anything
+            shape["normalize_obs"] = source.normalizer.normalizes_obs
+        config = _with(config, f"the {'saved' if saved else 'init'} policy decides it", **shape)
     network = _network(config, task, source)
     choose_engine(config, network)
     if config.settings.normalize_obs is None:
