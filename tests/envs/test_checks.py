@@ -86,7 +86,12 @@ def test_frozen_statistics_are_no_fault(told):
         env.update_running_mean = False
         return env
 
-    assert told(frozen) == []
+    class Fixed(HomeMade):
+        def observation(self, obs):
+            self.count += 1
+            return (obs - self.running_mean) / self.running_var
+
+    assert told(frozen) == told(lambda: Fixed(pendulum())) == []
 
 
 GRID, IMAGE = spaces.Box(0, 1, (5, 12)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
@@ -232,6 +237,12 @@ def test_copies_that_share_one_simulator(told, env, name):
     (message,) = told(env, eval_episodes=0)
     assert f"change {name}." in message
     assert "--workers" in message
+
+
+def test_a_vector_of_one_environment_many_times(told):
+    env = Constant()
+    (message,) = told(SyncVectorEnv([lambda: env] * 2), eval_episodes=0)
+    assert "not separate" in message
 
 
 def test_the_copy_that_evaluates_shares_it_too(told):

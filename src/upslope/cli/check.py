@@ -77,7 +77,7 @@ def _measures(report: Report) -> dict[str, str]:
         return rows | {"episodes": f"none ended in {report.steps:,} steps; {limit}{advice}"}
     lengths, returns = report.lengths, report.returns
     return rows | {
-        "episodes": f"{figure(statistics.fmean(lengths))} steps, from {min(lengths):,} to {max(lengths):,}; {limit}",
+        "episodes": f"length {figure(statistics.fmean(lengths))}, from {min(lengths):,} to {max(lengths):,}; {limit}",
         "random": f"return {figure(statistics.fmean(returns))}, from {figure(min(returns))} to {figure(max(returns))},"
         f" over {len(returns):,} episode{'s' * (len(returns) != 1)}",
     }

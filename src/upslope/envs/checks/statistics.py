@@ -24,31 +24,45 @@ def all_layers(env: Any, seen: set[int]) -> Iterator[Any]:
             yield from all_layers(inner, seen)
 
 
-def _is_tally(thing: Any) -> bool:
-    """Whether it has a mean, a spread and a count."""
-    names = [str(name).lower() for name in (vars(thing) if type(thing).__dictoffset__ else ())]
-    return all(any(map(part.fullmatch, names)) for part in _PARTS)
+def _tally(thing: Any) -> list[str] | None:
+    """How its mean, spread and count stand, if it has all three."""
+    held = {str(name).lower(): part for name, part in (vars(thing) if type(thing).__dictoffset__ else {}).items()}
+    parts = [[held[name] for name in held if part.fullmatch(name)] for part in _PARTS]
+    return [repr(part) for part in parts] if all(parts) else None
 
 
-def _keepers(env: Any) -> Iterator[str]:
-    for layer in all_layers(env, set()):
-        if isinstance(layer, AsyncVectorEnv):  # its environments can only be asked
-            for attribute, name in _GYMNASIUMS.items():
-                held = all(layer.call("has_wrapper_attr", attribute))
-                if held and all(layer.call("has_wrapper_attr", "update_running_mean")):
-                    yield from [name] * any(layer.call("update_running_mean"))
-        elif isinstance(layer, gymnasium.Wrapper | VectorWrapper):
-            frozen = any(getattr(layer, switch, True) is False for switch in ("update_running_mean", "training"))
-            held_here = [part for part in vars(layer).values() if not issubclass(type(part), gymnasium.Env | VectorEnv)]
-            if not frozen and any(map(_is_tally, [layer, *held_here])):
-                yield type(layer).__name__
+class Tallies:
+    """Whatever in an environment's wrappers has a mean, a spread and a count. Those that stay put do no harm."""
 
+    def __init__(self, env: Any, tell: Tell) -> None:
+        self._tell = tell
+        self._suspects: list[tuple[str, Any, list[str]]] = []
+        for layer in all_layers(env, set()):
+            if isinstance(layer, AsyncVectorEnv):
+                self._ask(layer)
+            held = [part for part in vars(layer).values() if not issubclass(type(part), gymnasium.Env | VectorEnv)]
+            if not isinstance(layer, gymnasium.Wrapper | VectorWrapper):  # a simulator may tally what it likes
+                things = [part for part in held if type(part).__name__ == "RunningMeanStd"]
+            else:
+                things = [layer, *held]
+            self._suspects += [(type(layer).__name__, thing, then) for thing in things if (then := _tally(thing))]
 
-def check_wrappers(env: Any, tell: Tell) -> None:
-    for name in _keepers(env):
+    def review(self) -> None:
+        for name, thing, then in self._suspects:
+            if (now := _tally(thing)) and now[:2] != then[:2] and now[2] != then[2]:
+                self._accuse(name)
+
+    def _ask(self, vector: AsyncVectorEnv) -> None:
+        """Its environments are in other processes, so only Gymnasium's own wrappers can be found."""
+        for attribute, name in _GYMNASIUMS.items():
+            wrapped = all(all(vector.call("has_wrapper_attr", each)) for each in (attribute, "update_running_mean"))
+            if wrapped and any(vector.call("update_running_mean")):
+                self._accuse(name)
+
+    def _accuse(self, name: str) -> None:
         message = (
-            f"the wrapper {name} keeps running statistics. They differ from copy to copy and are not saved with the"
-            " policy, so evaluation and deployment would see other numbers than training did. Remove it: upslope"
+            f"{name} keeps running statistics. They differ from copy to copy and are not saved with the policy, so"
+            " evaluation and deployment would see other numbers than training did. Remove that wrapper: upslope"
             " normalises observations and rewards itself."
         )
-        tell("normalization", message, name)
+        self._tell("normalization", message, name)

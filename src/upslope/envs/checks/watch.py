@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
 
 from upslope.envs.checks import findings, randomness, statistics
 from upslope.spaces.survey import Survey
@@ -47,8 +48,10 @@ class Watch:
         self._went_on = False  # whether any step has led to another, which would need a mask
         self._masks_at_reset, self._masks_at_step, self._masks_by_method = False, False, mask_method
         self._enough, self._most_resets = FIRST_STEPS * len(envs[:FIRST_COPIES]), _FIRST_RESETS + len(envs)
-        for env in envs[:FIRST_COPIES]:
-            statistics.check_wrappers(env, self.tell)
+        self._tallies = statistics.Tallies(envs[0], self.tell)
+        copies = core.envs if isinstance(core := envs[0].unwrapped, SyncVectorEnv) else envs
+        if len({id(copy.unwrapped) for copy in copies}) < len(copies):
+            self.tell("sharing", "the copies are not separate: one environment stands for several. Make each anew.")
 
     @property
     def wants_resets(self) -> bool:
@@ -72,6 +75,7 @@ class Watch:
         result = env.step(action) if self._batch else self.call(env, "step", action)
         if states:
             self._tell_of_draws(randomness.drawn_since(states))
+            self._tallies.review()
         if isinstance(result, tuple | list) and len(result) == 5:
             self._see_step(*result)
         if self._steps == self._enough:
