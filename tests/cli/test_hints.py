@@ -36,6 +36,15 @@ def test_a_name_from_stable_baselines(cli, name, as_keyword, as_flag):
 def test_a_distant_spelling_is_not_offered(cli):
     assert "Did you mean" not in cli("train", "ppo", "CartPole-v1", "--use-gae").err
     assert "Did you mean '--n-steps'" in cli("train", "ppo", "CartPole-v1", "--n_steps", 3).err
+    assert "--steps" not in cli("eval", "a", "--n-timesteps", 3).err
+
+
+def test_what_belongs_to_the_run_is_sent_there():
+    with pytest.raises(UsageError, match=r"pass it to upslope\.train"):
+        upslope.PPO(steps=5)
+    train("CartPole-v1", "a2c", steps=1, out="a")
+    with pytest.raises(UsageError, match="Use steps"):
+        upslope.resume("a", total_timesteps=9)
 
 
 def test_a_vec_env_is_named():

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from upslope.errors import UsageError
+from upslope.errors import UsageError, did_you_mean
 from upslope.registry import ALGORITHMS, owners, settings_class
-from upslope.settings.fields import boolean, hint
+from upslope.settings import foreign
+from upslope.settings.fields import CLOSE, boolean
 from upslope.settings.options import EnvOptions, Options
 
 _ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
@@ -34,8 +35,10 @@ class _Parser(argparse.ArgumentParser):
             name = word.lstrip("-").replace("-", "_")
             others = owners(name) if word.startswith("--") else []
             advice = f" It is a setting of {' and '.join(others)}." if others and "_" not in word else ""
-            known = [flag[2:].replace("-", "_") for flag in self._option_string_actions if flag.startswith("--")]
-            advice = advice or hint(name, known, flag=True)
+            known = [flag.lstrip("-") for flag in self._option_string_actions if flag.startswith("--")]
+            advice = advice or (foreign.advice(name, flag=True) if "steps" in known else "")
+            # The dashes would make any two flags look alike.
+            advice = advice or did_you_mean(name.replace("_", "-"), known, CLOSE).replace(" '", " '--")
             raise UsageError(f"{self.prog} does not take {word}.{advice}")
         return parsed, rest
 

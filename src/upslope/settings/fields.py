@@ -13,6 +13,8 @@ from upslope.settings import foreign
 
 Reader: TypeAlias = Callable[[Any], Any]
 
+CLOSE = 0.7  # settings' names are short and many, so only a close one is offered for a wrong one
+
 
 def setting(
     default: Any,
@@ -46,17 +48,20 @@ def read_as(name: str, read: Reader, value: Any) -> Any:
         raise UsageError(f"{name}: {error}") from None
 
 
-def hint(name: str, known: Iterable[str], flag: bool = False) -> str:
-    """What an unknown setting may have meant. Names are short and many, so only a close one is offered."""
-    near = did_you_mean(name, known, cutoff=0.7)
-    return foreign.advice(name, flag) or (near.replace("_", "-").replace(" '", " '--") if flag else near)
+def _hint(name: str, known: Iterable[str]) -> str:
+    """What an unknown setting may have meant."""
+    from upslope.settings.options import Options  # which is made of these fields
+
+    if name in ("env", *Options.names()):
+        return " It belongs to the run: pass it to upslope.train."
+    return foreign.advice(name) or did_you_mean(name, known, CLOSE)
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
     choices = list(known)
     for name in names:
         if name not in choices:
-            raise UsageError(f"{name!r} is not a setting of {of}.{hint(name, choices)}")
+            raise UsageError(f"{name!r} is not a setting of {of}.{_hint(name, choices)}")
 
 
 class Checked:
