@@ -21,7 +21,7 @@ from upslope.spaces.observations import Observations
 from upslope.spaces.survey import Survey
 from upslope.spaces.tree import Space
 
-_FIRST_CALLS, _THEN_EVERY = 64, 251  # whose observations are compared with the bounds, which costs more than acting
+_FIRST_CALLS, _THEN_EVERY = 64, 1021  # whose observations are compared with the bounds, which costs more than acting
 
 
 class _Warnings:

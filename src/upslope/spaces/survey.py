@@ -72,13 +72,15 @@ class Survey:
 
     def __init__(self, space: Space, tell: Tell, batch: int | None = None, lenient: bool = False) -> None:
         self._space, self._tell, self._batch, self._seen = space, tell, batch, 0
+        self._nested = parts(space) is not None
         numeric = (leaf for leaf in leaves(space) if not isinstance(leaf.space, spaces.Discrete))
         with np.errstate(all="ignore"):  # a bound may be the largest float
             self._extents = [_Extent(leaf, lenient) for leaf in numeric if not is_image(leaf.space)]
 
     def see(self, obs: Any) -> None:
         try:
-            self._see_keys(self._space, obs, ())
+            if self._nested:
+                self._see_keys(self._space, obs, ())
             for extent in self._extents:
                 value = np.asarray(extent.leaf.pick(obs))
                 rows = value.reshape(self._batch or 1, extent.size)

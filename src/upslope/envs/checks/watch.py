@@ -18,6 +18,7 @@ from upslope.spaces.tree import Space
 FIRST_STEPS, THEN_EVERY = 256, 251  # which of an adapter's steps are watched; a prime drifts through episodes
 FIRST_COPIES = 8  # whose steps those are
 _FIRST_RESETS = 32  # beyond one for each copy
+_NUMBERS, _FLAGS = (float, int, np.number), (bool, np.bool_, type(None))
 
 SEED_ADVICE = (
     "so a run cannot be repeated or resumed exactly. Something outlives reset, or is drawn from a generator that"
@@ -76,7 +77,7 @@ class Watch:
         if states:
             self._tell_of_draws(randomness.drawn_since(states))
             self._tallies.review()
-        if isinstance(result, tuple | list) and len(result) == 5:
+        if isinstance(result, (tuple, list)) and len(result) == 5:
             self._see_step(*result)
         if self._steps == self._enough:
             self.conclude()
@@ -119,17 +120,17 @@ class Watch:
         self._survey.see(obs)
         self._masks_at_step |= self._see_info(info, "step")
         with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):  # the adapter names these
-            low, high = (reward, reward) if isinstance(reward, float | int) else (np.min(reward), np.max(reward))
+            low, high = (reward, reward) if isinstance(reward, _NUMBERS) else (np.min(reward), np.max(reward))
             self._rewards = [min(self._rewards[0], float(low)), max(self._rewards[1], float(high))]
             for name, flag in (("terminated", terminated), ("truncated", truncated)):
-                if not isinstance(flag, bool | np.bool_ | None) and not np.isin(flag, (0, 1)).all():
+                if not isinstance(flag, _FLAGS) and not np.isin(flag, (0, 1)).all():
                     order = "step returns (obs, reward, terminated, truncated, info)"
                     self.tell("step", f"{name} is {flag!r:.80}, not True or False: {order}.", name)
             self._went_on = self._went_on or not np.any([terminated, truncated])
 
     def _see_info(self, info: Any, call: str) -> bool:
         """Whether it offers a mask."""
-        if not isinstance(info, Mapping):
+        if type(info) is not dict and not isinstance(info, Mapping):
             message = f"the info from {call} is {info!r:.80}, not a dict, so it is ignored. Return {{}} for none."
             self.tell("info", message)
             return False
