@@ -77,6 +77,11 @@ class Slow(Fine):
         Slow.now += 0.5
         return super().step(action)
 
+class SlowClock(Slow):
+    observation_space = spaces.Box(0, np.inf, (2, 3), np.float64)
+    def look(self):
+        return 1.7e9 + super().look()
+
 def vector(mode="NextStep"):
     return gymnasium.vector.VectorWrapper(gymnasium.vector.SyncVectorEnv([Fine] * 3, autoreset_mode=mode))
 
@@ -170,6 +175,7 @@ def test_a_slow_simulator_gets_only_a_few_steps(check, monkeypatch):
     found = check("sims.py:Slow", "--json").json
     assert (found["step_seconds"], found["repeats"], found["separate"]) == (0.5, True, True)
     assert slow.now <= 6
+    assert [finding["kind"] for finding in check("sims.py:SlowClock", "--json").json["findings"]] == ["precision"]
 
 
 def test_bad_usage_is_no_finding(check):

@@ -17,6 +17,7 @@ Tell: TypeAlias = Callable[[str, str, str], None]  # takes a kind of finding, it
 _SLACK = 0.02  # of a range: no harm comes of a slight overshoot
 _LENIENT_SLACK = 3  # in use, sensors are noisy too, and only the wrong units are worth a warning
 _FEW_VALUES = 16  # of float32's, across all that a feature does
+_ENOUGH, _LARGE = 64, 1e5
 _TINY = 1e-11  # about where the normaliser takes a feature for a constant
 _FLOAT32 = np.finfo(np.float32)
 
@@ -108,13 +109,14 @@ class Survey:
                 self._tell("observation", message, f"{extent.name} values")
 
     def check_precision(self) -> None:
-        """This needs enough observations to show how far each feature moves."""
+        """With few observations a feature may not have begun to move, so only a large one is then suspect."""
         with np.errstate(all="ignore"):
             spreads = [extent.most - extent.least for extent in self._extents]
         lively = any((spread >= _TINY).any() for spread in spreads)
         for extent, spread in zip(self._extents, spreads, strict=True):
             size = np.maximum(abs(extent.least), abs(extent.most))
             moves = np.isfinite(size) & (spread > 1e-12 * size)  # by more than the rounding of float64
+            moves &= size > (_LARGE if self._seen < _ENOUGH else 0)
             rounded = spread < _FEW_VALUES * _FLOAT32.eps * size
             # Beside ordinary features, a tiny one is most likely a zero with rounding errors.
             tiny = (spread < _TINY) & ((extent.width < 1e-6) | (not lively))

@@ -98,7 +98,7 @@ class Watch:
     def conclude(self) -> None:
         """Judge what takes many steps to show: after the first steps, or at the end if that comes sooner."""
         self._survey.check_bounds()
-        if not 8 <= self._steps <= self._enough:
+        if not 0 < self._steps <= self._enough:
             return
         self._survey.check_precision()
         low, high = self._rewards
