@@ -56,7 +56,7 @@ def as_text(env: str, report: Report, command: str) -> str:
         "values": verdict("observation", "precision", "step", "info", "mask", "error", good="fit their spaces"),
         "wrappers": verdict("normalization", good="none keeps running statistics"),
         "a seed": {True: "repeats", False: "does not repeat", None: "not tested"}[report.repeats],
-        "copies": f"{answer(report.alike, 'alike')}, {answer(report.separate, 'separate')}",
+        "copies": f"{answer(report.alike, 'alike')}; {answer(report.separate, 'separate')}",
         **_measures(report),
     }
     lines = [env, *(f"  {name:9}{text}" for name, text in rows.items()), ""]
