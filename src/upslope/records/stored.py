@@ -38,7 +38,8 @@ def _is_like(stored: Any, live: Any) -> bool:
         alike = isinstance(stored, np.ndarray) and stored.dtype == live.dtype
         return alike and (stored.shape == live.shape or not live.size)
     if isinstance(live, float):
-        return type(stored) in (int, float) and (not abs(live) < _LARGEST or abs(stored) < _LARGEST)
+        unbounded = type(stored) is float and not abs(live) < _LARGEST  # NaN stands for any float
+        return unbounded or (type(stored) in (int, float) and abs(stored) < _LARGEST)
     if type(live) is int:  # one that starts at zero is a count
         return type(stored) is int and (0 <= stored < _MOST_COUNTED if live == 0 else -(2**63) <= stored < 2**64)
     return not isinstance(live, list) and type(stored) is type(live)
