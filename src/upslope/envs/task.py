@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gymnasium import wrappers
 from gymnasium.vector import VectorEnv
 
 from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.vector import VectorEnvs
-from upslope.envs.native import classic
-from upslope.envs.native.compiler import compile_block
-from upslope.envs.native.env import NativeEnv, is_plain
-from upslope.envs.native.world import NativeEnvs
-from upslope.envs.source import Source, layers, time_limit
+from upslope.envs.native import choice
+from upslope.envs.native.compiler import FunctionsProgram
+from upslope.envs.native.env import NativeEnv
+from upslope.envs.native.world import NativeEnvs, Program
+from upslope.envs.source import Source, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Envs
 from upslope.settings.options import EnvOptions
 
-_TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+if TYPE_CHECKING:
+    from upslope.envs.native.classes.comparison import Comparison
 
 
 class Task:
@@ -39,17 +39,25 @@ class Task:
         if not source.atari and (self.vector or not self.copyable):
             self.fixed_count = first.num_envs if self.vector else 1
         self._native: NativeEnv | None = None
+        self.comparison: Comparison | None = None  # for a class that is compiled, both of its forms
         self.backend, self.reason = self._choose(backend)
-        if backend == "native" and not self._native:
+        if backend == "native" and self.backend != "native":
             raise UsageError(
-                f"{self.name} cannot use the native backend: {self.reason}. That takes a NativeEnv, or one of"
-                f" {', '.join(classic.IDS)} with no arguments or wrappers."
+                f"{self.name} cannot use the native backend: it is {self.reason}, not a single environment"
             )
+        if self.comparison:
+            self.fixed_count = None
 
     @property
     def players(self) -> int:
         """How many environments to play whole episodes in."""
         return 8 if self.backend == "envpool" else 1
+
+    def looks_compilable(self) -> bool:
+        """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
+        from upslope.envs.native.classes.program import looks_compilable
+
+        return not self.vector and looks_compilable(self.first)
 
     def is_same_instance(self, other: Task) -> bool:
         return self.first.unwrapped is other.first.unwrapped
@@ -59,8 +67,8 @@ class Task:
 
         `seed` is for a backend that takes one only when it is made.
         """
-        if self._native:
-            return NativeEnvs(self._native, self._compiled, self.limit, count, first)
+        if self.backend == "native":
+            return NativeEnvs(self._program, self.limit, count, first)
         if self.backend == "envpool":
             options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
             return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
@@ -80,15 +88,19 @@ class Task:
     def close(self) -> None:
         if self._spare is not None and self.copyable:
             self._spare.close()
+        if self.comparison:
+            self.comparison.program.env.close()
 
     @functools.cached_property
-    def _compiled(self) -> Any:
+    def _program(self) -> Program:
+        if self.comparison:
+            return self.comparison.program
         assert self._native
-        return compile_block(self._native, built_in=self._native is not self.first.unwrapped)
+        return FunctionsProgram(self._native, built_in=self._native is not self.first.unwrapped)
 
     def _choose(self, backend: str) -> tuple[str, str]:
         """The backend, and why."""
-        source, core = self.source, self.first.unwrapped
+        source = self.source
         if backend == "envpool" and (not source.id or source.wrappers or source.atari):
             raise UsageError("the envpool backend takes a Gymnasium id outside ALE/, with no wrappers")
         if source.atari:
@@ -97,13 +109,8 @@ class Task:
             return backend, "as asked"
         if self.vector:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
-        if not isinstance(core, NativeEnv) and source.id not in classic.IDS:
-            return "gymnasium", "it has no native version"
-        bare = not source.wrappers and all(type(layer) in _TRANSPARENT for layer in layers(self.first)[:-1])
-        if bare and isinstance(core, NativeEnv) and is_plain(core) and self.copyable:
-            self._native = core
-            return "native", "your NativeEnv, compiled"
-        if bare and source.id in classic.IDS and classic.is_unmodified(source.id, self.first):
-            self._native = classic.twin(source.id, self.first)
-            return "native", "a compiled twin of Gymnasium's own"
-        return "gymnasium", "it is wrapped or modified"
+        self._native, reason = choice.functions_of(source, self.first)
+        if self._native or backend == "auto":
+            return "native" if self._native else "gymnasium", reason
+        self.comparison = choice.compile_class(source, self.first, self.limit)
+        return "native", "your class, compiled"

@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
+from collections.abc import Callable
 from typing import Any
 
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
+from upslope.evaluation.audit import Audit
 from upslope.evaluation.evaluate import Evaluation, play
 from upslope.interfaces import Envs, Job, Rollouts
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 from upslope.settings.options import EnvOptions, Options
+
+log = logging.getLogger("upslope")
+
+
+def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:
+    try:
+        return make("native")
+    except UsageError as refusal:
+        task = make("auto")
+        log.warning("Evaluation runs as Python: %s", str(refusal).rpartition("\n")[0] or refusal)
+        return task
 
 
 class Examiner:
@@ -37,17 +51,23 @@ class Examiner:
         if options.eval_env is not None or options.eval_env_kwargs is not None:
             held_out = options.eval_env is not None
             kwargs = ({} if held_out else options.env_kwargs or {}) | (options.eval_env_kwargs or {})
-            self.task = Task(
-                options.eval_env if held_out else env,
-                EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper),
-                settings.max_episode_steps,
-                "auto" if options.env_backend in ("auto", "native") else "gymnasium",
+            made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper)
+            make = functools.partial(Task, options.eval_env if held_out else env, made_by, settings.max_episode_steps)
+            self.task = (
+                _compiled_if_it_can_be(make)
+                if task.comparison
+                else make("auto" if options.env_backend in ("auto", "native") else "gymnasium")
             )
             stack.callback(self.task.close)
             check_fit(policy, self.task)
 
         # Rollouts stop in mid-episode, so an environment that they come from cannot be borrowed.
-        separate = task.copyable or not isinstance(job, Rollouts) or not self.task.is_same_instance(task)
+        separate = (
+            task.copyable
+            or task.backend == "native"
+            or not isinstance(job, Rollouts)
+            or not self.task.is_same_instance(task)
+        )
         self.periodic = options.eval_episodes > 0 and separate
         wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
         for name, value in wanted.items():
@@ -58,9 +78,11 @@ class Examiner:
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
         self._ratio = 1 if self.task.backend == "native" and isinstance(job, Rollouts) else 10
         self.last_step, self.last_cost = 0, 0
+        self.audit = Audit([task, self.task], policy, options.seed, options.steps)
 
     def prepare(self) -> None:
         """Make the environment now, so that a fault in making it costs no training."""
+        self.audit.announce()
         if self.options.eval_episodes:
             _ = self._real_envs
 

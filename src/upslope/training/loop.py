@@ -83,6 +83,8 @@ class Loop:
         steps, lengths, rate = run.steps, self.history.lengths, self.parts.algorithm.optimizer.learning_rate
         if steps >= self.options.steps:
             run.stop_reason = "steps"
+        else:
+            examiner.audit.review(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
         if (not run.stop_reason or rate.plateau) and examiner.due(steps, lengths[-1] if lengths else None):
             result = self._evaluate(lambda: examiner.examine(steps))
@@ -99,6 +101,8 @@ class Loop:
         run, recorder = self.run, self.recorder
         if run.stop_reason not in FINISHED:  # first, so that what follows leaves no trace on a resumed run
             recorder.checkpoint()
+        if evaluate:
+            self.parts.examiner.audit.conclude(run.steps)
         if evaluate and not run.evaluation and self.options.eval_episodes:
             run.evaluation = self._evaluate(self.parts.examiner.final)
             recorder.evaluated(run.evaluation)

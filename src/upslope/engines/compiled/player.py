@@ -72,7 +72,7 @@ def _observe(mlp: Mlp, world: World, lanes: _Lanes) -> None:
 
 
 @kernel
-def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores, lanes: _Lanes) -> bool:
+def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores, infos: Array, lanes: _Lanes) -> bool:
     count = len(world.obs)
     waiting, playing, ended = 0, 0, True
     while True:
@@ -84,9 +84,11 @@ def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores
                 if m != _IDLE:
                     scores.returns[m, episode], scores.lengths[m, episode] = (
                         lanes.returns[lane],
-                        world.ages[lane],
+                        world.limit - world.left[lane],
                     )
-                    scores.capped[m, episode] = world.outcomes[lane] == TRUNCATED
+                    scores.capped[m, episode] = world.left[lane] == 0 and world.outcomes[lane] == TRUNCATED
+                    for j in range(infos.shape[2]):
+                        infos[m, episode, j] = world.infos[lane, j]
                     lanes.episode[lane] += 1
                     if lanes.episode[lane] == members.episodes.shape[1]:
                         _release(lanes, lane, scores.moments[m])
@@ -124,6 +126,7 @@ class NativePlayer:
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores = blank_scores(members, self.features)
+        infos = np.zeros((*members.episodes.shape, self.envs.world.infos.shape[1]))
 
         def play(part: slice) -> None:
             count = min(LANES, part.stop - part.start)
@@ -132,13 +135,15 @@ class NativePlayer:
             envs, lanes = self._benches[part.start, count]
             envs.world.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
-            if not envs.run(_play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, lanes):
+            if not envs.run(
+                _play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes
+            ):
                 raise DivergedError(NOT_FINITE)
 
         threads.split(len(members.noise), play, LANES)
         if self.cap is None:
             scores.capped[:] = False  # the time limit was the environment's own
-        return scores, []
+        return scores, self.envs.metrics(infos.reshape(members.episodes.size, -1))
 
     def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes]:
         """What one thread plays with."""

@@ -21,17 +21,26 @@ from numba.np.arrayobj import populate_array
 from upslope.envs.native import diagnosis
 from upslope.envs.native.env import NativeEnv, action_type
 from upslope.envs.native.generator import generator
+from upslope.envs.native.guards import Guarded
+from upslope.envs.native.parameters import Parameters
+from upslope.envs.native.stamp import stamp
+from upslope.errors import RunError
 from upslope.interfaces import RUNNING, TERMINATED, Array
 from upslope.jit import compiling
 from upslope.jit.cache import cached
 from upslope.jit.compiling import intrinsic
+from upslope.spaces.actions import Actions
 
-# state, streams, controls, obs, rewards, outcomes, cursor, and whether to reset rather than step
-_SIGNATURE = types.void(
+# home, state, streams, left, controls, obs, masks, infos, rewards, outcomes, cursor, and whether to reset
+SIGNATURE = types.void(
+    types.int64,
     types.float64[:, ::1],
+    types.int64[::1],
     types.int64[::1],
     types.float64[:, ::1],
     types.float32[:, ::1],
+    types.boolean[:, ::1],
+    types.float64[:, ::1],
     types.float64[::1],
     types.int8[::1],
     types.int64[::1],
@@ -45,14 +54,14 @@ def advance(typing: Any, address: Any, operands: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         convention = context.call_conv
-        kind = convention.get_function_type(types.none, _SIGNATURE.args)
+        kind = convention.get_function_type(types.none, SIGNATURE.args)
         block = builder.inttoptr(args[0], kind.as_pointer())
         values = cgutils.unpack_tuple(builder, args[1])
-        status, _ = convention.call_function(builder, block, types.none, _SIGNATURE.args, values)
+        status, _ = convention.call_function(builder, block, types.none, SIGNATURE.args, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
 
-    return types.void(address, types.Tuple(_SIGNATURE.args)), generate
+    return types.void(address, types.Tuple(SIGNATURE.args)), generate
 
 
 @intrinsic
@@ -66,7 +75,7 @@ def _row(typing: Any, array: Any, index: Any, shape: Any) -> Any:
             context.make_array(kind)(context, builder),
         )
         sizes = cgutils.unpack_tuple(builder, args[2])
-        item = context.get_constant(types.intp, array.dtype.bitwidth // 8)
+        item = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(array.dtype)))
         strides = [item]
         for size in reversed(sizes):
             strides.insert(0, builder.mul(strides[0], size))
@@ -75,6 +84,10 @@ def _row(typing: Any, array: Any, index: Any, shape: Any) -> Any:
         return row._getvalue()
 
     return kind(array, types.intp, shape), generate
+
+
+def _inlined(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **compiling.OPTIONS, **options)
 
 
 def _with_callees(functions: Iterable[Any]) -> list[Callable[..., Any]]:
@@ -96,9 +109,8 @@ def _jitable(functions: list[Callable[..., Any]], checked: bool) -> dict[Any, An
     for function in functions:
         cells = tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ())
         copy = FunctionType(function.__code__, dict(function.__globals__), None, function.__defaults__, cells)
-        copies[function] = numba.njit(
-            copy, boundscheck=checked, forceinline=True, no_cpython_wrapper=True, **compiling.OPTIONS
-        )
+        checks = {"boundscheck": True, "pipeline_class": Guarded} if checked else {"boundscheck": False}
+        copies[function] = _inlined(copy, **checks)
 
     def compiled(value: Any) -> Any:
         return copies.get(value, value) if inspect.isfunction(value) else value
@@ -110,17 +122,9 @@ def _jitable(functions: list[Callable[..., Any]], checked: bool) -> dict[Any, An
     return copies
 
 
-def compile_block(env: NativeEnv, built_in: bool) -> Any:
-    """The compiled block of `env`. A user's is tried out and bounds-checked; a built-in one is cached on disk."""
-    if not built_in:
-        diagnosis.trial(env)
-    functions = _with_callees(env.functions)
-    compiled = _jitable(functions, checked=not built_in)
-    reset, step, observe = (compiled.get(function, function) for function in env.functions)
-    params, state_shape, obs_shape = env.params, env.state.shape, env.observation_space.shape
+def _action_reader(env: NativeEnv) -> Any:
     action_shape = env.action_space.shape or (1,)
-    action_size, obs_size = math.prod(action_shape), math.prod(obs_shape or ())
-
+    action_size = math.prod(action_shape)
     if isinstance(env.action_space, spaces.Discrete):
 
         def action(controls: Array, i: int) -> Any:
@@ -137,19 +141,86 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 whole[i, j] = np.rint(controls[i, j])
             return _row(whole, i, action_shape)
 
-    action = numba.njit(action, forceinline=True, no_cpython_wrapper=True, **compiling.OPTIONS)
+    return _inlined(action)
+
+
+def _info_writer(numbers: list[Any]) -> Any:
+    """Numba cannot loop over functions, so each one's writer calls that of those before it."""
+    if not numbers:
+        return _inlined(lambda state, params, row: None)
+    earlier, number, place = _info_writer(numbers[:-1]), numbers[-1], len(numbers) - 1
+
+    def write(state: Array, params: Any, row: Array) -> None:
+        earlier(state, params, row)
+        row[place] = number(state, params)
+
+    return _inlined(write)
+
+
+def _mask_writer(mask: Any, space: Any) -> Any:
+    if mask is None:
+        return _inlined(lambda state, params, row: None)
+    sizes = tuple(Actions(space).sizes.tolist())
+
+    def write(state: Array, params: Any, row: Array) -> None:
+        row[:], start = True, 0
+        mask(state, row, params)
+        for size in sizes:
+            if not row[start : start + size].any():
+                raise RunError("the action mask is all false, so no action is allowed; allow at least one")
+            start += size
+
+    return _inlined(write)
+
+
+class FunctionsProgram:
+    """The compiled block of `env`, which is cached on disk. Unless it is built in, it is tried out and checked."""
+
+    def __init__(self, env: NativeEnv, built_in: bool) -> None:
+        if not built_in:
+            diagnosis.trial(env)
+        self.observation_space, self.state_size = env.observation_space, len(env.state)
+        self.mask_size, self.info_names, self._parameters = env.mask_size, list(env.info), Parameters(env.params)
+        given = (*env.functions, env.mask, *env.info.values())
+        functions = _with_callees(given)
+        compiled = _jitable(functions, checked=not built_in)
+        block = _block(env, [compiled.get(function, function) for function in given], self._parameters, built_in)
+        sizes = env.state.shape, env.obs_shape, repr(env.action_space)
+        name = stamp(built_in, given, self._parameters.built_in(), sizes)
+        block.__qualname__ = f"block_{name}"  # this names its file in the cache
+        self._dispatcher = numba.njit(**compiling.OPTIONS)(block)
+        try:
+            (cached(self._dispatcher) if name else self._dispatcher).compile(SIGNATURE)
+        except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+            raise diagnosis.explain(error, functions) from error
+        self.address = address_of(self._dispatcher.overloads[SIGNATURE.args])
+
+    def furnish(self, state: Array) -> Parameters:
+        return self._parameters
+
+
+def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool) -> Any:
+    reset, step, observe, mask, *numbers = compiled
+    action, read, extras = _action_reader(env), parameters.reader(), bool(mask or numbers)
+    write_mask, write_info = _mask_writer(mask, env.action_space), _info_writer(numbers)
+    state_shape, obs_shape, obs_size = env.state.shape, env.obs_shape, math.prod(env.obs_shape)
 
     def block(
+        home: int,
         state: Array,
         streams: Array,
+        left: Array,
         controls: Array,
         obs: Array,
+        masks: Array,
+        infos: Array,
         rewards: Array,
         outcomes: Array,
         cursor: Array,
         resetting: bool,
     ) -> None:
         compiling.use_widest_vectors()
+        params = read(home)
         for i in range(len(outcomes) if resetting else 0):
             if outcomes[i] != RUNNING:
                 cursor[0] = i
@@ -168,15 +239,14 @@ def compile_block(env: NativeEnv, built_in: bool) -> Any:
                 for j in range(obs_size):
                     obs[i, j] = 0
             observe(_row(state, i, state_shape), _row(obs, i, obs_shape), params)
+        for i in range(len(outcomes) if extras else 0):
+            cursor[0] = i
+            if resetting or (outcomes[i] == RUNNING and left[i] > 0):
+                write_mask(_row(state, i, state_shape), params, masks[i])
+            else:
+                write_info(_row(state, i, state_shape), params, infos[i])
 
-    if built_in:  # this names its file in the cache
-        block.__qualname__ = f"block_{env.functions[1].__module__.rpartition('.')[2]}"
-    dispatcher = numba.njit(**compiling.OPTIONS)(block)
-    try:
-        (cached(dispatcher) if built_in else dispatcher).compile(_SIGNATURE)
-    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-        raise diagnosis.explain(error, functions) from error
-    return dispatcher.overloads[_SIGNATURE.args]
+    return block
 
 
 def address_of(compiled: Any) -> int:

@@ -9,10 +9,17 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.native.env import NativeEnv
+from upslope.envs.native.trial import random_play
 from upslope.errors import UsageError
 
 TRIAL_STEPS = 1000
+_FAULTS = {
+    IndexError: "went out of bounds",
+    ZeroDivisionError: "divided by zero",
+    ValueError: "wrote to `params`, which is constant (keep what changes in `state`),",
+}
 
 
 def _place(function: str, file: str, line: int) -> str:
@@ -24,14 +31,19 @@ def trial(env: NativeEnv) -> None:
     env = copy.deepcopy(env)
     env.action_space.seed(0)
     try:
+        if env.mask:
+            return random_play(PythonEnvs([env]), env.action_space)
         env.reset(seed=0)
         for _ in range(TRIAL_STEPS):
             if any(env.step(env.action_space.sample())[2:4]):
                 env.reset()
-    except IndexError as error:
+    except (IndexError, ZeroDivisionError, ValueError) as error:
+        if isinstance(error, ValueError) and "read-only" not in str(error):
+            raise
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = _place(frame.name, frame.filename, frame.lineno or 0)
-        raise UsageError(f"a trial run of the NativeEnv went out of bounds in {place}{error}") from error
+        fault = next(fault for kind, fault in _FAULTS.items() if isinstance(error, kind))
+        raise UsageError(f"a trial run of the NativeEnv {fault} in {place}{error}") from error
 
 
 def explain(error: Exception, functions: Iterable[Callable[..., Any]]) -> UsageError:

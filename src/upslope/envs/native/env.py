@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,8 +15,11 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.settings.fields import integer, optional, read_as
+from upslope.spaces.actions import Actions
+from upslope.spaces.observations import Observations
 
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+_METHODS = ("reset", "step", "_observe", "_info")
 
 
 class NativeEnv(gymnasium.Env[Any, Any]):
@@ -23,8 +27,11 @@ class NativeEnv(gymnasium.Env[Any, Any]):
 
         reset(state, params, rng)                  fills `state`, a float64 array that starts as zeros
         step(state, action, params, rng)           changes `state`; returns (reward, terminated)
-        observe(state, obs, params)                fills `obs`, a float32 array of the space's shape
+        observe(state, obs, params)                fills `obs`, a float32 array that starts as zeros
+        mask(state, allowed, params)               optional: clears flags in `allowed`, which starts all true
+        info[name](state, params)                  optional: returns a number for an episode's last info
 
+    `obs` has a Box's shape. For any other space it is flat, as `gymnasium.spaces.flatten` lays it out.
     `action` is an int for a Discrete space and otherwise an array. `params` has an attribute for each entry
     given here. `rng` is a NumPy Generator whose stream belongs to the episode.
     """
@@ -36,16 +43,23 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         observe: Callable[..., object],
         *,
         state_size: int,
-        observation_space: spaces.Box,
+        observation_space: spaces.Space[Any],
         action_space: spaces.Space[Any],
         params: Mapping[str, Any] | None = None,
         max_episode_steps: int | None = None,
+        mask: Callable[..., object] | None = None,
+        info: Mapping[str, Callable[..., float]] | None = None,
     ) -> None:
-        if not isinstance(observation_space, spaces.Box) or observation_space.dtype != np.float32:
-            raise UsageError(f"a NativeEnv observes a float32 Box, not {observation_space}")
+        boxed, size = isinstance(observation_space, spaces.Box), Observations(observation_space).size
+        if boxed and observation_space.dtype != np.float32:
+            raise UsageError(f"a NativeEnv's Box of observations must be float32, not {observation_space}")
         if not isinstance(action_space, (spaces.Discrete, *_ARRAYS)):
             raise UsageError(f"a NativeEnv takes Discrete, Box, MultiDiscrete or MultiBinary, not {action_space}")
-        self.functions = reset, step, observe
+        self.functions, self.mask, self.info = (reset, step, observe), mask, dict(info or {})
+        self.obs_shape = observation_space.shape or () if boxed else (size,)
+        self.mask_size = Actions(action_space).n_logits if mask else 0
+        if mask and not self.mask_size:
+            raise UsageError(f"a mask needs choices to forbid, and {action_space} has none")
         self.observation_space, self.action_space = observation_space, action_space
         self.max_episode_steps = read_as("max_episode_steps", optional(integer(1)), max_episode_steps)
         self.state = np.zeros(read_as("state_size", integer(1), state_size))
@@ -57,7 +71,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self.state[:], self._age = 0, 0
         self.functions[0](self.state, self.params, self.np_random)
-        return self._observe(), {}
+        return self._observe(), self._info(False)
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if isinstance(self.action_space, spaces.Discrete):
@@ -70,17 +84,38 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         reward, terminated = result
         self._age += 1
         truncated = self._age >= (self.max_episode_steps or math.inf)
-        return self._observe(), float(reward), bool(terminated), truncated, {}
+        return self._observe(), float(reward), bool(terminated), truncated, self._info(True)
 
-    def _observe(self) -> Array:
-        obs = np.zeros(self.observation_space.shape or (), np.float32)
-        self.functions[2](self.state, obs, self.params)
-        return obs
+    def _observe(self) -> Any:
+        space, obs = self.observation_space, np.zeros(self.obs_shape, np.float32)
+        returned = self.functions[2](self.state, obs, self.params)
+        if isinstance(returned, np.ndarray | list | tuple) and np.any(returned) and not obs.any():
+            raise UsageError("a NativeEnv's observe must fill `obs`, as in obs[:] = ...; what it returns is ignored")
+        if isinstance(space, spaces.Box):
+            return obs
+        with contextlib.suppress(ValueError):
+            if np.allclose(spaces.flatten(space, member := spaces.unflatten(space, obs)), obs, 0, 0, True):  # type: ignore[arg-type]
+                return member
+        raise UsageError(f"a NativeEnv's observe must lay out a member of {space}, with categories one-hot, not {obs}")
+
+    def _info(self, stepped: bool) -> dict[str, Any]:
+        info: dict[str, Any] = {name: number(self.state, self.params) for name, number in self.info.items() if stepped}
+        if self.mask:
+            info["action_mask"] = np.ones(self.mask_size, bool)
+            self.mask(self.state, info["action_mask"], self.params)
+        return info
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for value in self.params:  # a copy of an array is writable again
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
 
 
 def is_plain(env: NativeEnv) -> bool:
-    """Whether its three functions are the whole story: a subclass may have overridden what they do."""
-    return type(env).step is NativeEnv.step and type(env).reset is NativeEnv.reset
+    """Whether its three functions are the whole story: a subclass may have overridden what they do, or added masks."""
+    kept = (getattr(getattr(env, name), "__func__", None) is getattr(NativeEnv, name) for name in _METHODS)
+    return all(kept) and not hasattr(env, "action_masks")
 
 
 def action_type(space: spaces.Space[Any]) -> Any:

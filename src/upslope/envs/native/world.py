@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
 from upslope.envs import checks
-from upslope.envs.native.compiler import address_of, advance
-from upslope.envs.native.env import NativeEnv
+from upslope.envs.native.compiler import advance
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
-from upslope.jit.compiling import kernel
+from upslope.jit.compiling import inline, kernel
 from upslope.kernels.keys import NEXT, fold
 from upslope.kernels.moments import all_finite
 from upslope.spaces.observations import Observations
@@ -23,37 +23,60 @@ class NotFiniteError(Exception):
     """A kernel met NaN or infinity; `NativeEnvs.blame` finds out where."""
 
 
+class Home(Protocol):
+    """What some environments need beside their rows of state: parameters, say, or a heap."""
+
+    address: int
+
+    def explain(self, error: Exception) -> Exception:
+        """What to raise for an exception from the block."""
+
+
+class Program(Protocol):
+    """An environment's compiled code."""
+
+    address: int  # of its block
+    observation_space: Any
+    state_size: int
+    mask_size: int
+    info_names: list[str]
+
+    def furnish(self, state: Array) -> Home:
+        """Make ready for as many environments as `state` has rows."""
+
+
 class World(NamedTuple):
     block: int  # the address of the compiled environment
+    home: int
     limit: int
     state: Array
     obs: Array
+    masks: Array
+    infos: Array  # the numbers in each one's last info, with NaN for those that it lacks
     episodes: Array  # the key of each episode in progress
     streams: Array
-    ages: Array
+    left: Array  # the steps that the time limit allows after the one in hand
     rewards: Array
     outcomes: Array
     cursor: Array  # the environment being advanced, and the steps taken: for error messages
 
 
+@inline
+def _advance(world: World, controls: Array, resetting: bool) -> None:
+    inputs = world.home, world.state, world.streams, world.left, controls
+    outputs = world.obs, world.masks, world.infos, world.rewards, world.outcomes
+    advance(world.block, inputs + outputs + (world.cursor, resetting))
+
+
 @kernel
 def step(world: World, controls: Array) -> bool:
     world.cursor[1] += 1
-    operands = (
-        world.state,
-        world.streams,
-        controls,
-        world.obs,
-        world.rewards,
-        world.outcomes,
-        world.cursor,
-        False,
-    )
-    advance(world.block, operands)
+    for i in range(len(world.left)):
+        world.left[i] -= 1
+    _advance(world, controls, False)
     ended, total = False, 0.0
-    for i in range(len(world.ages)):
-        world.ages[i] += 1
-        if world.outcomes[i] == RUNNING and world.ages[i] >= world.limit:
+    for i in range(len(world.left)):
+        if world.outcomes[i] == RUNNING and world.left[i] <= 0:
             world.outcomes[i] = TRUNCATED
         ended |= world.outcomes[i] != RUNNING
         total += world.rewards[i]
@@ -65,23 +88,12 @@ def step(world: World, controls: Array) -> bool:
 @kernel
 def restart(world: World, chain: bool) -> None:
     """Reset wherever an episode has ended: by the key in `episodes`, or by the next in its `chain`."""
-    for i in range(len(world.ages)):
+    for i in range(len(world.left)):
         if world.outcomes[i] != RUNNING:
             if chain:
                 world.episodes[i] = fold(world.episodes[i], NEXT)
-            world.streams[i], world.ages[i] = world.episodes[i], 0
-    no_controls = world.state[:0]
-    operands = (
-        world.state,
-        world.streams,
-        no_controls,
-        world.obs,
-        world.rewards,
-        world.outcomes,
-        world.cursor,
-        True,
-    )
-    advance(world.block, operands)
+            world.streams[i], world.left[i] = world.episodes[i], world.limit
+    _advance(world, world.state[:0], True)
     if not all_finite(world.obs):
         raise NotFiniteError
 
@@ -89,21 +101,26 @@ def restart(world: World, chain: bool) -> None:
 class NativeEnvs:
     replayable = True
 
-    def __init__(self, env: NativeEnv, compiled: Any, limit: int | None, count: int, first: int = 0) -> None:
-        self._env, self._compiled, self._limit, self._first = env, compiled, limit, first
-        self._observations = Observations(env.observation_space)
+    def __init__(self, program: Program, limit: int | None, count: int, first: int = 0) -> None:
+        self._program, self._limit, self._first = program, limit, first
+        self._observations = Observations(program.observation_space)
         self.obs = np.zeros((count, self._observations.size), np.float32)
-        self.masks = np.ones((count, 0), bool)
+        self.masks = np.ones((count, program.mask_size), bool)
         self.infos: list[Metrics] = [{}] * count
-        episodes, streams, ages = np.zeros((3, count), np.int64)
+        state = np.zeros((count, program.state_size))
+        self.home = program.furnish(state)
+        episodes, streams, left = np.zeros((3, count), np.int64)
         self.world = World(
-            address_of(compiled),
+            program.address,
+            self.home.address,
             limit or NO_LIMIT,
-            np.zeros((count, len(env.state))),
+            state,
             self.obs,
+            self.masks,
+            np.zeros((count, len(program.info_names))),
             episodes,
             streams,
-            ages,
+            left,
             np.zeros(count),
             np.zeros(count, np.int8),
             np.zeros(2, np.int64),
@@ -111,13 +128,15 @@ class NativeEnvs:
 
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
-        return NativeEnvs(self._env, self._compiled, self._limit or cap, count)
+        return NativeEnvs(self._program, self._limit or cap, count)
 
     def single(self, index: int) -> NativeEnvs:
-        one, span = NativeEnvs(self._env, self._compiled, self._limit, 1, self._first + index), slice(index, index + 1)
-        rows = ("state", "obs", "episodes", "streams", "ages", "rewards", "outcomes")
-        one.world = one.world._replace(**{name: getattr(self.world, name)[span] for name in rows})
-        one.obs = one.world.obs
+        one, span = copy.copy(self), slice(index, index + 1)
+        rows = ("state", "obs", "masks", "infos", "episodes", "streams", "left", "rewards", "outcomes")
+        one.world = self.world._replace(
+            cursor=np.zeros(2, np.int64), **{name: getattr(self.world, name)[span] for name in rows}
+        )
+        one.obs, one.masks, one.infos, one._first = one.world.obs, one.world.masks, [{}], self._first + index
         return one
 
     def reset(self, episodes: list[int]) -> None:
@@ -130,7 +149,17 @@ class NativeEnvs:
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         ended: bool = self.run(step, self.world, controls)
         rewards[:], outcomes[:] = self.world.rewards, self.world.outcomes
+        for index in np.flatnonzero(outcomes) if ended and self.world.infos.size else ():
+            self.infos[index] = next(iter(self.metrics(self.world.infos[index : index + 1])), {})
         return ended
+
+    def metrics(self, rows: Array) -> list[Metrics]:
+        """The infos that rows of `world.infos` stand for, without those that are empty."""
+        names = self._program.info_names
+        if np.isfinite(rows).all():
+            return [dict(zip(names, row, strict=True)) for row in rows.tolist() if row]
+        infos = ({name: x for name, x in zip(names, row, strict=True) if math.isfinite(x)} for row in rows.tolist())
+        return [info for info in infos if info]
 
     def close(self) -> None:
         pass
@@ -142,7 +171,7 @@ class NativeEnvs:
         except NotFiniteError:
             self._blame(*checks.first_nonfinite(self._observations, self.obs, self.world.rewards))
         except Exception as error:
-            self._blame(int(self.world.cursor[0]), error)
+            self._blame(int(self.world.cursor[0]), self.home.explain(error))
 
     def _blame(self, index: int, error: Exception) -> NoReturn:
         checks.blame(error, f"environment {self._first + index}, ", int(self.world.cursor[1]))

@@ -1,0 +1,48 @@
+"""Saying which line of a class cannot compile, and how to rewrite it."""
+
+from __future__ import annotations
+
+import linecache
+from typing import NamedTuple
+
+from upslope.errors import RunError, UsageError
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}:\n    {linecache.getline(self.file, self.line).strip()}"
+
+
+class RefusalError(UsageError):
+    """`reason` says what the line does, and `advice` what to write instead."""
+
+    def __init__(self, place: Place, reason: str, advice: str) -> None:
+        super().__init__(place, reason, advice)
+        self.place, self.reason, self.advice = place, reason, advice
+
+    def __str__(self) -> str:
+        return (
+            f"cannot compile {self.place}\n{self.reason[0].upper()}{self.reason[1:]}. {self.advice}."
+            "\nUntil then the class has no native version; env_backend auto runs it as Python."
+        )
+
+
+class LimitError(RunError):
+    """Python would go on, but compiled code cannot follow it."""
+
+
+class Failure(NamedTuple):
+    """A way for compiled code to stop: as Python would, or with a LimitError where it cannot follow Python."""
+
+    error: type[BaseException]
+    message: str
+    place: Place
+
+    def exception(self) -> BaseException:
+        try:
+            return self.error(f"{self.message}, in {self.place}")
+        except TypeError:  # the user's own class, which takes other arguments
+            return RuntimeError(f"{self.error.__name__}: {self.message}, in {self.place}")

@@ -1,0 +1,215 @@
+"""Operators, comparisons and truth, on values of any type."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from typing import Any
+
+import numpy as np
+
+from upslope.envs.native.classes import census, library, registry
+from upslope.envs.native.classes.translate import (
+    arithmetic,
+    arrays,
+    attributes,
+    broadcasting,
+    calls,
+    convert,
+    flow,
+    folding,
+    lists,
+    numbers,
+)
+from upslope.envs.native.classes.translate.code import Bit
+from upslope.envs.native.classes.translate.context import Context
+from upslope.envs.native.classes.translate.values import (
+    Bound,
+    Closure,
+    Const,
+    Items,
+    Lazy,
+    Run,
+    Unknown,
+    Value,
+    has_type,
+    is_const,
+)
+from upslope.envs.native.classes.types import ArrayOf, Fixed, Reference
+
+_MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_TEXT = ("this builds a string from values that change", "Compare or look up by the numbers themselves")
+
+
+def truth(c: Context, value: Value) -> Bit:
+    if flow.is_union(value):
+        value = flow.cases(c, value, lambda one: numbers.boolean(c, truth(c, one)))
+    if isinstance(value, Unknown):
+        raise value.refusal
+    if isinstance(value, Const) and not census.is_plain(type(value.value)) and not arrays.is_array(value):
+        return census.package(type(value.value)) == "pandas" or bool(value.value)
+    if numbers.is_number(value):
+        return numbers.truth(c, numbers.as_number(c, value))
+    for name in ("__bool__", "__len__"):
+        if attributes.has_special(c, value, name):
+            return truth(c, attributes.special(c, value, name))
+    return True
+
+
+def unary(c: Context, function: Any, value: Value) -> Value:
+    def one(x: Value) -> Value:
+        if isinstance(x, Unknown):
+            return x
+        if known := folding.fold(c, function, [x]):
+            return known
+        if numbers.is_number(x) or arrays.is_array(x):
+            return broadcasting.elementwise(c, lambda part: arithmetic.unary(c, function, part), [x])
+        return attributes.special(c, x, f"__{function.__name__}__")
+
+    return flow.cases(c, value, one)
+
+
+def binary(c: Context, function: Any, left: Value, right: Value) -> Value:
+    if function in (operator.eq, operator.ne) and (same := _same_constant(c, left, right)) is not None:
+        return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
+    return flow.all_cases(c, [left, right], lambda a, b: _binary(c, function, a, b))
+
+
+def _same_constant(c: Context, left: Value, right: Value) -> Bit | None:
+    """Strings, enums and the like are equal if their tags are."""
+    if not (flow.is_union(left) or flow.is_union(right)):
+        return None
+    tags, classes = [], set()
+    for value in (left, right):
+        if not (isinstance(value, Run) or (isinstance(value, Const) and isinstance(value.value, str | None))):
+            return None
+        kind = convert.type_of(c, value)
+        classes |= {type(option.value) if isinstance(option, Fixed) else object for option in kind.options}
+        tags.append(value.words[0] if isinstance(value, Run) else str(c.facts.tag(kind)))
+    return c.code.compare("eq", *tags) if classes <= {str, type(None)} else None
+
+
+def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
+    if isinstance(a, Unknown) or isinstance(b, Unknown):
+        return a if isinstance(a, Unknown) else b
+    if known := folding.fold(c, function, [a, b]):
+        return known
+    if numbers.is_number(a) and numbers.is_number(b):
+        return arithmetic.binary(c, function, a, b)
+    name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
+    if function is operator.mod and classes[0] is str:
+        return c.unknown(*_TEXT)
+    sequences = [registry.is_sequence(cls) for cls in classes]
+    numeric = [
+        numbers.is_number(x) or arrays.is_array(x) or listed for x, listed in zip((a, b), sequences, strict=True)
+    ]
+    if all(numeric) and any(
+        arrays.is_array(x) or (issubclass(cls, np.generic) and function is not operator.mul)
+        for x, cls in zip((a, b), classes, strict=True)
+    ):
+        if function is operator.matmul:
+            return calls.call(c, Const(np.matmul), [a, b])
+        return broadcasting.elementwise(c, lambda x, y: arithmetic.binary(c, function, x, y), [a, b])
+    if all(sequences) and (known := _on_known_items(c, function, a, b)):
+        return known
+    if (
+        function is operator.ne
+        and not attributes.has_special(c, a, "__ne__")
+        and not attributes.has_special(c, b, "__ne__")
+    ):
+        return numbers.boolean(c, c.code.negate(truth(c, _binary(c, operator.eq, a, b))))
+    if (
+        function is operator.eq
+        and classes[0] is classes[1]
+        and dataclasses.is_dataclass(classes[0])
+        and classes[0].__dataclass_params__.eq  # type: ignore[attr-defined]
+    ):
+        names = [field.name for field in dataclasses.fields(classes[0]) if field.compare]
+        return binary(c, function, *(Items(tuple, [attributes.get(c, x, name) for name in names]) for x in (a, b)))
+    if attributes.has_special(c, a, f"__{name}__"):
+        return attributes.special(c, a, f"__{name}__", b)
+    if attributes.has_special(c, b, mirror := f"__{_MIRRORS.get(name, 'r' + name)}__"):
+        return attributes.special(c, b, mirror, a)
+    if function is operator.eq:
+        if any(arrays.is_array(x) for x in (a, b)):
+            c.refuse("this compares an array with what is no number", "Compare it with numbers")
+        return numbers.boolean(c, identical(c, a, b))
+    if str in classes and function is operator.mul:
+        return c.unknown(*_TEXT)
+    c.fail(TypeError, f"{name} cannot take a {classes[0].__name__} and a {classes[1].__name__}")
+
+
+def _on_known_items(c: Context, function: Any, a: Value, b: Value) -> Value | None:
+    ours, theirs = lists.known_items(c, a), lists.known_items(c, b)
+    listed = convert.class_of(a) is list
+    if ours is None or theirs is None or listed != (convert.class_of(b) is list):
+        return None
+    if function is operator.add:
+        return lists.display(c, [*ours, *theirs]) if listed else Items(tuple, [*ours, *theirs])
+    if function is not operator.eq or not all(map(numbers.is_number, [*ours, *theirs])):
+        return None
+    equal: Bit = len(ours) == len(theirs)
+    for x, y in zip(ours, theirs, strict=False):
+        equal = c.code.both(equal, arithmetic.compare(c, "eq", numbers.as_number(c, x), numbers.as_number(c, y)))
+    return numbers.boolean(c, equal)
+
+
+def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
+    """`left += right` and the like, which change a list or an array in place."""
+
+    def one(x: Value) -> Value:
+        name = f"__i{function.__name__.strip('_')}__"
+        if arrays.is_array(x):
+            return calls.call(c, Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
+        if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
+            return c.unknown(*_TEXT) if c.loops or flow.is_union(left) else binary(c, function, x, right)
+        if not (
+            numbers.is_number(x) or isinstance(x, Unknown) or issubclass(convert.class_of(x), tuple)
+        ) and attributes.has_special(c, x, name):
+            return attributes.special(c, x, name, right)
+        return binary(c, function, x, right)
+
+    return flow.cases(c, left, one)
+
+
+def identical(c: Context, left: Value, right: Value) -> Bit:
+    """`left is right`."""
+    for union, other in ((left, right), (right, left)):
+        if flow.is_union(union) and is_const(other, None):
+            return c.code.compare("eq", union.words[0], c.facts.tag(Fixed(None)))  # type: ignore[attr-defined]
+    return truth(c, flow.all_cases(c, [left, right], lambda a, b: numbers.boolean(c, _identical(c, a, b))))
+
+
+def _identical(c: Context, a: Value, b: Value) -> Bit:
+    if a is b or (isinstance(a, Const) and isinstance(b, Const)):
+        return a is b or a.value is b.value  # type: ignore[attr-defined]
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, Unknown):
+            raise x.refusal
+        if numbers.is_number(x) and isinstance(other, Const) and isinstance(other.value, bool):
+            own = numbers.as_number(c, x)
+            flag = numbers.truth(c, own)
+            return c.code.both(numbers.is_kind(c, own, [bool]), flag if other.value else c.code.negate(flag))
+    if convert.class_of(a) is not convert.class_of(b) and not (numbers.is_number(a) and numbers.is_number(b)):
+        return False
+    a, b = (x if isinstance(x, Bound | Closure | Lazy) else convert.realise(c, x) for x in (a, b))
+    if not (has_type(a, Reference) and has_type(b, Reference)) or has_type(a, ArrayOf):
+        if isinstance(a, Const) or isinstance(b, Const):
+            return False
+        c.refuse("`is` on numbers, tuples or arrays depends on how Python stores them", "Compare with ==")
+    return c.code.compare("eq", a.words[0], b.words[0])  # type: ignore[union-attr]
+
+
+def contains(c: Context, container: Value, item: Value) -> Value:
+    def one(own: Value) -> Value:
+        if isinstance(own, Unknown) or isinstance(item, Unknown):
+            return own if isinstance(own, Unknown) else item
+        if known := folding.fold(c, operator.contains, [own, item]):
+            return known
+        if isinstance(own, Const) and isinstance(own.value, str) and flow.is_union(item):
+            return flow.cases(c, item, lambda text: contains(c, own, text))
+        if not isinstance(own, Lazy) and attributes.has_special(c, own, "__contains__"):
+            return attributes.special(c, own, "__contains__", item)
+        return calls.invoke(c, library.sequences.search, own, item)
+
+    return flow.cases(c, container, one)
