@@ -45,7 +45,11 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                 watchers = [on_iteration] if on_iteration else []
                 if progress:
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
-                    watchers.append(stack.enter_context(Progress(run, parts.config.options, spare_cores)))
+                    watchers.append(
+                        stack.enter_context(
+                            Progress(run, parts.config.options, spare_cores, parts.task.looks_compilable)
+                        )
+                    )
                 try:
                     _train(Loop(recorder, watchers))
                 except Exception as error:

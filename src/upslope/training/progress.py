@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, Self
 
 from upslope.jit.clock import clock
@@ -18,9 +19,12 @@ log = logging.getLogger("upslope")
 class Progress:
     """A watcher of the run. `spare_cores` is how many workers it could use, were they worth suggesting."""
 
-    def __init__(self, run: Run, options: Options, spare_cores: int) -> None:
+    def __init__(
+        self, run: Run, options: Options, spare_cores: int, compilable: Callable[[], bool] | None = None
+    ) -> None:
         self.run, self.options, self._from = run, options, (run.steps, run.seconds)
         self._suggestion = spare_cores if run.env_backend == "gymnasium" and not (options.workers or options.ray) else 0
+        self._may_advise, self._compilable = run.env_backend == "gymnasium", compilable
         self._bar: Any = None
         if sys.stderr.isatty():
             from rich import console, progress, table  # a tenth of a second that a batch job need not pay
@@ -59,12 +63,22 @@ class Progress:
         by_steps = (self.options.steps - self.run.steps) * seconds / max(steps, 1)
         return max(min(by_steps, (self.options.max_seconds or math.inf) - seconds), 0)
 
+    def _advise(self, share: float, left: float) -> None:
+        """Say once how to wait less on the environment."""
+        waiting = f"The environment takes {share:.0%} of the time"
+        if self._compilable and self._compilable():
+            log.info("%s, and its class looks as if it would compile: try --env-backend native.", waiting)
+            self._may_advise = False
+        elif self._suggestion > 1 and share > 0.8 and left > 30:
+            log.info("%s: try --workers %d.", waiting, self._suggestion)
+            self._may_advise = False
+        self._compilable = None
+
     def _show(self) -> None:
         run, metrics, left = self.run, self.run.metrics, self._seconds_left()
         share = metrics["collect_seconds"] / max(run.seconds, 1e-9)
-        if self._suggestion > 1 and share > 0.8 and run.seconds > 5 and left > 30 and not run.stop_reason:
-            log.info("The environment takes %.0f%% of the time: try --workers %d.", 100 * share, self._suggestion)
-            self._suggestion = 0
+        if self._may_advise and share > 0.6 and run.seconds > 5 and left > 10 and not run.stop_reason:
+            self._advise(share, left)
         done = run.steps / self.options.steps
         done = min(max(done, (run.seconds - self._from[1]) / (self.options.max_seconds or math.inf)), 1)
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
