@@ -28,7 +28,7 @@ class Device:
 
 @pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
 def gpu(request):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", None if HAS_GPU else "3.2")  # before it, the interpreter is wrong under NumPy 2
     if (request.param == "cuda") != HAS_GPU:
         pytest.skip("the GPU itself is tested" if HAS_GPU else "there is no GPU")
     return Device("cuda" if HAS_GPU else "cpu", pytest.MonkeyPatch())

@@ -80,6 +80,25 @@ def test_a_cnn_goes_through_torchs_exporter():
     check_agreement(lively(space, spaces.Box(-1e3, np.inf, (2,), np.float64)))
 
 
+def prepared(prepare):
+    class Net(torch.nn.Linear):
+        def forward(self, obs):
+            return super().forward(prepare(obs)).split([5, 1], 1)
+
+    return lively(spaces.Box(-1, 1, (2,)), KINDS["discrete"], model=lambda *_: Net(2, 6))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="the earlier exporter records len(x) as a constant")
+def test_a_model_may_ask_for_the_length_of_its_batch():
+    check_agreement(prepared(lambda x: x.view(len(x), -1)))
+
+
+def test_a_model_that_branches_on_values_is_refused(tmp_path):
+    with pytest.raises((upslope.UsageError, RunError), match=r"PyTorch cannot export this model|graph disagrees"):
+        prepared(lambda x: x if x.sum() > 0 else -x).export("policy.onnx")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_custom_model_goes_through_torchs_exporter():
     class Net(torch.nn.Linear):
         def forward(self, obs):

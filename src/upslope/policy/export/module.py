@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import warnings
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.policy.controller import Controller
 from upslope.policy.export import ports
@@ -96,30 +98,40 @@ class _Ported(torch.nn.Module):
         return self.inner.actions(nest(self.inner.observation_space, rest), next(rest, None))
 
 
+def _traced(module: _Ported, tensors: list[Tensor]) -> Any:
+    import onnx
+
+    if torch.__version__ >= "2.7":
+        shapes = ([{0: "batch"}] * len(tensors),)
+        program = torch.onnx.export(module, (tensors,), dynamic_shapes=shapes, dynamo=True, verbose=False)
+        assert program
+        return program.model_proto
+    # Before that, the exporter above freezes the batch or fails.
+    file: Any = io.BytesIO()
+    inputs, outputs = ([f"{side}{i}" for i in range(len(x))] for side, x in (("in", tensors), ("out", module(tensors))))
+    axes = {name: {0: "batch"} for name in inputs + outputs}
+    torch.onnx.export(module, (tensors,), file, input_names=inputs, output_names=outputs, dynamic_axes=axes)
+    return onnx.load_from_string(file.getvalue())
+
+
 def to_onnx(policy: Controller, example: dict[str, Array]) -> Any:
     """`example` has a batch for each input, by name."""
     import onnx
 
-    tensors, chatty = (
-        [torch.from_numpy(batch[:2].copy()) for batch in example.values()],
-        logging.getLogger("torch.onnx"),
-    )
+    tensors = [torch.from_numpy(batch[:2].copy()) for batch in example.values()]
+    chatty = logging.getLogger("torch.onnx")
     level = chatty.level
     chatty.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                _Ported(PolicyModule(policy)).eval(),
-                (tensors,),
-                dynamic_shapes=([{0: torch.export.Dim("batch")}] * len(tensors),),
-                dynamo=True,
-                verbose=False,
-            )
+            traced = _traced(_Ported(PolicyModule(policy)).eval(), tensors)
+    except torch.onnx.OnnxExporterError as error:
+        cause = " ".join(str(error.__cause__ or error).strip().splitlines()[:2])
+        raise UsageError(f"PyTorch cannot export this model: {cause}") from error
     finally:
         chatty.setLevel(level)
-    assert program
     # The exporter names values after their operations, and "view" or "linear" may be a user's key too.
-    model = onnx.compose.add_prefix(program.model_proto, "upslope:", rename_functions=False)
+    model = onnx.compose.add_prefix(traced, "upslope:", rename_functions=False)
     ends = [*model.graph.input, *model.graph.output]
     names = [*example, *ports.outputs(policy.action_space)]
     renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
