@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -18,9 +19,15 @@ def unflatten(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> Any:
     Images stay uint8 and categories become int64; everything else is float32.
     """
     found = [leaf.space for leaf in leaves(space)]
-    sizes = list(map(spaces.flatdim, found))
+    sizes = list(map(_width, found))
     pieces = raw.split(sizes, 1)
     return nest(space, map(_unflatten_leaf, found, pieces, pieces if scaled is raw else scaled.split(sizes, 1)))
+
+
+def _width(leaf: Space) -> int:
+    """As `spaces.flatdim`, which PyTorch's exporter cannot trace."""
+    one_hot = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+    return sum(n for n, _ in choices(leaf)) if one_hot else math.prod(leaf.shape or ())
 
 
 def _unflatten_leaf(space: Space, raw: torch.Tensor, scaled: torch.Tensor) -> torch.Tensor:
