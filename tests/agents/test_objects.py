@@ -84,6 +84,7 @@ def test_es_follows_a_model_to_another_type_and_keeps_one_that_is_frozen_later()
     assert agent.predict(X)[0].dtype == torch.float64
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_es_trains_a_scripted_model_as_the_plain_one():
     plain, scripted = es(Net()), es(Net())

@@ -121,7 +121,7 @@ class HoldsWhatHasNoCopy(Plain):
 
 
 MODULES = [KeepsFeatures, KeepsThingsWhileLearning, NormalizesWeights, ConstrainsWeights, SparseGradients, OwnModes]
-MODULES += [OddState, Scripted, Closes]
+MODULES += [OddState, Closes] + [Scripted] * hasattr(torch.jit, "script")  # later PyTorch has no TorchScript
 
 
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])

@@ -41,7 +41,7 @@ def replica(module: torch.nn.Module, given: dict[int, Any] | None = None) -> tor
         memo = {id(thing): thing for thing in _uncopyable(module)} | (given or {})
         other = copy.deepcopy(module, memo)
     for original, layer in zip(module.modules(), other.modules(), strict=False):
-        if isinstance(layer, torch.jit.ScriptModule):
+        if isinstance(layer, getattr(torch.jit, "ScriptModule", ())):  # PyTorch is removing TorchScript
             _mend_script(original, layer, memo)
         holders: list[dict[Any, Any]] = [vars(layer), layer._forward_hooks, layer._forward_pre_hooks]
         for holder in holders:
