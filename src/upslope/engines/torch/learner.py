@@ -72,7 +72,8 @@ class TorchLearner:
         finally:
             module.eval()
             self.tensors.after_pass()
-        torch._foreach_copy_(self._pieces, [grad.to_dense() for grad in grads])  # an embedding's may be sparse
+        # An embedding's may be sparse, and in PyTorch 2.5 the zeros for an unused parameter ask for gradients.
+        torch._foreach_copy_(self._pieces, [grad.detach().to_dense() for grad in grads])
         return {name: torch.as_tensor(value).detach() for name, value in result[1].items()}
 
     def _minibatch(self, columns: Iterable[Tensor], objective: Objective) -> actor_critic.Batch:
