@@ -1,6 +1,7 @@
 """Inventory control, written twice: as a Gymnasium environment and as a NativeEnv.
 
     upslope train ppo examples/inventory.py:Inventory
+    upslope train ppo examples/inventory.py:Inventory --env-backend native     # the same class, compiled
     upslope train ppo examples/inventory.py:native_inventory
 
 A shop orders stock each day, which arrives three days later. Demand is random and peaks at weekends.

@@ -180,8 +180,12 @@ class FunctionsProgram:
         if not built_in:
             diagnosis.trial(env)
         self.observation_space, self.state_size = env.observation_space, len(env.state)
-        self.mask_size, self.info_names, self._parameters = env.mask_size, list(env.info), Parameters(env.params)
-        given = (*env.functions, env.mask, *env.info.values())
+        self.mask_size, self.info_names, self._parameters = (
+            env.mask_size,
+            list(env.info_functions),
+            Parameters(env.params),
+        )
+        given = (*env.functions, env.mask_function, *env.info_functions.values())
         functions = _with_callees(given)
         compiled = _jitable(functions, checked=not built_in)
         block = _block(env, [compiled.get(function, function) for function in given], self._parameters, built_in)

@@ -31,7 +31,7 @@ def trial(env: NativeEnv) -> None:
     env = copy.deepcopy(env)
     env.action_space.seed(0)
     try:
-        if env.mask:
+        if env.mask_function:
             return random_play(PythonEnvs([env]), env.action_space)
         env.reset(seed=0)
         for _ in range(TRIAL_STEPS):

@@ -19,7 +19,7 @@ from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
 
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
-_METHODS = ("reset", "step", "_observe", "_info")
+_METHODS = ("reset", "step", "_observe")
 
 
 class NativeEnv(gymnasium.Env[Any, Any]):
@@ -55,7 +55,8 @@ class NativeEnv(gymnasium.Env[Any, Any]):
             raise UsageError(f"a NativeEnv's Box of observations must be float32, not {observation_space}")
         if not isinstance(action_space, (spaces.Discrete, *_ARRAYS)):
             raise UsageError(f"a NativeEnv takes Discrete, Box, MultiDiscrete or MultiBinary, not {action_space}")
-        self.functions, self.mask, self.info = (reset, step, observe), mask, dict(info or {})
+        self.functions = reset, step, observe
+        self.mask_function, self.info_functions = mask, dict(info or {})
         self.obs_shape = observation_space.shape or () if boxed else (size,)
         self.mask_size = Actions(action_space).n_logits if mask else 0
         if mask and not self.mask_size:
@@ -71,7 +72,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self.state[:], self._age = 0, 0
         self.functions[0](self.state, self.params, self.np_random)
-        return self._observe(), self._info(False)
+        return self._observe(), _info(self, False)
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if isinstance(self.action_space, spaces.Discrete):
@@ -84,7 +85,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         reward, terminated = result
         self._age += 1
         truncated = self._age >= (self.max_episode_steps or math.inf)
-        return self._observe(), float(reward), bool(terminated), truncated, self._info(True)
+        return self._observe(), float(reward), bool(terminated), truncated, _info(self, True)
 
     def _observe(self) -> Any:
         space, obs = self.observation_space, np.zeros(self.obs_shape, np.float32)
@@ -98,18 +99,21 @@ class NativeEnv(gymnasium.Env[Any, Any]):
                 return member
         raise UsageError(f"a NativeEnv's observe must lay out a member of {space}, with categories one-hot, not {obs}")
 
-    def _info(self, stepped: bool) -> dict[str, Any]:
-        info: dict[str, Any] = {name: number(self.state, self.params) for name, number in self.info.items() if stepped}
-        if self.mask:
-            info["action_mask"] = np.ones(self.mask_size, bool)
-            self.mask(self.state, info["action_mask"], self.params)
-        return info
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         for value in self.params:  # a copy of an array is writable again
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
+
+
+def _info(env: NativeEnv, stepped: bool) -> dict[str, Any]:
+    info: dict[str, Any] = {
+        name: number(env.state, env.params) for name, number in env.info_functions.items() if stepped
+    }
+    if env.mask_function:
+        info["action_mask"] = np.ones(env.mask_size, bool)
+        env.mask_function(env.state, info["action_mask"], env.params)
+    return info
 
 
 def is_plain(env: NativeEnv) -> bool:

@@ -7,9 +7,10 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, errors
 from numba.np.arrayobj import populate_array
 
+from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.jit.compiling import intrinsic
 
@@ -35,7 +36,10 @@ class Parameters:
     def reader(self) -> Any:
         """For kernels, a function from `address` to the named tuple."""
         pairs = list(zip(self._params, self._kept, strict=True))
-        kinds = [numba.typeof(value) if own is None else _type(value, own) for value, own in pairs]
+        try:
+            kinds = [_type(value, own) for value, own in pairs]
+        except (ValueError, errors.NumbaError) as error:
+            raise UsageError(f"a NativeEnv's params must be numbers, arrays, strings or tuples: {error}") from error
         whole = types.BaseTuple.from_types(kinds, type(self._params))
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -69,5 +73,5 @@ def _is_passed(value: Any) -> bool:
     return plain and np.asarray(value).dtype.kind in "biufc"
 
 
-def _type(value: Any, own: Array) -> Any:
-    return numba.typeof(own if isinstance(value, np.ndarray) else value)
+def _type(value: Any, own: Array | None) -> Any:
+    return numba.typeof(own if own is not None and isinstance(value, np.ndarray) else value)

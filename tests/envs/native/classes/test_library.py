@@ -94,6 +94,40 @@ BODIES = {
         r += np.interp(x, [-0.5, 0, 0.5], [1, 5, 2]), np.bincount([t % 3, 1], minlength=4), np.array_equal(v, [x, 0, 0])
         r += np.flatnonzero(v > 0), np.unravel_index(t, (4, 4)), np.polyval([1, 2, n], x), np.isin(n, [1, 2]), x in v
     """,
+    "rarer functions": """
+        m = np.diag(v)
+        np.fill_diagonal(m[::-1], t)
+        np.add.at(v, [0, 0], 1)
+        r = np.maximum.accumulate(v), np.subtract.outer(v, v), np.r_[x, action], np.r_[n, [1, 2]], m, np.trace(m)
+        r += [np.convolve(v, [1, n], mode) for mode in ('full', 'same', 'valid')], np.heaviside(n, 0.5), np.inner(v, v)
+        r += np.logaddexp(v, x), np.nanmax(v / n), [a * b for (a, _), b in np.ndenumerate(m)], list(np.ndindex(t % 3))
+    """,
+    "rarer arguments": """
+        g, c = self.table * rng.normal(size=(4, 3)), collections.Counter([n, t % 3, 1])
+        r = np.sort(g, axis=0), np.sort(g), g.sum(axis=(0, 1)), g[None].max(axis=(0, -1)), np.array(x, ndmin=2), c[9]
+        r += c.most_common(2), rng.multivariate_normal([0, x], [[1, 0.5], [0.5, 2]], 2)
+        r += np.random.RandomState(t).multivariate_normal(v[:2], [[1, 0.5], [0.5, 2]]),
+        r += np.random.Generator(np.random.PCG64(t)).random(),
+    """,
+    "a DataFrame's arithmetic": FRAME
+    | {
+        "step": """
+        w = self.df.iloc[t : t + 5]
+        r = ((w - w.mean()) / w.std()).values, (self.df.iloc[t] / self.df.max()).values, (1 - w['open'] * 2).values
+    """
+    },
+    "SciPy": {
+        "module": "from scipy import special\nfrom scipy.stats import norm",
+        "step": "r = norm.cdf(x), norm.pdf(v, 1, 2), special.erf(action), special.expit(x), special.ndtr(n)",
+    },
+    "dataclasses": {
+        "module": "@dataclasses.dataclass(frozen=True)\nclass State:\n    level: float = 0\n    age: int = 0",
+        "reset": "self.state = State(); self.space = spaces.Discrete(self.size)",
+        "step": """
+        self.state = dataclasses.replace(self.state, level=self.state.level + x)
+        r = list(dataclasses.asdict(self.state).values()), self.state == State(), self.space.n
+        """,
+    },
     "lists": {
         "reset": "self.a = [3, 1]",
         "step": """
@@ -232,6 +266,6 @@ BODIES = {
 
 @pytest.mark.parametrize("name", BODIES)
 def test_it_gives_what_the_original_gives(name):
-    if "DataFrame" in name:
-        pytest.importorskip("pandas")
+    if "DataFrame" in name or name == "SciPy":
+        pytest.importorskip("scipy" if name == "SciPy" else "pandas")
     assert_alike(written(**BODIES[name]) if isinstance(BODIES[name], dict) else written(BODIES[name]))

@@ -2,6 +2,7 @@
 
 import logging
 import runpy
+import types
 from pathlib import Path
 
 import gymnasium
@@ -15,6 +16,9 @@ import upslope
 from benchmarks.problems import KEPT_OUT, TUNING
 from upslope import A2C, ES, PPO
 from upslope.envs.native import classic
+from upslope.envs.task import Task
+from upslope.settings.options import EnvOptions, Options
+from upslope.training.progress import Progress
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
 INVENTORY = f"{EXAMPLES}/inventory.py:Inventory"
@@ -136,3 +140,16 @@ def test_global_generators_are_left_as_they_were():
     expected = np.random.RandomState(3).rand()
     compiled(written("r = np.random.rand()", "np.random.seed(seed)"))
     assert np.random.rand() == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"), [("r = x", "--env-backend native"), ("r = np.fft.fft(v)[0].real", "--workers 2")]
+)
+def test_a_run_that_waits_on_its_environment_is_told_what_would_help(caplog, step, advice):
+    metrics = {"collect_seconds": 9, "steps_per_second": 10}
+    run = types.SimpleNamespace(steps=0, seconds=0, metrics=metrics, env_backend="gymnasium", stop_reason=None)
+    progress = Progress(run, Options(steps=10_000), 2, Task(written(step), EnvOptions()).looks_compilable)
+    run.steps, run.seconds = 100, 10
+    with caplog.at_level(logging.INFO, "upslope"):
+        progress._show(), progress._show()
+    assert caplog.text.count("The environment takes 90% of the time") == caplog.text.count(advice) == 1

@@ -217,6 +217,10 @@ BODIES = {
         r = [(job.work, job.due, len(job.seen)) for job in self.jobs], self.at, self.at == (0, 0), len(twin)
         """,
     },
+    "a named tuple's own operators": {
+        "module": "class V(collections.namedtuple('V', 'x y')):\n    __add__ = lambda a, b: V(a.x + b.x, a.y + b.y)",
+        "step": "r = V(x, 1) + V(n, t)",
+    },
     "dicts of fields": {
         "init": "self.config = {'rates': {'a': 1.5, 'b': 2}, 'noise': None}",
         "reset": "self.state = {'level': 0, 'pos': np.zeros(2)}; self.stock = {k: 0 for k in self.config['rates']}",

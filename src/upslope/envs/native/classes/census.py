@@ -12,6 +12,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from upslope.envs.native.classes.types import Constant
@@ -43,7 +44,7 @@ def is_standard(module: str) -> bool:
 
 
 def _is_plain(cls: type) -> bool:
-    if cls is types.SimpleNamespace or cls.__name__ == "Namespace":
+    if issubclass(cls, gymnasium.Env) or cls is types.SimpleNamespace or cls.__name__ == "Namespace":
         return True
     if cls.__flags__ & _IMMUTABLE or "cython" in cls.__name__ or not package(cls):
         return False
@@ -75,7 +76,8 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(thing, dict):
         yield from ((f"[{key!r}]", part) for key, part in thing.items() if type(part) not in _ATOMS)
     elif isinstance(thing, CONTAINERS):
-        yield from ((f"[{index}]", part) for index, part in enumerate(thing) if type(part) not in _ATOMS)
+        parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
+        yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
     elif is_plain(type(thing)):
         yield from ((f".{name}", part) for name, part in attributes(thing).items())
 

@@ -16,12 +16,11 @@ from upslope.envs.native.classes import memory, registry
 from upslope.envs.native.classes.facts import Slot
 from upslope.envs.native.classes.memory import MisfitError, Record
 from upslope.envs.native.classes.program import ClassProgram, Home
-from upslope.envs.native.classes.refusal import LimitError
 from upslope.envs.native.classes.translate.entry import generator_seed
 from upslope.envs.native.classes.types import MISSING, kind_of
 from upslope.envs.native.trial import DifferenceError, Outputs, random_play
 from upslope.envs.native.world import NativeEnvs
-from upslope.errors import UsageError
+from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
 from upslope.kernels import keys
 
@@ -77,7 +76,7 @@ class Comparison(PythonEnvs):
         try:
             with self.isolated():
                 self.reset([0])
-                first = [self._read(slot, memory.Reader(self.program.context, copy=True)) for slot in slots]
+                first = [self._read(slot, self._reader(copy=True)) for slot in slots]
                 random_play(self, self.program.env.action_space)
                 self.reset([0])
         except DifferenceError as difference:
@@ -88,7 +87,7 @@ class Comparison(PythonEnvs):
 
     def _differs(self, slot: Slot, old: Any) -> bool:
         try:
-            self._match(slot.value(), old, slot.name, set())
+            self._match(slot.value(), old, slot.name, {})
         except DifferenceError:
             return True
         return False
@@ -99,7 +98,7 @@ class Comparison(PythonEnvs):
             yield
         except Exception as error:
             reason = (
-                str(error).partition(": ")[2] if isinstance(error, LimitError) else f"{type(error).__name__}: {error}"
+                str(error).partition(": ")[2] if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
             )
             raise DifferenceError(self._age, f"Python went on, but the compiled form stopped: {reason}") from None
 
@@ -112,6 +111,9 @@ class Comparison(PythonEnvs):
                 self._age, f"{slot.name} is {slot.value()!r:.200} in Python, a type that was not compiled for"
             ) from None
 
+    def _reader(self, copy: bool = False) -> memory.Reader:
+        return memory.Reader(self.program.context, self.program.identities, copy)
+
     def _read(self, slot: Slot, reader: memory.Reader) -> Any:
         row = self._compiled.world.state[0].view(np.int64)[self.program.context.offsets[slot] :]
         return reader.decode(slot.type, iter(row[: len(slot.type.words)].tolist()))
@@ -119,9 +121,9 @@ class Comparison(PythonEnvs):
     def _compare(self, results: tuple[float, int] | None, ended: bool) -> None:
         self._exact, due = True, ended or self._age >= self._due
         if due:
-            reader, slots = memory.Reader(self.program.context), self._translation.live
+            reader, slots = self._reader(), self._translation.live
             for slot in dict.fromkeys(slots + self._translation.initial) if ended else slots:
-                self._match(slot.value(), self._read(slot, reader), slot.name, set())
+                self._match(slot.value(), self._read(slot, reader), slot.name, {})
             self._due = self._age + 1 + reader.work // _WORK_PER_STEP
         self._exact &= self._outputs.compare(self, self._compiled, results, self._age, self._is_close)
         if not (self._exact or ended):  # rounding must not add up
@@ -133,12 +135,14 @@ class Comparison(PythonEnvs):
         slack = (1e-6 if rough else 1e-13) * max(self._scale, 1)
         return np.isclose(python, compiled, 1e-5 if rough else 1e-6 if single else 1e-9, slack, equal_nan=True)
 
-    def _match(self, python: Any, compiled: Any, name: str, seen: set[int]) -> None:
+    def _match(self, python: Any, compiled: Any, name: str, seen: dict[int, Any]) -> None:
+        if isinstance(compiled, memory.Shared):
+            compiled = memory.UNKNOWN if compiled.identity == id(python) else compiled.read()
         if compiled is memory.UNKNOWN or id(compiled) in seen:
             return
         try:
             if isinstance(compiled, Record | list):
-                seen.add(id(compiled))
+                seen[id(compiled)] = compiled
                 for step, ours, theirs in self._pairs(python, compiled):
                     self._match(ours, theirs, name + step, seen)
             elif isinstance(compiled, np.ndarray) or type(compiled) in (int, float):
@@ -205,6 +209,7 @@ class Comparison(PythonEnvs):
 
 
 def _hashable(value: Any) -> Any:
+    value = value.read() if isinstance(value, memory.Shared) else value
     return (
         tuple(map(_hashable, value.values() if isinstance(value, Record) else value))
         if isinstance(value, Record | list)

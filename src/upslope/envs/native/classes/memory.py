@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import struct
 import types
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
 from numpy.lib.array_utils import byte_bounds
 
 from upslope.envs.native.classes import census, facts, heap, registry
@@ -46,10 +47,14 @@ class _Inner(int):
 
 
 class Image:
-    """Objects as words that can be placed anywhere. With `constant`, the collector leaves them where they are."""
+    """Objects as words that can be placed anywhere. Those among the `constants` are pointed to, not copied.
 
-    def __init__(self, c: Context, constant: bool) -> None:
-        self.c, self.constant = c, constant
+    The image of the constants themselves has none, and the collector leaves it where it is.
+    """
+
+    def __init__(self, c: Context, constants: Image | None) -> None:
+        self.c, self.constant = c, constants is None
+        self.addresses: dict[Any, int] = constants.addresses if constants else {}  # of the constants, once placed
         self.words: list[int] = []
         self.kept: list[Any] = []  # arrays that are pointed to rather than copied, and whatever `_placed` has the id of
         self._placed: dict[Any, _Inner] = {}
@@ -62,6 +67,8 @@ class Image:
         for target, words in ((copies, self.words), (rows, root)):
             if inner := [index for index, word in enumerate(words) if type(word) is _Inner]:
                 target[:, inner] += starts
+        if self.constant:
+            self.addresses |= {key: int(starts[0, 0]) + block for key, block in self._placed.items()}
         return copies
 
     def encode(self, thing: Any, kind: Type) -> list[int]:
@@ -82,7 +89,8 @@ class Image:
         ):
             return [*self._data(thing, kind), *thing.shape, *thing.strides]
         if isinstance(kind, ListOf | RecordOf):
-            return [self._placed.get((id(thing), kind.cell)) or self._reference(thing, kind)]
+            key = id(thing), kind.cell
+            return [self.addresses.get(key) or self._placed.get(key) or self._reference(thing, kind)]
         raise MisfitError
 
     def _union(self, thing: Any, kind: Union) -> list[int]:
@@ -115,6 +123,11 @@ class Image:
             self._fill(self._placed[id(whole)], data.tolist())
         return self._placed[id(whole)], array.ctypes.data - low
 
+    def _items(self, items: Sequence[Any], kind: Type) -> list[int]:
+        if isinstance(kind, Number) and kind.words == "f" and set(map(type, items)) <= set(REALS):
+            return np.array(items, float).view(np.int64).tolist()  # type: ignore[no-any-return]
+        return [word for item in items for word in self.encode(item, kind)]
+
     def _reference(self, thing: Any, kind: Reference) -> int:
         listed, key = isinstance(kind, ListOf), (id(thing), kind.cell)
         if listed and type(thing) is not kind.cls:
@@ -128,7 +141,7 @@ class Image:
             if listed:
                 capacity = max(len(thing), 1)
                 items = self._block(capacity * len(held.words), held.words)
-                self._fill(items, [word for item in thing for word in self.encode(item, held)] if held.words else [])
+                self._fill(items, self._items(thing, held) if held.words else [])
                 self._fill(block, [len(thing), capacity, items])
             else:
                 self._fill(block, [word for name, own in layout for word in self.encode(named.get(name, MISSING), own)])
@@ -148,6 +161,8 @@ def _number(thing: Any, kind: Number) -> list[int]:
 
 
 def is_fixed(thing: Any, value: Any) -> bool:
+    if isinstance(thing, Space):  # one that `reset` makes anew
+        return thing == value  # type: ignore[no-any-return]
     return thing is value or Fixed(thing).family == Fixed(value).family
 
 
@@ -180,8 +195,18 @@ class Record(dict[Any, Any]):
     cls: type
 
 
+class Shared(NamedTuple):
+    """One of the constants, which need not be read back if Python holds that very object."""
+
+    identity: int
+    read: Callable[[], Any]
+
+
 class Reader:
-    def __init__(self, c: Context, copy: bool = False) -> None:
+    """`identities` has the id of the constant at each address."""
+
+    def __init__(self, c: Context, identities: dict[int, int], copy: bool = False) -> None:
+        self._identities = identities
         self.c, self.copy, self.work = c, copy, 0
         self._seen: dict[int, Any] = {}
 
@@ -205,6 +230,8 @@ class Reader:
             return np.array(types.SimpleNamespace(__array_interface__=face), copy=self.copy)
         if isinstance(kind, Reference):
             address = next(words)
+            if address in self._identities:
+                return Shared(self._identities[address], lambda: self._reference(kind, address))
             return self._seen[address] if address in self._seen else self._reference(kind, address)
         return kind.value if isinstance(kind, Fixed) else UNKNOWN
 

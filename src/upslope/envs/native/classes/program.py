@@ -94,10 +94,11 @@ class ClassProgram:
         self.translation = translation = translate(env)
         self.context = c = translation.context
         self.mask_size, self.info_names, self.state_size = translation.mask_size, translation.infos, c.state_words + 1
-        self._constants = Image(c, constant=True)
+        self._constants = Image(c, None)
         words = [word for thing, kind in c.constants for word in self._constants.encode(thing, kind)]
         self._table = np.zeros((1, len(words)), np.int64)
         self._shared = self._constants.place(words, self._table)
+        self.identities = {address: key[0] for key, address in self._constants.addresses.items()}
         self._start = self.image(translation.initial)
         self.machine = Machine(translation.text)
         _block.compile(SIGNATURE)  # type: ignore[attr-defined]
@@ -105,7 +106,7 @@ class ClassProgram:
 
     def image(self, slots: list[Slot]) -> tuple[Image, list[int]]:
         """The instance's state as it is now, and the words that point into it."""
-        image, root = Image(self.context, constant=False), [0] * self.state_size
+        image, root = Image(self.context, self._constants), [0] * self.state_size
         for slot in slots:
             try:
                 words = image.encode(slot.value(), slot.type)

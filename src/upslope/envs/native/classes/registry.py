@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from upslope.envs.native.classes.census import Census, is_plain, package
 from upslope.envs.native.classes.types import kind_of
 
@@ -79,6 +81,15 @@ def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
         return stand_in
 
     return register
+
+
+def replacement(function: Any) -> Any:
+    home = "ufunc" if isinstance(function, np.ufunc) else package(function)
+    return REPLACEMENTS.get(function) or REPLACEMENTS.get(f"{home}.{getattr(function, '__name__', '')}")
+
+
+def methods(cls: type) -> type | None:
+    return METHODS.get(cls) or METHODS.get(f"{package(cls)}.{cls.__name__}")
 
 
 def stand_in(cls: type) -> Any:

@@ -7,6 +7,7 @@ the calls that it replaces. A test such as `isinstance(x, list)` or `axis is Non
 from upslope.envs.native.classes.library import (
     builtins,
     episode,
+    frame_arithmetic,
     frames,
     generators,
     indexing,
@@ -15,9 +16,12 @@ from upslope.envs.native.classes.library import (
     queues,
     reducing,
     scalars,
+    scientific,
     searching,
     sequences,
+    sets,
     shaping,
+    spaces,
     tables,
     twisters,
 )
@@ -25,6 +29,7 @@ from upslope.envs.native.classes.library import (
 __all__ = [
     "builtins",
     "episode",
+    "frame_arithmetic",
     "frames",
     "generators",
     "indexing",
@@ -33,9 +38,12 @@ __all__ = [
     "queues",
     "reducing",
     "scalars",
+    "scientific",
     "searching",
     "sequences",
+    "sets",
     "shaping",
+    "spaces",
     "tables",
     "twisters",
 ]

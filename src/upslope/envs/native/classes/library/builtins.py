@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import copy
+import dataclasses
 import functools
 import itertools
 import math
@@ -257,3 +258,20 @@ def _copy(thing: Any) -> Any:
 @replaces(copy.deepcopy)
 def deepcopy(thing: Any) -> Any:
     return _copied(thing, copy.deepcopy)
+
+
+@folded
+def _field_names(cls: Any) -> Any:
+    return tuple(field.name for field in dataclasses.fields(cls))
+
+
+@replaces(dataclasses.asdict)
+def _asdict(thing: Any) -> Any:
+    if not functions.is_object(thing):
+        return copy.deepcopy(thing)
+    return {name: _asdict(getattr(thing, name)) for name in _field_names(type(thing))}
+
+
+@replaces(dataclasses.replace)
+def _replace(thing: Any, **changes: Any) -> Any:
+    return type(thing)(**{name: changes.get(name, getattr(thing, name)) for name in _field_names(type(thing))})

@@ -16,7 +16,7 @@ class Columns(frozenset[tuple[int, Any, Any]]):
 
 
 @folded
-def _names(columns: Any) -> Any:
+def names_of(columns: Any) -> Any:
     return tuple(name for _, name, _ in sorted(columns, key=lambda column: column[0]))
 
 
@@ -28,7 +28,7 @@ def _find(columns: Any, wanted: Any) -> Any:
 @folded
 def _chosen(columns: Any, wanted: Any) -> Any:
     """The columns that a list of names or a slice of positions leaves, and their positions."""
-    names = _names(columns)[wanted] if isinstance(wanted, slice) else list(wanted)
+    names = names_of(columns)[wanted] if isinstance(wanted, slice) else list(wanted)
     found = [_find(columns, name) for name in names]
     kept = Columns((place, name, own[1]) for place, (name, own) in enumerate(zip(names, found, strict=True)))
     return kept, np.array([position for position, _ in found], int)
@@ -36,7 +36,7 @@ def _chosen(columns: Any, wanted: Any) -> Any:
 
 @folded
 def _without(columns: Any, unwanted: Any) -> Any:
-    return [name for name in _names(columns) if name not in ([unwanted] if isinstance(unwanted, str) else unwanted)]
+    return [name for name in names_of(columns) if name not in ([unwanted] if isinstance(unwanted, str) else unwanted)]
 
 
 @folded
@@ -94,11 +94,11 @@ class Indexer(NamedTuple):
         own = functions.at_run_time(self.source)
         rows, rest = (key[0], key[1]) if isinstance(key, tuple) else (key, None)
         part = own.rows(rows if self.how == "iloc" else _position(own.first, rows))
-        if rest is None:
+        if rest is None or (isinstance(rest, slice) and rest.start is rest.stop is rest.step is None):
             return part
         if self.how == "loc" and isinstance(rest, slice):
             functions.refuse("a slice of column names is not compiled", "List the names")
-        found = _names(part.columns)[rest] if self.how == "iloc" and functions.is_number(rest) else rest
+        found = names_of(part.columns)[rest] if self.how == "iloc" and functions.is_number(rest) else rest
         return part.exactly(found) if isinstance(part, Row) and isinstance(found, str) else part[found]
 
     def __setitem__(self, key: Any, value: Any) -> Any:
@@ -184,7 +184,7 @@ class Row(NamedTuple):
 
     @staticmethod
     def of(original: Any, columns: Any) -> Any:
-        values = [labels.coded([original[name]], _find(columns, name)[1])[0] for name in _names(columns)]
+        values = [labels.coded([original[name]], _find(columns, name)[1])[0] for name in names_of(columns)]
         return Row(columns, np.array(values, float))
 
     @property
@@ -224,6 +224,9 @@ class Row(NamedTuple):
 
     def get(self, name: Any, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+    def to_dict(self) -> Any:
+        return {name: self[name] for name in names_of(self.columns)}
 
     def drop(self, labels: Any) -> Any:
         return self[_without(self.columns, labels)]

@@ -1,15 +1,14 @@
-"""NumPy's Generator, which gives the very draws that it does in Python; and the spaces' `sample` and `contains`."""
+"""NumPy's Generator, which gives the very draws that it does in Python."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.utils import seeding
 
 from upslope.envs.native.classes.refusal import LimitError
-from upslope.envs.native.classes.registry import methods_of, replaces, stands_for
+from upslope.envs.native.classes.registry import folded, replaces, stands_for
 from upslope.envs.native.classes.translate import broadcasting, draws, functions
 
 
@@ -36,10 +35,18 @@ def _distribution(name: str, signature: str, valid: Any, *defaults: Any) -> Any:
             need(valid(*own))
             return draws.draw(self.words, name, signature, *own)
 
+        if any(key != "size" and key not in names for key in named) or len(args) > count + 1:
+            functions.refuse("this argument of the distribution is not compiled", "Leave it out, and use astype")
         given = [named[key] if key in named else fallback[key] for key in names[len(args) :]]
         return many(one, args[count] if len(args) > count else named.get("size"), *args[:count], *given)
 
     return method
+
+
+@folded
+def _factor(cov: Any, legacy: Any) -> Any:
+    u, s, vh = np.linalg.svd(np.array(cov, float))
+    return np.sqrt(s)[:, None] * (vh if legacy else u.T)
 
 
 class Source:
@@ -142,6 +149,12 @@ class Source:
             raise LimitError("a Dirichlet draw with every alpha below 0.1 is not compiled")
         gammas = self.standard_gamma(np.asarray(alpha, float))
         return gammas * (1 / sum(gammas))
+
+    def multivariate_normal(self: Any, mean: Any, cov: Any, size: Any = None) -> Any:
+        if not functions.is_constant(cov):
+            functions.refuse("a covariance that changes is not compiled", "Multiply standard normals by its factor")
+        shape = (len(mean),) if size is None else (size, len(mean))
+        return self.standard_normal(shape) @ _factor(cov, self.MASKED) + np.asarray(mean)
 
     poisson = _distribution("poisson", "if", lambda lam: 0 <= lam < 9e18, 1.0)
     laplace = _distribution("laplace", "fff", lambda loc, scale: scale >= 0, 0.0, 1.0)
@@ -249,7 +262,7 @@ def seeded(seed: Any) -> Any:
     return seed
 
 
-@replaces(np.random.default_rng)
+@replaces(np.random.default_rng, np.random.Generator, np.random.PCG64)
 def _default_rng(seed: Any = None) -> Any:
     return seed if isinstance(seed, np.random.Generator) else Generator(seeded(seed))
 
@@ -257,39 +270,3 @@ def _default_rng(seed: Any = None) -> Any:
 @replaces(seeding.np_random)
 def _np_random(seed: Any = None) -> Any:
     return Generator(seeded(seed)), seed
-
-
-@methods_of(spaces.Discrete)
-class Discrete:
-    def contains(self: Any, x: Any) -> Any:
-        return isinstance(x, (int, np.integer)) and bool(self.start <= x < self.start + self.n)
-
-    __contains__ = contains
-
-    def sample(self: Any) -> Any:
-        return self.start + self.np_random.integers(self.n, dtype=self.dtype)
-
-
-@methods_of(spaces.MultiDiscrete)
-class MultiDiscrete:
-    def contains(self: Any, x: Any) -> Any:
-        x = np.asarray(x)
-        return x.shape == self.shape and bool(np.all((self.start <= x) & (x < self.start + self.nvec)))
-
-    def sample(self: Any) -> Any:
-        return (self.np_random.random(self.shape) * self.nvec).astype(self.dtype) + self.start
-
-
-@methods_of(spaces.Box)
-class Box:
-    def contains(self: Any, x: Any) -> Any:
-        x = x if isinstance(x, np.ndarray) else np.asarray(x, self.dtype)
-        fits = np.can_cast(x.dtype, self.dtype) and x.shape == self.shape
-        return fits and bool(np.all((x >= self.low) & (x <= self.high)))
-
-    def sample(self: Any) -> Any:
-        if not (self.bounded_below.all() and self.bounded_above.all()):
-            functions.refuse("sampling a Box without bounds is not compiled", "Draw from self.np_random")
-        if self.dtype.kind == "f":
-            return self.np_random.uniform(self.low, self.high).astype(self.dtype)
-        return np.floor(self.np_random.uniform(self.low, self.high.astype(int) + 1)).astype(self.dtype)

@@ -44,7 +44,10 @@ def _nested(x: Any, shape: Any, dtype: Any) -> Any:
 
 
 @replaces(np.array)
-def array(x: Any, dtype: Any = None, copy: Any = True) -> Any:
+def array(x: Any, dtype: Any = None, copy: Any = True, ndmin: Any = 0) -> Any:
+    if ndmin:
+        x = np.atleast_1d(array(x, dtype, copy))
+        return x if x.ndim >= ndmin else array(x[None], None, False, ndmin)
     if functions.is_number(x):
         return ufuncs.strong(x) if dtype is None else functions.cast(x, np.dtype(dtype), True)
     if isinstance(x, np.ndarray):

@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from upslope.envs.native.classes.registry import T, replaces
+from upslope.envs.native.classes.registry import T, folded, replaces
 from upslope.envs.native.classes.translate import broadcasting, functions, ufuncs
+
+
+@folded
+def _others(ndim: Any, axes: Any) -> Any:
+    return tuple(axis for axis in range(ndim) if axis not in axes and axis - ndim not in axes)
 
 
 def _reduced(function: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     if isinstance(axis, tuple):
-        functions.refuse("a reduction over several axes is not compiled", "Reduce one axis at a time")
+        if keepdims:
+            functions.refuse("keepdims with several axes is not compiled", "Reduce one axis at a time")
+        kept = _others(a.ndim, axis)
+        moved = a.transpose(kept + axis)
+        rows = moved.reshape((*moved.shape[: len(kept)], -1))
+        return functions.rough(broadcasting.along_rows(function, rows))
     if axis is None:
         result = function(a if a.ndim == 1 else a.ravel())
         return np.full((1,) * a.ndim, result) if keepdims else result

@@ -22,6 +22,8 @@ def _row(a: Any) -> Any:
 @replaces(np.argsort)
 def _argsort(a: Any, *, kind: Any = None) -> Any:
     order = np.array(sequences.order(_row(a), False), int)
+    if np.isnan(_row(a) * 1.0).any():
+        raise LimitError("sorting NaNs is not compiled")
     if kind not in ("stable", "mergesort"):
         ordered = _row(a)[order]
         if (ordered[1:] == ordered[:-1]).any():
@@ -30,8 +32,18 @@ def _argsort(a: Any, *, kind: Any = None) -> Any:
 
 
 @replaces(np.sort)
-def _sort(a: Any) -> Any:
-    return _row(a)[np.argsort(a, kind="stable")]
+def _sort(a: Any, axis: Any = -1) -> Any:
+    out = np.array(np.ravel(a) if axis is None else a)
+    _sort_rows(np.moveaxis(out, axis or 0, -1))
+    return out
+
+
+def _sort_rows(a: Any) -> Any:
+    if a.ndim == 1:
+        a[:] = a[np.argsort(a, kind="stable")]
+    else:
+        for part in a:
+            _sort_rows(part)
 
 
 @replaces(np.unique)

@@ -1,4 +1,4 @@
-"""Dicts and sets. A dict whose keys are constants is a record of fields; any other is a hash table."""
+"""Dicts. One whose keys are constants is a record of fields; any other is a hash table."""
 
 from __future__ import annotations
 
@@ -226,79 +226,32 @@ def _defaultdict(factory: Any = None) -> Any:
     return Table(factory)
 
 
-@stands_for(set, frozenset)
-class Set(Index):
+@stands_for(collections.Counter)
+class Counter(Table):
     def __init__(self, items: Any = ()) -> None:
-        Index.__init__(self)
-        for item in items:
-            self.add(item)
+        Table.__init__(self)
+        self.update(items)
 
     @staticmethod
     def of(original: Any) -> Any:
-        own = Set()
-        own.fill(reversed(list(original)))  # not Python's order, so that the comparison finds code that depends on it
+        own = object.__new__(Counter)
+        vars(own).update(vars(Table.of(original)))
         return own
 
-    def add(self, item: Any) -> Any:
-        if item not in self:
-            self.enter(item)
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
 
-    def update(self, items: Any) -> Any:
-        for item in items:
-            self.add(item)
-
-    def discard(self, item: Any) -> Any:
-        place = self.place(item)
-        if place >= 0:
-            self.drop(place)
-
-    def remove(self, item: Any) -> Any:
-        if item not in self:
-            raise KeyError("the item is not in the set")
-        self.discard(item)
-
-    def clear(self) -> Any:
-        self.members.clear()
-        self.rebuild(8)
+    def update(self, other: Any = (), **named: Any) -> Any:
+        for key in other:
+            self[key] += other[key] if isinstance(other, dict) else 1
+        for key, count in named.items():
+            self[key] += count
 
     def copy(self) -> Any:
-        return Set(self)
+        return Counter(self)
 
-    def union(self, other: Any) -> Any:
-        return Set([*self, *other])
-
-    def intersection(self, other: Any) -> Any:
-        return Set(item for item in other if item in self)
-
-    def difference(self, other: Any) -> Any:
-        unwanted = Set(other)
-        return Set(item for item in self if item not in unwanted)
-
-    def issubset(self, other: Any) -> Any:
-        return len(self.intersection(other)) == len(self)
-
-    def isdisjoint(self, other: Any) -> Any:
-        return not any(item in self for item in other)
-
-    def __eq__(self, other: Any) -> Any:
-        return isinstance(other, (set, frozenset)) and len(self) == len(other) and self.issubset(other)
-
-    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
-        self.update(other)
-        return self
-
-    def __isub__(self, other: Any) -> Any:  # type: ignore[misc]
-        for item in [*other]:
-            self.discard(item)
-        return self
-
-    def __iand__(self, other: Any) -> Any:  # type: ignore[misc]
-        return self.__isub__(self - other)
-
-    __or__: Any = union
-    __and__: Any = intersection
-    __sub__: Any = difference
-    __le__, __copy__ = issubset, copy
+    def most_common(self, n: Any = None) -> Any:
+        return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
 
 
-replaces(set, frozenset)(Set)
+replaces(collections.Counter)(Counter)

@@ -44,13 +44,18 @@ def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
             value = convert.realise(c, value)
             cls = convert.class_of(value)
     for base in cls.__mro__:
-        holder = registry.METHODS.get(tuple if name == "_replace" and hasattr(base, "_fields") else base)
+        holder = registry.methods(tuple if name == "_replace" and hasattr(base, "_fields") else base)
         found = _search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
         if found is not MISSING and (
             holder or isinstance(found, _NOT_DATA) or census.is_plain(cls) or hasattr(found, "__wrapped__")
         ):
             return value, found
     return value, MISSING
+
+
+def is_of_pandas(cls: type) -> bool:
+    """Whether it is one of the library's stand-ins for the objects of pandas."""
+    return issubclass(cls, tuple) and not registry.is_sequence(cls)
 
 
 def has_special(c: Context, value: Value, name: str) -> bool:
@@ -135,6 +140,8 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
     cls = convert.class_of(value)
     if has_special(c, value, "__getattr__"):
         return special(c, value, "__getattr__", Const(name))
+    if is_of_pandas(cls) and not name.startswith("__"):
+        c.refuse(f"`{name}` of a pandas object is not compiled", "Take the numbers out with .values first")
     original = registry.ORIGINALS.get(cls, cls)
     if hasattr(original, name) and found is MISSING:
         c.refuse(

@@ -41,6 +41,7 @@ HARMLESS_METHODS = frozenset(dir(str)) | {"strftime", "isoformat", "total_second
 _SHOWN = {print, time.sleep, warnings.warn, gymnasium.logger.warn, gymnasium.logger.error}
 _SHOWN |= {logging.debug, logging.info, logging.warning, logging.error}
 _CLOCKS = {
+    "uuid": ("uuid1", "uuid4"),
     "time": ("time", "perf_counter", "monotonic", "process_time", "strftime"),
     "datetime": ("now", "today", "utcnow"),
 }
@@ -136,10 +137,10 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if hashable and function in _SHOWN:
         return NONE
     if name in _CLOCKS.get(census.package(function) or census.package(holder), ()):
-        return c.unknown("this reads the clock", "Count steps instead")
+        return c.unknown("this reads the clock or the system", "Count steps instead")
     pure, replacement = (
         hashable and folding.is_pure(function),
-        registry.REPLACEMENTS.get(function) if hashable else None,
+        registry.replacement(function) if hashable else None,
     )
     if pure and function not in _UNFOLDED and (known := folding.fold(c, function, args, keywords)):
         return known

@@ -100,8 +100,8 @@ def _deep_stack() -> Iterator[None]:
 
 
 def _refuse_shared_changes(c: Context) -> None:
-    for cell in (cell.root() for cell in c.facts.cells.values()):
-        for entry in (c.facts.census.entries[source] for source in cell.sources if cell.changed):
+    for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
+        for entry in (c.facts.census.entries[source] for source in (cell.sources if cell.changed else ())):
             matters = cell.read or isinstance(entry.value, np.ndarray)
             if entry.shared and matters and cell.changed and not isinstance(entry.value, census.GENERATORS):
                 reason = f"this may change {entry.name}, which every copy of the environment shares"

@@ -25,7 +25,7 @@ _BUILTINS = (
 )
 _BUILTINS += " repr round set slice sorted str sum tuple type isinstance issubclass"
 _PURE = {getattr(builtins, name) for name in _BUILTINS.split()} | {copy.copy, copy.deepcopy, logging.getLogger}
-_PURE_PACKAGES = ("math", "statistics", "numpy", "scipy", "pandas", "_operator")
+_PURE_PACKAGES = ("math", "statistics", "numpy", "scipy", "pandas", "_operator", "datetime")
 # These change an argument, draw, or reach outside the program.
 _IMPURE = frozenset(
     "copyto put put_along_axis putmask place fill_diagonal at save savez savetxt load loadtxt"  # noqa: SIM905
@@ -57,6 +57,8 @@ def is_pure(function: Any) -> bool:
     if not isinstance(function, Hashable):
         return False
     if function in _PURE or function in registry.FOLDED or isinstance(function, np.ufunc | enum.EnumType):
+        return True
+    if isinstance(function, type) and function.__module__.startswith("gymnasium.spaces"):
         return True
     module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
     if census.package(type(function)) == "scipy" and not name:  # such as an interpolator

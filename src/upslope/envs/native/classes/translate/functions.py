@@ -153,7 +153,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
     cls = convert.class_of(value)
-    if issubclass(cls, tuple) and not registry.is_sequence(cls):
+    if attributes.is_of_pandas(cls):
         return Const(cls is wanted)
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 

@@ -20,7 +20,7 @@ _DEEPEST = 6  # calls of one function within itself; the library recurses on nes
 
 def is_users(function: FunctionType) -> bool:
     """Whether a line of this function is worth showing, rather than the line that called it."""
-    module = function.__globals__.get("__name__", "")
+    module = function.__globals__.get("__name__") or ""
     helper = module.startswith((registry.LIBRARY, "gymnasium.core", "gymnasium.spaces", "gymnasium.utils"))
     return not (helper or census.is_standard(module.partition(".")[0]))
 
@@ -39,12 +39,12 @@ def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: 
         callee.__kwdefaults__ or {}
     )
     defaults = {name: state.shared(c, thing, name) for name, thing in given.items()}
-    if is_users(callee) or callee.__module__.startswith(registry.LIBRARY):
+    if is_users(callee) or str(callee.__module__).startswith(registry.LIBRARY):
         return _inline(c, node, callee, None, _bind(c, node, callee, args, keywords, defaults))
     try:
         return _inline(c, node, callee, None, _bind(c, node, callee, args, keywords, defaults))
     except RefusalError as refusal:
-        if refusal.place != c.facts.place or callee.__module__.startswith("gymnasium.core"):
+        if refusal.place != c.facts.place or str(callee.__module__).startswith("gymnasium.core"):
             raise
         c.refuse(
             f"`{callee.__module__}.{callee.__qualname__}` is not compiled",
@@ -71,7 +71,7 @@ def _bind(
     for name in names[len(args) :] + [arg.arg for arg in spec.kwonlyargs]:
         bound[name] = rest.pop(name) if name in rest else defaults.get(name, ABSENT)
     if ABSENT in bound.values() or (rest and not spec.kwarg) or (len(args) > len(names) and not spec.vararg):
-        if owner.__module__.startswith(registry.LIBRARY):
+        if str(owner.__module__).startswith(registry.LIBRARY):
             c.refuse(
                 f"compiled code does not take {', '.join(rest) or 'these arguments'} here",
                 "Write it with the usual arguments",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import operator
+import types
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,7 @@ from upslope.envs.native.classes.types import ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _TEXT = ("this builds a string from values that change", "Compare or look up by the numbers themselves")
+_DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
 
 def truth(c: Context, value: Value) -> Bit:
@@ -72,7 +75,14 @@ def unary(c: Context, function: Any, value: Value) -> Value:
 def binary(c: Context, function: Any, left: Value, right: Value) -> Value:
     if function in (operator.eq, operator.ne) and (same := _same_constant(c, left, right)) is not None:
         return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
+    if _is_changing_date(left):
+        return c.unknown(*_DATES)
     return flow.all_cases(c, [left, right], lambda a, b: _binary(c, function, a, b))
+
+
+def _is_changing_date(value: Value) -> bool:
+    options = value.type.options if isinstance(value, Run) else ()
+    return any(isinstance(option, Fixed) and isinstance(option.value, datetime.date) for option in options)
 
 
 def _same_constant(c: Context, left: Value, right: Value) -> Bit | None:
@@ -99,6 +109,8 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
     name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
     if function is operator.mod and classes[0] is str:
         return c.unknown(*_TEXT)
+    if isinstance(vars(classes[0]).get(f"__{name}__"), types.FunctionType) and registry.is_sequence(classes[0]):
+        return attributes.special(c, a, f"__{name}__", b)  # a named tuple's own
     sequences = [registry.is_sequence(cls) for cls in classes]
     numeric = [
         numbers.is_number(x) or arrays.is_array(x) or listed for x, listed in zip((a, b), sequences, strict=True)
@@ -136,6 +148,11 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         return numbers.boolean(c, identical(c, a, b))
     if str in classes and function is operator.mul:
         return c.unknown(*_TEXT)
+    for cls in classes:
+        if census.package(cls) in census.FOREIGN - {"numpy"} or attributes.is_of_pandas(cls):
+            c.refuse(f"this {name} of a {cls.__name__} is not compiled", "Take the numbers out with .values first")
+        if census.package(cls) == "datetime":
+            return c.unknown(*_DATES)
     c.fail(TypeError, f"{name} cannot take a {classes[0].__name__} and a {classes[1].__name__}")
 
 
@@ -169,6 +186,8 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
             return attributes.special(c, x, name, right)
         return binary(c, function, x, right)
 
+    if _is_changing_date(left):
+        return c.unknown(*_DATES)
     return flow.cases(c, left, one)
 
 

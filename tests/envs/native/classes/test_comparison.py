@@ -1,0 +1,63 @@
+"""The comparison finds what the compiler could not know: here, a global that is changed behind its back."""
+
+import sys
+
+import pytest
+from bodies import compiled, written
+from toys import train
+
+import upslope
+from upslope import A2C, ES, RunError, UsageError
+from upslope.envs.native.trial import DifferenceError, random_play
+
+MODULE = "GAIN = 1"
+
+
+def _change_gain(task):
+    sys.modules[type(task.first).__module__].GAIN = 2
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("r = 0, GAIN * (t > 2)", r"at step 3 of an episode, observation\[2\] is 2.0 in Python, but 1.0 compiled"),
+        ("self.a['k'][1] += GAIN * 1e-6 * (t > 1)", r"at step 2 of an episode, self.a\['k'\]\[1\] is 2e-06 in Python"),
+        ("self.b.add(GAIN); r = len(self.b)", r"at step 1 of an episode, self.b is \{2\} in Python"),
+        ("return np.zeros(160), GAIN, False, False, {}", "the reward is 2.0 in Python, but 1.0 compiled"),
+        ("return np.zeros(160), 0, GAIN > 1, False, {}", "the episode is terminated in Python, but goes on compiled"),
+        ("return np.zeros(160), 0, True, False, {'a': GAIN}", r"info\['a'\] is 2.0 in Python"),
+    ],
+)
+def test_a_difference_names_the_step_and_the_field(step, message):
+    task = compiled(written(step, "self.a, self.b = {'k': np.zeros(2)}, set()", module=MODULE + f"  # {len(step)}"))
+    _change_gain(task)
+    with pytest.raises(DifferenceError, match=message):
+        random_play(task.comparison, task.action_space)
+
+
+def test_a_difference_before_training_is_bad_usage():
+    module = "def draw_noise(env):\n    env.t += len(open(__file__).name) > 0\n"
+    env = written("self.draw_noise(); r = self.t", module=module, init="type(self).draw_noise = draw_noise")
+    with pytest.raises(UsageError, match=r"differs from its Python form: at step 1 of an episode, self\.t is 2"):
+        compiled(env)
+
+
+@pytest.mark.parametrize(("settings", "changed_at"), [(A2C(), 1000), (ES(population=8), 1000), (A2C(), 3990)])
+def test_a_difference_in_training_stops_the_run_and_keeps_the_policy(settings, changed_at):
+    env = written("r = GAIN", module=MODULE)
+    module = sys.modules[type(compiled(env).first).__module__]
+
+    def meddle(run):
+        module.GAIN = 1 + (run.steps >= changed_at)
+
+    with pytest.raises(RunError, match=r"differs from its Python form: at step 1 of an episode, observation\[0\]"):
+        train(env, settings, steps=4000, env_backend="native", out="run", on_iteration=meddle)
+    stopped = upslope.load("run").info["steps"]
+    assert changed_at <= stopped < changed_at + 1200
+
+
+def test_chaos_is_no_difference():
+    step = (
+        "self.z = np.sin(self.z * np.float32(40)) * np.cos(self.z)\nreturn np.full(160, self.z[0]), 0, False, False, {}"
+    )
+    assert compiled(written(step, "self.z = np.full(20, 0.3, np.float32)")).backend == "native"
