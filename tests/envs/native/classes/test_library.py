@@ -245,7 +245,7 @@ BODIES = {
         r += row.get('no', 3), len(df)
         r += self.dated.iloc[t]['volume'], self.dated.loc[t, self.names].values.astype(np.float32)
         r += self.dated['kind'].iloc[t] == 'a',
-        r += self.dated.day.iloc[t].dayofweek, self.dated.iloc[t]['day'].day, df['close'].max()
+        r += self.dated.day.iloc[t].day_of_week, self.dated.iloc[t]['day'].day, df['close'].max()
         r += df.loc[t].to_numpy(), self.dated.loc[t, 'kind'] == 'b'
     """
     },

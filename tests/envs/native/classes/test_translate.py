@@ -148,7 +148,12 @@ BODIES = {
     },
     "enums": {
         "module": """
-            class Move(enum.Enum):\n    UP = 0\n    DOWN = 1\nclass Gear(enum.IntEnum):\n    LOW = 1\n    HIGH = 2
+        class Move(enum.Enum):
+            UP = 0
+            DOWN = 1
+        class Gear(enum.IntEnum):
+            LOW = 1
+            HIGH = 2
         """,
         "reset": "self.move, self.gear = Move.UP, Gear.LOW",
         "step": """
