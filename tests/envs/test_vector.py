@@ -145,6 +145,7 @@ class Batched(VectorEnv):
 
     def __init__(self, key="final_obs", shape=(2, 3)):
         self.key, self.shape = key, shape
+        self.metadata = {}  # ale-py writes its own mode into the dict that every VectorEnv inherits
 
     def reset(self, seed=None, options=None):
         self.t = 0

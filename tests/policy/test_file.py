@@ -101,9 +101,10 @@ def test_a_policy_file_cannot_name_code_to_run(policy, cli, info, flag):
 
 @pytest.mark.parametrize(("given", "written"), [({}, 1), ({"format": 2}, 2)])
 def test_a_file_has_the_format_that_its_writer_names(given, written):
-    file.write_state(Path("s"), "checkpoint", {"n": 3}, **given)
+    # With an array, as every real file has: safetensors 0.4 cannot read one that has none.
+    file.write_state(Path("s"), "checkpoint", {"n": 3, "weights": np.ones(1)}, **given)
     with file.reading(Path("s"), "checkpoint") as (_, metadata):
-        assert (metadata["format"], metadata["state"]) == (written, {"n": 3})
+        assert (metadata["format"], metadata["state"]["n"]) == (written, 3)
 
 
 SPACES = [
@@ -149,6 +150,7 @@ def test_sizes_are_held_to_the_tensors_before_anything_is_built(policy, monkeypa
 
 
 def test_a_fault_in_a_users_model_is_not_called_damage():
+    pytest.importorskip("torch")
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format1-ppo-model", "a")
     with pytest.raises(KeyError, match="width"):
         upslope.load("a", model=lambda *_: {}["width"])
