@@ -42,7 +42,7 @@ def test_a_killed_worker_changes_nothing(algorithm, env, caplog):
     assert bits(small(env, algorithm, workers=2, on_iteration=kill, **options)) == bits(
         small(env, algorithm, **options)
     )
-    assert "died with code -9" in caplog.text
+    assert f"died with code {15 if os.name == 'nt' else -9}" in caplog.text
     assert "could not restore" not in caplog.text
 
 
