@@ -28,7 +28,8 @@ class _Graph:
 
     def __call__(self, op: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
         named = [x if isinstance(x, str) else self._constant(x) for x in inputs]
-        self.nodes.append(helper.make_node(op, named, [name or next(self._names)], **attributes))
+        label = f"{op}_{len(self.nodes)}"  # onnxruntime 1.19 refuses a graph once it has fused two nameless nodes
+        self.nodes.append(helper.make_node(op, named, [name or next(self._names)], label, **attributes))
         return str(self.nodes[-1].output[0])
 
     def cast(self, x: str, dtype: Any, name: str | None = None) -> str:
