@@ -106,6 +106,15 @@ def test_workers_and_resuming_change_nothing(settings):
     assert np.array_equal(upslope.resume("run", progress=False).policy.weights, alone)
 
 
+def test_workers_compile_a_class_of_the_main_script(tmp_path, python):
+    script = Path(
+        written("r = Job(x).work", module="@dataclasses.dataclass\nclass Job:\n    work: float").split(":Env")[0]
+    )
+    run = "upslope.train(Env, 'a2c', steps=80, env_backend='native', workers=1, progress=False)"
+    script.write_text(f"{script.read_text()}\nimport upslope\nprint({run}.env_backend)")
+    assert python("import runpy; runpy.run_path('body.py', run_name='__main__')") == "native"
+
+
 def test_an_instance_is_copied_with_what_was_done_to_it():
     env = runpy.run_path(f"{EXAMPLES}/inventory.py")["Inventory"]()
     env.observe = lambda: np.ones(11, np.float32)

@@ -13,10 +13,15 @@ Names = frozenset[str]
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
 
 
+def file_of(function: FunctionType) -> str:
+    """What cloudpickle sends to a worker loses its file's name, but its globals keep it."""
+    file = function.__code__.co_filename
+    return str(function.__globals__.get("__file__", file)) if file == "<dynamic-code>" else file
+
+
 def definition(function: FunctionType) -> Definition | None:
     """None if the source is not to be had, as for what was typed at a prompt."""
-    code = function.__code__
-    return _find(code, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+    return _find(function.__code__, "".join(linecache.getlines(file_of(function), function.__globals__)))
 
 
 @functools.lru_cache(4096)

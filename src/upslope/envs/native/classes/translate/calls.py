@@ -18,7 +18,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from upslope.envs.native.classes import census, library, registry
+from upslope.envs.native.classes import census, library, registry, source
 from upslope.envs.native.classes.translate import (
     attributes,
     convert,
@@ -237,7 +237,11 @@ def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords)
         if not isinstance(start, types.FunctionType):  # an object with no constructor, or a SimpleNamespace
             for name, value in keywords.items():
                 records.store(c, own, name, value)
-        elif dataclasses.is_dataclass(cls) and start.__code__.co_filename.startswith("<string"):
+        elif (
+            dataclasses.is_dataclass(cls)
+            and start.__code__.co_filename.startswith("<")
+            and not source.definition(start)
+        ):
             _fill_dataclass(c, cls, own, args, keywords)
         else:
             call(c, Const(start), [own, *args], keywords)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upslope.envs.native.classes import census, library
+from upslope.envs.native.classes import census, library, source
 from upslope.envs.native.classes.facts import Facts, Slot, cells_in
 from upslope.envs.native.classes.refusal import Place, RefusalError
 from upslope.envs.native.classes.translate import (
@@ -101,7 +101,7 @@ def _deep_stack() -> Iterator[None]:
 
 def _refuse_shared_changes(c: Context) -> None:
     for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
-        for entry in (c.facts.census.entries[source] for source in (cell.sources if cell.changed else ())):
+        for entry in (c.facts.census.entries[key] for key in (cell.sources if cell.changed else ())):
             matters = cell.read or isinstance(entry.value, np.ndarray)
             if entry.shared and matters and cell.changed and not isinstance(entry.value, census.GENERATORS):
                 reason = f"this may change {entry.name}, which every copy of the environment shares"
@@ -154,7 +154,7 @@ class _Pass:
         """Its text, and whether it can ever finish."""
         c, method = self.c, inspect.unwrap(getattr(type(self.env.unwrapped), name))
         c.begin(name)
-        c.facts.place = Place(method.__code__.co_filename, method.__code__.co_firstlineno)
+        c.facts.place = Place(source.file_of(method), method.__code__.co_firstlineno)
         c.code.block.lines += draws.LOCALS
         ends = False
         try:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from upslope.envs.native.classes import library, registry
+from upslope.envs.native.classes import library, registry, source
 from upslope.envs.native.classes.refusal import Place
 from upslope.envs.native.classes.translate import (
     attributes,
@@ -57,7 +57,7 @@ def visit(c: Context, node: ast.expr | ast.stmt) -> None:
     """Make a node the one that sites, failures and refusals refer to."""
     c.node = node
     if c.frame.users:
-        c.facts.place = Place(c.frame.function.__code__.co_filename, node.lineno)
+        c.facts.place = Place(source.file_of(c.frame.function), node.lineno)
 
 
 def evaluate(c: Context, node: ast.expr) -> Value:

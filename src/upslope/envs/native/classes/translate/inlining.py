@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 
 from upslope.envs.native.classes import census, registry, source
-from upslope.envs.native.classes.refusal import Place, RefusalError
+from upslope.envs.native.classes.refusal import RefusalError
 from upslope.envs.native.classes.translate import expressions, flow, records, state, statements
 from upslope.envs.native.classes.translate.context import Context
 from upslope.envs.native.classes.translate.values import ABSENT, Closure, Const, Frame, Items, Lazy, Value
@@ -28,11 +28,9 @@ def is_users(function: FunctionType) -> bool:
 def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     node, code = source.definition(callee), callee.__code__
     if node is None:
-        if not c.facts.place.line:
-            c.facts.place = Place(code.co_filename, code.co_firstlineno)
         c.refuse(
             f"the source of {callee.__qualname__} cannot be found",
-            "Define it in a file, and restart Python after editing that",
+            "Define it in a file, which workers need even of a notebook's class, and restart Python after editing that",
         )
     names = code.co_varnames[: code.co_argcount]
     given = dict(zip(reversed(names), reversed(callee.__defaults__ or ()), strict=False)) | (
