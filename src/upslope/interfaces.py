@@ -73,6 +73,7 @@ class Rollouts(NamedTuple):
 
     n_envs: int
     n_steps: int
+    persistence: float = 0.0  # of the noise on real actions
 
 
 class Episodes(NamedTuple):
@@ -92,6 +93,7 @@ class Needs(NamedTuple):
     learner: bool = False  # something to differentiate the network
     critic: bool = False
     log_std: float = 0.0  # of a new policy's real actions
+    centered: bool = False  # values have an offset that is kept fitted, and a new network's outputs are all zero
 
 
 class Envs(Protocol):

@@ -17,12 +17,14 @@ from upslope.kernels.elementary import clip
 from upslope.kernels.keys import fold, normal, uniform
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+_HOLDS = (4, 16, 64)  # steps
 
 
 class Heads(NamedTuple):
     sizes: Array  # the number of options in each choice
     log_std: Array
     mapping: Array  # (4, A): control = clip(offset + scale * action, low, high)
+    persistence: float = 0.0  # the share of the Gaussian's variance that carries over from step to step
 
 
 @inline
@@ -54,6 +56,18 @@ def _argmax(logits: Array) -> int:
 @inline
 def _control(mapping: Array, part: int, action: float) -> Any:
     return clip(mapping[0, part] + mapping[1, part] * action, mapping[2, part], mapping[3, part])
+
+
+@inline
+def _noise(key: int, step: int, part: int, persistence: float) -> float:
+    """A standard normal. Its persistent share is a sum of draws, each held for some steps, so it needs no state."""
+    white = normal(fold(fold(key, step), part))
+    if persistence == 0:
+        return white
+    held = 0.0
+    for steps in _HOLDS:
+        held += normal(fold(fold(fold(key, -steps), step // steps), part))
+    return math.sqrt(1 - persistence) * white + math.sqrt(persistence / len(_HOLDS)) * held
 
 
 @kernel
@@ -108,7 +122,7 @@ def sample(
             at += len(logits)
         for i in range(len(heads.log_std)):
             part, std = len(heads.sizes) + i, math.exp(heads.log_std[i])
-            actions[row, part] = out[at + i] + std * normal(fold(key, part))
+            actions[row, part] = out[at + i] + std * _noise(keys[row], step, part, heads.persistence)
             controls[row, part] = _control(heads.mapping, part, actions[row, part])
             z = (actions[row, part] - out[at + i]) / std
             log_prob -= 0.5 * z * z + heads.log_std[i] + HALF_LOG_TAU
