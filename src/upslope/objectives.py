@@ -6,12 +6,16 @@ from typing import NamedTuple, TypeAlias
 
 
 class A2CObjective(NamedTuple):
-    """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H"""
+    """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H + bound_coef * 0.5 * excess^2
+
+    The excess is how far the mean of a real action lies beyond its bounds.
+    """
 
     ent_coef: float
     vf_coef: float
     normalize_advantage: bool = False
     summed: bool = False
+    bound_coef: float = 0.0
 
     @staticmethod
     def name() -> str:
@@ -26,6 +30,7 @@ class PPOObjective(NamedTuple):
     clip_range: float
     normalize_advantage: bool = True
     summed: bool = False
+    bound_coef: float = 0.0
 
     @staticmethod
     def name() -> str:

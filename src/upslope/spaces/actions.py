@@ -64,6 +64,12 @@ class Actions:
             self.spans.append(slice(start, cursors[real]))
         self._starts = np.cumsum(self.sizes) - self.sizes
 
+    def raw_bounds(self) -> Array:
+        """(2, reals): the least and the greatest raw action that is not clipped."""
+        offset, scale, *bounds = self.mapping[:, len(self.sizes) :]
+        raw: Array = (np.array(bounds) - offset) / np.where(scale > 0, scale, 1)
+        return raw.astype(np.float32)
+
     def decoder(self, batch: int | None = None) -> Callable[[Array], Any]:
         """A function from a row of controls to a member of the space, or from `batch` rows to a batch."""
         found = leaves(self.space)

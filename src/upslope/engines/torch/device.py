@@ -25,6 +25,7 @@ class DeviceLearner(TorchLearner):
         return DeviceOptimizer(settings, self.tensors.weights, total_steps)
 
     def load(self, batch: Batch) -> None:
+        self.tensors.follow_normalizer()  # a first rollout may have set it
         self._columns: list[torch.Tensor] = []  # frees the last batch first
         self._columns = [upload(column, self.tensors.device) for column in batch]
 

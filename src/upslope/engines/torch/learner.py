@@ -37,6 +37,7 @@ class TorchLearner:
         self._grad = torch.zeros_like(tensors.weights)
         self._pieces = tensors.pieces(self._grad)
         self._buffers = Buffers(tensors.module)
+        self._bounds = tensors.weights.new_tensor(tensors.policy.actions.raw_bounds())
         self._key = key  # seeds dropout, and whatever else the module draws
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
@@ -91,4 +92,6 @@ class TorchLearner:
             reduction="sum" if objective.summed else "mean",
             sizes=self.tensors.policy.actions.sizes.tolist(),
             log_std=self.log_std,
+            bound_coef=objective.bound_coef,
+            bounds=self._bounds,
         )

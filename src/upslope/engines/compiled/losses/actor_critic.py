@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 from upslope.interfaces import Array, Batch
 from upslope.jit.compiling import chosen_by_first, helper, inline
 from upslope.kernels.distributions import HALF_LOG_TAU, Heads, apply_mask, log_sum_exp
+from upslope.kernels.elementary import clip
 from upslope.objectives import Objective
 
 ACTOR_LOSSES = ("policy_loss", "entropy", "approx_kl", "clip_fraction")
 
 
 class Scratch(NamedTuple):
-    """What the actor's loss writes beside the derivative of the outputs."""
+    """What the actor's loss keeps beside the derivative of the outputs."""
 
     log_std_grad: Array
     losses: Array  # sums, in the order of ACTOR_LOSSES
     inverse_std: Array
     probs: Array  # of one choice's options
+    excess: Array  # how far each mean lies beyond `bounds`
+    bounds: Array
 
 
 @chosen_by_first
@@ -39,7 +42,7 @@ def actor_delta(
     outputs: Array,
     scratch: Scratch,
 ) -> None:
-    """Replace the actor's outputs by the derivative of `policy_loss - ent_coef * entropy` by them."""
+    """Replace the actor's outputs by the derivative of its terms in the loss by them."""
     shift, scale, weight = affine
     width, choices = len(outputs) // len(rows), len(heads.sizes)
     bonus, inverse_std = weight * objective.ent_coef, scratch.inverse_std
@@ -58,6 +61,7 @@ def actor_delta(
                 logits[j] -= log_total
             at += len(logits)
         for i in range(len(heads.log_std)):
+            scratch.excess[i] = out[at + i] - clip(out[at + i], scratch.bounds[0, i], scratch.bounds[1, i])
             z = out[at + i] = (batch.actions[row, choices + i] - out[at + i]) * inverse_std[i]
             log_prob -= 0.5 * z * z + heads.log_std[i] + HALF_LOG_TAU
 
@@ -81,7 +85,7 @@ def actor_delta(
             at += len(log_p)
         for i in range(len(heads.log_std)):
             z = out[at + i]
-            out[at + i] = slope * z * inverse_std[i]
+            out[at + i] = slope * z * inverse_std[i] + weight * objective.bound_coef * scratch.excess[i]
             scratch.log_std_grad[i] += slope * (z * z - 1) - bonus
             entropy += heads.log_std[i] + HALF_LOG_TAU + 0.5
 

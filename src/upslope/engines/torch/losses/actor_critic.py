@@ -50,6 +50,8 @@ class Batch:
     reduction: str
     sizes: list[int]
     log_std: Tensor
+    bound_coef: float = 0.0
+    bounds: Tensor | None = None  # (2, reals), of the Gaussian's means
 
     def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
         """The model's distribution over actions, and its values."""
@@ -63,6 +65,9 @@ def total(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     value_loss, entropy = 0.5 * (values - batch.targets) ** 2, distribution.entropy()
     loss = policy_loss + batch.vf_coef * value_loss - batch.ent_coef * entropy
+    if batch.bound_coef and batch.bounds is not None:
+        excess = distribution.means - distribution.means.detach().clamp(*batch.bounds)
+        loss = loss + batch.bound_coef * 0.5 * excess.square().sum(1)
     parts = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
     if batch.log_probs is not None:
         log_ratio = log_probs - batch.log_probs
