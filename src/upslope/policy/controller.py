@@ -76,7 +76,7 @@ class Controller:
             raise UsageError("this policy has no value estimate: evolution strategies train no critic")
         value = np.empty((1, 1), np.float32)
         self.network.values(self._row(obs), value)
-        return float(value[0, 0]) * self.normalizer.reward_scale
+        return self.normalizer.value_offset.item() + float(value[0, 0]) * self.normalizer.reward_scale
 
     @property
     def perceptron(self) -> MlpNetwork:
@@ -91,7 +91,7 @@ class Controller:
 
     def changing(self) -> list[Array]:
         """The few arrays that hold all that training changes."""
-        return [self.weights, *self.normalizer.tensors().values(), *getattr(self.network, "buffers", ())]
+        return [self.weights, *self.normalizer.arrays(), *getattr(self.network, "buffers", ())]
 
     def tensors(self) -> dict[str, Array]:
         return {**self.network.tensors(), **self.normalizer.tensors(), "action_mapping": self.actions.mapping}

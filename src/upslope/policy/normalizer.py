@@ -11,7 +11,7 @@ from upslope.kernels import moments
 
 
 class Normalizer:
-    """Networks see `clip((obs - shift) * scale, -limit, limit)` and values in units of `reward_scale`.
+    """Networks see `clip((obs - shift) * scale, -limit, limit)` and a value v means `value_offset + reward_scale * v`.
 
     Both start as the identity and change only between iterations.
     """
@@ -20,6 +20,7 @@ class Normalizer:
         self.norm = np.repeat(np.array([[0], [1], [np.inf]], np.float32), size, axis=1)
         self.stats = np.zeros((2, size))  # mean and variance
         self.totals = np.zeros(3)  # observations seen, returns seen, and the sum of those returns' squares
+        self.value_offset = np.zeros(1)
         self._sums = np.zeros((2, size))
 
     @property
@@ -28,13 +29,14 @@ class Normalizer:
 
     @property
     def reward_scale(self) -> float:
-        """The root mean square of the discounted return. Unlike a deviation, it suits constant rewards."""
+        """The root mean square of the return less its offset. Unlike a deviation, it suits constant rewards."""
         _, count, squares = self.totals.tolist()
         return math.sqrt(squares / count) if squares else 1.0
 
-    def see_returns(self, count: int, squares: float) -> None:
-        self.totals[1] += count
-        self.totals[2] += squares
+    def see_returns(self, count: int, squares: float, kept: float = 1.0) -> None:
+        """`kept` is the weight left to earlier returns."""
+        _, seen, earlier = self.totals.tolist()
+        self.totals[1], self.totals[2] = kept * seen + count, kept * earlier + squares
 
     def see_rows(self, obs: Array, rows: Array) -> None:
         moments.accumulate(obs, rows, self.norm[0], self._sums)
@@ -45,5 +47,10 @@ class Normalizer:
         moments.merge(self.stats, int(self.totals[0]), sums, count, self.norm)
         self.totals[0] += count
 
+    def arrays(self) -> list[Array]:
+        return [self.norm, self.stats, self.totals, self.value_offset]
+
     def tensors(self) -> dict[str, Array]:
-        return {"obs_norm": self.norm, "obs_stats": self.stats, "totals": self.totals}
+        """With no offset they are those of format 1."""
+        offset = {"value_offset": self.value_offset} if self.value_offset[0] else {}
+        return {"obs_norm": self.norm, "obs_stats": self.stats, "totals": self.totals, **offset}

@@ -30,7 +30,12 @@ class Policy(Controller):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything needed to act."""
-        file.write(Path(path), "policy", self.tensors(), self.describe())
+        file.write(Path(path), "policy", self.tensors(), self.describe(), self.format)
+
+    @property
+    def format(self) -> int:
+        """The oldest file format that describes it."""
+        return 2 if self.normalizer.value_offset[0] else 1
 
     def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, list[str]]:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
@@ -66,7 +71,8 @@ class Policy(Controller):
         policy = cls(observation_space, rebuild(description["action_space"]), description["network"], model)
         if model is not None:
             _check_same_model(policy.tensors(), tensors)
-        file.fill(policy.tensors(), tensors)
+        offset = {"value_offset": policy.normalizer.value_offset} if "value_offset" in tensors else {}
+        file.fill(policy.tensors() | offset, tensors)
         policy.info = dict(description["info"])
         policy.masked = bool(policy.info.get("masked"))
         return policy

@@ -102,7 +102,7 @@ class Recorder:
             "best_return": run.best_return,
             "best": None if run.best_policy is run.policy else run.best_policy.state(),
         }
-        if self.folder.checkpoint(self.parts.state() | outcome):
+        if self.folder.checkpoint(self.parts.state() | outcome, run.policy.format):
             self._checkpoint_steps = run.steps
         self._checkpointed = clock()
 

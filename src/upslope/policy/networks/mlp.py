@@ -50,10 +50,10 @@ class MlpNetwork:
         actor, self.actor_size = _tower([*widths, n_outputs], 0)
         self.log_std_span = slice(self.actor_size, self.actor_size + n_reals)
         value, size = _tower([*widths, 1] if critic else [], self.log_std_span.stop)
-        self.towers = {"actor": actor, "critic": value}
+        self.towers = {"actor": actor} | ({"critic": value} if critic else {})
         self.weights = mlp.aligned(size)
         self.mlp = mlp.Mlp(self.weights, actor, value, activation == "relu", norm)
-        self._scratch: dict[int, Array] = {}
+        self._scratch = threading.local()  # freed with its thread
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -82,6 +82,11 @@ class MlpNetwork:
             keys.orthonormal_rows(rows, keys.fold(key, index))
             weight[:] = gain * (rows if rows.shape == weight.shape else rows.T)
 
+    def last_layer(self, tower: str) -> slice:
+        """Where a tower's last weights and biases lie."""
+        offset, n_in, n_out = self.towers[tower][-1].tolist()
+        return slice(offset, offset + (n_in + 1) * n_out)
+
     def twin(self) -> Self:
         """The same network and normaliser over a copy of the weights."""
         other = copy.copy(self)
@@ -95,10 +100,10 @@ class MlpNetwork:
 
     def levels(self) -> Array:
         """This thread's scratch space."""
-        thread = threading.get_ident()
-        if thread not in self._scratch:
-            self._scratch[thread] = mlp.workspace(self.mlp)
-        return self._scratch[thread]
+        if not hasattr(self._scratch, "levels"):
+            self._scratch.levels = mlp.workspace(self.mlp)
+        levels: Array = self._scratch.levels
+        return levels
 
     def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
         _APPLY[obs.dtype](self.mlp, self.mlp.actor, obs, self.levels(), out)
