@@ -23,6 +23,7 @@ OBJECTIVES = {
     "a2c": A2CObjective(0.03, 0.7),
     "a2c summed": A2CObjective(0.03, 0.7, summed=True),
     "ppo": PPOObjective(0.01, 0.5, 0.2, True),
+    "ppo bounded": PPOObjective(0.01, 0.5, 0.2, True, bound_coef=2.0),
 }
 
 
@@ -77,6 +78,7 @@ def reference(policy, batch, objective):
     )
     value_loss = 0.5 * (tower("critic")[:, 0] - targets) ** 2
     loss = -gain + objective.vf_coef * value_loss - objective.ent_coef * entropy
+    loss = loss + objective.bound_coef * 0.5 * (means.abs() - 1).relu().square().sum(1)
     (loss.sum() if objective.summed else loss.mean()).backward()
     parts = {
         "policy_loss": -gain,
@@ -147,6 +149,7 @@ def test_advantages_by_hand():
         values,
         np.full((5, 1, 1), 10, np.float32),
         np.inf,
+        0.0,
         2.0,
         0.5,
         0.5,

@@ -95,6 +95,8 @@ class A2CAgent:
             reduction=settings.reduction,
             sizes=codec.sizes.tolist(),
             log_std=self.log_std,
+            bound_coef=settings.bound_coef,
+            bounds=actions.new_tensor(codec.raw_bounds()),
         )
         loss, means = a2c_loss(lambda _: result, batch)
         self.optimizer.zero_grad()

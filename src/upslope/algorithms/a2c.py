@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from upslope.algorithms.base import Kit
+from typing import Any
+
+from upslope.algorithms.base import Kit, Outline
 from upslope.algorithms.on_policy import OnPolicy
 from upslope.interfaces import Iteration, State
 from upslope.objectives import A2CObjective
@@ -12,6 +14,19 @@ _KL_EVERY = 32  # measuring a step's KL takes a second pass, so only some steps 
 
 
 class A2CAlgorithm(OnPolicy[A2C]):
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        """With no clipping to hold it back, much momentum makes it overshoot."""
+        return OnPolicy.automatic(task) | {
+            "n_steps": task.n_steps(task.between(32, 128)),
+            "optimizer": "adam",
+            "beta1": 0.5,
+            "learning_rate": task.rate(3e-3),
+            "ent_coef": task.bonus(0.06),
+            "normalize_advantage": True,
+            "horizon": 0.33,
+        }
+
     def __init__(self, settings: A2C, kit: Kit) -> None:
         super().__init__(settings, kit)
         self._kl: float | None = None
@@ -19,9 +34,11 @@ class A2CAlgorithm(OnPolicy[A2C]):
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
         lr, ent_coef = self.optimizer.learning_rate(step), self.ent_coef(step)
-        objective = A2CObjective(ent_coef, settings.vf_coef, settings.normalize_advantage, settings.reduction == "sum")
+        objective = A2CObjective(
+            ent_coef, settings.vf_coef, settings.normalize_advantage, settings.reduction == "sum", settings.bound_coef
+        )
 
-        rows = self.gather()
+        rows = self.gather(step)
         if not len(rows):
             return self.finish({})
         grad, metrics = self.learner.gradient(rows, objective, self.optimizer.updates)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+import math
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from upslope.interfaces import Iteration, Learner, Needs, State, Workers
 from upslope.optim.flat import Optimizer
@@ -29,6 +30,37 @@ class Sizes(NamedTuple):
     env_bytes: int
 
 
+class Outline(NamedTuple):
+    """All that an automatic preset may depend on. Time and the number of workers are not here."""
+
+    steps: int  # the budget
+    features: int  # in an observation
+    reals: int  # in an action
+    n_envs: int | None  # where the user or the environment has fixed it
+    refining: bool  # whether the run starts from a trained policy
+
+    def between(self, at_30k: float, at_300k: float) -> float:
+        """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""
+        return float(at_30k * (at_300k / at_30k) ** math.log10(min(max(self.steps, 3e4), 1e7) / 3e4))
+
+    def n_steps(self, rollout: float) -> int:
+        """For a rollout of about this many steps."""
+        return max(power_of_two(rollout) // (self.n_envs or 8), 4)
+
+    def rate(self, start: float) -> str:
+        """It falls to a little above zero, so that a run that is extended still learns. A good policy needs less."""
+        start /= 10 if self.refining else 1
+        return f"linear:{start:.2g}:{start / 50:.1g}"
+
+    def bonus(self, start: float) -> str | float:
+        """Entropy is a sum over the parts of an action. A trained policy has done its exploring."""
+        return 0.0 if self.refining else f"linear:{start / max(self.reals / 2, 1):.2g}"
+
+
+def power_of_two(x: float) -> int:
+    return int(2 ** round(math.log2(x)))
+
+
 class Algorithm(abc.ABC, Generic[S]):
     optimizer: Optimizer  # the run saves this one and steers its rate by plateaus; any other goes in `state`
     sb3_tags: ClassVar[dict[str, str]] = {}  # for metrics that Stable-Baselines3 tags differently for this algorithm
@@ -39,6 +71,11 @@ class Algorithm(abc.ABC, Generic[S]):
     @staticmethod
     @abc.abstractmethod
     def needs(settings: S) -> Needs: ...
+
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        """Settings for a perceptron on a task that has no tuned preset."""
+        return {}
 
     @staticmethod
     def memory(settings: S, sizes: Sizes) -> dict[str, float]:

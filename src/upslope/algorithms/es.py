@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from upslope import schedules
-from upslope.algorithms.base import Algorithm, Kit, Sizes
+from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
 from upslope.interfaces import Episodes, Iteration, Members, Needs
 from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
@@ -24,6 +26,20 @@ class ESAlgorithm(Algorithm[ES]):
     def memory(settings: ES, sizes: Sizes) -> dict[str, float]:
         member = 16 * sizes.features + 100 * settings.episodes_per_member
         return {"population or episodes_per_member": settings.population * member}
+
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        """Episodes are few, so it takes many small steps, with no momentum to carry their noise."""
+        sigma = 0.02 if task.refining else 0.08
+        return {
+            "population": 2 * round(max(task.between(3, 6), 4)),
+            "sigma": f"linear:{sigma}:{sigma / 3:.2g}",
+            "learning_rate": task.rate(0.03),
+            "beta1": 0,
+            "beta2": 0.9,
+            "weight_decay": 0 if task.refining else 0.1,
+            "decoupled_decay": True,
+        }
 
     def __init__(self, settings: ES, kit: Kit) -> None:
         self.settings, self.normalizer, self.workers, self.seed = settings, kit.policy.normalizer, kit.workers, kit.seed

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from upslope import schedules
-from upslope.algorithms.base import Algorithm, Kit, Sizes
-from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollout, Rollouts, State
+from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
+from upslope.algorithms.centering import Centering
+from upslope.algorithms.horizon import Horizon
+from upslope.errors import UsageError
+from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollouts, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import moments, returns, rollouts
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings.actor_critic import ActorCritic
 
 S = TypeVar("S", bound=ActorCritic)
@@ -21,28 +25,42 @@ S = TypeVar("S", bound=ActorCritic)
 class OnPolicy(Algorithm[S]):
     @staticmethod
     def needs(settings: S) -> Needs:
-        job = Rollouts(settings.n_envs, settings.n_steps)
-        return Needs(job, learner=True, critic=True, log_std=settings.log_std_init)
+        job = Rollouts(settings.n_envs, settings.n_steps, settings.noise_persistence)
+        return Needs(job, learner=True, critic=True, log_std=settings.log_std_init, centered=settings.center_values)
 
     @staticmethod
     def memory(settings: S, sizes: Sizes) -> dict[str, float]:
         return {"n_envs or n_steps": settings.n_envs * (sizes.env_bytes + settings.n_steps * sizes.step_bytes)}
 
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        """What A2C and PPO share. docs/algorithms.md says why each is here."""
+        values = {"activation": "relu", "gamma": 0.999, "gae_lambda": 0.75, "beta2": 0.99, "center_values": True}
+        values |= {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2)}
+        if task.reals:
+            values |= {"log_std_init": -0.7, "noise_persistence": 0.3, "bound_coef": 1}
+        return values
+
     def __init__(self, settings: S, kit: Kit) -> None:
         assert kit.learner
-        self.settings, self.normalizer, self.workers = settings, kit.policy.normalizer, kit.workers
+        if settings.center_values and not isinstance(kit.policy.network, MlpNetwork):
+            raise UsageError("center_values rescales a perceptron's last layer, so it cannot serve a CNN or your model")
+        self.settings, self.policy, self.workers = settings, kit.policy, kit.workers
         self.learner, self.optimizer = kit.learner, kit.learner.optimizer(settings, kit.steps)
         self.ent_coef = schedules.over(settings.ent_coef, kit.steps)
+        self.centering = Centering(kit.policy) if settings.center_values else None
+        self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
+        self.gamma, self.limit = settings.gamma, settings.clip_reward or math.inf
         self.rollouts = 0
         self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * settings.n_envs
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
-        self._rollout: Rollout | None = None
+        self._rollout: Any = None
         self._tally, self._gae = steady(rollouts.tally), steady(returns.gae)
 
-    def gather(self) -> Array:
+    def gather(self, step: int) -> Array:
         """Give the learner the next rollout, with advantages and value targets. The rows are its real steps."""
-        settings, began = self.settings, clock()
+        settings, normalizer, began = self.settings, self.policy.normalizer, clock()
         rollout, self._infos = self.workers.collect(self.rollouts * settings.n_steps)
         self._seconds = clock() - began
         self.rollouts += 1
@@ -53,24 +71,31 @@ class OnPolicy(Algorithm[S]):
             self._batch = Batch(obs, masks, actions, rollout.log_probs.ravel(), advantages, targets)
             self._rollout = rollout
 
-        limit = settings.clip_reward or math.inf
+        steps = rollout.rewards, rollout.outcomes, rollout.restarted
         self._real, self._ended, squares = self._tally(
-            rollout.rewards,
-            rollout.outcomes,
-            rollout.restarted,
-            limit,
-            settings.gamma,
-            self.running,
-            self._finished,
-            self._rows,
+            *steps, self.limit, self.gamma, self.running, self._finished, self._rows
         )
-        if settings.normalize_reward:
-            self.normalizer.see_returns(self._real, squares)
-        batch, scale = self._batch, self.normalizer.reward_scale
+        rows = self._rows[: self._real]
+        if self.horizon:
+            self.gamma = self.horizon.gamma(rollout)
+        if self.centering and len(rows):
+            if settings.normalize_obs and not normalizer.normalizes_obs:
+                normalizer.see_rows(self._batch.obs, rows)  # a new network's outputs are zero, so it acted the same
+            self.centering.fit_offset(rollout, self.limit, self.gamma, step)
+            if settings.normalize_reward:
+                self._estimate()
+                self.centering.fit_scale(rollout, self._batch.targets[rows])
+        elif settings.normalize_reward:
+            normalizer.see_returns(self._real, squares)
+        self._estimate()
+        self.learner.load(self._batch)
+        return rows
+
+    def _estimate(self) -> None:
+        rollout, batch, normalizer = self._rollout, self._batch, self.policy.normalizer
         steps = rollout.rewards, rollout.outcomes, rollout.values, rollout.final_values
-        self._gae(*steps, limit, scale, settings.gamma, settings.gae_lambda, batch.advantages, batch.targets)
-        self.learner.load(batch)
-        return self._rows[: self._real]
+        units = self.limit, normalizer.value_offset.item(), normalizer.reward_scale
+        self._gae(*steps, *units, self.gamma, self.settings.gae_lambda, batch.advantages, batch.targets)
 
     def finish(self, metrics: Metrics) -> Iteration:
         """Close the iteration. Only now may the normaliser move: the update had to see what the actors saw."""
@@ -78,12 +103,20 @@ class OnPolicy(Algorithm[S]):
         if self._real:
             metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
             if self.settings.normalize_obs:
-                self.normalizer.see_rows(batch.obs, rows)
+                self.policy.normalizer.see_rows(batch.obs, rows)
+        if self.horizon:
+            metrics["gamma"] = self.gamma
         episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])
         return Iteration(self._real, episode_returns, lengths, self._infos, metrics, self._seconds)
 
     def state(self) -> State:
-        return {"rollouts": self.rollouts, "running": self.running}
+        state: State = {"rollouts": self.rollouts, "running": self.running}
+        state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
+        return state | ({"centering": self.centering.sums} if self.centering else {})
 
     def restore(self, state: State) -> None:
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
+        if self.horizon:
+            self.horizon.sums[:], self.gamma = state["horizon"], state["gamma"]
+        if self.centering:
+            self.centering.sums[:] = state["centering"]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from upslope import schedules
-from upslope.algorithms.base import Kit
+from upslope.algorithms.base import Kit, Outline, power_of_two
 from upslope.algorithms.means import Means
 from upslope.algorithms.on_policy import OnPolicy
 from upslope.interfaces import Array, Iteration
@@ -18,6 +18,18 @@ from upslope.settings import PPO
 class PPOAlgorithm(OnPolicy[PPO]):
     sb3_tags: ClassVar = {"policy_loss": "train/policy_gradient_loss"}
 
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        """The fewer the steps, the more often and the harder it learns from them."""
+        return OnPolicy.automatic(task) | {
+            "n_steps": task.n_steps(task.between(256, 1024)),
+            "batch_size": power_of_two(task.between(128, 256)),
+            "n_epochs": round(task.between(6, 4)),
+            "learning_rate": task.rate(3e-3),
+            "ent_coef": task.bonus(task.between(0.04, 0.03)),
+            "clip_range": 0.25,
+        }
+
     def __init__(self, settings: PPO, kit: Kit) -> None:
         super().__init__(settings, kit)
         self.clip_range = schedules.over(settings.clip_range, kit.steps)
@@ -26,9 +38,11 @@ class PPOAlgorithm(OnPolicy[PPO]):
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
         lr, ent_coef, clip_range = self.optimizer.learning_rate(step), self.ent_coef(step), self.clip_range(step)
-        objective = PPOObjective(ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage)
+        objective = PPOObjective(
+            ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage, bound_coef=settings.bound_coef
+        )
 
-        rows = self.gather()
+        rows = self.gather(step)
         means = Means()
         for minibatch in self._minibatches(rows, keys.fold(self.key, step)):
             grad, metrics = self.learner.gradient(minibatch, objective, self.optimizer.updates)

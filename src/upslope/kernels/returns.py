@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upslope.interfaces import RUNNING, TRUNCATED, Array
+from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array
 from upslope.jit.compiling import kernel
 from upslope.kernels.elementary import clip
 
@@ -14,17 +14,19 @@ def gae(
     values: Array,
     final_values: Array,
     limit: float,
+    offset: float,
     scale: float,
     gamma: float,
     lam: float,
     advantages: Array,
     targets: Array,
 ) -> None:
-    """Generalised advantage estimation (Schulman et al., 2016), on rewards clipped, then scaled.
+    """Generalised advantage estimation (Schulman et al., 2016), on rewards clipped to `limit`.
 
         delta_t = r_t + gamma * V(s_t+1) - V(s_t)        A_t = delta_t + gamma * lam * A_t+1
 
     Either kind of episode end cuts the trace. Only a time limit bootstraps, from the true final observation.
+    A value v stands for a return of offset + scale * v, and the results are in the same units.
     """
     steps, envs = rewards.shape
     for t in range(steps - 1, -1, -1):
@@ -36,6 +38,23 @@ def gae(
                     future += lam * advantages[(t + 1) * envs + n]
             elif outcomes[t, n] == TRUNCATED:
                 future = final_values[t, n, 0]
-            target = clip(rewards[t, n], -limit, limit) / scale + gamma * future
+            level = offset if outcomes[t, n] == TERMINATED else offset * (1 - gamma)
+            target = (clip(rewards[t, n], -limit, limit) - level) / scale + gamma * future
             targets[t * envs + n] = target
             advantages[t * envs + n] = target - values[t, n, 0]
+
+
+@kernel
+def bellman_sums(
+    rewards: Array, outcomes: Array, values: Array, final_values: Array, limit: float, scale: float, gamma: float
+) -> tuple[int, int, float]:
+    """The count of steps, that of terminations, and the sum of r + gamma * V' - V, where V is scale * value."""
+    steps, terminations, errors = 0, 0, 0.0
+    for t in range(len(rewards)):
+        for n in range(rewards.shape[1]):
+            if outcomes[t, n] != FILLER:
+                ended = outcomes[t, n] == TERMINATED
+                future = 0.0 if ended else values[t + 1, n, 0] if outcomes[t, n] == RUNNING else final_values[t, n, 0]
+                errors += clip(rewards[t, n], -limit, limit) + scale * (gamma * future - values[t, n, 0])
+                steps, terminations = steps + 1, terminations + ended
+    return steps, terminations, errors

@@ -33,3 +33,9 @@ class ActorCritic(Settings):
     normalize_reward: bool = setting(True, boolean, "divide rewards by the typical size of the return")
     clip_reward: float | None = setting(None, POSITIVE, "learn from rewards clipped to this size")
     log_std_init: float = setting(-1.0, number(-20, 20), "initial log standard deviation of Box actions")
+    center_values: bool = setting(False, boolean, "keep the critic's targets around zero, whatever the rewards' level")
+    horizon: float | None = setting(
+        None, POSITIVE, "lower gamma to look this share of the time limit ahead", yields_to=("gamma",)
+    )
+    noise_persistence: float = setting(0.0, FRACTION, "the share of the noise on Box actions that lasts for some steps")
+    bound_coef: float = setting(0.0, NOT_NEGATIVE, "weight of 0.5 * (how far a Box action's mean is out of bounds)^2")

@@ -51,9 +51,13 @@ class Settings(Checked):
     max_episode_steps: int | None = setting(None, integer(1), "a time limit to replace the environment's")
 
     optimizer: str = setting("adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd")
-    learning_rate: Scheduled = setting(3e-4, scheduled(NOT_NEGATIVE), "a number or a schedule", halts_at_zero=True)
+    learning_rate: Scheduled = setting(
+        3e-4, scheduled(NOT_NEGATIVE), "a number or a schedule", halts_at_zero=True, yields_to=("optimizer",)
+    )
     weight_decay: float = setting(0.0, NOT_NEGATIVE, "this times the weights joins the gradient")
-    decoupled_decay: bool = setting(False, boolean, "shrink the weights directly instead, as AdamW does")
+    decoupled_decay: bool = setting(
+        False, boolean, "shrink the weights directly instead, as AdamW does", yields_to=("weight_decay",)
+    )
     eps: float = setting(1e-8, POSITIVE, "keeps the denominator of Adam and RMSprop from zero")
     beta1: float = setting(0.9, DECAY, "Adam: decay of the mean gradient")
     beta2: float = setting(0.999, DECAY, "Adam: decay of the mean squared gradient")

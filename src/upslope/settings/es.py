@@ -18,7 +18,7 @@ class ES(Settings):
 
     hidden: tuple[int, ...] = inherited(Settings, "hidden", (32,))
     learning_rate: Scheduled = inherited(Settings, "learning_rate", 0.03)
-    population: int = setting(32, integer(2), "members (not pairs) in each generation")
+    population: int = setting(32, integer(2), "members (not pairs) in each generation", yields_to=("top_k",))
     sigma: Scheduled = setting(
         0.1, scheduled(NOT_NEGATIVE), "standard deviation of the noise: a number or a schedule", halts_at_zero=True
     )

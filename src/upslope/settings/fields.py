@@ -26,6 +26,7 @@ def setting(
     on_resume: Literal["fixed", "free", "ignored"] = "fixed",
     overruled: bool = False,
     halts_at_zero: bool = False,
+    yields_to: tuple[str, ...] = (),
     **flag: Any,
 ) -> Any:
     """A field with its reader and help. None is allowed where it is the default; `flag` goes to argparse.
@@ -35,9 +36,10 @@ def setting(
     on_resume: it must stay as it was; may be given anew; or has done its work by then.
     overruled: the environment or the starting policy may decide it.
     halts_at_zero: nothing is learned once its schedule reaches zero.
+    yields_to: an automatic preset leaves it at its default if the user sets one of these, which it would upset.
     """
-    traits = {"stored": stored, "reported": reported, "on_resume": on_resume}
-    traits |= {"overruled": overruled, "halts_at_zero": halts_at_zero}
+    traits: dict[str, Any] = {"stored": stored, "reported": reported, "on_resume": on_resume}
+    traits |= {"overruled": overruled, "halts_at_zero": halts_at_zero, "yields_to": yields_to}
     return dataclasses.field(default=default, metadata={"read": read, "help": help, "flag": flag, **traits})
 
 

@@ -1,0 +1,38 @@
+"""Fitting the discount to the time limit, which is found from the episodes themselves."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope.interfaces import FILLER, TERMINATED, TRUNCATED, Rollout
+
+
+class Horizon:
+    """A discount is a chance of 1 - gamma that each step is the last, so the time limit suggests one.
+
+    It looks `share` of the limit ahead, and no further than `gamma` does. Episodes that terminate need no discount.
+    """
+
+    def __init__(self, share: float, gamma: float) -> None:
+        self.share, self.most = share, gamma
+        # For the steps at a time limit and for the others: their count, and their rewards' sum and sum of squares.
+        self.sums = np.zeros((2, 3))
+
+    def gamma(self, rollout: Rollout) -> float:
+        """Where the time limit turns out to be a deadline, this marks its steps as terminations."""
+        cut = rollout.outcomes == TRUNCATED
+        for sums, chosen in zip(self.sums, (cut, ~cut & (rollout.outcomes != FILLER)), strict=True):
+            rewards = rollout.rewards[chosen]
+            sums += len(rewards), rewards.sum(), np.square(rewards).sum()
+        if self._is_deadline():
+            rollout.outcomes[cut] = TERMINATED
+            return self.most
+        cuts, others = self.sums[:, 0].tolist()
+        return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), 0), self.most))
+
+    def _is_deadline(self) -> bool:
+        """Whether the last step holds most of the rewards' variance. It is then a settlement, with no future."""
+        (cuts, cut_sum, cut_squares), (others, other_sum, other_squares) = self.sums.tolist()
+        usual = other_sum / max(others, 1)
+        last, rest = cut_squares - 2 * usual * cut_sum + cuts * usual**2, other_squares - usual * other_sum
+        return bool(others >= 5 * cuts and last > 2 * rest + 1e-12 * other_squares)
