@@ -15,7 +15,8 @@ from upslope.envs.task import Task
 from upslope.evaluation.periodic import Examiner
 from upslope.interfaces import Iteration, Rollouts, State
 from upslope.kernels import keys
-from upslope.training import first_policy, staffing
+from upslope.records.stored import conform
+from upslope.training import automatic, first_policy, staffing
 from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog
 
@@ -56,7 +57,7 @@ class Parts:
         if options.device == "cuda":
             log.info("  device   %s", self.policy.actor.weights.device)
         log.info("  backend  %s (%s)", task.backend, task.reason)
-        log.info("  preset   %s", task.name if config.preset else "as saved" if saved else "none")
+        log.info("  preset   %s", "as saved" if saved else self._preset())
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
         workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._stack), None
@@ -72,6 +73,7 @@ class Parts:
             self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
         self.examiner.prepare()
         if saved:
+            conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
             self.examiner.last_step, self.examiner.last_cost = saved["examiner"]
@@ -84,6 +86,11 @@ class Parts:
             "episodes": self.episodes and self.episodes.state(),
             "examiner": [self.examiner.last_step, self.examiner.last_cost],
         }
+
+    def _preset(self) -> str:
+        if self.config.preset == "automatic":
+            return automatic.described(self.config, self.task).replace("\n", "\n" + 11 * " ")
+        return self.task.name if self.config.preset else "none"
 
     def _mirror_on_gpu(self) -> None:
         from upslope.engines.torch.mirror import Mirror

@@ -12,33 +12,20 @@ from upslope.interfaces import State
 from upslope.policy import file
 from upslope.records import folder as files
 from upslope.records.stored import conform
-from upslope.training.build import Parts
 
 log = logging.getLogger("upslope")
 
 CUT_SHORT = "cut_short"  # in the info of a policy that was saved with no checkpoint at its step
 
 
-class Saved(dict[str, Any]):
-    """A checkpoint's state. When `parts` first take from it with their algorithm made, it is held to their own."""
-
-    parts: Parts | None = None
-
-    def __getitem__(self, name: str) -> Any:
-        if (parts := self.parts) and hasattr(parts, "algorithm"):
-            self.parts = None
-            conform(self, parts.state() | {"policy": None}, "state")  # `read` checked the policy
-        return super().__getitem__(name)
-
-
-def read(path: Path) -> Saved | None:
+def read(path: Path) -> State | None:
     if not (path / files.CHECKPOINT).exists():
         return None
     with file.reading_state(path / files.CHECKPOINT, "checkpoint", f". {files.way_on(path)}") as state:
         for policy in (state["policy"], *filter(None, [state["best"]])):
             file.check_policy(**policy)
         conform([state["history"]["totals"]["steps"]], [0], "steps")
-        return Saved(state)
+        return state
 
 
 def restoring(path: Path, saved: State | None) -> contextlib.AbstractContextManager[None]:

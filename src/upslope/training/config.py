@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import tomli_w
 
@@ -25,7 +25,7 @@ class Config:
     env: Any
     settings: Settings
     options: Options
-    preset: bool = False  # whether a preset lies beneath the settings
+    preset: Literal["tuned", "automatic"] | None = None  # an automatic one is filled in once the task is known
     chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
 
     @property
@@ -35,6 +35,11 @@ class Config:
     @property
     def needs(self) -> Needs:
         return self.algorithm.needs(self.settings)
+
+    def asks_for(self, name: str) -> bool:
+        """Whether the user set this to other than its default, by name or in a settings object."""
+        default = next((field.default for field in self.settings.fields() if field.name == name), None)
+        return (name in self.chosen or not self.preset) and getattr(self.settings, name, None) != default
 
     def with_settings(self, **values: Any) -> Config:
         return replace(self, settings=replace(self.settings, **values))
@@ -92,10 +97,13 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     _check_names(flags, kind, "")
 
     no_preset = read_as("no_preset", boolean, chosen.pop("no_preset", False))
-    tuned = {} if no_preset or isinstance(algorithm, Settings) else preset_values(env, kind)
+    by_name = not (no_preset or isinstance(algorithm, Settings))
+    tuned = preset_values(env, kind) if by_name else {}
     values = (algorithm.values() if isinstance(algorithm, Settings) else tuned) | chosen
     options = Options(**{name: values.pop(name) for name in Options.names() if name in values})
-    return Config(env, kind(**values), options, bool(tuned), frozenset(chosen))
+    return Config(
+        env, kind(**values), options, "tuned" if tuned else "automatic" if by_name else None, frozenset(chosen)
+    )
 
 
 def _check_names(values: dict[str, Any], kind: type[Settings], where: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+from dataclasses import replace
 from typing import Any
 
 from upslope.envs import lookup
@@ -15,6 +16,7 @@ from upslope.kernels import keys
 from upslope.policy.policy import Policy, load
 from upslope.spaces.images import is_image
 from upslope.spaces.tree import leaves
+from upslope.training.automatic import automatic_values
 from upslope.training.config import Config
 from upslope.training.sizing import check_sizes
 
@@ -46,17 +48,11 @@ def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
     return "compiled", f"a {shape} {network['activation']} perceptron" if shape else "a linear policy"
 
 
-def _network(config: Config, task: Task, source: Policy | None) -> dict[str, Any]:
-    settings, options = config.settings, config.options
-    images = any(is_image(leaf.space) for leaf in leaves(task.observation_space))
-    kind = "custom" if options.model is not None else "cnn" if images and options.engine != "compiled" else "mlp"
-    return {
-        "type": source.network.describe()["type"] if source else kind,
-        "hidden": settings.hidden,
-        "activation": settings.activation,
-        "critic": config.needs.critic,
-        "seed": keys.fold(options.seed, keys.WEIGHTS),
-    }
+def _kind(config: Config, task: Task, source: Policy | None) -> str:
+    if source:
+        return str(source.network.describe()["type"])
+    options, images = config.options, any(is_image(leaf.space) for leaf in leaves(task.observation_space))
+    return "custom" if options.model is not None else "cnn" if images and options.engine != "compiled" else "mlp"
 
 
 def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Config, Policy]:
@@ -65,6 +61,13 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     if saved:
         init = Policy.restore(**saved, model=copy.deepcopy(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copy.deepcopy(model))
+    kind = _kind(config, task, source)
+    if config.preset == "automatic":  # its values were measured on perceptrons alone
+        config = (
+            config.with_settings(**automatic_values(config, task)) if kind == "mlp" else replace(config, preset=None)
+        )
+    if kind != "mlp" and not saved and (unused := list(filter(config.asks_for, ("activation", "hidden")))):
+        log.warning("Ignoring %s: the network is not upslope's perceptron.", " and ".join(unused))
     if source:
         check_fit(source, task)
         model = copy.deepcopy(source.model) if model is None else model
@@ -74,7 +77,12 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         if not saved:  # a run may be saved before its normaliser has seen anything
             shape["normalize_obs"] = source.normalizer.normalizes_obs
         config = _with(config, f"the {'saved' if saved else 'init'} policy decides it", **shape)
-    network = _network(config, task, source)
+    network: dict[str, Any] = {
+        "type": kind,
+        "critic": config.needs.critic,
+        "seed": keys.fold(config.options.seed, keys.WEIGHTS),
+    }
+    network |= {"hidden": config.settings.hidden, "activation": config.settings.activation}
     choose_engine(config, network)
     if config.settings.normalize_obs is None:
         config = config.with_settings(normalize_obs=network["type"] == "mlp")
@@ -87,17 +95,22 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     policy = Policy(task.observation_space, task.action_space, network, model)
     if network["type"] == "mlp":
         policy.perceptron.initialize(network["seed"])
+        for tower in policy.perceptron.towers if config.needs.centered else ():  # see OnPolicy.gather
+            policy.weights[policy.perceptron.last_layer(tower)] = 0
     policy.heads.log_std[:] = config.needs.log_std
     if source:
-        _inherit(policy, source)
+        _inherit(policy, source, critic=bool(saved) or config.needs.centered or not source.normalizer.value_offset[0])
+        if not saved and ("log_std_init" in config.chosen or config.asks_for("log_std_init")):
+            policy.heads.log_std[:] = config.needs.log_std
     return config, policy
 
 
-def _inherit(policy: Policy, source: Policy) -> None:
-    """Take over the actor and the normaliser; and the critic and log_std, where both policies train them."""
-    given = source.tensors()
+def _inherit(policy: Policy, source: Policy, critic: bool) -> None:
+    """Take over the actor and the normaliser; log_std, where both policies train it; and with `critic` that too."""
+    given, critic = source.tensors(), critic and policy.network.has_critic
     for name, tensor in policy.tensors().items():
-        if name in given and (name != "log_std" or source.network.has_critic):
+        untrained = name == "log_std" and not source.network.has_critic
+        if name in given and not untrained and (critic or not name.startswith("critic.")):
             tensor[...] = given[name]
-    if not policy.network.has_critic:
-        policy.normalizer.totals[1:] = 0  # the reward scale belongs to the critic
+    policy.normalizer.value_offset[:] = source.normalizer.value_offset * critic
+    policy.normalizer.totals[1:] *= critic  # the scale of values belongs to the critic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import tomllib
 from pathlib import Path
@@ -54,6 +55,13 @@ class Stored:
         self.unknown = set(self.table.get("needed_again", ()))
         flags = {"config": path / folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
         self.config = resolve(self.table.get("env", ""), self.table.get("algorithm", ""), flags)
+
+    def keep_settings(self, config: Config) -> Config:
+        """A run goes on under the preset that it began with, whatever this release or a new total would choose."""
+        if not config.preset:
+            return config
+        kept = {name: value for name, value in self.config.settings.values().items() if name not in config.chosen}
+        return dataclasses.replace(config.with_settings(**kept), preset=None)
 
     def keep_schedules(self, config: Config) -> tuple[Config, str | None]:
         """A new total leaves the schedules their length. Also gives the folder's config, if that changes."""

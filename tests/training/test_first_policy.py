@@ -1,0 +1,43 @@
+"""A setting is applied, or the run says that it is not."""
+
+import gc
+import threading
+import weakref
+
+import pytest
+from toy_models import Shared
+from toys import Aim, one, train
+
+from upslope import PPO
+
+
+def test_log_std_init_applies_over_init():
+    source = train(Aim, PPO(log_std_init=-3), steps=1, learning_rate=0).policy
+    for options, log_std in (({}, -3), ({"log_std_init": 0.5}, 0.5)):
+        assert train(Aim, "ppo", init=source, steps=1, learning_rate=0, **options).policy.heads.log_std == [log_std]
+    assert train(Aim, PPO(log_std_init=0.5), init=source, steps=1, learning_rate=0).policy.heads.log_std == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "names"),
+    [("ppo", {"hidden": [5]}, "hidden"), (PPO(hidden=[5], activation="relu"), {}, "activation and hidden")],
+)
+def test_a_shape_that_a_model_ignores_is_told(caplog, algorithm, options, names):
+    train(Aim, PPO(), model=Shared, steps=1)
+    assert "Ignoring" not in caplog.text
+    train(Aim, algorithm, model=Shared, steps=1, **options)
+    assert f"Ignoring {names}" in caplog.text
+
+
+def test_a_threads_scratch_goes_with_it():
+    policy, scratch = train(Aim, "a2c", steps=1).policy, []
+
+    def act():
+        policy.predict(one())
+        scratch.append(weakref.ref(policy.network.levels()))
+
+    thread = threading.Thread(target=act)
+    thread.start()
+    thread.join()
+    gc.collect()
+    assert scratch[0]() is None
