@@ -14,6 +14,7 @@ from upslope.jit import threads
 from upslope.notices import notices
 from upslope.records import folder as files
 from upslope.training import checkpoint, resuming, signals, staffing
+from upslope.training.advice import advice
 from upslope.training.build import Parts
 from upslope.training.config import Config
 from upslope.training.loop import Loop
@@ -57,7 +58,7 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                     raise
                 if len(received) > 1:
                     _wait_for_kernels()
-        log.info(summary(run))
+        log.info(summary(run, advice(run, recorder.history, parts.config)))
     return run
 
 
@@ -100,7 +101,7 @@ def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
 def _continue(config: Config, folder: files.Folder, stack: contextlib.ExitStack) -> Recorder:
     folder.claim()
     before = resuming.Stored(folder.path)
-    config, new_text = before.keep_schedules(config)
+    config, new_text = before.keep_schedules(before.keep_settings(config))
     saved = checkpoint.read(folder.path)
     before.check_same(config, settled=False)
     checkpoint.check_current(folder.path, saved, before.config.options.steps)
@@ -114,8 +115,6 @@ def _continue(config: Config, folder: files.Folder, stack: contextlib.ExitStack)
             return recorder
 
         run.stop_reason = run.evaluation = None
-        if saved:
-            saved.parts = parts
         parts.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
     if new_text:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 
 from upslope.evaluation.stats import of_episodes
 from upslope.training.run import Run
@@ -23,7 +24,7 @@ def headline(run: Run) -> str:
     return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {duration(run.seconds)}"
 
 
-def summary(run: Run) -> str:
+def summary(run: Run, advice: str | None) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
     phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
@@ -39,4 +40,6 @@ def summary(run: Run) -> str:
             lines.append(f"  best     {figure(run.best_return)}" + (f", at step {at:,.0f}" if at else ""))
     if run.out:
         lines.append(f"  saved    {run.out}")
+    if advice:
+        lines.append(textwrap.fill(advice, 100, break_on_hyphens=False))
     return "\n".join(lines)
