@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from upslope.cli.parser import build
 from upslope.errors import RunError, UsageError
+from upslope.training import signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,10 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.print_help(sys.stderr)
             return 2
 
-        from upslope.cli import commands  # Numba loads only once there is work to do
-
         # With --json, what an environment prints must not get into the one object on stdout.
-        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+        with signals.watched(), contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+            from upslope.cli import commands  # Numba loads only once there is work to do
+
             outcome = commands.COMMANDS[name](**flags)
         if as_json or outcome.text:
             print(json.dumps(outcome.data) if as_json else outcome.text)

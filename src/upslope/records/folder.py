@@ -7,7 +7,6 @@ import itertools
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -27,12 +26,6 @@ log = logging.getLogger("upslope")
 CONFIG, METRICS, POLICY, BEST = RUN_CONFIG, "metrics.jsonl", FILE_NAME, "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 NAMES = (CONFIG, METRICS, POLICY, BEST, CHECKPOINT)
-
-
-def unused_name(algorithm: str, env: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", Path(env).name if ".py:" in env else env)[:60]
-    paths = (Path("runs", f"{algorithm}-{stem}-{n}") for n in itertools.count(1))
-    return next(path for path in paths if not path.exists())
 
 
 def check_unused(path: Path) -> None:

@@ -24,7 +24,7 @@ def _path(value: Any) -> str:
 
 
 def _keywords(value: Any) -> dict[str, Any]:
-    example = """a JSON object, such as '{"size": 5, "slippery": false}'"""
+    example = r'a JSON object, such as "{\"size\": 5, \"slippery\": false}"'
     try:
         keywords = json.loads(value) if isinstance(value, str) else value
     except json.JSONDecodeError as error:
