@@ -73,7 +73,7 @@ class Rollouts(NamedTuple):
 
     n_envs: int
     n_steps: int
-    persistence: float = 0.0  # of the noise on real actions
+    persistence: float = 0.0  # of the noise on actions
 
 
 class Episodes(NamedTuple):

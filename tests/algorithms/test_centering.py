@@ -163,3 +163,19 @@ def test_the_bound_term_holds_a_mean_near_its_bound(engine):
         return train(partial(Aim, 0, 5, 50), settings, steps=6000, engine=engine).policy.tensors()["actor.0.bias"][0]
 
     assert 0.9 < mean(10) < 1.2 < mean(0)
+
+
+def test_persistent_choices_keep_the_policys_odds():
+    class Listening(Toy):
+        action_space = spaces.Discrete(3)
+
+        def advance(self, action):
+            heard.append(action)
+            return one(), 0.0, False, False, {}
+
+    heard = []
+    policy = train(Listening, A2C(hidden=()), steps=1).policy
+    policy.tensors()["actor.0.bias"][:], heard[:] = np.log([0.1, 0.3, 0.6]), []
+    train(Listening, A2C(n_envs=1, n_steps=40_000, noise_persistence=0.6), steps=1, init=policy)
+    assert np.bincount(heard) / len(heard) == pytest.approx([0.1, 0.3, 0.6], abs=0.02)
+    assert np.corrcoef(heard[1:], heard[:-1])[0, 1] > 0.3

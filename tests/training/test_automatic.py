@@ -94,3 +94,8 @@ def test_pendulum_is_learned_in_30k_steps():
     """Hanging still scores about -1200, and the best controllers -150."""
     policies = [train(pendulum, "ppo", steps=30_000, seed=seed).policy for seed in range(3)]
     assert np.median([upslope.evaluate(policy, pendulum, episodes=20).mean_return for policy in policies]) > -400
+
+
+def test_a_goal_that_white_noise_misses_is_found():
+    acrobot = partial(gymnasium.make, "Acrobot-v1")
+    assert train(acrobot, "ppo", steps=20_000, eval_episodes=5).mean_return > -200  # never finding it scores -500

@@ -18,13 +18,14 @@ class A2CAlgorithm(OnPolicy[A2C]):
     def automatic(task: Outline) -> dict[str, Any]:
         """With no clipping to hold it back, much momentum makes it overshoot."""
         return OnPolicy.automatic(task) | {
-            "n_steps": task.n_steps(task.between(32, 128)),
+            "n_steps": task.n_steps(task.between(40, 128)),
             "optimizer": "adam",
             "beta1": 0.5,
             "learning_rate": task.rate(3e-3),
             "ent_coef": task.bonus(0.06),
             "normalize_advantage": True,
             "horizon": 0.33,
+            "gae_lambda": 0.8,
         }
 
     def __init__(self, settings: A2C, kit: Kit) -> None:

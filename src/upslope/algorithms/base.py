@@ -45,7 +45,7 @@ class Outline(NamedTuple):
 
     def n_steps(self, rollout: float) -> int:
         """For a rollout of about this many steps."""
-        return max(power_of_two(rollout) // (self.n_envs or 8), 4)
+        return max(round(rollout / (self.n_envs or 8)), 5)
 
     def rate(self, start: float) -> str:
         """It falls to a little above zero, so that a run that is extended still learns. A good policy needs less."""

@@ -35,10 +35,10 @@ class OnPolicy(Algorithm[S]):
     @staticmethod
     def automatic(task: Outline) -> dict[str, Any]:
         """What A2C and PPO share. docs/algorithms.md says why each is here."""
-        values = {"activation": "relu", "gamma": 0.999, "gae_lambda": 0.75, "beta2": 0.99, "center_values": True}
-        values |= {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2)}
+        values = {"activation": "relu", "gamma": 0.998, "gae_lambda": 0.92, "beta2": 0.99, "center_values": True}
+        values |= {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2), "noise_persistence": 0.3}
         if task.reals:
-            values |= {"log_std_init": -0.7, "noise_persistence": 0.3, "bound_coef": 1}
+            values |= {"log_std_init": -0.7, "bound_coef": 1}
         return values
 
     def __init__(self, settings: S, kit: Kit) -> None:

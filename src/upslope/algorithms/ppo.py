@@ -21,14 +21,20 @@ class PPOAlgorithm(OnPolicy[PPO]):
     @staticmethod
     def automatic(task: Outline) -> dict[str, Any]:
         """The fewer the steps, the more often and the harder it learns from them."""
-        return OnPolicy.automatic(task) | {
-            "n_steps": task.n_steps(task.between(256, 1024)),
+        values = OnPolicy.automatic(task) | {
+            "n_steps": task.n_steps(power_of_two(task.between(256, 1024))),
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),
             "learning_rate": task.rate(3e-3),
-            "ent_coef": task.bonus(task.between(0.04, 0.03)),
+            "ent_coef": task.bonus(task.between(0.04, 0.03) * (1 if task.reals else 2)),
             "clip_range": 0.25,
         }
+        if task.reals >= 3 and task.steps > 5e5:  # as in locomotion, where haste learns to stand still
+            millions = min(max(task.steps / 1e6, 1), 10)
+            values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
+            values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
+            values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
+        return values
 
     def __init__(self, settings: PPO, kit: Kit) -> None:
         super().__init__(settings, kit)

@@ -24,7 +24,7 @@ class Heads(NamedTuple):
     sizes: Array  # the number of options in each choice
     log_std: Array
     mapping: Array  # (4, A): control = clip(offset + scale * action, low, high)
-    persistence: float = 0.0  # the share of the Gaussian's variance that carries over from step to step
+    persistence: float = 0.0  # the share of the noise's variance that lasts for some steps
 
 
 @inline
@@ -70,6 +70,14 @@ def _noise(key: int, step: int, part: int, persistence: float) -> float:
     return math.sqrt(1 - persistence) * white + math.sqrt(persistence / len(_HOLDS)) * held
 
 
+@inline
+def _quantile(key: int, step: int, part: int, persistence: float) -> float:
+    """A uniform number that persists as the noise does."""
+    if persistence == 0:
+        return uniform(fold(fold(key, step), part))
+    return 0.5 * math.erfc(-_noise(key, step, part, persistence) / math.sqrt(2))
+
+
 @kernel
 def greedy(heads: Heads, outputs: Array, masks: Array, controls: Array) -> bool:
     """The controls of each row's most likely action, and whether the outputs behind them are finite."""
@@ -104,12 +112,13 @@ def sample(
     """Draw an action for each row from `fold(keys[row], step)`, and say whether all are finite."""
     check = 0.0
     for row in range(len(outputs)):
-        out, key = outputs[row], fold(keys[row], step)
+        out = outputs[row]
         apply_mask(out, masks[row])
         at, log_prob = 0, 0.0
         for part in range(len(heads.sizes)):
             logits = out[at : at + heads.sizes[part]]
-            log_total, left, choice = log_sum_exp(logits), uniform(fold(key, part)), 0
+            log_total, choice = log_sum_exp(logits), 0
+            left = _quantile(keys[row], step, part, heads.persistence)
             for j in range(len(logits)):
                 if logits[j] > -np.inf:  # rounding may leave `left` positive: never fall on a masked option
                     choice = j

@@ -37,5 +37,5 @@ class ActorCritic(Settings):
     horizon: float | None = setting(
         None, POSITIVE, "lower gamma to look this share of the time limit ahead", yields_to=("gamma",)
     )
-    noise_persistence: float = setting(0.0, FRACTION, "the share of the noise on Box actions that lasts for some steps")
+    noise_persistence: float = setting(0.0, FRACTION, "the share of the noise on actions that lasts for some steps")
     bound_coef: float = setting(0.0, NOT_NEGATIVE, "weight of 0.5 * (how far a Box action's mean is out of bounds)^2")

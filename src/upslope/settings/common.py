@@ -54,7 +54,9 @@ class Settings(Checked):
     learning_rate: Scheduled = setting(
         3e-4, scheduled(NOT_NEGATIVE), "a number or a schedule", halts_at_zero=True, yields_to=("optimizer",)
     )
-    weight_decay: float = setting(0.0, NOT_NEGATIVE, "this times the weights joins the gradient")
+    weight_decay: float = setting(
+        0.0, NOT_NEGATIVE, "this times the weights joins the gradient", yields_to=("optimizer", "learning_rate")
+    )
     decoupled_decay: bool = setting(
         False, boolean, "shrink the weights directly instead, as AdamW does", yields_to=("weight_decay",)
     )

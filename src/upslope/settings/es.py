@@ -20,7 +20,11 @@ class ES(Settings):
     learning_rate: Scheduled = inherited(Settings, "learning_rate", 0.03)
     population: int = setting(32, integer(2), "members (not pairs) in each generation", yields_to=("top_k",))
     sigma: Scheduled = setting(
-        0.1, scheduled(NOT_NEGATIVE), "standard deviation of the noise: a number or a schedule", halts_at_zero=True
+        0.1,
+        scheduled(NOT_NEGATIVE),
+        "standard deviation of the noise: a number or a schedule",
+        halts_at_zero=True,
+        yields_to=("optimizer",),
     )
     mirrored: bool = setting(True, boolean, "try each noise with both signs, on the same episodes")
     episodes_per_member: int = setting(1, integer(1), "episodes that a member's fitness averages")

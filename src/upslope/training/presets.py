@@ -22,6 +22,9 @@ def preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
 
 
 def preset(env: Any, algorithm: str) -> Settings:
-    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none."""
+    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none.
+
+    The automatic preset depends on a run's budget, so `train` works it out: see `run.settings`.
+    """
     kind = settings_class(algorithm)
     return kind(**{name: value for name, value in preset_values(env, kind).items() if name != "steps"})
