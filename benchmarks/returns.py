@@ -27,7 +27,7 @@ def spread(values):
     return f"{statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})"
 
 
-def cell(env, algorithm):
+def cell(env, algorithm, seeds):
     """A row of the table in docs/benchmarks.md. Presets are tuned on seeds from 100 up, never on these."""
     import upslope
 
@@ -35,7 +35,7 @@ def cell(env, algorithm):
     options = {"eval_episodes": 0, "progress": False}
     upslope.train(env, algorithm, steps=1, **options)  # compiles
     returns, seconds = [], []
-    for seed in range(5 if env in CLASSIC else 3):
+    for seed in range(seeds or (5 if env in CLASSIC else 3)):
         began = time.process_time()
         policy = upslope.train(env, algorithm, steps=steps, seed=seed, **options).policy
         seconds.append(time.process_time() - began)
@@ -50,7 +50,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("env", nargs="?", choices=PUBLISHED)
     parser.add_argument("algorithm", nargs="?", choices=ALGORITHMS)
+    parser.add_argument("--seeds", type=int, help="how many, from 0 up (default: 5 on the classic tasks, else 3)")
     flags = parser.parse_args()
     for env in [flags.env] if flags.env else PUBLISHED:
         for algorithm in [flags.algorithm] if flags.algorithm else ALGORITHMS:
-            print(cell(env, algorithm), flush=True)
+            print(cell(env, algorithm, flags.seeds), flush=True)
