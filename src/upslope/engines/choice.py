@@ -31,8 +31,8 @@ def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
     return TorchLearner(Tensors(policy), loss, key)
 
 
-def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array) -> Collector:
-    return (NativeCollector if _fusable(envs, policy) else Collector)(policy, envs, n_steps, keys)
+def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0) -> Collector:
+    return (NativeCollector if _fusable(envs, policy) else Collector)(policy, envs, n_steps, keys, persistence)
 
 
 def player(

@@ -17,8 +17,9 @@ NOT_FINITE = "the policy's outputs are not finite"
 class Collector:
     """Fills one reused rollout from environments that have been reset. `keys` drive each one's actions."""
 
-    def __init__(self, policy: Policy, envs: Envs, n_steps: int, keys: Array) -> None:
+    def __init__(self, policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0) -> None:
         self.policy, self.envs, self.keys = policy, envs, keys
+        self.heads = policy.heads._replace(persistence=persistence)
         count, f32 = len(keys), np.float32
         self.rollout = Rollout(
             obs=np.zeros((n_steps, *envs.obs.shape), envs.obs.dtype),
@@ -46,7 +47,7 @@ class Collector:
         return self.rollout, infos
 
     def play(self, start: int) -> list[Metrics]:
-        envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.policy.heads
+        envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
         outputs, controls = self.outputs, self.controls
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):

@@ -26,8 +26,7 @@ class Worker:
                 restarted = bring_back(self.envs, episodes, policy.actions)
                 self.restarts = int(restarted.sum())
                 action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
-                policy.heads = policy.heads._replace(persistence=job.persistence)
-                self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys)
+                self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys, job.persistence)
                 self._collector.rollout.restarted[:] = restarted
             else:
                 self._player = choice.player(policy, self.envs, task.limit, job.observing)

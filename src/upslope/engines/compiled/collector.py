@@ -79,5 +79,5 @@ class NativeCollector(Collector):
     @functools.cached_property
     def _play(self) -> Callable[[int], int]:
         mlp, buffers = self.policy.perceptron.mlp, (self.outputs, self.controls, self._infos)
-        parts = (mlp, self.policy.heads, self.envs.world, self.rollout, self.keys, workspace(mlp), *buffers)
+        parts = (mlp, self.heads, self.envs.world, self.rollout, self.keys, workspace(mlp), *buffers)
         return functools.partial(steady(_play), *parts)
