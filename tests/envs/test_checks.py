@@ -438,6 +438,23 @@ def test_environments_are_closed_when_the_first_reset_raises(algorithm):
     assert not alive
 
 
+def test_earlier_copies_are_closed_when_a_later_one_cannot_be_made():
+    alive = set()
+
+    class Licensed(Constant):
+        def __init__(self):
+            if len(alive) == 3:
+                raise OSError("no seat left")
+            alive.add(self)
+
+        def close(self):
+            alive.remove(self)
+
+    with pytest.raises(OSError, match="no seat left"):
+        train(Licensed, "a2c")
+    assert not alive
+
+
 def test_an_error_in_the_users_step_is_not_put_down_to_the_old_api():
     class Unpacks(Toy):
         def advance(self, action):

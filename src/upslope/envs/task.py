@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +83,11 @@ class Task:
         self._spare = None if self.copyable else self._spare
         if self.vector:
             return VectorEnvs(envs[0], owned=self.copyable)
-        envs += [self.source.make() for _ in range(count - 1)]
+        with contextlib.ExitStack() as unless_made:
+            for _ in range(count - 1):
+                unless_made.callback(envs[-1].close)
+                envs.append(self.source.make())
+            unless_made.pop_all()
         return PythonEnvs(envs, first, owned=self.copyable)
 
     def close(self) -> None:
