@@ -211,3 +211,14 @@ def test_no_false_alarm(check, cli, line):
 
 def test_shared_scratch_space_is_cleared_by_the_experiment(check):
     assert check("sims.py:Scratch", "--json").json["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("env", "compilable"),
+    [(f"{ROOT}/examples/inventory.py:Inventory", True), ("LunarLander-v3", False), ("CartPole-v1", False)],
+    ids=["a class", "a simulator in C", "already native"],
+)
+def test_it_says_when_a_class_would_compile(cli, env, compilable):
+    if env == "LunarLander-v3":
+        pytest.importorskip("Box2D")
+    assert ("--env-backend native" in cli("check", env).out) == compilable

@@ -35,6 +35,7 @@ def as_data(env: str, report: Report, command: str) -> dict[str, Any]:
         "env": env,
         "findings": [{"kind": finding.kind, "message": finding.message} for finding in report.findings],
         **{name: getattr(report, name) for name in shown},
+        "compilable": report.compilable,
         "episodes": len(report.returns),
         "episode_length": statistics.fmean(report.lengths) if report.lengths else None,
         "random_return": statistics.fmean(report.returns) if report.returns else None,
@@ -63,6 +64,8 @@ def as_text(env: str, report: Report, command: str) -> str:
     count = len(report.findings)
     lines.append(f"{count} finding{'s' * (count != 1)}:" if count else "No findings.")
     lines += [f"  - {finding.message}" for finding in report.findings]
+    if report.compilable:
+        lines += ["", "Its class looks as if it would compile, which is far faster: add --env-backend native."]
     return "\n".join([*lines, "", "Then train:" if count else "Train:", f"  {command}"])
 
 

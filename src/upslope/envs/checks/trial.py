@@ -41,6 +41,7 @@ class Report:
     repeats: bool | None = None
     alike: bool | None = None
     separate: bool | None = None
+    compilable: bool = False  # whether its class looks as if the native backend would take it
     steps: int = 0
     step_seconds: float | None = None  # of one copy
     returns: list[float] = field(default_factory=list)
@@ -147,6 +148,7 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
     with Findings(lambda finding: None) as findings, contextlib.closing(Task(env, options, limit, "auto")) as task:
         report.observation_space, report.action_space = str(task.observation_space), str(task.action_space)
         report.backend, report.time_limit, report.fixed_count = task.backend, task.limit, task.fixed_count
+        report.compilable = task.backend == "gymnasium" and task.looks_compilable()
         try:
             with contextlib.ExitStack() as stack:
                 trial = _Trial(task, report, stack, began)
