@@ -36,6 +36,12 @@ def test_a_paused_run(algorithm):
     assert_resumes(expected)
 
 
+def test_a_paused_run_with_centred_values():
+    expected = unpack("format2-ppo")
+    assert list(map(upslope.load("a").value, expected["obs"])) == pytest.approx(expected["values"], rel=1e-5)
+    assert_resumes(expected)
+
+
 def test_a_paused_run_with_masks():
     expected = unpack("format1-a2c-masks")
     for policy in (upslope.load("a"), pickle.loads(Path("a/policy.pickle").read_bytes())):
