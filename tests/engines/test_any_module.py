@@ -121,7 +121,9 @@ class HoldsWhatHasNoCopy(Plain):
 
 
 MODULES = [KeepsFeatures, KeepsThingsWhileLearning, NormalizesWeights, ConstrainsWeights, SparseGradients, OwnModes]
-MODULES += [OddState, Closes] + [Scripted] * hasattr(torch.jit, "script")  # later PyTorch has no TorchScript
+MODULES += [OddState, Closes, HoldsWhatHasNoCopy] + [Scripted] * hasattr(
+    torch.jit, "script"
+)  # later PyTorch has no TorchScript
 
 
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])
@@ -136,7 +138,7 @@ def test_it_learns_and_loads_and_resumes(kind, algorithm):
     assert upslope.resume("a", env=Sign, model=kind, steps=1300, progress=False).steps >= 1300
 
 
-@pytest.mark.parametrize("kind", [*MODULES, HoldsWhatHasNoCopy])
+@pytest.mark.parametrize("kind", MODULES)
 def test_a_twin_has_weights_of_its_own(kind):
     network = upslope.Policy(
         Sign.observation_space, Sign.action_space, {"type": "custom", "critic": True}, kind
@@ -147,6 +149,15 @@ def test_a_twin_has_weights_of_its_own(kind):
     twin.weights[: twin.actor_size] += 0.1
     assert not torch.allclose(twin.forward(obs)[0], before)
     torch.testing.assert_close(network.forward(obs)[0], before)
+
+
+@pytest.mark.parametrize("kind", MODULES)
+def test_a_policy_and_its_copy_part_ways_and_an_instance_can_start_from_a_file(kind):
+    policy = train(Sign, "a2c", model=kind(), steps=40, out="a").policy
+    other, value = policy.copy(), policy.value(one(1))
+    policy.weights[:] += 0.1
+    assert other.value(one(1)) == value != policy.value(one(1))
+    assert train(Sign, "a2c", model=kind(), init="a", steps=40).steps >= 40
 
 
 def test_workers_get_a_module_that_keeps_its_features():

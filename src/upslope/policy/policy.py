@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +12,7 @@ from upslope.kernels import moments
 from upslope.policy import file
 from upslope.policy.controller import Controller
 from upslope.policy.export.onnx import export
+from upslope.policy.networks.models import copied
 from upslope.spaces.description import describe, rebuild
 from upslope.spaces.tree import Space
 
@@ -52,7 +52,7 @@ class Policy(Controller):
         return PolicyModule(self)
 
     def copy(self) -> Self:
-        return self.restore(self.tensors(), self.describe(), copy.deepcopy(self.model))
+        return self.restore(self.tensors(), self.describe(), copied(self.model))
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import Rollouts, State
 from upslope.kernels import keys
+from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
 from upslope.spaces.images import is_image
 from upslope.spaces.tree import leaves
@@ -59,8 +59,8 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     """A policy that is new, `saved` or built on `init`, and the config as it and the environment leave it."""
     init, model = config.options.init, lookup.resolved(config.options.model)
     if saved:
-        init = Policy.restore(**saved, model=copy.deepcopy(model))
-    source = init if init is None or isinstance(init, Policy) else load(init, copy.deepcopy(model))
+        init = Policy.restore(**saved, model=copied(model))
+    source = init if init is None or isinstance(init, Policy) else load(init, copied(model))
     kind = _kind(config, task, source)
     if config.preset == "automatic":  # its values were measured on perceptrons alone
         config = (
@@ -70,7 +70,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         log.warning("Ignoring %s: the network is not upslope's perceptron.", " and ".join(unused))
     if source:
         check_fit(source, task)
-        model = copy.deepcopy(source.model) if model is None else model
+        model = copied(source.model) if model is None else model
         shape = {
             name: getattr(source.network, name) for name in ("hidden", "activation") if hasattr(source.network, name)
         }

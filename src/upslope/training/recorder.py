@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import logging
 import math
@@ -10,6 +9,7 @@ import math
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
+from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
 from upslope.records import folder as files
 from upslope.records.history import History
@@ -44,7 +44,7 @@ class Recorder:
         if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
             raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
         if saved["best"]:
-            run.best_policy = Policy.restore(**saved["best"], model=copy.deepcopy(self.parts.policy.model))
+            run.best_policy = Policy.restore(**saved["best"], model=copied(self.parts.policy.model))
         if saved["evaluation"] is not None:
             run.evaluation = result = Evaluation(**saved["evaluation"])
             like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
