@@ -202,6 +202,8 @@ def test_no_false_alarm(check, cli, line):
     env, _, wrapper = line.partition(" --wrapper ")
     if "minigrid" in env:
         pytest.importorskip("minigrid")
+    if env == "Reacher-v5":
+        pytest.importorskip("mujoco")
     env = next((name for name in gymnasium.registry if name.startswith(f"{env}-v")), env)
     words = [env, *(["--wrapper", wrapper] if wrapper else [])]
     assert check(*words, "--json").json["findings"] == []

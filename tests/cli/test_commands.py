@@ -32,7 +32,7 @@ def test_train_then_eval(cli):
     policy = upslope.load(trained.json["out"])
     assert (policy.network.hidden, policy.normalizer.normalizes_obs) == ((8, 8), False)
 
-    suggested = shlex.split(trained.err.split("Next:\n")[1].splitlines()[0])
+    suggested = shlex.split(trained.err.split("Next:\n")[1].splitlines()[0], posix=os.name == "posix")
     evaluated = cli(*suggested[1:], "--episodes", 10, "--json").json
     assert evaluated["mean_return"] == trained.json["mean_return"] == sum(evaluated["returns"]) / 10
     assert "over 100 episodes" in cli("eval", Path(trained.json["out"], "best.safetensors")).out
@@ -123,6 +123,7 @@ def test_divergence_exits_with_1(cli):
     assert (result.code, result.json["stop_reason"]) == (1, "diverged")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot send a process these signals")
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_policy(number, code):
     command = [
