@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gymnasium import wrappers
 
 from upslope.envs.native import classic
+from upslope.envs.native.classes.refusal import RefusalError
 from upslope.envs.native.env import NativeEnv, is_plain
 from upslope.envs.source import Source
 from upslope.errors import UsageError
@@ -52,7 +54,10 @@ def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
     try:
         comparison = Comparison(ClassProgram(peeled(own)), limit)
         comparison.trial()
-    except BaseException:
+    except BaseException as error:
         own.close()
+        if isinstance(error, RefusalError) and error.place.installed and source.id:  # there is nothing to rewrite
+            where = f"{Path(error.place.file).name}, line {error.place.line}"
+            raise UsageError(f"{source.name} has no native version: {error.reason} ({where})") from None
         raise
     return comparison

@@ -71,3 +71,9 @@ def test_the_command_exits_2_and_leaves_no_run(cli, tmp_path):
     result = cli("train", "ppo", written("r = np.fft.fft(v)[0].real"), "--env-backend", "native")
     assert (result.code, "Traceback" in result.err, "body.py, line" in result.err) == (2, False, True)
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_line_inside_a_package_is_put_down_to_the_users_call():
+    pytest.importorskip("Box2D")
+    with pytest.raises(RefusalError, match=r"body.py, line \d+:\n\s+r = Box2D.b2World"):
+        translate(made("r = Box2D.b2World(gravity=(0, x)).bodyCount", module="import Box2D"))

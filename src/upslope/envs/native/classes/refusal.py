@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+from pathlib import Path
 from typing import NamedTuple
 
 from upslope.errors import RunError, UsageError
@@ -11,6 +12,11 @@ from upslope.errors import RunError, UsageError
 class Place(NamedTuple):
     file: str
     line: int
+
+    @property
+    def installed(self) -> bool:
+        """Whether it is in a package, where the user cannot rewrite it."""
+        return "site-packages" in Path(self.file).parts
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}:\n    {linecache.getline(self.file, self.line).strip()}"

@@ -37,12 +37,12 @@ def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: 
         callee.__kwdefaults__ or {}
     )
     defaults = {name: state.shared(c, thing, name) for name, thing in given.items()}
-    if is_users(callee) or str(callee.__module__).startswith(registry.LIBRARY):
-        return _inline(c, node, callee, None, _bind(c, node, callee, args, keywords, defaults))
     try:
         return _inline(c, node, callee, None, _bind(c, node, callee, args, keywords, defaults))
     except RefusalError as refusal:
-        if refusal.place != c.facts.place or str(callee.__module__).startswith("gymnasium.core"):
+        followed = is_users(callee) or str(callee.__module__).startswith((registry.LIBRARY, "gymnasium.core"))
+        beyond_reach = refusal.place.installed and not c.facts.place.installed and c.facts.place.line
+        if not beyond_reach and (followed or refusal.place != c.facts.place):
             raise
         c.refuse(
             f"`{callee.__module__}.{callee.__qualname__}` is not compiled",
