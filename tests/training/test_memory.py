@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from toys import Sign, train
 
-from upslope import RunError, UsageError
+from upslope import A2C, RunError, UsageError
 
 OVERSIZED = {"n_envs": 1000, "n_steps": 50_000, "steps": 1}  # 3.7 GB in CartPole
 
@@ -48,5 +48,5 @@ def test_running_out_all_the_same_keeps_the_policy():
         raise MemoryError
 
     with pytest.raises(RunError, match="out of memory") as caught:
-        train(Sign, "a2c", on_iteration=exhaust)
+        train(Sign, A2C(), on_iteration=exhaust)
     assert caught.value.run.steps == 40

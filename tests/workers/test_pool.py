@@ -34,6 +34,9 @@ def test_any_number_of_workers_gives_the_same_run(algorithm):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("env", ["Pendulum-v1", "Hopper-v5"])
 def test_a_killed_worker_changes_nothing(algorithm, env, caplog):
+    if env == "Hopper-v5":
+        pytest.importorskip("mujoco")
+
     def kill(run):
         if run.metrics["iterations"] == 3:
             workers()[1].kill()
