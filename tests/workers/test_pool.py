@@ -127,6 +127,7 @@ def test_a_torch_model_on_workers(algorithm):
     assert run.metrics["episode_return"] > 0.8  # which the workers earn only if they get the new weights
 
 
+@pytest.mark.skipif(os.name != "posix", reason="it needs SIGKILL and sleep")
 def test_no_process_outlives_kill_9():
     Path("stuck.py").write_text(
         "import gymnasium, subprocess, time\n"
