@@ -56,6 +56,8 @@ class Loop:
             self._review()
             if any([watch(run) for watch in self.watchers]):  # noqa: C419 (every watcher must be called)
                 run.stop_reason = run.stop_reason or "callback"
+            if self.history.means.sums and not self.history.pending:  # a watcher added to a row that is closed
+                self.recorder.log({})
             if clock() >= deadline:
                 run.stop_reason = run.stop_reason or "max_seconds"
             if received:

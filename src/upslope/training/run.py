@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from upslope.errors import UsageError
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics
 from upslope.policy.policy import Policy
 from upslope.records.history import History
 from upslope.settings.common import Settings
+
+# How the names of those metrics begin that a run may not have yet.
+_COME_LATER = ("info/", "eval_info/", "eval_return", "eval_length", "episode_return", "episode_length", "plateau_cuts")
 
 
 class Run:
@@ -23,6 +30,7 @@ class Run:
         self.best_return: float | None = None
         self.best_policy = policy  # the one that evaluated best, or the latest if there has been no evaluation
         self._history = history
+        self._logged: Metrics = {}
 
     @property
     def steps(self) -> int:
@@ -40,11 +48,27 @@ class Run:
 
     @property
     def metrics(self) -> Metrics:
-        return self._history.latest()
+        return self._history.latest() | self._logged
 
     @property
     def history(self) -> list[Metrics]:
         return self._history.rows
+
+    def log(self, numbers: Mapping[str, Any] | None = None, /, **named: Any) -> None:
+        """From `on_iteration`, add numbers of your own to the metrics. A row keeps the last value of each."""
+        if not isinstance(numbers, Mapping | None):
+            raise UsageError("run.log takes numbers by name, as in run.log(wear=0.3) or run.log({'a/b': 1})")
+        for name, value in {**(numbers or {}), **named}.items():
+            if name not in self._logged and not self._is_free(name):
+                raise UsageError(f"run.log cannot take the name {name!r}: choose text that names no metric of the run")
+            try:
+                self._logged[name] = number = float(np.asarray(value).item() + 0)
+            except (TypeError, ValueError, OverflowError):
+                raise UsageError(f"run.log takes one number for {name}, not {value!r:.100}") from None
+            self._history.means.sums[name] = [number, 1]
+
+    def _is_free(self, name: object) -> bool:
+        return isinstance(name, str) and not name.startswith(_COME_LATER) and name not in self._history.latest()
 
     def summary(self) -> dict[str, Any]:
         names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason")
