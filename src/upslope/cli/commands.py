@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from upslope.cli import check as checking
+from upslope.cli import compare
 from upslope.cli.new_folder import new_folder
 from upslope.cli.quoting import quote
 from upslope.envs.checks import trial
 from upslope.errors import require
 from upslope.evaluation import evaluate as evaluation
 from upslope.evaluation import stats
+from upslope.evaluation.contenders import open_policy
 from upslope.notices import notices
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
@@ -86,16 +87,15 @@ def _conclude(run: Run) -> Outcome:
 def evaluate(policy: str, **flags: Any) -> Outcome:
     with notices():
         result = evaluation.evaluate(policy, **flags)
-    lines = [f"Mean return {stats.of_episodes(result.returns)}"]
-    lines += [] if result.success_rate is None else [f"Success rate {result.success_rate:.1%}"]
+    lines = [compare.as_text(result)]
     lines += [f"Filmed the first episode in {flags['video']}"] if "video" in flags else []
-    names = ("mean_return", "interval", "std_return", "success_rate")
-    return Outcome({name: getattr(result, name) for name in names} | dataclasses.asdict(result), "\n".join(lines))
+    lines += [f"Recorded in {flags['record']}"] if "record" in flags else []
+    return Outcome(compare.as_data(result), "\n".join(lines))
 
 
 def export(policy: str, path: str, masks: bool | None = None, model: str | None = None) -> Outcome:
     with notices():
-        names = evaluation.open_policy(policy, model)[0].export(path, masks=masks)
+        names = open_policy(policy, model)[0].export(path, masks=masks)
     ports = "".join(f"\n  {side:8} {', '.join(names[side])}" for side in names)
     return Outcome({"path": path, **names}, f"Wrote {path}, and checked it against onnxruntime.{ports}")
 

@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 
 from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
+from upslope.envs.adapters.real import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.native import choice
 from upslope.envs.native.compiler import FunctionsProgram
@@ -75,7 +76,7 @@ class Task:
             return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
         return self.open_real(count, first)
 
-    def open_real(self, count: int, first: int = 0) -> Envs:
+    def open_real(self, count: int, first: int = 0) -> RealEnvs:
         """Environments through Gymnasium's own API, whatever the backend."""
         if self.source.atari and count > 1:
             return VectorEnvs(self.source.make(count))

@@ -1,12 +1,12 @@
-"""Measuring a policy: greedy episodes, each assigned its seed in advance."""
+"""Measuring controllers on episodes that are each assigned their seed in advance."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import logging
 import os
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -16,18 +16,23 @@ import numpy as np
 from upslope.algorithms.means import Means
 from upslope.engines import choice
 from upslope.engines.player import CAP
-from upslope.envs import lookup
+from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.randomness import ADVICE
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import stats
 from upslope.evaluation import video as filming
+from upslope.evaluation.contenders import RANDOM, Contender, as_trained, contender
+from upslope.evaluation.recording import columns, writing
+from upslope.evaluation.recording.tape import Taped
+from upslope.evaluation.rules import Chance, Rule, play_rule
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
 from upslope.memory import check_memory
-from upslope.policy.policy import Policy, load
-from upslope.settings.config_file import RUN_CONFIG, read_toml
-from upslope.settings.fields import boolean, integer, optional, read_as
+from upslope.policy.policy import Policy
+from upslope.settings.fields import boolean, integer, optional, read_as, several
 from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
@@ -64,28 +69,47 @@ class Evaluation:
     def std_return(self) -> float:
         return statistics.stdev(self.returns) if len(self.returns) > 1 else 0.0
 
+    def minus(self, other: Evaluation) -> stats.Difference:
+        """The paired difference from an evaluation of the same episodes."""
+        if len(other.returns) != len(self.returns):
+            raise UsageError(f"{len(self.returns)} episodes cannot be paired with {len(other.returns)}")
+        return stats.paired(self.returns, other.returns)
+
+
+@dataclass(frozen=True)
+class Comparison(Evaluation):
+    """One controller's evaluation, with those of the others that played the same episodes."""
+
+    name: str
+    against: dict[str, Evaluation]
+
+
+def _means(infos: list[Metrics]) -> Metrics:
+    means = Means()
+    for info in infos:
+        means.add(info)
+    return means.take()
+
 
 def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False) -> Evaluation:
     members = Members(np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1))
     scores, infos = choice.player(policy, envs, limit, sampling=sample).score(members)
-    means = Means()
-    for info in infos:
-        means.add(info)
     returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
-    return Evaluation(returns, lengths, int(scores.capped.sum()), means.take())
+    return Evaluation(returns, lengths, int(scores.capped.sum()), _means(infos))
 
 
-def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> tuple[Policy, dict[str, Any]]:
-    """A policy, and its run's config if it was named by its folder. A config is trusted like a script."""
-    if isinstance(policy, Policy):
-        return policy, {}
-    path = Path(policy, RUN_CONFIG)
-    config = read_toml(path) if path.is_file() else {}
-    return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
+def play_any(who: Contender, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False) -> Evaluation:
+    """A policy, a rule or chance: one key gives them all the same episodes."""
+    if isinstance(who.controller, Policy):
+        return play(who.controller, envs, task.limit, key, episodes, sample)
+    space, slots = task.action_space, len(envs.obs)
+    rule = Chance(space, slots) if who.controller is RANDOM else Rule(who.controller, who.name, space, slots)
+    returns, lengths, capped, infos = play_rule(rule, envs, keys.spawn(key, episodes), None if task.limit else CAP)
+    return Evaluation(returns, lengths, capped, _means(infos))
 
 
 def evaluate(
-    policy: Policy | str | os.PathLike[str],
+    policy: Any,
     env: Any = None,
     episodes: int = 100,
     seed: int = 0,
@@ -96,69 +120,67 @@ def evaluate(
     max_episode_steps: int | None = None,
     video: str | os.PathLike[str] | None = None,
     sample: bool = False,
+    against: Any = None,
+    record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Play `episodes` episodes in the real Gymnasium environment: greedy, or with `sample` as in training.
 
-    `policy` is a policy, its file or a run folder. `env` defaults to the one that it was trained on.
-    `video` names an .mp4 or .gif file for the first episode.
+    `policy` is a policy, its file or a run folder; a function of the observation, or an object with `predict`;
+    or "random". A function with a `mask` parameter is given the mask, and an object's `reset` is called before
+    each episode. `env` defaults to the one that the first policy was trained on.
+
+    `against` lists others to play the same episodes, or maps names to them. The result then has theirs in `against`.
+    `record` names a .csv, .npz or .html file for every step, and `video` an .mp4 or .gif for the first episode.
     """
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_memory(100 * episodes, "episodes")
-    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper)
-    loaded, config = open_policy(policy, model)
-    if read_as("sample", boolean, sample) and not loaded.network.has_critic:
+    given, sample = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper), read_as("sample", boolean, sample)
+    field = _field(contender(policy, model), against)
+    policies = [who.controller for who in field if isinstance(who.controller, Policy)]
+    if sample and not all(each.network.has_critic for each in policies):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
-    trained = config or loaded.info
-    env, options = _as_trained(env, given, trained, trusted=bool(config))
-    limit = max_episode_steps if max_episode_steps is not None else trained.get("max_episode_steps")
-
+    env, options, limit = as_trained(field, env, given, max_episode_steps)
     limit, key = read_as("max_episode_steps", optional(integer(1)), limit), keys.fold(seed, keys.EVALUATION)
 
     if video is not None:
         filming.prepare(Path(video))
         with contextlib.closing(Task(env, options, limit, render=True)) as task:
-            check_fit(loaded, task)
+            _check(policies, task, record)
             with contextlib.closing(filming.Filmed(task, Path(video))) as filmed:
-                play(loaded, cast(Envs, filmed), task.limit, key, 1, sample)
+                play_any(field[0], cast(RealEnvs, filmed), task, key, 1, sample)
                 filmed.keep()
-    with contextlib.closing(Task(env, options, limit)) as task:
-        check_fit(loaded, task)
-        with contextlib.closing(task.open_real(1)) as envs:
-            result = play(loaded, envs, task.limit, key, episodes, sample)
-    if result.capped:
-        log.warning("%d of %d episodes %s. %s", result.capped, episodes, CAPPED, CAP_ADVICE)
-    return result
+    results, tapes = {}, {}
+    with Findings(interleaved=False), contextlib.closing(Task(env, options, limit)) as task:
+        _check(policies, task, record)
+        for who in field:
+            with contextlib.closing(task.open_real(1)) as envs:
+                if record is not None or len(field) > 1:
+                    tapes[who.name] = Taped(envs, task, whole=record is not None)
+                results[who.name] = play_any(
+                    who, cast(RealEnvs, tapes.get(who.name, envs)), task, key, episodes, sample
+                )
+    if record is not None:
+        writing.write(Path(record), task.name, {name: tape.table() for name, tape in tapes.items()})
+    if any(tape.starts != tapes[field[0].name].starts for tape in tapes.values()):
+        log.warning("One seed began differently for two controllers, so their episodes are not the same. %s", ADVICE)
+    if capped := sum(result.capped for result in results.values()):
+        log.warning("%d of %d episodes %s. %s", capped, episodes * len(field), CAPPED, CAP_ADVICE)
+    first = results.pop(field[0].name)
+    return Comparison(**vars(first), name=field[0].name, against=results) if results else first
 
 
-def _as_trained(env: Any, given: EnvOptions, trained: dict[str, Any], trusted: bool) -> tuple[Any, EnvOptions]:
-    """Fill in what the caller left out from how the policy was trained. Only a config may name code."""
-    name = trained.get("env")
-    if env is None:
-        if not isinstance(name, str):
-            raise UsageError("this policy was trained on an environment given as a Python object: pass --env")
-        if lookup.imports_code(name) and not trusted:
-            raise UsageError(f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env")
-        env = name
-    if not isinstance(env, str) or env != name:
-        return env, given
-
-    values: dict[str, Any] = {"env_kwargs": given.env_kwargs, "wrapper": given.wrapper}
-    for option, value in values.items():
-        flag, stored = "--" + option.replace("_", "-"), trained.get(option)
-        if value is not None:
-            continue
-        if option in trained.get("needed_again", ()):
-            raise UsageError(f"this policy was trained with {option} that could not be saved: pass {flag} again")
-        if stored and not trusted and (option == "wrapper" or _names_code(stored)):
-            raise UsageError(
-                f"this policy was trained with {option} {json.dumps(stored)}: if you trust that, pass {flag}"
-            )
-        values[option] = stored
-    return env, EnvOptions(**values)
+def _field(first: Contender, against: Any) -> list[Contender]:
+    """Everyone who plays, each under a name of their own."""
+    if isinstance(against, Mapping):
+        field = [first, *(contender(other)._replace(name=str(name)) for name, other in against.items())]
+    else:
+        field = [first, *(() if against is None else several(contender)(against))]
+    names = columns.distinct(who.name for who in field)
+    return [who._replace(name=name) for who, name in zip(field, names, strict=True)]
 
 
-def _names_code(value: Any) -> bool:
-    """Some registered environments import what an argument names."""
-    if isinstance(value, dict | list):
-        return any(map(_names_code, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and lookup.imports_code(value)
+def _check(policies: list[Policy], task: Task, record: str | os.PathLike[str] | None) -> None:
+    for policy in policies:
+        check_fit(policy, task)
+    if record is not None:
+        writing.prepare(Path(record), task)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from upslope.interfaces import Array
 from upslope.wording import figure
 
 RESAMPLES = 2000
-ENOUGH_SEEDS = 5  # below this a bootstrap interval is far too narrow
+ENOUGH_SEEDS, ENOUGH_EPISODES = 5, 10  # below these a bootstrap interval is far too narrow
 
 
 def iqm(values: Any, axis: int = 0) -> Any:
@@ -44,6 +44,40 @@ def of_episodes(returns: Sequence[float]) -> str:
         return f"{mean} (all {count} episodes returned the same, so there is no interval to give)"
     low, high = map(figure, interval(returns, np.mean))
     return f"{mean} (95% interval {low} to {high}, over {count} episodes)"
+
+
+class Difference(NamedTuple):
+    """One controller's return less another's, episode by episode."""
+
+    mean: float
+    interval: tuple[float, float] | None  # 95%; None if every episode gave the same difference
+    wins: int
+    losses: int
+    episodes: int
+
+
+def paired(returns: Sequence[float], others: Sequence[float]) -> Difference:
+    """Pairing takes out the luck that both had in an episode.
+
+    >>> paired([11, 52, 33], [10, 51, 32])
+    Difference(mean=1.0, interval=None, wins=3, losses=0, episodes=3)
+    """
+    gaps = np.subtract(returns, others, dtype=float)
+    span = tuple(interval(gaps, np.mean).tolist()) if np.ptp(gaps) else None
+    return Difference(float(gaps.mean()), span, int((gaps > 0).sum()), int((gaps < 0).sum()), len(gaps))
+
+
+def of_pairs(name: str, other_name: str, difference: Difference) -> str:
+    """A plain verdict on two controllers that played the same episodes."""
+    mean, span, wins, losses, count = difference
+    gap, tally = f"{'+' * (mean > 0)}{figure(mean)}", f"better in {wins} of {count} episodes, worse in {losses}"
+    if count < ENOUGH_EPISODES:
+        return f"{name} less {other_name} is {gap} ({tally}): it takes {ENOUGH_EPISODES} episodes to judge."
+    low, high = span or (mean, mean)
+    doubt = f"95% interval {figure(low)} to {figure(high)}; {tally}" if span else f"the same in all {count} episodes"
+    if low <= 0 <= high:
+        return f"These episodes do not tell {name} from {other_name}: paired difference {gap} ({doubt})."
+    return f"{name} is {'ahead of' if low > 0 else 'behind'} {other_name}: paired difference {gap} ({doubt})."
 
 
 def of_seeds(scores: Sequence[float]) -> str:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import gymnasium
 import numpy as np
 
+from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.watch import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Watch
 from upslope.errors import UsageError
@@ -38,6 +39,8 @@ class PythonEnvs:
         self._bytes = self.obs.dtype == np.uint8
         self._rows = list(self.obs)
         self._keys = np.zeros(len(envs), np.int64)
+        self._results: list[Any] = [None] * len(envs)
+        self._given_masks: list[Any] = [None] * len(envs)
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
@@ -67,7 +70,7 @@ class PythonEnvs:
             except Exception as error:
                 self._blame(index, error)
             try:
-                obs, reward, terminated, truncated, info = result
+                obs, reward, terminated, truncated, info = self._results[index] = result
                 write(obs, self._rows[index])
                 rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
                 total += reward
@@ -84,6 +87,9 @@ class PythonEnvs:
         if not (math.isfinite(total) and (self._bytes or all_finite(self.obs))):
             self._blame(*faults.first_nonfinite(self._observations, self.obs, rewards))
         return bool(self._ended)
+
+    def given(self, index: int) -> Given:
+        return Given(self._results[index][0], self._results[index][-1], self._given_masks[index])
 
     def single(self, index: int) -> PythonEnvs:
         one, span = copy.copy(self), slice(index, index + 1)
@@ -103,6 +109,7 @@ class PythonEnvs:
         try:
             obs, info = faults.reset_pair(self._watch.reset(self.envs[index], seed=keys.reset_seed(key)))
             self._observations.write(obs, self._rows[index])
+            self._results[index] = obs, info
             if self._masked is None:
                 offered = "action_mask" in info or self._mask_methods[index] is not None
                 self._masked = offered and self._actions.n_logits > 0
@@ -120,6 +127,7 @@ class PythonEnvs:
     def _read_mask(self, index: int, info: Mapping[str, Any]) -> None:
         method = self._mask_methods[index]
         mask = info.get("action_mask") if method is None or "action_mask" in info else method()
+        self._given_masks[index] = mask
         if mask is None:
             self.masks[index] = True
         else:

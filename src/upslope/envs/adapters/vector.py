@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
+from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.watch import FIRST_STEPS, THEN_EVERY, Spied, Watch
 from upslope.errors import UsageError
@@ -68,6 +70,7 @@ class VectorEnvs:
         self._watch = Watch([env], env.single_observation_space, self._mask_method is not None, count)
         self._ended = np.zeros(count, bool)
         self._fresh: Any = None  # in same-step mode, the first observations and infos of the next episodes
+        self._given_masks: list[Any] = [None] * count
         self._steps = 0
 
     def reset(self, episodes: list[int]) -> None:
@@ -77,7 +80,7 @@ class VectorEnvs:
             faults.blame(error, "the vector environment, the reset after ", self._steps)
         masked = "action_mask" in info or self._mask_method is not None
         self.masks = np.ones((len(self.obs), masked * self._actions.n_logits), bool)
-        self._ended[:] = False
+        self._ended[:], self._latest = False, (obs, info)
         self._read(obs, info, range(len(self.obs)))
         self._check(None)
 
@@ -97,6 +100,7 @@ class VectorEnvs:
         except Exception as error:
             faults.blame(faults.odd_field(result, len(rewards)) or error, "the vector environment, ", self._steps)
         info = faults.as_info(info)
+        self._latest = obs, info
         fillers = self._ended  # still set only in next-step mode, where this step was their reset
         self._ended = ended & ~fillers
         if self._lingers:
@@ -135,6 +139,13 @@ class VectorEnvs:
             self._read(obs, info, np.flatnonzero(ended))
             self.obs[~ended] = going_on
         self._check(None)
+
+    def given(self, index: int) -> Given:
+        obs, info = self._latest
+        if self._ended[index] and self._mode is AutoresetMode.SAME_STEP:
+            info = info.get("final_info", {})
+        own = next(itertools.islice(utils.iterate(self._batch_space, obs), index, None))
+        return Given(own, _entry(info, index), self._given_masks[index])
 
     def single(self, index: int) -> NoReturn:
         raise TypeError("a vector environment cannot be taken apart")
@@ -211,6 +222,7 @@ class VectorEnvs:
                 try:
                     mask = _entry(masks, index) if isinstance(masks, dict) or masks is None else masks[index]
                     self._actions.write_mask(mask, self.masks[index])
+                    self._given_masks[index] = mask
                 except Exception as error:
                     self._blame(index, error)
 

@@ -1,0 +1,46 @@
+"""What `upslope eval` prints."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+from typing import Any
+
+from upslope.evaluation import stats
+from upslope.evaluation.evaluate import Comparison, Evaluation
+from upslope.wording import figure
+
+
+def as_data(result: Evaluation) -> dict[str, Any]:
+    names = ("mean_return", "interval", "std_return", "success_rate")
+    data = {name: getattr(result, name) for name in (*names, *(each.name for each in dataclasses.fields(Evaluation)))}
+    if isinstance(result, Comparison):
+        data["against"] = [
+            {"name": name, **as_data(other), "difference": result.minus(other)._asdict()}
+            for name, other in result.against.items()
+        ]
+    return data
+
+
+def as_text(result: Evaluation) -> str:
+    if not isinstance(result, Comparison):
+        success = "" if result.success_rate is None else f"\nSuccess rate {result.success_rate:.1%}"
+        return f"Mean return {stats.of_episodes(result.returns)}{success}"
+    verdicts = [stats.of_pairs(result.name, name, result.minus(other)) for name, other in result.against.items()]
+    return "\n".join([*_table({result.name: result, **result.against}), "", *verdicts])
+
+
+def _table(results: dict[str, Evaluation]) -> list[str]:
+    each = results.values()
+    rows = {
+        "": list(results),
+        "mean return": [figure(result.mean_return) for result in each],
+        "95% interval": [" to ".join(map(figure, result.interval or ())) or "-" for result in each],
+        "worst episode": [figure(min(result.returns)) for result in each],
+        "mean length": [figure(statistics.fmean(result.lengths)) for result in each],
+    }
+    for name in dict.fromkeys(name for result in each for name in result.info):
+        label = f"info/{name if name.isprintable() else ascii(name)}"
+        rows[label] = [figure(result.info[name]) if name in result.info else "-" for result in each]
+    first, widths = max(map(len, rows)), [max(map(len, column)) for column in zip(*rows.values(), strict=True)]
+    return ["   ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, cells in rows.items()]
