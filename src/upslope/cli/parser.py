@@ -107,8 +107,11 @@ def build() -> argparse.ArgumentParser:
     _add_fields(command, Options.fields(on_resume="free"), defaults=False)
     command.add_argument("--json", action="store_true", help=_JSON)
 
-    command = commands.add_parser("eval", help="measure a policy", usage="%(prog)s POLICY [flags]")
-    command.add_argument("policy", metavar="POLICY", help=_POLICY)
+    command = commands.add_parser("eval", help="measure a policy or a rule", usage="%(prog)s POLICY [flags]")
+    command.add_argument("policy", metavar="POLICY", help=f"{_POLICY}; a rule, as FILE.py:callable; or random")
+    against = "others to play the same episodes"
+    command.add_argument("--against", metavar="OTHER", nargs="+", action="extend", help=against)
+    command.add_argument("--record", metavar="FILE", help="write every step as .csv or .npz, or draw them as .html")
     command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")
     command.add_argument("--episodes", metavar="N", help="episodes to play (default: 100)")
     command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
