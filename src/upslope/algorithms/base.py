@@ -10,6 +10,7 @@ from upslope.interfaces import Iteration, Learner, Needs, State, Workers
 from upslope.optim.flat import Optimizer
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
+from upslope.settings.ranges import around
 
 S = TypeVar("S", bound=Settings)
 
@@ -76,6 +77,11 @@ class Algorithm(abc.ABC, Generic[S]):
     def automatic(task: Outline) -> dict[str, Any]:
         """Settings for a perceptron on a task that has no tuned preset."""
         return {}
+
+    @staticmethod
+    def ranges(settings: S, task: Outline) -> dict[str, str]:
+        """What a search varies, starting from these settings, each written as for `--search`."""
+        return {"learning_rate": around(settings.learning_rate, 4)}
 
     @staticmethod
     def memory(settings: S, sizes: Sizes) -> dict[str, float]:

@@ -13,6 +13,7 @@ from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
 from upslope.optim.flat import Optimizer
 from upslope.settings import ES
+from upslope.settings.ranges import around, times
 
 
 class ESAlgorithm(Algorithm[ES]):
@@ -39,6 +40,16 @@ class ESAlgorithm(Algorithm[ES]):
             "beta2": 0.9,
             "weight_decay": 0 if task.refining else 0.1,
             "decoupled_decay": True,
+        }
+
+    @staticmethod
+    def ranges(settings: ES, task: Outline) -> dict[str, str]:
+        """A population must stay even, and hold `top_k` pairs."""
+        halves = settings.population % 4 == 0 and 4 * (settings.top_k or 1) <= settings.population
+        return {
+            "learning_rate": around(settings.learning_rate, 5),
+            "sigma": around(settings.sigma, 5),
+            "population": times(settings.population, *[1 / 2] * halves, 1, 2, 4),
         }
 
     def __init__(self, settings: ES, kit: Kit) -> None:

@@ -18,6 +18,7 @@ from upslope.jit.compiling import steady
 from upslope.kernels import moments, returns, rollouts
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings.actor_critic import ActorCritic
+from upslope.settings.ranges import around, peak, times
 
 S = TypeVar("S", bound=ActorCritic)
 
@@ -40,6 +41,18 @@ class OnPolicy(Algorithm[S]):
         if task.reals:
             values |= {"log_std_init": -0.7, "bound_coef": 1}
         return values
+
+    @staticmethod
+    def ranges(settings: S, task: Outline) -> dict[str, str]:
+        ranges = {
+            "learning_rate": around(settings.learning_rate, 4),
+            "n_steps": times(settings.n_steps, 1 / 2, 1, 2, 4),
+            "gamma": "0.95:0.9995",
+            "gae_lambda": "0.6:0.98",
+            "ent_coef": around(settings.ent_coef, 5) if peak(settings.ent_coef) else "1e-5:0.02",
+        }
+        ranges |= {"horizon": around(settings.horizon, 4)} if settings.horizon else {}
+        return ranges | ({"log_std_init": "-2:0"} if task.reals and not task.refining else {})
 
     def __init__(self, settings: S, kit: Kit) -> None:
         assert kit.learner

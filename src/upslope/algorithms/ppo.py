@@ -13,6 +13,7 @@ from upslope.interfaces import Array, Iteration
 from upslope.kernels import keys
 from upslope.objectives import PPOObjective
 from upslope.settings import PPO
+from upslope.settings.ranges import around, times
 
 
 class PPOAlgorithm(OnPolicy[PPO]):
@@ -35,6 +36,14 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
         return values
+
+    @staticmethod
+    def ranges(settings: PPO, task: Outline) -> dict[str, str]:
+        return OnPolicy.ranges(settings, task) | {
+            "n_epochs": around(settings.n_epochs, 3),
+            "batch_size": times(settings.batch_size, 1 / 2, 1, 2),
+            "clip_range": "0.1:0.4",
+        }
 
     def __init__(self, settings: PPO, kit: Kit) -> None:
         super().__init__(settings, kit)

@@ -12,17 +12,20 @@ from upslope.spaces.observations import Observations
 from upslope.training.config import Config
 
 
-def automatic_values(config: Config, task: Task) -> dict[str, Any]:
-    """The algorithm's own choices, less those that the user has made."""
+def outline(config: Config, task: Task) -> Outline:
     options, given = config.options, config.settings.values()
-    outline = Outline(
+    return Outline(
         steps=options.schedule_steps or options.steps,
         features=Observations(task.observation_space).size,
         reals=Actions(task.action_space).n_reals,
         n_envs=task.fixed_count or (given["n_envs"] if "n_envs" in config.chosen else None),
         refining=options.init is not None,
     )
-    values = config.algorithm.automatic(outline)
+
+
+def automatic_values(config: Config, task: Task) -> dict[str, Any]:
+    """The algorithm's own choices, less those that the user has made."""
+    values = config.algorithm.automatic(outline(config, task))
     return {
         field.name: values[field.name]
         for field in config.settings.fields()

@@ -29,10 +29,16 @@ class Parts:
     algorithm: Algorithm[Any]
     iterate: Callable[[int], Iteration]
 
-    def __init__(self, config: Config, saved: State | None, stack: contextlib.ExitStack) -> None:
+    def __init__(
+        self, config: Config, saved: State | None, stack: contextlib.ExitStack, task: Task | None = None
+    ) -> None:
+        """A `task` that is given is only borrowed, so that many runs can share one compiled class."""
         self._stack = stack
-        self.task = Task(config.env, config.options, config.settings.max_episode_steps, config.options.env_backend)
-        stack.callback(self.task.close)
+        self.task = task or Task(
+            config.env, config.options, config.settings.max_episode_steps, config.options.env_backend
+        )
+        if not task:
+            stack.callback(self.task.close)
         self.config, self.policy = first_policy.first_policy(config, self.task, saved and saved["policy"])
         settings, options, policy = self.config.settings, self.config.options, self.policy
         job = self.config.needs.job
