@@ -1,9 +1,11 @@
 """Tiny environments whose right answers can be worked out by hand."""
 
 import copy
+from functools import partial
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium import spaces
 
 import upslope
@@ -123,6 +125,29 @@ class Gates(Toy):
         return np.arange(3) != self.shut
 
 
+class Cue(Toy):
+    """Shows one of three doors, then nothing for `wait` steps, and pays for opening it. Waiting is the only option."""
+
+    observation_space, action_space = spaces.Box(0, 1, (4,), np.float32), spaces.Discrete(4)
+
+    def __init__(self, wait=30):
+        self.wait = wait
+
+    def start(self):
+        self.door = self.np_random.integers(3)
+        return np.eye(4, dtype=np.float32)[self.door]
+
+    def advance(self, action):
+        assert self.action_masks_at(self.t - 1)[action]
+        return np.float32([0, 0, 0, self.t == self.wait]), float(action == self.door), self.t > self.wait, False, {}
+
+    def action_masks(self):
+        return self.action_masks_at(self.t)
+
+    def action_masks_at(self, t):
+        return (np.arange(4) < 3) == (t == self.wait)
+
+
 class Faulty(Sign):
     """Misbehaves on its `at`-th step."""
 
@@ -149,6 +174,12 @@ SMALL_RUNS = {
     "es": {**_RUN, "population": 10, "sigma": "linear:0.5:0.1", "max_episode_steps": 30},
 }
 
+MEMORIES = {
+    "gru": {"recurrent": 5},
+    "stack": {"frame_stack": 3},
+    "all": {"recurrent": 5, "frame_stack": 2, "observe_action": True},
+}
+
 
 def small(env, algorithm, **options):
     return train(env, algorithm, **SMALL_RUNS[algorithm] | options)
@@ -156,6 +187,10 @@ def small(env, algorithm, **options):
 
 def bits(run):
     return {name: tensor.tobytes() for name, tensor in run.policy.tensors().items()}
+
+
+def workers(parent=None):
+    return [p for p in psutil.Process(parent).children() if "upslope.workers.links.child" in " ".join(p.cmdline())]
 
 
 def untimed(rows):
@@ -173,3 +208,26 @@ class Anything(Toy):
     def advance(self, action):
         assert self.action_space.contains(action), action
         return self.start(), self.np_random.normal(), self.t == 3, False, {}
+
+
+NESTED = spaces.Dict(
+    goal=spaces.Box(-3, 9, (2,)), action=spaces.Tuple([spaces.Discrete(4, start=2), spaces.MultiBinary(2)])
+)
+KINDS = {
+    "box": spaces.Box(np.array([0, 2, -np.inf]), np.array([5, np.inf, np.inf]), dtype=np.float64),
+    "scalar": spaces.Box(-2, 2, ()),
+    "grid": spaces.Box(0, 9, (2, 3), np.uint8),
+    "discrete": spaces.Discrete(5, start=-2),
+    "multi-discrete": spaces.MultiDiscrete([[2], [4]], start=[[1], [-1]]),
+    "multi-binary": spaces.MultiBinary([3, 2]),
+    "nested": NESTED,
+}
+
+
+def lively(observation_space, action_space, **options):
+    """A policy with statistics, whose action depends on what it sees."""
+    policy = train(partial(Anything, observation_space, action_space), "a2c", steps=200, **options).policy
+    policy.weights[:] += np.random.default_rng(0).normal(
+        0, 0.02 if policy.weights.size > 1e5 else 0.15, policy.weights.size
+    )
+    return policy

@@ -1,6 +1,7 @@
 """The records and protocols through which the layers talk.
 
-Shapes use T for steps, N for environments, D for observation features, L for logits and A for action parts.
+Shapes use T for steps, N for environments, D for observation features, L for logits, A for action parts and C for
+the carry: the recurrent state, of width 0 in a network that has none.
 """
 
 from __future__ import annotations
@@ -31,13 +32,14 @@ class Rollout(NamedTuple):
     outcomes: Array  # (T, N)
     values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
+    carries: Array  # (T, N, C): from before each step
     next_obs: Array  # (N, D): where the next rollout starts
+    next_carry: Array  # (N, C)
     restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began
 
 
 # Where each field has its N, along which workers' rollouts are joined.
-ENV_AXES = dict.fromkeys(("obs", "masks", "actions", "log_probs", "rewards", "outcomes", "values", "final_values"), 1)
-ENV_AXES |= dict.fromkeys(("next_obs", "restarted"), 0)
+ENV_AXES = dict.fromkeys(Rollout._fields, 1) | dict.fromkeys(("next_obs", "next_carry", "restarted"), 0)
 
 
 class Batch(NamedTuple):
@@ -49,6 +51,13 @@ class Batch(NamedTuple):
     log_probs: Array
     advantages: Array
     targets: Array
+
+
+class Sequences(NamedTuple):
+    """How a batch's rows follow one another, for a recurrent network."""
+
+    carries: Array  # (rows, C)
+    previous: Array  # the row before each in its episode, or -1 where the batch has none
 
 
 class Members(NamedTuple):
@@ -101,8 +110,11 @@ class Envs(Protocol):
 
     obs: Array  # (N, D)
     masks: Array  # (N, L) or (N, 0)
-    infos: list[Metrics]  # for each environment, the numbers in the last info of its last finished episode
     replayable: bool  # whether each episode is reset by its own key, and can be stepped alone
+
+    @property
+    def infos(self) -> list[Metrics]:
+        """For each environment, the numbers in the last info of its last finished episode."""
 
     def reset(self, episodes: list[int]) -> None:
         """Start the episode with each key, one in each environment."""
@@ -124,11 +136,13 @@ class Actor(Protocol):
 
     weights: Any  # an array, or a tensor on a device
     joint: bool  # whether one pass gives both outputs and values
+    carry_size: int
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
-        """Write logits and means, and `values` too if the network is joint."""
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
+        """Write logits and means, and `values` too if the network is joint. A recurrent one advances `carry`."""
 
-    def values(self, obs: Array, out: Array) -> None: ...
+    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
+        """This leaves `carry` as it is."""
 
     def twin(self) -> Actor:
         """The same network and normaliser over a copy of the weights."""
@@ -144,6 +158,7 @@ class Network(Actor, Protocol):
     actor_size: int  # the first weights, which decide the greedy action
     log_std_span: slice
     has_critic: bool
+    recurrent: int  # the width of its GRU, or 0. The actor's state comes first in the carry.
 
     def tensors(self) -> dict[str, Array]:
         """Named views of everything that a file must hold."""
@@ -167,12 +182,13 @@ class Learner(Protocol):
     def optimizer(self, settings: Any, total_steps: int) -> Any:
         """A new optimizer over the weights that this differentiates, wherever they lie."""
 
-    def load(self, batch: Batch) -> None:
+    def load(self, batch: Batch, sequences: Sequences | None = None) -> None:
         """Take the batch to learn from. Call this again whenever its contents change."""
 
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
         """The gradient of the loss over `rows`, valid until the next call, and the loss's parts.
 
+        A recurrent state is carried through each stretch of `rows` that follow one another.
         `update` counts the steps taken so far, and keys whatever the network draws, such as dropout.
         """
 

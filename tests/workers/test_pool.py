@@ -10,15 +10,11 @@ from pathlib import Path
 import gymnasium
 import psutil
 import pytest
-from toys import Faulty, Sign, Walk, bits, small, train, untimed
+from toys import Faulty, Sign, Walk, bits, small, train, untimed, workers
 
 from upslope import RunError, UsageError
 
 ALGORITHMS = ["a2c", "ppo", "es"]
-
-
-def workers(parent=None):
-    return [p for p in psutil.Process(parent).children() if "upslope.workers.links.child" in " ".join(p.cmdline())]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

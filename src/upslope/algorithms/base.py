@@ -39,6 +39,7 @@ class Outline(NamedTuple):
     reals: int  # in an action
     n_envs: int | None  # where the user or the environment has fixed it
     refining: bool  # whether the run starts from a trained policy
+    recurrent: bool = False
 
     def between(self, at_30k: float, at_300k: float) -> float:
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""

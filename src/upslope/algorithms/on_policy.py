@@ -12,10 +12,10 @@ from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
 from upslope.algorithms.centering import Centering
 from upslope.algorithms.horizon import Horizon
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollouts, State
+from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollouts, Sequences, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
-from upslope.kernels import moments, returns, rollouts
+from upslope.kernels import keys, moments, returns, rollouts, sequences
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.ranges import around, peak, times
@@ -69,6 +69,7 @@ class OnPolicy(Algorithm[S]):
         size = settings.n_steps * settings.n_envs
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
         self._rollout: Any = None
+        self._sequences: Sequences | None = None
         self._tally, self._gae = steady(rollouts.tally), steady(returns.gae)
 
     def gather(self, step: int) -> Array:
@@ -83,6 +84,8 @@ class OnPolicy(Algorithm[S]):
             advantages, targets = np.zeros((2, size), np.float32)
             self._batch = Batch(obs, masks, actions, rollout.log_probs.ravel(), advantages, targets)
             self._rollout = rollout
+            if rollout.carries.size:
+                self._sequences = Sequences(rollout.carries.reshape(size, -1), np.zeros(size, np.int64))
 
         steps = rollout.rewards, rollout.outcomes, rollout.restarted
         self._real, self._ended, squares = self._tally(
@@ -101,8 +104,15 @@ class OnPolicy(Algorithm[S]):
         elif settings.normalize_reward:
             normalizer.see_returns(self._real, squares)
         self._estimate()
-        self.learner.load(self._batch)
-        return rows
+        self.learner.load(self._batch, self._sequences)
+        return sequences.link(rollout.outcomes, rows, self._sequences.previous) if self._sequences else rows
+
+    def shuffle(self, rows: Array, key: int) -> None:
+        """In place. For a recurrent network, the steps of an episode stay together and in order."""
+        if self._sequences:
+            sequences.shuffle(rows, key, self._sequences.previous)
+        else:
+            keys.shuffle(rows, key)
 
     def _estimate(self) -> None:
         rollout, batch, normalizer = self._rollout, self._batch, self.policy.normalizer

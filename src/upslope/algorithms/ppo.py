@@ -72,6 +72,6 @@ class PPOAlgorithm(OnPolicy[PPO]):
     def _minibatches(self, rows: Array, key: int) -> Iterator[Array]:
         size, order = self.settings.batch_size, rows.copy()
         for epoch in range(self.settings.n_epochs):
-            keys.shuffle(order, keys.fold(key, epoch))
+            self.shuffle(order, keys.fold(key, epoch))
             for start in range(0, len(order), size):
                 yield order[start : start + size]

@@ -32,7 +32,9 @@ def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
 
 
 def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0) -> Collector:
-    return (NativeCollector if _fusable(envs, policy) else Collector)(policy, envs, n_steps, keys, persistence)
+    """`envs` are as the policy sees them. With memory, learning costs so much more that fusing would gain little."""
+    fused = _fusable(envs, policy) and not policy.has_memory
+    return (NativeCollector if fused else Collector)(policy, envs, n_steps, keys, persistence)
 
 
 def player(

@@ -30,7 +30,9 @@ class Collector:
             outcomes=np.zeros((n_steps, count), np.int8),
             values=np.zeros((n_steps + 1, count, 1), f32),
             final_values=np.zeros((n_steps, count, 1), f32),
+            carries=np.zeros((n_steps, count, policy.actor.carry_size), f32),
             next_obs=envs.obs,
+            next_carry=np.zeros((count, policy.actor.carry_size), f32),
             restarted=np.zeros(count, bool),
         )
         self.outputs = np.zeros((count, policy.actions.n_outputs), f32)
@@ -43,28 +45,32 @@ class Collector:
         infos = self.play(start)
         if not self.policy.actor.joint:  # one large batch is faster than a small one at each step
             self.policy.actor.values(self._all_obs, self._all_values)
-        self.policy.actor.values(self.envs.obs, self.rollout.values[-1])
+        self.policy.actor.values(self.envs.obs, self.rollout.values[-1], self.rollout.next_carry)
         return self.rollout, infos
 
     def play(self, start: int) -> list[Metrics]:
         envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
-        outputs, controls = self.outputs, self.controls
+        outputs, controls, carry = self.outputs, self.controls, rollout.next_carry
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):
             rollout.obs[t] = envs.obs
             if envs.masks.size:
                 rollout.masks[t] = envs.masks
-            network.outputs(envs.obs, outputs, rollout.values[t])
+            if carry.size:
+                rollout.carries[t] = carry
+            network.outputs(envs.obs, outputs, rollout.values[t], carry)
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
             if not self._sample(heads, outputs, envs.masks, self.keys, start + t, actions, log_probs, controls):
                 raise DivergedError(NOT_FINITE)
             if envs.step(controls, rollout.rewards[t], outcomes):
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED:
-                        network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1])
+                        network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], carry[n : n + 1])
                     if outcome == FILLER:
                         delay(self.keys[n : n + 1])
                     elif outcome != RUNNING and envs.infos[n]:
                         infos.append(envs.infos[n])
+                if carry.size:
+                    carry[outcomes != RUNNING] = 0
                 envs.restart()
         return infos

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
+from upslope.envs.adapters.stacked import seen_by
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
 from upslope.jit.compiling import steady
@@ -28,8 +29,8 @@ class Player:
     """
 
     def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool, sampling: bool = False) -> None:
-        self.policy, self.envs, self.cap, self.sampling = policy, envs, cap, sampling
-        self.features = policy.observations.size if observing else 0
+        self.policy, self.envs, self.cap, self.sampling = policy, seen_by(policy, envs), cap, sampling
+        self.features = policy.inputs.size if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]
         self._greedy = steady(greedy)
 
@@ -58,16 +59,17 @@ class Player:
         outputs = np.zeros((slots, self.policy.actions.n_outputs), np.float32)
         controls = np.zeros((slots, self.policy.actions.size))
         rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
-        live: dict[int, tuple[Array, Array, Array]] = {
-            n: (envs.obs[n : n + 1], outputs[n : n + 1], scores.moments[first + n]) for n in range(count)
+        carries = np.zeros((slots, 1, self.policy.actor.carry_size), np.float32)
+        live: dict[int, tuple[Array, Array, Array, Array]] = {
+            n: (envs.obs[n : n + 1], outputs[n : n + 1], carries[n], scores.moments[first + n]) for n in range(count)
         }
         returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
         action_keys = ~keys  # the reset draws from the key itself, and its complement starts an unrelated stream
         while live:
             if len(live) < slots:
                 outputs[:] = 0  # idle environments still step, and old masks must not linger in their rows
-            for n, (obs, out, sums) in live.items():
-                self._twins[n].outputs(obs, out)
+            for n, (obs, out, carry, sums) in live.items():
+                self._twins[n].outputs(obs, out, None, carry)
                 if self.features:
                     moments.accumulate(obs, only_row, shift, sums)
             if self.sampling:

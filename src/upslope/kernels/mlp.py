@@ -89,10 +89,11 @@ def apply(mlp: Mlp, tower: Array, obs: Array, levels: Array, out: Array) -> None
 
 
 @helper
-def transpose(weights: Array, tower: Array, out: Array) -> None:
-    """Lay out as (outputs, inputs) each matrix that `backward` multiplies by."""
-    for i in range(1, len(tower)):
-        offset, n_in, n_out = np.uint64(tower[i, 0]), np.uint64(tower[i, 1]), np.uint64(tower[i, 2])
+def transpose(weights: Array, tower: Array, out: Array, inputs: int) -> None:
+    """Lay out as (outputs, inputs) each matrix that `backward` multiplies by, and the first's last `inputs` rows."""
+    for i in range(len(tower)):
+        n_in, n_out = np.uint64(tower[i, 1] if i else inputs), np.uint64(tower[i, 2])
+        offset = np.uint64(tower[i, 0]) + (np.uint64(tower[i, 1]) - n_in) * n_out
         for top in range(_NONE, n_in, _STRIP):
             for column in range(n_out):
                 for row in range(top, min(top + _STRIP, n_in)):
@@ -111,6 +112,17 @@ def _through_activation(h: Array, upstream: Array, relu: bool) -> None:
             h[i] = upstream[i] * (f32(1) - h[i] * h[i])
 
 
+@inline
+def layer_gradient(
+    layer: Array, x: Array, stride: int, delta: Array, one: Array, rows: int, add: bool, grad: Array
+) -> None:
+    """Write or `add` to one layer's part of `grad`. Its inputs' rows lie `stride` apart, and `one` holds a 1."""
+    offset, n_in, n_out = layer[0], layer[1], layer[2]
+    matrix, bias, start_row = grad[offset:], grad[offset + n_in * n_out :], n_out if add else FROM_ZERO
+    matmul(matrix, x, delta, matrix, n_in, n_out, rows, 1, stride, start_row)
+    matmul(bias, one, delta, bias, 1, n_out, rows, 0, 0, start_row)  # with strides of zero, a row of ones
+
+
 @helper
 def backward(
     transposed: Array,
@@ -125,14 +137,19 @@ def backward(
 ) -> None:
     """Write or `add` to `grad`, given the loss's derivative by the outputs in the last level.
 
-    `upstream` is scratch of a level's size, and `one` holds a 1.
+    `upstream` is scratch of a level's size.
     """
     for i in range(len(tower) - 1, -1, -1):
         offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
-        delta, start_row = levels[i + 1], n_out if add else FROM_ZERO
-        matrix, bias = grad[offset:], grad[offset + n_in * n_out :]
-        matmul(matrix, levels[i], delta, matrix, n_in, n_out, rows, 1, n_in, start_row)
-        matmul(bias, one, delta, bias, 1, n_out, rows, 0, 0, start_row)  # with strides of zero, a row of ones
+        layer_gradient(tower[i], levels[i], n_in, levels[i + 1], one, rows, add, grad)
         if i > 0:
-            matmul(upstream, delta, transposed[offset:], upstream, rows, n_in, n_out, n_out, 1, FROM_ZERO)
+            matmul(upstream, levels[i + 1], transposed[offset:], upstream, rows, n_in, n_out, n_out, 1, FROM_ZERO)
             _through_activation(levels[i, : rows * n_in], upstream, relu)
+
+
+@inline
+def input_gradient(transposed: Array, tower: Array, levels: Array, rows: int, inputs: int, out: Array) -> None:
+    """After `backward`, the loss's derivative by the tower's last `inputs` inputs, row after row."""
+    n_out = tower[0, 2]
+    matrix = transposed[tower[0, 0] + (tower[0, 1] - inputs) * n_out :]
+    matmul(out, levels[1], matrix, out, rows, inputs, n_out, n_out, 1, FROM_ZERO)

@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
-import secrets
 from typing import Any
 
 import numpy as np
 
 from upslope.errors import UsageError, require
-from upslope.interfaces import Actor, Array, Network
-from upslope.kernels import distributions, keys, moments
+from upslope.interfaces import TERMINATED, Actor, Array, Network
+from upslope.kernels import distributions, moments, stacking
+from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
-from upslope.settings.fields import integer
+from upslope.policy.session import Session
 from upslope.spaces.actions import Actions
+from upslope.spaces.lookback import Lookback
 from upslope.spaces.observations import Observations
 from upslope.spaces.survey import Survey
 from upslope.spaces.tree import Space
@@ -46,7 +47,10 @@ class Controller:
         self._warn = warn = _Warnings()
         self.observations, self.actions = Observations(observation_space, warn), Actions(action_space, warn)
         self._calls = itertools.count()
-        self.normalizer = Normalizer(self.observations.size)
+        looks = network.get("frame_stack", 1), network.get("observe_action", False)
+        self.lookback = None if looks == (1, False) else Lookback(self.observations, self.actions, *looks)
+        self.inputs = self.lookback.inputs if self.lookback else self.observations  # as the network takes them
+        self.normalizer = Normalizer(self.inputs.size)
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
         self.weights = self.network.weights
@@ -54,29 +58,73 @@ class Controller:
             self.actions.sizes, self.weights[self.network.log_std_span], self.actions.mapping
         )
         self.masked = False  # whether it trained with action masks
-        self._decode = self.actions.decoder()
+        self.decode = self.actions.decoder()
+        self.has_memory = bool(self.lookback or self.network.recurrent)
+
+    def session(self) -> Session:
+        """Something to act with through one episode, which holds its memory."""
+        return Session(self)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The most likely action among those that `mask` allows."""
-        outputs, masks = self._forward(obs, mask)
-        controls = np.empty((1, self.actions.size))
-        return self._action(distributions.greedy(self.heads, outputs, masks, controls), controls)
+        return self._one_step("predict").predict(obs, mask)
 
     def sample(self, obs: Any, mask: Any = None, *, seed: int | None = None) -> Any:
         """An action drawn as in training. The same `seed` gives the same draw."""
-        outputs, masks = self._forward(obs, mask)
-        key = keys.spawn(secrets.randbits(63) if seed is None else integer(0)(seed), 1)
-        raw, controls = np.empty((1, self.actions.size), np.float32), np.empty((1, self.actions.size))
-        finite = distributions.sample(self.heads, outputs, masks, key, 0, raw, np.empty(1, np.float32), controls)
-        return self._action(finite, controls)
+        return self._one_step("sample").sample(obs, mask, seed=seed)
 
     def value(self, obs: Any) -> float:
         """The critic's estimate of the discounted return, in the environment's own reward units."""
-        if not self.network.has_critic:
-            raise UsageError("this policy has no value estimate: evolution strategies train no critic")
-        value = np.empty((1, 1), np.float32)
-        self.network.values(self._row(obs), value)
-        return self.normalizer.value_offset.item() + float(value[0, 0]) * self.normalizer.reward_scale
+        return self._one_step("value").value(obs)
+
+    def _one_step(self, method: str) -> Session:
+        if self.has_memory:
+            raise UsageError(
+                "this policy has memory, so it must follow an episode from its start: make session = policy.session(),"
+                f" call session.{method}(obs) at each step, and session.reset() between episodes"
+            )
+        return Session(self)
+
+    def memory(self) -> dict[str, Any]:
+        """The settings that say what it remembers."""
+        frames, actions = (self.lookback.frames, self.lookback.action_size > 0) if self.lookback else (1, False)
+        return {"recurrent": self.network.recurrent or None, "frame_stack": frames, "observe_action": actions}
+
+    def stack(self, count: int) -> stacking.Stack:
+        """Rows of inputs for `count` environments, for a policy that looks back."""
+        assert self.lookback
+        rows, action = np.zeros((count, self.inputs.size), self.inputs.dtype), np.zeros(self.lookback.action_size, "f")
+        return stacking.Stack(
+            rows, action, self.lookback.first, self.lookback.later, self.actions.sizes, self.actions.mapping
+        )
+
+    def inputs_after(self, last: tuple[Array, Array] | None, obs: Any) -> Array:
+        """The network's row for a raw observation, given its last row and controls in the episode."""
+        row = np.empty((1, self.observations.size), self.observations.dtype)
+        self.observations.write(obs, row[0])
+        if row.dtype != np.uint8 and not moments.all_finite(row):
+            raise UsageError(self.observations.first_nonfinite(row[0]))
+        if (calls := next(self._calls)) < _FIRST_CALLS or not calls % _THEN_EVERY:
+            self._survey.see(obs)
+            self._survey.check_bounds()
+        if not self.lookback:
+            return row
+        stack = self.stack(1)
+        if last is None:
+            stacking.begin(stack, row, np.full(1, TERMINATED, np.int8))
+        else:
+            stack.rows[:], controls = last
+            stacking.advance(stack, row, controls)
+        return stack.rows
+
+    def mask_row(self, mask: Any) -> Array:
+        masks = np.empty((1, 0 if mask is None else self.actions.n_logits), bool)
+        if mask is not None:
+            self.actions.write_mask(mask, masks[0])
+        elif self.masked:
+            message = "this policy trained with action masks, so without mask= it may choose a forbidden action."
+            self._warn("mask", message, "missing")
+        return masks
 
     @property
     def perceptron(self) -> MlpNetwork:
@@ -109,38 +157,15 @@ class Controller:
                 if model is None
                 else "this policy's network is upslope's own, so it takes no model"
             )
+        if (recurrent := network.get("recurrent") or 0) and kind == "custom":
+            raise UsageError("recurrent adds a GRU to upslope's own networks; with your model, use frame_stack")
         if kind == "mlp":
-            shape = tuple(network["hidden"]), network["activation"]
-            return MlpNetwork(self.normalizer.norm, actions.n_outputs, actions.n_reals, *shape, critic)
+            ends, shape = (actions.n_outputs, actions.n_reals), (tuple(network["hidden"]), network["activation"])
+            perceptron = self.normalizer.norm, *ends, *shape, critic
+            return GruNetwork(*perceptron, recurrent=recurrent) if recurrent else MlpNetwork(*perceptron)
         if kind not in ("cnn", "custom"):
             raise ValueError(f"unknown network {kind!r}")
         require("torch", "a policy for images or with its own model", "torch")
         from upslope.policy.networks.torch.network import TorchNetwork
 
-        return TorchNetwork(model, self.observations, actions, self.normalizer, critic, network.get("seed", 0))
-
-    def _row(self, obs: Any) -> Array:
-        row = np.empty((1, self.observations.size), self.observations.dtype)
-        self.observations.write(obs, row[0])
-        if row.dtype != np.uint8 and not moments.all_finite(row):
-            raise UsageError(self.observations.first_nonfinite(row[0]))
-        if (calls := next(self._calls)) < _FIRST_CALLS or not calls % _THEN_EVERY:
-            self._survey.see(obs)
-            self._survey.check_bounds()
-        return row
-
-    def _forward(self, obs: Any, mask: Any) -> tuple[Array, Array]:
-        outputs = np.empty((1, self.actions.n_outputs), np.float32)
-        self.network.outputs(self._row(obs), outputs)
-        masks = np.empty((1, 0 if mask is None else self.actions.n_logits), bool)
-        if mask is not None:
-            self.actions.write_mask(mask, masks[0])
-        elif self.masked:
-            message = "this policy trained with action masks, so without mask= it may choose a forbidden action."
-            self._warn("mask", message, "missing")
-        return outputs, masks
-
-    def _action(self, finite: bool, controls: Array) -> Any:
-        if not finite:
-            raise UsageError("the policy's output for this observation is not finite")
-        return self._decode(controls[0])
+        return TorchNetwork(model, self.inputs, actions, self.normalizer, critic, network.get("seed", 0), recurrent)

@@ -24,7 +24,7 @@ from upslope.errors import UsageError
 from upslope.interfaces import Array, State
 from upslope.spaces.description import measure
 
-FORMAT = 2  # the newest that is read; a file is written in the oldest that describes it
+FORMAT = 3  # the newest that is read; a file is written in the oldest that describes it
 PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # matches what a crash in `write_atomically` leaves
 _TENSOR, _SEAL = "$tensor", "metadata_crc32"
 _REPLACE_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
@@ -178,16 +178,23 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
     _, features = measure(description["observation_space"])
     parts, outputs = measure(description["action_space"])
     network = description["network"]
+    frames, recurrent = network.get("frame_stack", 1), network.get("recurrent")
+    looks_at_action = network.get("observe_action", False)
+    if not (all(type(n) is int and n > 0 for n in (frames, recurrent or 1)) and type(looks_at_action) is bool):
+        raise ValueError("its memory is malformed")
+    features = frames * (features + outputs * looks_at_action)
     if tensors["obs_norm"].shape[1] != features or tensors["action_mapping"].shape[1] != parts:
         raise ValueError("its spaces do not match its tensors")
     kind, stored = network.get("type", "mlp"), sum(tensor.size for tensor in tensors.values())
     widths = [features, *network["hidden"], outputs] if kind == "mlp" else [1, outputs] if kind == "cnn" else []
     if not all(type(width) is int and width > 0 for width in widths):
         raise ValueError(f"no network has the widths {widths}")
-    if sum(n_in * n_out for n_in, n_out in itertools.pairwise(widths)) > stored:
+    if sum(n_in * n_out for n_in, n_out in itertools.pairwise(widths)) + 3 * (recurrent or 0) ** 2 > stored:
         raise ValueError("its network is larger than its tensors")
     if kind == "mlp" and network["critic"] != ("critic.0.weight" in tensors):
         raise ValueError("its critic does not match its tensors")
+    if kind != "custom" and bool(recurrent) != any(".gru." in name for name in tensors):
+        raise ValueError("its GRU does not match its tensors")
     if kind == "mlp" and f"actor.{len(widths) - 1}.weight" in tensors:
         raise ValueError("its network has fewer layers than its tensors")
     info = description["info"]

@@ -20,7 +20,10 @@ FILE_NAME = "policy.safetensors"
 
 
 class Policy(Controller):
-    """Maps one raw observation to a valid action. It may be called from several threads at once."""
+    """Maps one raw observation to a valid action. It may be called from several threads at once.
+
+    One with memory acts through a `session`.
+    """
 
     def __init__(
         self, observation_space: Space, action_space: Space, network: dict[str, Any], model: Any = None
@@ -35,12 +38,13 @@ class Policy(Controller):
     @property
     def format(self) -> int:
         """The oldest file format that describes it."""
-        return 2 if self.normalizer.value_offset[0] else 1
+        return 3 if self.has_memory else 2 if self.normalizer.value_offset[0] else 1
 
     def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, list[str]]:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
 
-        It takes an `action_mask` if the policy trained with masks, or as `masks` says.
+        It takes an `action_mask` if the policy trained with masks, or as `masks` says. With memory, it also takes a
+        `state`, which is zeros at an episode's start, and gives the `next_state`.
         """
         return export(self, Path(path), masks)
 
@@ -58,7 +62,7 @@ class Policy(Controller):
         return {
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
-            "network": self.network.describe(),
+            "network": self.network.describe() | (self.memory() if self.has_memory else {}),
             "info": self.info | {"masked": self.masked},
         }
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Settings, scheduled
+from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Recurrent, scheduled
 from upslope.settings.fields import boolean, integer, number, optional, setting
 
 
@@ -19,7 +19,7 @@ def _entropy_bonus(value: Any) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCritic(Settings):
+class ActorCritic(Recurrent):
     """What A2C and PPO share."""
 
     n_envs: int = setting(8, integer(1), "environments stepped together", overruled=True)

@@ -48,6 +48,10 @@ class Settings(Checked):
     normalize_obs: bool | None = setting(
         None, boolean, "standardise observations (default: for a perceptron)", overruled=True
     )
+    frame_stack: int = setting(
+        1, integer(1), "the network sees this many of the last observations", metavar="K", overruled=True
+    )
+    observe_action: bool = setting(False, boolean, "it also sees the action that led to each", overruled=True)
     max_episode_steps: int | None = setting(None, integer(1), "a time limit to replace the environment's")
 
     optimizer: str = setting("adam", choice("adam", "rmsprop", "rmsprop-tf", "sgd"), "adam, rmsprop, rmsprop-tf or sgd")
@@ -77,3 +81,12 @@ class Settings(Checked):
     plateau_cooldown: int = setting(0, integer(0), "evaluations not counted after a cut")
     plateau_min_lr: float = setting(0.0, NOT_NEGATIVE, "cuts stop at this rate")
     plateau_eps: float = setting(1e-8, NOT_NEGATIVE, "a cut smaller than this is skipped")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrent(Settings):
+    """For an algorithm that can train a recurrent network."""
+
+    recurrent: int | None = setting(
+        None, lambda width: integer(0)(width) or None, "add a GRU of this width", metavar="WIDTH", overruled=True
+    )

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import NOT_NEGATIVE, Settings, scheduled
+from upslope.settings.common import NOT_NEGATIVE, Recurrent, Settings, scheduled
 from upslope.settings.fields import boolean, choice, inherited, integer, number, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class ES(Settings):
+class ES(Recurrent):
     """Evolution strategies: follow the episode scores of randomly perturbed policies."""
 
     name = "es"

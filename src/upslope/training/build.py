@@ -47,7 +47,7 @@ class Parts:
         policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
         policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
 
-        self.engine, self._why = first_policy.choose_engine(self.config, policy.network.describe())
+        self.engine, self._why = first_policy.choose_engine(self.config, policy.describe()["network"])
         self.examiner = Examiner(config.env, settings, options, job, self.task, policy, stack)
         if options.device == "cuda":
             self._mirror_on_gpu()

@@ -36,6 +36,11 @@ class Config:
     def needs(self) -> Needs:
         return self.algorithm.needs(self.settings)
 
+    @property
+    def memory(self) -> dict[str, Any]:
+        """The settings that say what the policy remembers."""
+        return {name: getattr(self.settings, name, None) for name in ("recurrent", "frame_stack", "observe_action")}
+
     def asks_for(self, name: str) -> bool:
         """Whether the user set this to other than its default, by name or in a settings object."""
         default = next((field.default for field in self.settings.fields() if field.name == name), None)

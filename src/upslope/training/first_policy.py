@@ -31,6 +31,15 @@ def _with(config: Config, why: str, **values: Any) -> Config:
     return config.with_settings(**values)
 
 
+def _remembering_as(source: Policy, config: Config, why: str) -> Config:
+    """A preset leaves memory to the starting policy. A settings object does not, since it is another network."""
+    if source.network.recurrent and "recurrent" not in config.settings.names():
+        raise UsageError(f"{config.settings.name.upper()} trains no recurrent network, and the init policy is one")
+    memory = {name: value for name, value in source.memory().items() if name in config.settings.names()}
+    stated = config if config.preset else replace(config, chosen=frozenset(memory))
+    return replace(config, settings=_with(stated, why, **memory).settings)
+
+
 def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
     """The engine, and why."""
     options = config.options
@@ -45,7 +54,8 @@ def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
         require("torch", need or "the torch engine", "torch")
         return "torch", need or "as asked"
     shape = "-".join(map(str, network["hidden"]))
-    return "compiled", f"a {shape} {network['activation']} perceptron" if shape else "a linear policy"
+    words = f"a {shape} {network['activation']} perceptron" if shape else "a linear policy"
+    return "compiled", words + (f" after a GRU of {network['recurrent']}" if network.get("recurrent") else "")
 
 
 def _kind(config: Config, task: Task, source: Policy | None) -> str:
@@ -61,7 +71,8 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     if saved:
         init = Policy.restore(**saved, model=copied(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copied(model))
-    kind = _kind(config, task, source)
+    kind, why = _kind(config, task, source), f"the {'saved' if saved else 'init'} policy decides it"
+    config = _remembering_as(source, config, why) if source else config
     if config.preset == "automatic":  # its values were measured on perceptrons alone
         config = (
             config.with_settings(**automatic_values(config, task)) if kind == "mlp" else replace(config, preset=None)
@@ -76,13 +87,13 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         }
         if not saved:  # a run may be saved before its normaliser has seen anything
             shape["normalize_obs"] = source.normalizer.normalizes_obs
-        config = _with(config, f"the {'saved' if saved else 'init'} policy decides it", **shape)
+        config = _with(config, why, **shape)
     network: dict[str, Any] = {
         "type": kind,
         "critic": config.needs.critic,
         "seed": keys.fold(config.options.seed, keys.WEIGHTS),
     }
-    network |= {"hidden": config.settings.hidden, "activation": config.settings.activation}
+    network |= {"hidden": config.settings.hidden, "activation": config.settings.activation} | config.memory
     choose_engine(config, network)
     if config.settings.normalize_obs is None:
         config = config.with_settings(normalize_obs=network["type"] == "mlp")

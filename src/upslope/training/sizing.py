@@ -15,15 +15,20 @@ from upslope.training.config import Config
 _PYTHON_ENV_BYTES = 20_000  # about the least that a wrapped Gymnasium environment takes
 _WEIGHT_COPIES = 24  # both towers, with their gradients, optimizer averages and kept policies
 _STEP_BYTES = 53  # a step's reward, values, advantage and so on, beside its observation and action
+_RECURRENT_BYTES = 8  # for each unit of a GRU: both towers' carries
 
 
 def check_sizes(config: Config, task: Task) -> None:
     observations, actions = Observations(task.observation_space), Actions(task.action_space)
-    weights = tower_size([observations.size, *config.settings.hidden, actions.n_outputs])
-    step = observations.dtype().itemsize * observations.size + 4 * actions.size + _STEP_BYTES
-    sizes = Sizes(observations.size, step, step if task.backend == "native" else _PYTHON_ENV_BYTES)
+    settings, width = config.settings, config.memory["recurrent"] or 0
+    features = settings.frame_stack * (observations.size + settings.observe_action * actions.n_outputs)
+    weights = tower_size([features + width, *settings.hidden, actions.n_outputs])
+    itemsize = 4 if settings.observe_action else observations.dtype().itemsize
+    step = itemsize * features + 4 * actions.size + _STEP_BYTES + _RECURRENT_BYTES * width
+    sizes = Sizes(features, step, step if task.backend == "native" else _PYTHON_ENV_BYTES)
     needs: dict[str, float] = {
-        "hidden": 4 * _WEIGHT_COPIES * weights,
+        "hidden" if settings.frame_stack == 1 else "hidden or frame_stack": 4 * _WEIGHT_COPIES * weights,
+        "recurrent": 4 * _WEIGHT_COPIES * 3 * width * (features + width),
         "eval_episodes": 100 * config.options.eval_episodes,
     }
     needs |= config.algorithm.memory(config.settings, sizes)

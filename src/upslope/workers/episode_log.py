@@ -22,6 +22,7 @@ class Episode(NamedTuple):
     key: int
     actions: Array | None  # None once the episode has outgrown the log
     obs: Array | None  # where those actions led; None before the first rollout
+    carry: Array  # replay cannot rebuild it, since the weights have moved during the episode
 
 
 class EpisodeLog:
@@ -33,12 +34,13 @@ class EpisodeLog:
         # Pages that no episode reaches take no memory.
         self.actions = np.zeros((count, min(MAX_STEPS, MAX_BYTES // (4 * count * parts)), parts), np.float32)
         self.obs: Array | None = None
+        self.carry = np.zeros((count, policy.network.carry_size), np.float32)
         self._policy = policy
         self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
         self._append(rollout, self.keys, self.lengths, self.actions)
-        self.obs = rollout.next_obs.copy()
+        self.obs, self.carry[:] = rollout.next_obs.copy(), rollout.next_carry
 
     def episodes(self, share: range) -> list[Episode]:
         return [
@@ -46,16 +48,20 @@ class EpisodeLog:
                 int(self.keys[n]),
                 self.actions[n, : self.lengths[n]] if self.lengths[n] <= self.actions.shape[1] else None,
                 None if self.obs is None else self.obs[n],
+                self.carry[n],
             )
             for n in share
         ]
 
     def state(self) -> State:
         kept = np.concatenate([self.actions[n, :length] for n, length in enumerate(self.lengths)])
-        return {"keys": self.keys, "lengths": self.lengths, "actions": kept, "obs": self.obs}
+        return self._of_fixed_size() | {"actions": kept, "obs": self.obs}
+
+    def _of_fixed_size(self) -> State:
+        return {"keys": self.keys, "lengths": self.lengths} | ({"carry": self.carry} if self.carry.size else {})
 
     def restore(self, state: State) -> None:
-        fill({"keys": self.keys, "lengths": self.lengths}, state)
+        fill(self._of_fixed_size(), state)
         kept, sizes = np.minimum(self.lengths, self.actions.shape[1]), self._policy.actions.sizes
         if kept.min() < 0 or state["actions"].shape != (kept.sum(), self.actions.shape[2]):
             raise ValueError("its episodes' lengths do not match their actions")
@@ -64,7 +70,7 @@ class EpisodeLog:
             raise ValueError("its episodes hold actions that are not in the space")
         if state["obs"] is None and kept.any():
             raise ValueError("its episodes lack their last observations")
-        if state["obs"] is not None and state["obs"].shape != (len(kept), self._policy.observations.size):
+        if state["obs"] is not None and state["obs"].shape != (len(kept), self._policy.inputs.size):
             raise ValueError("its episodes' observations are not of the space")
         for n, actions in enumerate(np.split(state["actions"], np.cumsum(kept)[:-1])):
             self.actions[n, : kept[n]] = actions

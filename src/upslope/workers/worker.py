@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from upslope.engines import choice
+from upslope.envs.adapters.stacked import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
@@ -23,11 +24,14 @@ class Worker:
         with contextlib.ExitStack() as unless_ready:
             unless_ready.callback(self.envs.close)
             if isinstance(job, Rollouts):
+                self.envs = seen_by(policy, self.envs)
                 restarted = bring_back(self.envs, episodes, policy.actions)
                 self.restarts = int(restarted.sum())
                 action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
                 self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys, job.persistence)
                 self._collector.rollout.restarted[:] = restarted
+                for carry, episode, lost in zip(self._collector.rollout.next_carry, episodes, restarted, strict=True):
+                    carry[:] = 0 if lost else episode.carry
             else:
                 self._player = choice.player(policy, self.envs, task.limit, job.observing)
             unless_ready.pop_all()

@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 from upslope.interfaces import Array
 from upslope.jit.compiling import helper, inline, intrinsic
+from upslope.kernels.gru import Tape, copy, gate
 from upslope.kernels.mlp import Mlp, activate
 
 LANES = 16
@@ -68,13 +69,28 @@ def load_lane(tower: Array, flat: Array, weights: Array, lane: int) -> None:
 
 
 @inline
+def _linear(weights: Array, layer: Array, x: Array, out: Array) -> None:
+    own, n_in, n_out = weights[layer[0] :], layer[1], layer[2]
+    for first in range(0, n_out - 3, 4):
+        _four(out, own, x, n_in, first)
+    for first in range(n_out - n_out % 4, n_out):
+        _one(out, own, x, n_in, first)
+
+
+@inline
 def forward(mlp: Mlp, weights: Array, levels: Array) -> None:
     """Carry every lane from `levels[0]` to the actor's last level."""
     for i in range(len(mlp.actor)):
-        layer, n_in, n_out = weights[mlp.actor[i, 0] :], mlp.actor[i, 1], mlp.actor[i, 2]
-        for first in range(0, n_out - 3, 4):
-            _four(levels[i + 1], layer, levels[i], n_in, first)
-        for first in range(n_out - n_out % 4, n_out):
-            _one(levels[i + 1], layer, levels[i], n_in, first)
+        _linear(weights, mlp.actor[i], levels[i], levels[i + 1])
         if i + 1 < len(mlp.actor):
-            activate(levels[i + 1, : n_out * LANES], mlp.relu)
+            activate(levels[i + 1, : mlp.actor[i, 2] * LANES], mlp.relu)
+
+
+@helper
+def recur(tape: Tape, weights: Array, level: Array) -> None:
+    """Advance every lane's GRU. Its state stays in `level`, after the inputs, where the perceptron reads it."""
+    h, size = level[tape.cell[0, 1] * LANES :], tape.cell[1, 1] * LANES
+    _linear(weights, tape.cell[0], level, tape.by_input)
+    _linear(weights, tape.cell[1], h, tape.by_state)
+    gate(tape.by_input, tape.by_state, h, tape.states, size)
+    copy(h, tape.states, size)

@@ -6,18 +6,31 @@ import collections
 import contextlib
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from upslope.engines.compiled.losses.actor_critic import ACTOR_LOSSES, Scratch, actor_delta, critic_delta, standardizer
-from upslope.interfaces import Array, Batch, Metrics
+from upslope.interfaces import Array, Batch, Metrics, Sequences
 from upslope.jit import handoff, threads
 from upslope.jit.compiling import helper, kernel, steady
+from upslope.kernels import gru
 from upslope.kernels.distributions import Heads
-from upslope.kernels.mlp import CHUNK, Mlp, aligned, backward, forward, normalize_row, transpose, workspace
+from upslope.kernels.mlp import (
+    CHUNK,
+    Mlp,
+    aligned,
+    backward,
+    forward,
+    input_gradient,
+    normalize_row,
+    transpose,
+    workspace,
+)
+from upslope.kernels.sequences import pack
 from upslope.objectives import Objective
 from upslope.optim.flat import Optimizer
+from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 
@@ -39,10 +52,29 @@ class Buffers(NamedTuple):
     scratch: Scratch  # its gradient and losses are views into those above
 
 
+class Unrolling(NamedTuple):
+    """What a recurrent network's gradient needs beside. Its rows are packed: see kernels.sequences."""
+
+    carries: Array
+    counts: Array
+    tapes: tuple[gru.Tape, ...]  # each tower's
+
+
+Work: TypeAlias = tuple[Mlp, Heads, Batch, Array, Objective, Buffers, Unrolling | None]
+
+
 @helper
-def _tower_gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], side: int) -> None:
+def _tower_gradient(
+    side: int,
+    mlp: Mlp,
+    heads: Heads,
+    batch: Batch,
+    rows: Array,
+    objective: Objective,
+    buffers: Buffers,
+    unrolling: Unrolling | None,
+) -> None:
     """Fill one tower's part of the gradient, and its parts of LOSSES as means over the rows."""
-    mlp, heads, batch, rows, objective, buffers = work
     weight, width = 1.0 if objective.summed else 1 / len(rows), batch.obs.shape[1]
     tower = mlp.actor if side == ACTOR else mlp.critic
     levels, upstream = buffers.levels[side], buffers.upstream[side]
@@ -56,11 +88,18 @@ def _tower_gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], s
         if objective.normalize_advantage and len(rows) > 1:
             shift, scale = standardizer(batch.advantages, rows)
 
-    transpose(mlp.weights, tower, buffers.transposed)
+    recurrent = tower[0, 1] - width
+    transpose(mlp.weights, tower, buffers.transposed, recurrent)
+    if unrolling is not None:
+        tape = unrolling.tapes[side]
+        gru.unroll(mlp, tape, batch.obs, unrolling.carries, rows, unrolling.counts)
     for top in range(0, len(rows), CHUNK):
         chunk = rows[top : top + CHUNK]
-        for r in range(len(chunk)):
-            normalize_row(mlp.norm, batch.obs[chunk[r]], levels[0, r * width :])
+        if unrolling is None:
+            for r in range(len(chunk)):
+                normalize_row(mlp.norm, batch.obs[chunk[r]], levels[0, r * width :])
+        else:
+            gru.join(tape, top, len(chunk), levels[0])
         forward(mlp.weights, tower, mlp.relu, levels, len(chunk))
         outputs = levels[len(tower), : len(chunk) * tower[-1, 2]]
         if side == ACTOR:
@@ -68,30 +107,35 @@ def _tower_gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], s
         else:
             losses[0] += critic_delta(batch.targets, chunk, weight * objective.vf_coef, outputs)
         backward(buffers.transposed, tower, mlp.relu, levels, upstream, buffers.one, len(chunk), top > 0, buffers.grad)
+        if unrolling is not None:
+            input_gradient(buffers.transposed, tower, levels, len(chunk), recurrent, tape.deltas[top * recurrent :])
+    if unrolling is not None:
+        transpose(mlp.weights, tape.cell, buffers.transposed, 0)
+        gru.backward(buffers.transposed, tape, unrolling.counts, len(rows), buffers.one, buffers.grad)
     for i in range(len(losses)):
         losses[i] /= len(rows)
 
 
 @kernel
-def _gradient(work: tuple[Mlp, Heads, Batch, Array, Objective, Buffers], desk: Array, as_partner: bool) -> None:
+def _gradient(work: Work, desk: Array, as_partner: bool) -> None:
     """Both towers. A second thread that calls this `as_partner` takes the critic of the calls that follow."""
     if as_partner:
         address = handoff.take(desk)
         while address:
-            _tower_gradient(handoff.work_at(address, work), CRITIC)
+            _tower_gradient(CRITIC, *handoff.work_at(address, work))
             handoff.finish(desk)
             address = handoff.take(desk)
     else:
         address = handoff.address_of(work)
         handoff.offer(desk, address)
-        _tower_gradient(work, ACTOR)
+        _tower_gradient(ACTOR, *work)
         if not handoff.done_by_partner(desk, address):
-            _tower_gradient(work, CRITIC)
+            _tower_gradient(CRITIC, *work)
 
 
 class CompiledLearner:
     def __init__(self, policy: Policy) -> None:
-        network = policy.perceptron
+        network = self._network = policy.perceptron
         self._mlp, self._heads, size = network.mlp, policy.heads, len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape
         losses, actions = np.zeros(len(LOSSES)), policy.actions
@@ -105,16 +149,18 @@ class CompiledLearner:
         self._thread = ThreadPoolExecutor(1, "upslope-critic")  # it could hold the shared pool for a whole run
         self._partner: Future[None] | None = None
         self._ended = 0.0
+        self._tapes: tuple[gru.Tape, ...] = ()
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         return Optimizer(settings, self._mlp.weights, total_steps)
 
-    def load(self, batch: Batch) -> None:
-        self._batch = batch
+    def load(self, batch: Batch, sequences: Sequences | None = None) -> None:
+        self._batch, self._sequences = batch, sequences
 
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
-        work, size = (self._mlp, self._heads, self._batch, rows, objective, self._buffers), len(rows) * self._weights
-        gradient = self._kernels[type(objective)]
+        rows, unrolling = self._packed(rows, self._sequences) if self._sequences else (rows, None)
+        work = self._mlp, self._heads, self._batch, rows, objective, self._buffers, unrolling
+        gradient, size = self._kernels[type(objective)], len(rows) * self._weights
         shared = size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
         if shared and (self._partner is None or self._partner.done()):
             with contextlib.suppress(RuntimeError):  # no thread starts once the main one has returned
@@ -122,3 +168,10 @@ class CompiledLearner:
         gradient(work, self._desk, False)
         self._ended = time.perf_counter()
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))
+
+    def _packed(self, rows: Array, sequences: Sequences) -> tuple[Array, Unrolling]:
+        assert isinstance(self._network, GruNetwork)
+        if not self._tapes or len(self._tapes[0].states) < len(rows) * self._network.recurrent:
+            self._tapes = self._network.tapes(len(rows))
+        rows, counts = pack(rows, sequences.previous)
+        return rows, Unrolling(sequences.carries, counts, self._tapes)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
-from upslope.engines.compiled.lanes import LANES, forward, load_lane
+from upslope.engines.compiled.lanes import LANES, forward, load_lane, recur
 from upslope.engines.player import blank_scores
 from upslope.envs.native.world import NativeEnvs, World, restart, step
 from upslope.errors import DivergedError
@@ -15,8 +15,11 @@ from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, M
 from upslope.jit import threads
 from upslope.jit.compiling import helper, inline, kernel, use_widest_vectors
 from upslope.kernels.distributions import Heads, greedy
+from upslope.kernels.gru import Tape
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
+from upslope.kernels.stacking import Stack, advance_one, begin_one
+from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.policy import Policy
 
 _IDLE = -1
@@ -55,15 +58,15 @@ def _release(lanes: _Lanes, lane: int, moments: Array) -> None:
 
 
 @helper
-def _observe(mlp: Mlp, world: World, lanes: _Lanes) -> None:
+def _observe(mlp: Mlp, obs: Array, lanes: _Lanes) -> None:
     """Turn the observations on their side, add them to the moments, and normalise them."""
     use_widest_vectors()
-    count, features = world.obs.shape
+    count, features = obs.shape
     for j in range(features):
         x, sums, squares = lanes.levels[0, j * LANES :], lanes.moments[0, j], lanes.moments[1, j]
         shift, scale, limit = mlp.norm[0, j], mlp.norm[1, j], mlp.norm[2, j]
         for lane in range(count):
-            x[lane] = world.obs[lane, j]
+            x[lane] = obs[lane, j]
         for lane in range(count):
             distance = np.float64(x[lane]) - shift
             sums[lane] += distance
@@ -71,8 +74,36 @@ def _observe(mlp: Mlp, world: World, lanes: _Lanes) -> None:
             x[lane] = normalized(x[lane], shift, scale, limit)
 
 
+@helper
+def _look_back(stack: Stack, world: World, controls: Array) -> None:
+    for lane in range(len(world.obs)):
+        if world.left[lane] == world.limit:
+            begin_one(stack, lane, world.obs[lane])
+        else:
+            advance_one(stack, lane, world.obs[lane], controls[lane])
+
+
+@helper
+def _forget(tape: Tape, world: World, level: Array) -> None:
+    features, width = tape.cell[0, 1], tape.cell[1, 1]
+    for lane in range(len(world.obs)):
+        for j in range(width if world.left[lane] == world.limit else 0):
+            level[(features + j) * LANES + lane] = 0
+
+
 @kernel
-def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores, infos: Array, lanes: _Lanes) -> bool:
+def _play(
+    mlp: Mlp,
+    heads: Heads,
+    world: World,
+    members: Members,
+    scores: Scores,
+    infos: Array,
+    lanes: _Lanes,
+    stack: Stack | None,
+    tape: Tape | None,
+) -> bool:
+    """What a policy has no use for is None, and Numba then compiles none of it."""
     count = len(world.obs)
     waiting, playing, ended = 0, 0, True
     while True:
@@ -95,6 +126,8 @@ def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores
                         playing -= 1
                 if lanes.member[lane] == _IDLE and waiting < len(members.noise):
                     _seat(mlp, members, waiting, lanes, lane)
+                    if tape is not None:
+                        load_lane(tape.cell, lanes.flat, lanes.weights, lane)
                     waiting, playing = waiting + 1, playing + 1
                 if lanes.member[lane] != _IDLE:
                     world.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
@@ -103,7 +136,14 @@ def _play(mlp: Mlp, heads: Heads, world: World, members: Members, scores: Scores
                 return True
             restart(world, False)
 
-        _observe(mlp, world, lanes)
+        if stack is None:
+            _observe(mlp, world.obs, lanes)
+        else:
+            _look_back(stack, world, lanes.controls)
+            _observe(mlp, stack.rows, lanes)
+        if tape is not None:
+            _forget(tape, world, lanes.levels[0])
+            recur(tape, lanes.weights, lanes.levels[0])
         forward(mlp, lanes.weights, lanes.levels)
         last = lanes.levels[len(mlp.actor)]
         for j in range(lanes.outputs.shape[1]):
@@ -121,8 +161,8 @@ class NativePlayer:
 
     def __init__(self, policy: Policy, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
-        self.features = policy.observations.size if observing else 0
-        self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes]] = {}
+        self.features = policy.inputs.size if observing else 0
+        self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]] = {}
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores = blank_scores(members, self.features)
@@ -132,11 +172,11 @@ class NativePlayer:
             count = min(LANES, part.stop - part.start)
             if (part.start, count) not in self._benches:
                 self._benches[part.start, count] = self._bench(count)
-            envs, lanes = self._benches[part.start, count]
+            envs, lanes, *memory = self._benches[part.start, count]
             envs.world.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
             if not envs.run(
-                _play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes
+                _play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes, *memory
             ):
                 raise DivergedError(NOT_FINITE)
 
@@ -145,10 +185,10 @@ class NativePlayer:
             scores.capped[:] = False  # the time limit was the environment's own
         return scores, self.envs.metrics(infos.reshape(members.episodes.size, -1))
 
-    def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes]:
+    def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]:
         """What one thread plays with."""
         network, actions, envs = self.policy.perceptron, self.policy.actions, self.envs.others(count, self.cap)
-        return envs, _Lanes(
+        lanes = _Lanes(
             weights=aligned(network.actor_size, LANES),
             flat=aligned(network.actor_size),
             levels=workspace(network.mlp, LANES),
@@ -158,5 +198,7 @@ class NativePlayer:
             member=np.zeros(count, np.int64),
             episode=np.zeros(count, np.int64),
             returns=np.zeros(count),
-            moments=np.zeros((2, len(envs.obs[0]), LANES)),
+            moments=np.zeros((2, self.policy.inputs.size, LANES)),
         )
+        stack = self.policy.stack(count) if self.policy.lookback else None
+        return envs, lanes, stack, network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None

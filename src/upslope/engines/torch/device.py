@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from upslope.engines.torch.learner import TorchLearner
 from upslope.engines.torch.mirror import Mirror
 from upslope.errors import DivergedError
-from upslope.interfaces import Array, Batch, Iteration
+from upslope.interfaces import Array, Batch, Iteration, Sequences
 from upslope.kernels.torch.devices import upload
 from upslope.objectives import Objective
 from upslope.optim.torch_flat import DeviceOptimizer
@@ -24,14 +24,18 @@ class DeviceLearner(TorchLearner):
     def _optimizer(self, settings: Settings, total_steps: int) -> DeviceOptimizer:
         return DeviceOptimizer(settings, self.tensors.weights, total_steps)
 
-    def load(self, batch: Batch) -> None:
+    def load(self, batch: Batch, sequences: Sequences | None = None) -> None:
+        super().load(batch, sequences)
         self.tensors.follow_normalizer()  # a first rollout may have set it
-        self._columns: list[torch.Tensor] = []  # frees the last batch first
-        self._columns = [upload(column, self.tensors.device) for column in batch]
+        self._uploaded: list[torch.Tensor] = []  # frees the last batch first
+        self._uploaded = [upload(column, self.tensors.device) for column in batch]
 
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Any, dict[str, Any]]:
+        return self._grad, self._differentiate(rows, objective, update)
+
+    def _columns(self, rows: Array) -> Iterable[torch.Tensor]:
         index = upload(rows, self.tensors.device)
-        return self._grad, self._differentiate((column[index] for column in self._columns), objective, update)
+        return (column[index] for column in self._uploaded)
 
 
 def mirrored(iterate: Callable[[int], Iteration], mirror: Mirror, learns_there: bool, step: int) -> Iteration:

@@ -14,8 +14,9 @@ from upslope.engines.torch.buffers import Buffers
 from upslope.engines.torch.losses import actor_critic
 from upslope.engines.torch.mirror import Tensors
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Batch, Metrics
+from upslope.interfaces import Array, Batch, Metrics, Sequences
 from upslope.kernels import keys
+from upslope.kernels.sequences import pack
 from upslope.objectives import Objective
 from upslope.optim.flat import Optimizer
 from upslope.policy.networks.torch.network import seeded, trainable
@@ -25,6 +26,17 @@ from upslope.settings.common import Settings
 @functools.cache
 def _built_in(name: str) -> Any:
     return pkgutil.resolve_name(f"{__package__}.losses.{name}:{name}_loss")
+
+
+class _Unrolled(torch.nn.Module):
+    """A recurrent module over packed sequences, which a loss calls like any other."""
+
+    def __init__(self, module: torch.nn.Module, carry: Tensor, counts: list[int]) -> None:
+        super().__init__()
+        self.module, self.carry, self.counts = module, carry, counts
+
+    def forward(self, obs: Any) -> Any:
+        return self.module(obs, self.carry, self.counts)[:2]
 
 
 class TorchLearner:
@@ -53,20 +65,27 @@ class TorchLearner:
         self._buffers.advance()
         return norm
 
-    def load(self, batch: Batch) -> None:
-        self._batch = batch
+    def load(self, batch: Batch, sequences: Sequences | None = None) -> None:
+        self._batch, self._sequences = batch, sequences
 
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
-        metrics = self._differentiate((torch.from_numpy(array[rows]) for array in self._batch), objective, update)
+        metrics = self._differentiate(rows, objective, update)
         return self._grad.numpy(), {name: value.item() for name, value in metrics.items()}
 
-    def _differentiate(self, columns: Iterable[Tensor], objective: Objective, update: int) -> dict[str, Tensor]:
+    def _columns(self, rows: Array) -> Iterable[Tensor]:
+        return (torch.from_numpy(array[rows]) for array in self._batch)
+
+    def _differentiate(self, rows: Array, objective: Objective, update: int) -> dict[str, Tensor]:
         loss_of = self.loss or _built_in(objective.name())
         module = self.tensors.module
+        if self._sequences:
+            rows, counts = pack(rows, self._sequences.previous)
+            carry = self._grad.new_tensor(self._sequences.carries[rows[: counts[0]]])
+            module = _Unrolled(module, carry, counts.tolist())
         module.train()
         try:
             with seeded(keys.fold(self._key, update), self._grad.device), torch.enable_grad(), self._buffers.held():
-                result = loss_of(module, self._minibatch(columns, objective))
+                result = loss_of(module, self._minibatch(self._columns(rows), objective))
                 if not (isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "shape", None) == ()):
                     raise UsageError("a loss must return (loss, metrics): a scalar tensor, and a dict of numbers")
                 grads = torch.autograd.grad(result[0], self._parameters, materialize_grads=True)

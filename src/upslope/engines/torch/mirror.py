@@ -14,7 +14,7 @@ from upslope.kernels.torch.devices import upload
 from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.modules import MlpModule
-from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, trainable
+from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, stepped, trainable
 from upslope.policy.policy import Policy
 
 
@@ -46,7 +46,7 @@ class Tensors:
         scaled = normalized(self.norm, rows) if self.policy.normalizer.normalizes_obs else rows
         if isinstance(self.module, MlpModule):
             return scaled.float()
-        return inputs.unflatten(self.policy.observation_space, rows, scaled)
+        return inputs.unflatten(self.policy.inputs.space, rows, scaled)
 
 
 class Mirror(Tensors):
@@ -56,7 +56,7 @@ class Mirror(Tensors):
 
     def __init__(self, policy: Policy, device: torch.device) -> None:
         super().__init__(policy)
-        self.device, self._host = device, self._state()
+        self.device, self._host, self.carry_size = device, self._state(), policy.network.carry_size
         self.norm = self.norm.to(device, copy=True)
         buffers = {id(buffer): buffer.to(device, copy=True) for buffer in self.module.buffers()}  # tied ones stay tied
         module = replica(self.module, buffers)
@@ -77,14 +77,14 @@ class Mirror(Tensors):
         for ours, theirs in zip(self._state(), self._host, strict=True):
             theirs.copy_(ours)
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
-        outputs, value = self._forward(upload(obs, self.device).clone())  # a module may write to its input
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
+        outputs, value = self._forward(upload(obs, self.device).clone(), carry)  # a module may write to its input
         out[:] = outputs.numpy(force=True)
         if values is not None:
             values[:, 0] = value.numpy(force=True)
 
-    def values(self, obs: Array, out: Array) -> None:
-        out[:, 0] = self._forward(upload(obs, self.device))[1].numpy(force=True)
+    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
+        out[:, 0] = self._forward(upload(obs, self.device), copy.copy(carry))[1].numpy(force=True)
 
     def twin(self) -> Self:
         other = copy.copy(self)
@@ -106,8 +106,8 @@ class Mirror(Tensors):
             parameter.data = piece
 
     @torch.no_grad()
-    def _forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _forward(self, rows: Tensor, carry: Array | None) -> tuple[Tensor, Tensor]:
         width, critic = self.policy.actions.n_outputs, self.policy.network.has_critic
-        result = self.module(self.inputs(rows))
+        result = stepped(self.module, self.inputs(rows), carry)
         bind(*self._bound)
         return inputs.split_outputs(result, len(rows), width, critic)

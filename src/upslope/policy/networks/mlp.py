@@ -7,6 +7,7 @@ import copy
 import itertools
 import math
 import threading
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,10 @@ from upslope.kernels import keys, mlp, noise
 _APPLY: dict[Any, Any] = collections.defaultdict(lambda: steady(mlp.apply))  # by the observations' dtype
 
 
-def _tower(widths: list[int], offset: int) -> tuple[Array, int]:
+def layer_table(shapes: Iterable[tuple[int, int]], offset: int) -> tuple[Array, int]:
     """A table of layers that starts at `offset`, and where it ends."""
     layers = []
-    for n_in, n_out in itertools.pairwise(widths):
+    for n_in, n_out in shapes:
         layers.append((offset, n_in, n_out))
         offset += (n_in + 1) * n_out
     return np.array(layers, np.int64).reshape(-1, 3), offset
@@ -31,8 +32,14 @@ def tower_size(widths: list[int]) -> int:
     return sum((n_in + 1) * n_out for n_in, n_out in itertools.pairwise(widths))
 
 
+def orthogonal(weight: Array, gain: float, key: int) -> None:
+    rows = np.empty(sorted(weight.shape))
+    keys.orthonormal_rows(rows, key)
+    weight[:] = gain * (rows if rows.shape == weight.shape else rows.T)
+
+
 class MlpNetwork:
-    joint = False
+    joint, recurrent, carry_size = False, 0, 0
 
     def __init__(
         self,
@@ -46,14 +53,17 @@ class MlpNetwork:
         if activation not in ("tanh", "relu") or not all(type(width) is int and width > 0 for width in hidden):
             raise ValueError(f"no perceptron has the widths {hidden} and the activation {activation!r}")
         self.hidden, self.activation, self.has_critic = hidden, activation, critic
-        widths = [norm.shape[1], *hidden]
-        actor, self.actor_size = _tower([*widths, n_outputs], 0)
-        self.log_std_span = slice(self.actor_size, self.actor_size + n_reals)
-        value, size = _tower([*widths, 1] if critic else [], self.log_std_span.stop)
-        self.towers = {"actor": actor} | ({"critic": value} if critic else {})
-        self.weights = mlp.aligned(size)
-        self.mlp = mlp.Mlp(self.weights, actor, value, activation == "relu", norm)
+        self.towers: dict[str, Array] = {}
+        self.actor_size = self._add_tower("actor", [norm.shape[1], *hidden, n_outputs], 0)
+        self.log_std_span = slice(self.actor_size, size := self.actor_size + n_reals)
+        self.weights = mlp.aligned(self._add_tower("critic", [norm.shape[1], *hidden, 1], size) if critic else size)
+        actor = self.towers["actor"]
+        self.mlp = mlp.Mlp(self.weights, actor, self.towers.get("critic", actor[:0]), activation == "relu", norm)
         self._scratch = threading.local()  # freed with its thread
+
+    def _add_tower(self, side: str, widths: list[int], offset: int) -> int:
+        self.towers[side], end = layer_table(itertools.pairwise(widths), offset)
+        return end
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -67,9 +77,14 @@ class MlpNetwork:
         """Named views of the weights. A layer computes `x @ weight + bias`."""
         named = {"log_std": self.weights[self.log_std_span]}
         for side, tower in self.towers.items():
-            for i, (offset, n_in, n_out) in enumerate(tower.tolist()):
-                block = self.weights[offset : offset + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
-                named[f"{side}.{i}.weight"], named[f"{side}.{i}.bias"] = block[:-1], block[-1]
+            named |= self.layers(side, tower)
+        return named
+
+    def layers(self, name: str, table: Array) -> dict[str, Array]:
+        named = {}
+        for i, (offset, n_in, n_out) in enumerate(table.tolist()):
+            block = self.weights[offset : offset + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
+            named[f"{name}.{i}.weight"], named[f"{name}.{i}.bias"] = block[:-1], block[-1]
         return named
 
     def initialize(self, key: int) -> None:
@@ -77,10 +92,7 @@ class MlpNetwork:
         tensors, depth = self.tensors(), len(self.hidden)
         for index, name in enumerate(name for name in tensors if name.endswith("weight")):
             gain = {f"actor.{depth}.weight": 0.01, f"critic.{depth}.weight": 1.0}.get(name, math.sqrt(2))
-            weight = tensors[name]
-            rows = np.empty(sorted(weight.shape))
-            keys.orthonormal_rows(rows, keys.fold(key, index))
-            weight[:] = gain * (rows if rows.shape == weight.shape else rows.T)
+            orthogonal(tensors[name], gain, keys.fold(key, index))
 
     def last_layer(self, tower: str) -> slice:
         """Where a tower's last weights and biases lie."""
@@ -105,8 +117,8 @@ class MlpNetwork:
         levels: Array = self._scratch.levels
         return levels
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
         _APPLY[obs.dtype](self.mlp, self.mlp.actor, obs, self.levels(), out)
 
-    def values(self, obs: Array, out: Array) -> None:
+    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
         _APPLY[obs.dtype](self.mlp, self.mlp.critic, obs, self.levels(), out)

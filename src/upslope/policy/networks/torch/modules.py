@@ -3,32 +3,71 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from upslope.interfaces import Array
+from upslope.policy.networks.gru import GruNetwork, first_bias
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.torch.inputs import flatten_leaf
 from upslope.spaces.images import image_layout, is_image
 from upslope.spaces.tree import Space, leaves
 
 
+class Gru(nn.Module):
+    """The cell of kernels.gru. `weights` are its two layers' matrices and biases."""
+
+    def __init__(self, weights: Iterable[Tensor]) -> None:
+        super().__init__()
+        self.weights = nn.ParameterList(weights)
+
+    def forward(self, x: Tensor, h: Tensor, counts: list[int] | None) -> Tensor:
+        """The state after each row: of one step, or with `counts` of packed sequences (see kernels.sequences)."""
+        a = torch.addmm(self.weights[1], x, self.weights[0])
+        if counts is None:
+            return self._step(a, h)
+        return torch.cat([h := self._step(step, h[: len(step)]) for step in a.split(counts)])
+
+    def _step(self, a: Tensor, h: Tensor) -> Tensor:
+        a_r, a_z, a_n = a.chunk(3, 1)
+        b_r, b_z, b_n = torch.addmm(self.weights[3], h, self.weights[2]).chunk(3, 1)
+        n = (a_n + (a_r + b_r).sigmoid() * b_n).tanh()
+        return n + (a_z + b_z).sigmoid() * (h - n)
+
+
 class MlpModule(nn.Module):
-    """The compiled engine's perceptrons, over the very same memory. It takes flat, normalised rows."""
+    """The compiled engine's perceptrons, over the very same memory. It takes flat, normalised rows.
+
+    Given a `carry`, this and `NatureCNN` also return the carry after each row.
+    """
 
     def __init__(self, network: MlpNetwork) -> None:
         super().__init__()
-        self.activation = nn.ReLU() if network.activation == "relu" else nn.Tanh()
-        tensors = network.tensors()
-        self.actor, self.critic = (
-            nn.ParameterList(torch.from_numpy(array) for name, array in tensors.items() if name.startswith(side))
-            for side in ("actor", "critic")
-        )
+        self.activation, self.recurrent = nn.ReLU() if network.activation == "relu" else nn.Tanh(), network.recurrent
 
-    def forward(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
-        return self._tower(self.actor, obs), self._tower(self.critic, obs)[:, 0] if len(self.critic) else None
+        def weights(table: Array) -> Iterable[Tensor]:
+            return map(torch.from_numpy, network.layers("", table).values())
+
+        self.actor, self.critic = (
+            nn.ParameterList(weights(tower)) for tower in (network.mlp.actor, network.mlp.critic)
+        )
+        cells = network.cells.values() if isinstance(network, GruNetwork) else ()
+        self.cells = nn.ModuleList(Gru(weights(cell)) for cell in cells)
+
+    def forward(self, obs: Tensor, carry: Tensor | None = None, counts: list[int] | None = None) -> tuple[Any, ...]:
+        if carry is None:
+            return self._towers([obs, obs])
+        # A carry that holds only the actor's state leaves the critic out.
+        states = [cell(obs, h, counts) for cell, h in zip(self.cells, carry.split(self.recurrent, 1), strict=False)]
+        return *self._towers([torch.cat([obs, h], 1) for h in states]), torch.cat(states, 1)
+
+    def _towers(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor | None]:
+        valued = len(self.critic) and len(inputs) > 1
+        return self._tower(self.actor, inputs[0]), self._tower(self.critic, inputs[1])[:, 0] if valued else None
 
     def _tower(self, weights: nn.ParameterList, x: Tensor) -> Tensor:
         for i in range(0, len(weights), 2):
@@ -66,7 +105,7 @@ class _Convolutions(nn.Module):
 class NatureCNN(nn.Module):
     """The network of Mnih et al. (2015), shared by actor and critic. Other observations join its dense layer."""
 
-    def __init__(self, space: Space, n_outputs: int) -> None:
+    def __init__(self, space: Space, n_outputs: int, recurrent: int = 0) -> None:
         super().__init__()
         self.leaves = leaves(space)
         simple = [leaf.space for leaf in self.leaves]
@@ -74,10 +113,18 @@ class NatureCNN(nn.Module):
         features = sum(spaces.flatdim(leaf) for leaf in simple if not is_image(leaf))
         features += sum(eye.features for eye in self.eyes if isinstance(eye, _Convolutions))
         self.dense = _orthogonal(nn.Linear(features, 512))
-        self.actor, self.critic = _orthogonal(nn.Linear(512, n_outputs), 0.01), _orthogonal(nn.Linear(512, 1), 1)
+        width = 512 + recurrent
+        self.actor, self.critic = _orthogonal(nn.Linear(width, n_outputs), 0.01), _orthogonal(nn.Linear(width, 1), 1)
+        if recurrent:
+            by_input, by_state = (nn.init.orthogonal_(torch.empty(n_in, 3 * recurrent)) for n_in in (512, recurrent))
+            self.gru = Gru(
+                [by_input, torch.tensor(first_bias(recurrent)).float(), by_state, torch.zeros(3 * recurrent)]
+            )
 
-    def forward(self, obs: Any) -> tuple[Tensor, Tensor]:
+    def forward(self, obs: Any, carry: Tensor | None = None, counts: list[int] | None = None) -> tuple[Tensor, ...]:
         eyes, parts = iter(self.eyes), ((leaf.space, leaf.pick(obs)) for leaf in self.leaves)
         features = [next(eyes)(x) if is_image(leaf) else flatten_leaf(leaf, x) for leaf, x in parts]
         hidden = self.dense(torch.cat(features, 1) if len(features) > 1 else features[0]).relu_()
-        return self.actor(hidden), self.critic(hidden)[:, 0]
+        states = [] if carry is None else [self.gru(hidden, carry, counts)]
+        hidden = torch.cat([hidden, *states], 1) if states else hidden
+        return self.actor(hidden), self.critic(hidden)[:, 0], *states

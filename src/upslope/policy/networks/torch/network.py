@@ -66,6 +66,15 @@ def normalized(norm: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     return torch.clamp((rows - shift) * scale, -limit, limit)
 
 
+def stepped(module: torch.nn.Module, obs: Any, carry: Array | None) -> Any:
+    """What `module` gives for one step. A `carry` of any width is advanced, in place."""
+    if carry is None or not carry.size:
+        return module(obs)
+    *result, states = module(obs, torch.from_numpy(carry).to(next(module.parameters()).device))
+    carry[:] = states.numpy(force=True)
+    return result
+
+
 @functools.cache
 def _tell_unsaved(names: str) -> None:
     logging.getLogger("upslope").warning(
@@ -80,12 +89,20 @@ class TorchNetwork:
     joint = True
 
     def __init__(
-        self, model: Any, observations: Observations, actions: Actions, normalizer: Normalizer, critic: bool, seed: int
+        self,
+        model: Any,
+        observations: Observations,
+        actions: Actions,
+        normalizer: Normalizer,
+        critic: bool,
+        seed: int,
+        recurrent: int,
     ) -> None:
+        self.recurrent = self.carry_size = recurrent
         self.observations, self.actions, self.normalizer, self.has_critic = observations, actions, normalizer, critic
         with seeded(seed):
             if model is None:
-                self.module: torch.nn.Module = NatureCNN(observations.space, actions.n_outputs)
+                self.module: torch.nn.Module = NatureCNN(observations.space, actions.n_outputs, recurrent)
             else:
                 made = isinstance(model, torch.nn.Module) or not callable(model)
                 self.module = model if made else model(observations.space, actions.space)
@@ -102,7 +119,7 @@ class TorchNetwork:
             self._parameters: list[torch.nn.Parameter] = []
             self._views: list[torch.Tensor] = []
             with torch.no_grad():  # checks the outputs' shapes, and lets lazy layers take theirs
-                self.forward(np.zeros((2, observations.size), observations.dtype))
+                self.forward(np.zeros((2, observations.size), observations.dtype), np.zeros((2, recurrent), np.float32))
         self._bind()
 
     def _bind(self) -> None:
@@ -146,20 +163,20 @@ class TorchNetwork:
     def perturb(self, keys: Array, scales: Array) -> None:
         noise.add(self.weights[: self.actor_size], keys, scales)
 
-    def forward(self, obs: Array) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, obs: Array, carry: Array | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         raw = torch.from_numpy(obs.copy())  # a copy, since a module may write to its input
         scaled = normalized(torch.from_numpy(self.normalizer.norm), raw) if self.normalizer.normalizes_obs else raw
-        result = self.module(inputs.unflatten(self.observations.space, raw, scaled))
+        result = stepped(self.module, inputs.unflatten(self.observations.space, raw, scaled), carry)
         bind(self._parameters, self._views)
         return inputs.split_outputs(result, len(obs), self.actions.n_outputs, self.has_critic)
 
     @torch.no_grad()
-    def outputs(self, obs: Array, out: Array, values: Array | None = None) -> None:
-        outputs, value = self.forward(obs)
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
+        outputs, value = self.forward(obs, carry)
         out[:] = outputs.detach().numpy()
         if values is not None:
             values[:, 0] = value.detach().numpy()
 
     @torch.no_grad()
-    def values(self, obs: Array, out: Array) -> None:
-        out[:, 0] = self.forward(obs)[1].detach().numpy()
+    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
+        out[:, 0] = self.forward(obs, copy.copy(carry))[1].detach().numpy()

@@ -1,0 +1,70 @@
+"""Acting through one episode."""
+
+from __future__ import annotations
+
+import secrets
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from upslope.errors import UsageError
+from upslope.interfaces import Array
+from upslope.kernels import distributions, keys
+from upslope.settings.fields import integer
+
+if TYPE_CHECKING:
+    from upslope.policy.controller import Controller
+
+
+class Session:
+    """One episode's memory. Sessions are independent, so each thread or each plant can have its own.
+
+    `predict` and `sample` take a step; a call that raises leaves the memory as it was.
+    """
+
+    def __init__(self, policy: Controller) -> None:
+        self._policy = policy
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, for a new episode."""
+        self._last: tuple[Array, Array] | None = None  # the network's inputs, and the controls that it chose
+        self._carry: Array | None = None
+
+    def predict(self, obs: Any, mask: Any = None) -> Any:
+        """The most likely action among those that `mask` allows."""
+        return self._act(obs, mask, None)
+
+    def sample(self, obs: Any, mask: Any = None, *, seed: int | None = None) -> Any:
+        """An action drawn as in training. The same `seed` gives the same draw."""
+        return self._act(obs, mask, keys.spawn(secrets.randbits(63) if seed is None else integer(0)(seed), 1))
+
+    def value(self, obs: Any) -> float:
+        """The critic's estimate of the discounted return, in the environment's own reward units. It takes no step."""
+        network, normalizer, value = self._policy.network, self._policy.normalizer, np.empty((1, 1), np.float32)
+        if not network.has_critic:
+            raise UsageError("this policy has no value estimate: evolution strategies train no critic")
+        network.values(self._policy.inputs_after(self._last, obs), value, self._carry_copy())
+        return normalizer.value_offset.item() + float(value[0, 0]) * normalizer.reward_scale
+
+    def _carry_copy(self) -> Array | None:
+        if self._carry is not None:
+            return self._carry.copy()
+        return np.zeros((1, size), np.float32) if (size := self._policy.network.carry_size) else None
+
+    def _act(self, obs: Any, mask: Any, key: Array | None) -> Any:
+        policy = self._policy
+        row, masks, carry = policy.inputs_after(self._last, obs), policy.mask_row(mask), self._carry_copy()
+        outputs, controls = np.empty((1, policy.actions.n_outputs), np.float32), np.empty((1, policy.actions.size))
+        # The critic's memory keeps pace, for `value`.
+        value = np.empty((1, 1), np.float32) if carry is not None and policy.network.has_critic else None
+        policy.network.outputs(row, outputs, value, carry)
+        if key is None:
+            finite = distributions.greedy(policy.heads, outputs, masks, controls)
+        else:
+            unused = np.empty(controls.shape, np.float32), np.empty(1, np.float32)
+            finite = distributions.sample(policy.heads, outputs, masks, key, 0, *unused, controls)
+        if not finite:
+            raise UsageError("the policy's output for this observation is not finite")
+        self._last, self._carry = (row, controls), carry
+        return policy.decode(controls[0])
