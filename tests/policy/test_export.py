@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,41 +5,19 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium import spaces
-from toys import Anything, train
+from toys import KINDS, NESTED, lively, train
 
 import upslope
 from upslope import RunError
 from upslope.policy.export import graph, ports
 from upslope.spaces.tree import nest
 
-NESTED = spaces.Dict(
-    goal=spaces.Box(-3, 9, (2,)), action=spaces.Tuple([spaces.Discrete(4, start=2), spaces.MultiBinary(2)])
-)
-KINDS = {
-    "box": spaces.Box(np.array([0, 2, -np.inf]), np.array([5, np.inf, np.inf]), dtype=np.float64),
-    "scalar": spaces.Box(-2, 2, ()),
-    "grid": spaces.Box(0, 9, (2, 3), np.uint8),
-    "discrete": spaces.Discrete(5, start=-2),
-    "multi-discrete": spaces.MultiDiscrete([[2], [4]], start=[[1], [-1]]),
-    "multi-binary": spaces.MultiBinary([3, 2]),
-    "nested": NESTED,
-}
-
-
-def lively(observation_space, action_space, **options):
-    """A policy with statistics, whose action depends on what it sees."""
-    policy = train(partial(Anything, observation_space, action_space), "a2c", steps=200, **options).policy
-    policy.weights[:] += np.random.default_rng(0).normal(
-        0, 0.02 if policy.weights.size > 1e5 else 0.15, policy.weights.size
-    )
-    return policy
-
 
 def check_agreement(policy, masks=None, count=1000):
     space = policy.observation_space
     space.seed(1)
     observations = [space.sample() for _ in range(count)]
-    feed = {name: np.array([leaf.pick(obs) for obs in observations]) for name, leaf in ports.inputs(space).items()}
+    feed = {name: np.array([leaf.pick(obs) for obs in observations]) for name, leaf in ports.inputs(policy).items()}
     batch = nest(space, (torch.tensor(x) for x in feed.values()))
     by_torch = policy.to_torch()(batch, None if masks is None else torch.tensor(masks))
     policy.export("p.onnx", masks=masks is not None)

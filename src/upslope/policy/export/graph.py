@@ -13,13 +13,18 @@ from onnx import helper, numpy_helper
 
 from upslope.policy.controller import Controller
 from upslope.policy.export import ports
+from upslope.spaces.actions import Actions
+from upslope.spaces.lookback import Lookback
 from upslope.spaces.tree import Leaf, choices
 
 OPSET = 18
 
 
 class _Graph:
-    """`graph("Add", x, y)` adds a node and gives the name of its result. Arrays become constants."""
+    """`graph("Add", x, y)` adds a node and gives the name of its result. Arrays become constants.
+
+    An empty name stands for a value of no columns, and is left out.
+    """
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -28,6 +33,7 @@ class _Graph:
 
     def __call__(self, op: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
         named = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        named = list(filter(None, named))
         label = f"{op}_{len(self.nodes)}"  # onnxruntime 1.19 refuses a graph once it has fused two nameless nodes
         self.nodes.append(helper.make_node(op, named, [name or next(self._names)], label, **attributes))
         return str(self.nodes[-1].output[0])
@@ -57,15 +63,36 @@ def _features(g: _Graph, name: str, leaf: Leaf) -> list[str]:
     return [g.cast(flags, np.float32) for flags in hot]
 
 
-def _network(g: _Graph, policy: Controller, x: str) -> str:
+def _look_back(g: _Graph, lookback: Lookback, obs: str, begun: str, row: str, action: str) -> str:
+    sources = g("Concat", row, obs, action, axis=1)
+    later, first = (g("Gather", sources, table, axis=1) for table in (lookback.later, lookback.first))
+    return g("Where", g.cast(begun, bool), later, first)
+
+
+def _linear(g: _Graph, policy: Controller, layer: str, x: str) -> str:
+    return g("Gemm", x, *(policy.tensors()[f"actor.{layer}.{part}"] for part in ("weight", "bias")))
+
+
+def _gru(g: _Graph, policy: Controller, x: str, h: str) -> str:
+    width = policy.network.recurrent
+    (a_r, a_z, a_n), (b_r, b_z, b_n) = (
+        [g.columns(both, i * width, width) for i in range(3)]
+        for both in (_linear(g, policy, "gru.0", x), _linear(g, policy, "gru.1", h))
+    )
+    n = g("Tanh", g("Add", a_n, g("Mul", g("Sigmoid", g("Add", a_r, b_r)), b_n)))
+    return g("Add", n, g("Mul", g("Sigmoid", g("Add", a_z, b_z)), g("Sub", h, n)))
+
+
+def _network(g: _Graph, policy: Controller, x: str, h: str) -> tuple[str, str]:
+    """Its outputs, and its GRU's next state."""
     if policy.normalizer.normalizes_obs:
         shift, scale, limit = policy.normalizer.norm
         x = g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit)
-    network, tensors = policy.perceptron, policy.tensors()
-    for i in range(len(network.hidden) + 1):
-        x = g(network.activation.title(), x) if i else x
-        x = g("Gemm", x, tensors[f"actor.{i}.weight"], tensors[f"actor.{i}.bias"])
-    return x
+    if policy.network.recurrent:
+        x = g("Concat", x, h := _gru(g, policy, x, h), axis=1)
+    for i in range(len(policy.perceptron.hidden) + 1):
+        x = _linear(g, policy, str(i), g(policy.perceptron.activation.title(), x) if i else x)
+    return x, h
 
 
 def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
@@ -81,28 +108,52 @@ def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
     return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
 
 
+def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
+    offset, scale = actions.mapping[:2]
+    raw = g.cast(g("Div", g("Sub", controls, offset), np.where(scale > 0, scale, 1)), np.float32)
+    hot = (g("Equal", g.cast(g.columns(raw, i, 1), np.int64), np.arange(n)) for i, n in enumerate(actions.sizes))
+    reals = [g.columns(raw, len(actions.sizes), actions.n_reals)] if actions.n_reals else []
+    return g("Concat", *(g.cast(flags, np.float32) for flags in hot), *reals, axis=1)
+
+
+def _act(g: _Graph, policy: Controller, rows: str, masked: bool) -> str:
+    """The controls. With memory, this also reads the state and writes the next."""
+    sizes, lookback = ports.state_sizes(policy), policy.lookback
+    h, begun, row, action = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
+    if lookback:
+        rows = _look_back(g, lookback, rows, begun, row, action)
+    outputs, h = _network(g, policy, rows, h)
+    controls = _controls(g, policy, outputs, masked)
+    if policy.has_memory:
+        looked = [g("Max", begun, np.float32(1)), rows] if lookback else []
+        g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), axis=1, name=ports.NEXT_STATE)
+    return controls
+
+
 def _declare(name: str, leaf: Leaf) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(leaf.space.dtype))
     return helper.make_tensor_value_info(name, kind, ["batch", *map(int, leaf.space.shape)])
 
 
 def build(policy: Controller, masked: bool) -> onnx.ModelProto:
-    g, inputs, outputs = _Graph(), ports.inputs(policy.observation_space), ports.outputs(policy.action_space)
+    g, inputs, outputs = _Graph(), ports.inputs(policy), ports.outputs(policy.action_space)
     rows = g("Concat", *(feature for port in inputs.items() for feature in _features(g, *port)), axis=1)
-    controls = _controls(g, policy, _network(g, policy, rows), masked)
+    controls = _act(g, policy, rows, masked)
     for (name, leaf), span in zip(outputs.items(), policy.actions.spans, strict=True):
         x = g.columns(controls, span.start, span.stop - span.start)
         x = x if leaf.space.dtype.kind == "f" else g("Round", x)
         g.cast(g("Reshape", x, [-1, *map(int, leaf.space.shape)]), leaf.space.dtype, name)
 
-    declared = list(itertools.starmap(_declare, inputs.items()))
+    declared, results = (list(itertools.starmap(_declare, side.items())) for side in (inputs, outputs))
     if masked:
         declared.append(
             helper.make_tensor_value_info(ports.MASK, onnx.TensorProto.BOOL, ["batch", policy.actions.n_logits])
         )
-    graph = helper.make_graph(
-        g.nodes, "policy", declared, list(itertools.starmap(_declare, outputs.items())), g.constants
-    )
+    for side, name in ((declared, ports.STATE), (results, ports.NEXT_STATE)) if policy.has_memory else ():
+        side.append(
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", sum(ports.state_sizes(policy))])
+        )
+    graph = helper.make_graph(g.nodes, "policy", declared, results, g.constants)
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8, producer_name="upslope"
     )

@@ -29,10 +29,12 @@ class PolicyModule(torch.nn.Module):
     """`module(obs, mask=None)` maps a batch of raw observations to the actions that `predict` gives.
 
     `module.outputs(obs)` gives the network's own, differentiable outputs. The weights are a copy.
+    With memory, both take `state=`, and `module` gives `(actions, next_state)`. None or zeros start an episode.
     """
 
     norm: Tensor
     mapping: Tensor
+    sources: Tensor
     widest = torch.float64  # of the device
 
     def __init__(self, policy: Controller) -> None:
@@ -45,6 +47,10 @@ class PolicyModule(torch.nn.Module):
         self.normalizes = policy.normalizer.normalizes_obs
         self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
+        self.input_space, self.state_sizes = policy.inputs.space, ports.state_sizes(policy)
+        self.state_size = sum(self.state_sizes)
+        if policy.lookback:
+            self.register_buffer("sources", torch.tensor(np.array([policy.lookback.first, policy.lookback.later])))
         self.eval()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -57,27 +63,52 @@ class PolicyModule(torch.nn.Module):
             self.widest = torch.float32
         return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
-    def outputs(self, obs: Any) -> Any:
-        pieces = [flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in leaves(self.observation_space)]
-        raw = scaled = torch.cat(pieces, 1)
-        if self.normalizes:
-            scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
-        return self.network(scaled if self.flat else unflatten(self.observation_space, raw, scaled))
+    def outputs(self, obs: Any, state: Tensor | None = None) -> Any:
+        return self._run(obs, state)[0]
 
-    def forward(self, obs: Any, mask: Tensor | None = None) -> Any:
-        return nest(self.action_space, iter(self.actions(obs, mask)))
+    def forward(self, obs: Any, mask: Tensor | None = None, state: Tensor | None = None) -> Any:
+        results = iter(self.actions(obs, mask, state))
+        action = nest(self.action_space, results)
+        return (action, next(results)) if self.state_size else action
 
-    def actions(self, obs: Any, mask: Tensor | None) -> list[Tensor]:
-        result = self.outputs(obs)
+    def actions(self, obs: Any, mask: Tensor | None, state: Tensor | None = None) -> list[Tensor]:
+        """One for each simple space of the action; then, with memory, the next state."""
+        result, kept = self._run(obs, state)
         outputs, count = result[0] if isinstance(result, tuple | list) else result, sum(self.sizes)
         logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
         parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
         parts += [outputs[:, count:]] if outputs.shape[1] > count else []
         controls = to_controls(self.mapping, torch.cat([x.to(self.widest) for x in parts], 1))
-        return [
+        members = [
             _as_member(leaf.space, controls[:, span])
             for leaf, span in zip(leaves(self.action_space), self.spans, strict=True)
         ]
+        kept += self._as_observed(controls) if self.state_sizes[-1] else []
+        return [*members, torch.cat(kept, 1)] if kept else members
+
+    def _run(self, obs: Any, state: Tensor | None) -> tuple[Any, list[Tensor]]:
+        """The network's result, and the next state as far as the action."""
+        raw = torch.cat([flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in leaves(self.observation_space)], 1)
+        state = raw.new_zeros(raw.shape[0], self.state_size) if state is None else state
+        (h, begun, row, action), kept = state.split(self.state_sizes, 1), []
+        if begun.shape[1]:
+            sources = torch.cat([row, raw, action], 1)
+            raw = torch.where(begun != 0, sources[:, self.sources[1]], sources[:, self.sources[0]])
+            kept = [torch.ones_like(begun), raw]
+        scaled = raw
+        if self.normalizes:
+            scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
+        x = scaled if self.flat else unflatten(self.input_space, raw, scaled)
+        if not h.shape[1]:
+            return self.network(x), kept
+        outputs, value, h = self.network(x, h)
+        return (outputs, value), [h, *kept]
+
+    def _as_observed(self, controls: Tensor) -> list[Tensor]:
+        offset, scale = self.mapping[:2]
+        raw = ((controls - offset) / torch.where(scale > 0, scale, 1)).float()
+        hot = [(raw[:, i, None] == torch.arange(n, device=raw.device)).float() for i, n in enumerate(self.sizes)]
+        return [*hot, raw[:, len(self.sizes) :]] if raw.shape[1] > len(hot) else hot
 
 
 def _as_member(space: spaces.Space[Any], controls: Tensor) -> Tensor:
@@ -94,8 +125,8 @@ class _Ported(torch.nn.Module):
         self.inner = inner
 
     def forward(self, tensors: list[Tensor]) -> list[Tensor]:
-        rest = iter(tensors)
-        return self.inner.actions(nest(self.inner.observation_space, rest), next(rest, None))
+        state, rest = (tensors[-1], iter(tensors[:-1])) if self.inner.state_size else (None, iter(tensors))
+        return self.inner.actions(nest(self.inner.observation_space, rest), next(rest, None), state)
 
 
 def _traced(module: _Ported, tensors: list[Tensor]) -> Any:
@@ -133,7 +164,7 @@ def to_onnx(policy: Controller, example: dict[str, Array]) -> Any:
     # The exporter names values after their operations, and "view" or "linear" may be a user's key too.
     model = onnx.compose.add_prefix(traced, "upslope:", rename_functions=False)
     ends = [*model.graph.input, *model.graph.output]
-    names = [*example, *ports.outputs(policy.action_space)]
+    names = [*example, *ports.output_names(policy)]
     renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
     for end in ends:
         end.name = renamed[end.name]

@@ -16,7 +16,7 @@ from upslope.policy.export import ports
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.spaces.tree import nest
 
-CHECKED = 256  # observations
+CHECKED, _EPISODE = 256, 8  # observations; with memory, they make episodes of this many steps
 
 
 def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list[str]]:
@@ -45,7 +45,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
         file.write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
-    return {"inputs": list(feed), "outputs": list(ports.outputs(policy.action_space))}
+    return {"inputs": list(feed), "outputs": ports.output_names(policy)}
 
 
 def _examples(policy: Controller, masked: bool) -> tuple[list[Any], dict[str, Array]]:
@@ -53,15 +53,17 @@ def _examples(policy: Controller, masked: bool) -> tuple[list[Any], dict[str, Ar
     space, rng, inputs = (
         copy.deepcopy(policy.observation_space),
         np.random.default_rng(0),
-        ports.inputs(policy.observation_space),
+        ports.inputs(policy),
     )
     space.seed(0)
     samples = [space.sample() for _ in range(CHECKED)]
     feed = {}
-    for (name, leaf), span in zip(inputs.items(), policy.observations.spans, strict=True):
+    for (name, leaf), span, stacked in zip(
+        inputs.items(), policy.observations.spans, policy.inputs.spans, strict=False
+    ):
         batch = feed[name] = np.array([leaf.pick(sample) for sample in samples], leaf.space.dtype)
         if policy.normalizer.normalizes_obs and batch.dtype.kind == "f":
-            mean, variance = policy.normalizer.stats[:, span]
+            mean, variance = policy.normalizer.stats[:, stacked.stop - (span.stop - span.start) : stacked.stop]
             batch[::2] = rng.normal(mean, np.sqrt(variance), (CHECKED // 2, len(mean))).reshape(batch[::2].shape)
     observations = [nest(space, (batch[row] for batch in feed.values())) for row in range(CHECKED)]
     if masked:
@@ -69,17 +71,30 @@ def _examples(policy: Controller, masked: bool) -> tuple[list[Any], dict[str, Ar
         feed[ports.MASK] = np.hstack(
             [rng.permuted(np.arange(n) <= rng.integers(n, size=(CHECKED, 1)), axis=1) for n in sizes]
         )
+    if policy.has_memory:
+        feed[ports.STATE] = np.zeros((CHECKED, sum(ports.state_sizes(policy))), np.float32)
     return observations, feed
 
 
-def _check(policy: Controller, data: bytes, observations: list[Any], feed: dict[str, Array]) -> None:
+def _played(policy: Controller, data: bytes, feed: dict[str, Array]) -> list[Array]:
+    """The graph's actions. With memory, the state goes from each row to the next of its episode."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
-    masks = feed.get(ports.MASK, [None] * CHECKED)
-    expected = [policy.predict(obs, mask) for obs, mask in zip(observations, masks, strict=True)]
-    outputs = ports.outputs(policy.action_space)
-    for (name, leaf), span, found in zip(outputs.items(), policy.actions.spans, session.run(None, feed), strict=True):
+    graph = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
+    if not policy.has_memory:
+        return list(graph.run(None, feed))
+    steps, state = [], feed[ports.STATE][::_EPISODE]
+    for t in range(_EPISODE):
+        *actions, state = graph.run(None, {name: x[t::_EPISODE] for name, x in feed.items()} | {ports.STATE: state})
+        steps.append(actions)
+    return [np.stack(part, 1) for part in zip(*steps, strict=True)]
+
+
+def _check(policy: Controller, data: bytes, observations: list[Any], feed: dict[str, Array]) -> None:
+    masks, sessions = feed.get(ports.MASK, [None] * CHECKED), [policy.session() for _ in observations[::_EPISODE]]
+    expected = [sessions[i // _EPISODE].predict(obs, masks[i]) for i, obs in enumerate(observations)]
+    outputs, played = ports.outputs(policy.action_space), _played(policy, data, feed)
+    for (name, leaf), span, found in zip(outputs.items(), policy.actions.spans, played, strict=True):
         wanted = np.array([leaf.pick(action) for action in expected], float).reshape(CHECKED, -1)
         real = leaf.space.dtype.kind == "f"
         tolerance = (

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from gymnasium import spaces
 
 from upslope.errors import UsageError
+from upslope.policy.controller import Controller
 from upslope.spaces.tree import Leaf, Space, leaves
 
-MASK = "action_mask"
+MASK, STATE, NEXT_STATE = "action_mask", "state", "next_state"
 
 
 def _dotted(*keys: object) -> str:
@@ -21,12 +22,24 @@ def outputs(action_space: Space) -> dict[str, Leaf]:
     return _named(action_space, lambda leaf: _dotted("action", *leaf.path))
 
 
-def inputs(observation_space: Space) -> dict[str, Leaf]:
+def output_names(policy: Controller) -> list[str]:
+    return [*outputs(policy.action_space), *[NEXT_STATE] * policy.has_memory]
+
+
+def state_sizes(policy: Controller) -> list[int]:
+    """The state's parts: the GRU's; then 1 once an episode is under way, the last inputs and the last action."""
+    lookback = policy.lookback
+    return [policy.network.recurrent, *([1, policy.inputs.size, lookback.action_size] if lookback else [0, 0, 0])]
+
+
+def inputs(policy: Controller) -> dict[str, Leaf]:
     """A Dict's own keys, joined by dots where it nests; otherwise `observation`, `observation.0` and so on."""
+    observation_space = policy.observation_space
+    taken = ("", "action", MASK, *((STATE, NEXT_STATE) if policy.has_memory else ()))
 
     def name(leaf: Leaf) -> str:
         own = _dotted(*leaf.path)
-        free = isinstance(observation_space, spaces.Dict) and own.split(".")[0] not in ("", "action", MASK)
+        free = isinstance(observation_space, spaces.Dict) and own.split(".")[0] not in taken
         return own if free else _dotted("observation", *leaf.path)
 
     return _named(observation_space, name)
