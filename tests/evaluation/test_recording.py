@@ -157,6 +157,7 @@ def test_a_log_as_people_save_it(text):
     [
         ("2.5", "n/a", "row 4, column 'observation.price': 'n/a' is not a finite number"),
         ("2.5", "", "row 4, column 'observation.price': an empty cell"),
+        ("0,7,2.5", "#N/A,7,#N/A", "row 4, column 'observation.price'"),
         ("2.5", "1e39", "row 4, column 'observation.price'"),
         ("0,7", "0,8", "row 4, column 'observation.hour': '8' is not a whole number from 5 to 7"),
         ("2.5", '"2,500"', "row 4, column 'observation.price': '2,500' has a comma"),

@@ -90,8 +90,9 @@ def _places(table: Sheet, wanted: list[list[str]]) -> list[int]:
 def _keep_first_controller(table: Sheet) -> None:
     """`upslope eval --against` records several."""
     if (column := table.find("controller")) is not None and len(set(names := table.cells[column])) > 1:
-        log.warning("%s holds several controllers. Learning from the first, %s.", table.path, names[0])
         table.keep(names == names[0])
+        kept = f"{str(names[0])!r}, in {len(table.rows):,} of {len(names):,} rows"
+        log.warning("%s holds several controllers. Learning from the first: %s.", table.path, kept)
 
 
 def _check_choices(table: Sheet, leaf: Leaf, values: Array, places: list[int]) -> None:

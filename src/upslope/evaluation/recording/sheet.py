@@ -129,7 +129,7 @@ def _read_csv(path: Path, fitness: Callable[[Sheet], int]) -> Sheet:
     if not guesses:
         raise UsageError(f"{path} is empty")
     delimiter, start, names = max(guesses, key=promise)
-    body = [row for row in records(delimiter) if row[0] > start and row[1] != names and not row[1][0].startswith("#")]
+    body = [row for row in records(delimiter) if row[0] > start and row[1] != names and not _is_comment(row[1])]
     for number, cells in body:
         if any(cells[len(names) :]):
             raise UsageError(f"{path}, row {number}: it has {len(cells)} cells, and the header {len(names)}")
@@ -137,6 +137,11 @@ def _read_csv(path: Path, fitness: Callable[[Sheet], int]) -> Sheet:
     for row, (_, cells) in zip(table, body, strict=True):
         row[: len(cells)] = cells[: len(names)]
     return Sheet(path, names, list(table.T), np.array([number for number, _ in body], int), delimiter)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row that only begins with a spreadsheet's error, such as #N/A, is none."""
+    return cells[0].startswith("#") and not any(cells[1:])
 
 
 def _read_npz(path: Path) -> Sheet:
