@@ -113,6 +113,19 @@ def parse(text: str) -> Schedule:
         raise UsageError(f"{text!r} does not have the form {_FORMS[kind]}") from None
 
 
+def read(text: str) -> float | Schedule:
+    """The number or the schedule that `text` spells."""
+    try:
+        return float(text)
+    except ValueError:
+        return parse(text)
+
+
+def values(schedule: float | Schedule) -> tuple[float, ...]:
+    """Those that it is written with. The last is the one that it ends at."""
+    return schedule.values if isinstance(schedule, Schedule) else (schedule,)
+
+
 def is_schedule(value: object) -> bool:
     """Whether a setting that has been read is a schedule, as an object or as text."""
     return isinstance(value, Schedule) or (isinstance(value, str) and value.split(":")[0].strip().lower() in _FORMS)

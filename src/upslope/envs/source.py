@@ -15,8 +15,11 @@ from upslope.envs.adapters import atari
 from upslope.envs.checks import faults, findings, randomness
 from upslope.envs.checks.likeness import check_alike
 from upslope.envs.native.env import NativeEnv
+from upslope.envs.steering import Steering
 from upslope.errors import UsageError
 from upslope.settings.options import EnvOptions
+
+_VECTOR_SCHEDULE = "env_schedule cannot reach inside a vector environment, which resets itself: pass a single one"
 
 
 def _check_call(function: Any, what: str, *args: Any, **kwargs: Any) -> None:
@@ -78,6 +81,8 @@ class Source:
         self.copyable = not made or isinstance(self._env, NativeEnv)
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
+        self.schedule = options.env_schedule
+        self.steering: Steering | None = None  # known once an environment is made
         self._last: Any = None
         self._spaces: tuple[Any, Any] | None = None  # of the first copy
         self._later = 0  # copies since
@@ -87,12 +92,19 @@ class Source:
     def make(self, count: int = 1) -> Any:
         """One environment, or for Atari a vector of `count`."""
         if self.id and self.atari:
+            if self.schedule:
+                raise UsageError(_VECTOR_SCHEDULE)
             return atari.make(self.id, count, self.kwargs, self.limit)
         with contextlib.ExitStack() as unless_made:
             env = self._bare() if self._spaces is None else self._another()
             if self.copyable:
                 unless_made.callback(env.close)
             env = self._wrapped(env)
+            if self.schedule:
+                if isinstance(env, VectorEnv):
+                    raise UsageError(_VECTOR_SCHEDULE)
+                self.steering = self.steering or Steering(self.schedule, env)
+                self.steering.write(env, self.steering.end)
             self._spaces = self._spaces or _spaces(env)
             check_alike(self._spaces, _spaces(env), self.name)
             unless_made.pop_all()

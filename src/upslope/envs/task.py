@@ -6,6 +6,7 @@ import contextlib
 import functools
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from upslope.envs.adapters import envpool
@@ -18,7 +19,7 @@ from upslope.envs.native.env import NativeEnv
 from upslope.envs.native.world import NativeEnvs, Program
 from upslope.envs.source import Source, time_limit
 from upslope.errors import UsageError
-from upslope.interfaces import Envs
+from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
 
 if TYPE_CHECKING:
@@ -64,19 +65,22 @@ class Task:
     def is_same_instance(self, other: Task) -> bool:
         return self.first.unwrapped is other.first.unwrapped
 
-    def open(self, count: int, first: int = 0, seed: int = 0) -> Envs:
+    def open(self, count: int, first: int = 0, seed: int = 0, steered: Array | None = None) -> Envs:
         """`count` environments on the chosen backend. `first` is the run's index of the first.
 
-        `seed` is for a backend that takes one only when it is made.
+        `seed` is for a backend that takes one only when it is made. Each episode starts with the scheduled values
+        that `steered` holds at the time; without it, with those that the schedules end at.
         """
         if self.backend == "native":
-            return NativeEnvs(self._program, self.limit, count, first)
+            return NativeEnvs(
+                self._program, self.limit, count, first, self.end_values() if steered is None else steered
+            )
         if self.backend == "envpool":
             options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
             return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
-        return self.open_real(count, first)
+        return self.open_real(count, first, steered)
 
-    def open_real(self, count: int, first: int = 0) -> RealEnvs:
+    def open_real(self, count: int, first: int = 0, steered: Array | None = None) -> RealEnvs:
         """Environments through Gymnasium's own API, whatever the backend."""
         if self.source.atari and count > 1:
             return VectorEnvs(self.source.make(count))
@@ -89,7 +93,11 @@ class Task:
                 unless_made.callback(envs[-1].close)
                 envs.append(self.source.make())
             unless_made.pop_all()
-        return PythonEnvs(envs, first, owned=self.copyable)
+        return PythonEnvs(envs, first, self.copyable, self.source.steering, steered)
+
+    def end_values(self) -> Array:
+        """Those that the environment's schedules end at."""
+        return self.source.steering.end.copy() if self.source.steering else np.zeros(0)
 
     def close(self) -> None:
         if self._spare is not None and self.copyable:
@@ -102,13 +110,16 @@ class Task:
         if self.comparison:
             return self.comparison.program
         assert self._native
-        return FunctionsProgram(self._native, built_in=self._native is not self.first.unwrapped)
+        steered = self.source.steering.names if self.source.steering else []
+        return FunctionsProgram(self._native, self._native is not self.first.unwrapped, steered)
 
     def _choose(self, backend: str) -> tuple[str, str]:
         """The backend, and why."""
         source = self.source
         if backend == "envpool" and (not source.id or source.wrappers or source.atari):
             raise UsageError("the envpool backend takes a Gymnasium id outside ALE/, with no wrappers")
+        if backend == "envpool" and source.schedule:
+            raise UsageError("env_schedule cannot reach inside EnvPool's environments: leave env_backend at auto")
         if source.atari:
             return "gymnasium", "ale-py's vector environment, with the standard preprocessing"
         if backend in ("gymnasium", "envpool"):
@@ -118,5 +129,10 @@ class Task:
         self._native, reason = choice.functions_of(source, self.first)
         if self._native or backend == "auto":
             return "native" if self._native else "gymnasium", reason
+        if source.schedule:
+            raise UsageError(
+                "a compiled class reads its constants once, so env_schedule cannot change them. Leave env_backend at"
+                " auto, or write the environment as a NativeEnv, whose params can be scheduled."
+            )
         self.comparison = choice.compile_class(source, self.first, self.limit)
         return "native", "your class, compiled"

@@ -120,6 +120,7 @@ def evaluate(
     max_episode_steps: int | None = None,
     video: str | os.PathLike[str] | None = None,
     sample: bool = False,
+    env_schedule: Any = None,
     against: Any = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
@@ -134,8 +135,8 @@ def evaluate(
     """
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_memory(100 * episodes, "episodes")
-    given, sample = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper), read_as("sample", boolean, sample)
-    field = _field(contender(policy, model), against)
+    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule)
+    field, sample = _field(contender(policy, model), against), read_as("sample", boolean, sample)
     policies = [who.controller for who in field if isinstance(who.controller, Policy)]
     if sample and not all(each.network.has_critic for each in policies):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")

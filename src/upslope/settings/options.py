@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from upslope import schedules
 from upslope.errors import UsageError
 from upslope.settings.fields import Checked, boolean, choice, integer, number, setting, several
 
@@ -34,6 +35,23 @@ def _keywords(value: Any) -> dict[str, Any]:
     return dict(keywords)
 
 
+def _assignments(value: Any) -> tuple[str, ...] | None:
+    """Texts such as "mass=linear:1:3", from those or from a mapping."""
+    pairs = value.items() if isinstance(value, Mapping) else (text.partition("=")[::2] for text in several(str)(value))
+    found: dict[str, str] = {}
+    for given, schedule in pairs:
+        if callable(schedule) and not isinstance(schedule, schedules.Schedule):
+            raise UsageError("a function cannot be saved with the run; use a schedule from upslope.schedules")
+        name, text = str(given).strip(), str(int(schedule) if isinstance(schedule, bool) else schedule).strip()
+        if not (name.isidentifier() and text):
+            raise UsageError(f"expected NAME=SCHEDULE, such as mass=linear:1:3, not {value!r}")
+        if name in found:
+            raise UsageError(f"{name} has two schedules")
+        several(number())(schedules.values(schedules.read(text)))
+        found[name] = text
+    return tuple(f"{name}={text}" for name, text in found.items()) or None
+
+
 @dataclass(frozen=True, kw_only=True)
 class EnvOptions(Checked):
     """How the environment and the model are made, for training and evaluation alike."""
@@ -44,6 +62,14 @@ class EnvOptions(Checked):
         several(_anything),
         "wrappers to apply, innermost first",
         metavar="MODULE:CALLABLE",
+        nargs="+",
+        action="extend",
+    )
+    env_schedule: tuple[str, ...] | None = setting(
+        None,
+        _assignments,
+        "set attributes of the environment at each episode's start; evaluation takes the end values",
+        metavar="NAME=SCHEDULE",
         nargs="+",
         action="extend",
     )

@@ -14,6 +14,7 @@ import numpy as np
 from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.watch import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Watch
+from upslope.envs.steering import Steering
 from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
@@ -23,11 +24,22 @@ from upslope.spaces.observations import Observations
 
 
 class PythonEnvs:
-    """`first` is the run's index of the first environment, and `owned` says whether to close them."""
+    """`first` is the run's index of the first environment, and `owned` says whether to close them.
+
+    With `steering`, each episode starts with the values that `steered` holds at the time, or else the end values.
+    """
 
     replayable = True
 
-    def __init__(self, envs: list[gymnasium.Env[Any, Any]], first: int = 0, owned: bool = True) -> None:
+    def __init__(
+        self,
+        envs: list[gymnasium.Env[Any, Any]],
+        first: int = 0,
+        owned: bool = True,
+        steering: Steering | None = None,
+        steered: Array | None = None,
+    ) -> None:
+        self._steering, self._steered = steering, steered
         self.envs, self._first, self._owned = envs, first, owned
         tell = findings.current().tell
         self._observations = Observations(envs[0].observation_space, tell)
@@ -107,7 +119,7 @@ class PythonEnvs:
     def _reset(self, index: int, key: int) -> None:
         self._keys[index] = key
         try:
-            obs, info = faults.reset_pair(self._watch.reset(self.envs[index], seed=keys.reset_seed(key)))
+            obs, info = faults.reset_pair(self._start(self.envs[index], keys.reset_seed(key)))
             self._observations.write(obs, self._rows[index])
             self._results[index] = obs, info
             if self._masked is None:
@@ -122,7 +134,16 @@ class PythonEnvs:
             self._blame(index, error, "the reset after ")
         if not (self._bytes or all_finite(self.obs[index : index + 1])):
             self._blame(*faults.first_nonfinite(self._observations, self.obs, None), "the reset after ")
-        self._watch.see_start(key, self._rows[index])
+        if not self._steering:  # or one seed may rightly begin in two ways
+            self._watch.see_start(key, self._rows[index])
+
+    def _start(self, env: gymnasium.Env[Any, Any], seed: int) -> Any:
+        if not (steering := self._steering):
+            return self._watch.reset(env, seed=seed)
+        steering.write(env, steering.end if self._steered is None else self._steered)
+        before, result = steering.read(env), self._watch.reset(env, seed=seed)
+        steering.check_kept(env, before)
+        return result
 
     def _read_mask(self, index: int, info: Mapping[str, Any]) -> None:
         method = self._mask_methods[index]

@@ -33,6 +33,8 @@ def functions_of(source: Source, env: Any) -> tuple[NativeEnv | None, str]:
     bare = not source.wrappers and peeled(env) is core
     if bare and isinstance(core, NativeEnv) and is_plain(core) and source.copyable:
         return core, "your NativeEnv, compiled"
+    if source.schedule and not isinstance(core, NativeEnv):
+        return None, "its compiled twin has no attributes to schedule"
     if bare and source.id in classic.IDS and classic.is_unmodified(source.id, env):
         return classic.twin(source.id, env), "a compiled twin of Gymnasium's own"
     return None, "it is wrapped or modified"

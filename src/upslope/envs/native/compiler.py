@@ -174,9 +174,12 @@ def _mask_writer(mask: Any, space: Any) -> Any:
 
 
 class FunctionsProgram:
-    """The compiled block of `env`, which is cached on disk. Unless it is built in, it is tried out and checked."""
+    """The compiled block of `env`, which is cached on disk. Unless it is built in, it is tried out and checked.
 
-    def __init__(self, env: NativeEnv, built_in: bool) -> None:
+    The params named in `steered` are read from the end of each environment's row of state.
+    """
+
+    def __init__(self, env: NativeEnv, built_in: bool, steered: list[str]) -> None:
         if not built_in:
             diagnosis.trial(env)
         self.observation_space, self.state_size = env.observation_space, len(env.state)
@@ -188,8 +191,9 @@ class FunctionsProgram:
         given = (*env.functions, env.mask_function, *env.info_functions.values())
         functions = _with_callees(given)
         compiled = _jitable(functions, checked=not built_in)
-        block = _block(env, [compiled.get(function, function) for function in given], self._parameters, built_in)
-        sizes = env.state.shape, env.obs_shape, repr(env.action_space)
+        parts = [compiled.get(function, function) for function in given]
+        block = _block(env, parts, self._parameters, built_in, steered)
+        sizes = env.state.shape, env.obs_shape, repr(env.action_space), tuple(steered)
         name = stamp(built_in, given, self._parameters.built_in(), sizes)
         block.__qualname__ = f"block_{name}"  # this names its file in the cache
         self._dispatcher = numba.njit(**compiling.OPTIONS)(block)
@@ -203,11 +207,20 @@ class FunctionsProgram:
         return self._parameters
 
 
-def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool) -> Any:
+def _state_reader(size: int, parameters: Parameters, steered: list[str]) -> Any:
+    """A function that gives one environment's own state and params."""
+    shape, override = (size + len(steered),), parameters.overrider(steered)
+    if not steered:
+        return _inlined(lambda state, i, params: (_row(state, i, shape), params))
+    return _inlined(lambda state, i, params: (_row(state, i, shape)[:size], override(params, _row(state, i, shape))))
+
+
+def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool, steered: list[str]) -> Any:
     reset, step, observe, mask, *numbers = compiled
     action, read, extras = _action_reader(env), parameters.reader(), bool(mask or numbers)
     write_mask, write_info = _mask_writer(mask, env.action_space), _info_writer(numbers)
     state_shape, obs_shape, obs_size = env.state.shape, env.obs_shape, math.prod(env.obs_shape)
+    own_of = _state_reader(len(env.state), parameters, steered)
 
     def block(
         home: int,
@@ -224,17 +237,18 @@ def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in
         resetting: bool,
     ) -> None:
         compiling.use_widest_vectors()
-        params = read(home)
+        shared = read(home)
         for i in range(len(outcomes) if resetting else 0):
             if outcomes[i] != RUNNING:
                 cursor[0] = i
                 for j in range(state_shape[0]):
                     state[i, j] = 0
-                reset(_row(state, i, state_shape), params, generator(streams, i))
+                own, params = own_of(state, i, shared)
+                reset(own, params, generator(streams, i))
         for i in range(0 if resetting else len(outcomes)):
             if not built_in:  # a loop with no store of this kind, and no way to fail, can vectorise
                 cursor[0] = i
-            own = _row(state, i, state_shape)
+            own, params = own_of(state, i, shared)
             rewards[i], terminated = step(own, action(controls, i), params, generator(streams, i))
             outcomes[i] = TERMINATED if terminated else RUNNING
         for i in range(len(outcomes)):
@@ -242,13 +256,15 @@ def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in
                 cursor[0] = i
                 for j in range(obs_size):
                     obs[i, j] = 0
-            observe(_row(state, i, state_shape), _row(obs, i, obs_shape), params)
+            own, params = own_of(state, i, shared)
+            observe(own, _row(obs, i, obs_shape), params)
         for i in range(len(outcomes) if extras else 0):
             cursor[0] = i
+            own, params = own_of(state, i, shared)
             if resetting or (outcomes[i] == RUNNING and left[i] > 0):
-                write_mask(_row(state, i, state_shape), params, masks[i])
+                write_mask(own, params, masks[i])
             else:
-                write_info(_row(state, i, state_shape), params, infos[i])
+                write_info(own, params, infos[i])
 
     return block
 

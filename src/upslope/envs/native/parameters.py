@@ -64,6 +64,23 @@ class Parameters:
 
         return intrinsic(read)
 
+    def overrider(self, names: list[str]) -> Any:
+        """For kernels, a function of the named tuple and a row that ends with other values for `names`."""
+        places = [self._params._fields.index(name) for name in names]
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            (kinds, array), params = signature.args, args[0]
+            row = context.make_array(array)(context, builder, args[1])
+            for back, place in enumerate(places, -len(places)):
+                value = builder.load(builder.gep(row.data, [builder.add(row.nitems, cgutils.intp_t(back))]))
+                params = builder.insert_value(params, context.cast(builder, value, array.dtype, kinds[place]), place)
+            return params
+
+        def override(typing: Any, params: Any, row: Any) -> Any:
+            return params(params, row), generate
+
+        return intrinsic(override)
+
     def explain(self, error: Exception) -> Exception:
         return error
 
