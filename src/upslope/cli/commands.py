@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from upslope.cli import check as checking
 from upslope.cli import compare
 from upslope.cli.new_folder import new_folder
-from upslope.cli.quoting import quote
+from upslope.cli.quoting import quote, quote_json
 from upslope.envs.checks import trial
 from upslope.errors import require
 from upslope.evaluation import evaluate as evaluation
@@ -21,6 +22,7 @@ from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
 from upslope.studies.seeds import execute_seeds
 from upslope.training import config, launch, resuming
+from upslope.training import imitate as imitation
 from upslope.training.run import Run
 
 _EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
@@ -84,6 +86,18 @@ def _conclude(run: Run) -> Outcome:
     return Outcome(run.summary(), code=_exit_code(run))
 
 
+def imitate(teacher: str, env: str, **flags: Any) -> Outcome:
+    with contextlib.nullcontext(flags["out"]) if "out" in flags else new_folder("imitate", env) as out:
+        run = imitation.imitate(teacher, env, progress=True, **flags | {"out": out})
+    folder, again = _word(str(out)), ""
+    again += f" --env-kwargs {quote_json(run.policy.info['env_kwargs'])}" if "env_kwargs" in flags else ""
+    again += f" --wrapper {' '.join(map(quote, flags['wrapper']))}" if "wrapper" in flags else ""
+    again += f" --max-episode-steps {limit}" if (limit := run.settings.max_episode_steps) else ""
+    _suggest(f"train ppo {quote(env)} --init {folder}{again}", f"eval {folder} --record episode.html")
+    figures = {name: run.metrics.get(name) for name in ("teacher_return", "held_out_error")}
+    return Outcome(run.summary() | figures)
+
+
 def evaluate(policy: str, **flags: Any) -> Outcome:
     with notices():
         result = evaluation.evaluate(policy, **flags)
@@ -95,9 +109,19 @@ def evaluate(policy: str, **flags: Any) -> Outcome:
 
 def export(policy: str, path: str, masks: bool | None = None, model: str | None = None) -> Outcome:
     with notices():
-        names = open_policy(policy, model)[0].export(path, masks=masks)
-    ports = "".join(f"\n  {side:8} {', '.join(names[side])}" for side in names)
-    return Outcome({"path": path, **names}, f"Wrote {path}, and checked it against onnxruntime.{ports}")
+        made = open_policy(policy, model)[0].export(path, masks=masks)
+    if "header" not in made:
+        ports = "".join(f"\n  {side:8} {', '.join(made[side])}" for side in made)
+        return Outcome({"path": path, **made}, f"Wrote {path}, and checked it against onnxruntime.{ports}")
+    checked = f", and checked them against predict with {made['compiler']}" if made["compiler"] else ""
+    state = f", and {made['state']:,} for each state" if made["state"] else ""
+    lines = [
+        f"Wrote {path} and {made['header']}{checked}.",
+        f"  call     {made['function']}",
+        f"  flash    about {made['flash']:,} bytes",
+        f"  RAM      about {made['stack']:,} bytes of stack{state}",
+    ]
+    return Outcome({"path": path, **made}, "\n".join(lines))
 
 
 def report(folders: list[str], out: str | None = None) -> Outcome:
@@ -114,6 +138,7 @@ COMMANDS: dict[str, Callable[..., Outcome]] = {
     "check": check,
     "train": train,
     "resume": resume,
+    "imitate": imitate,
     "eval": evaluate,
     "export": export,
     "report": report,

@@ -1,0 +1,27 @@
+"""The settings of imitation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from upslope.schedules import Scheduled
+from upslope.settings.common import POSITIVE, Recurrent
+from upslope.settings.fields import inherited, integer, setting
+
+# The settings and the run's options that have a meaning here, and those whose default differs from training's.
+SETTINGS = ("hidden", "activation", "frame_stack", "observe_action", "recurrent", "updates", "max_episode_steps")
+OPTIONS = ("env_kwargs", "wrapper", "steps", "seed", "out", "eval_episodes")
+DEFAULTS: dict[str, Any] = {"steps": 50_000, "eval_episodes": 100}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imitation(Recurrent):
+    """Fit a policy to a teacher's actions."""
+
+    name = "imitate"
+
+    activation: str = inherited(Recurrent, "activation", "relu")
+    learning_rate: Scheduled = setting(5e-3, POSITIVE, "where each fit starts")
+    beta2: float = inherited(Recurrent, "beta2", 0.99)
+    updates: int = setting(20_000, integer(1), "gradient steps in all", metavar="N")
