@@ -1,4 +1,4 @@
-"""`upslope.train` and `upslope.resume`."""
+"""`upslope.train`, `upslope.resume` and `upslope.tune`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
+from upslope.errors import require
 from upslope.settings.common import Settings
 from upslope.studies.seeds import execute_seeds
 from upslope.training import resuming, signals
 from upslope.training.config import resolve
 from upslope.training.launch import OnIteration, execute
 from upslope.training.run import Run
+
+if TYPE_CHECKING:
+    from upslope.studies.search.study import Study
 
 
 @overload
@@ -63,6 +67,24 @@ def resume(
     """
     with _exiting_if_terminated():
         return execute(resuming.stored_config(Path(out), env, options), progress, on_iteration)
+
+
+def tune(env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, **options: Any) -> Study:
+    """Search for settings that train a better policy in `steps` steps than the preset does.
+
+    `trials` or `tune_seconds` bounds the search, and `search` adds or changes ranges, as in
+    `{"gamma": (0.9, 0.999), "hidden": [[32], [64, 64]]}`. The other keywords are `train`'s, and a setting that is
+    given is held. With `out`, the same call goes on with a search that was cut short.
+
+    After Ctrl-C the study is returned all the same, with the preset's settings, and its `stop_reason` says so.
+    """
+    require("optuna", "tune", "tune")
+    from upslope.studies.search import plan, study
+
+    with _exiting_if_terminated():
+        planned = plan.Plan(env, algorithm, options)
+        out = planned.preset.options.out
+        return study.execute(planned, None if out is None else Path(out), progress)
 
 
 @contextlib.contextmanager

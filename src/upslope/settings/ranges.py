@@ -125,6 +125,8 @@ def in_place_of(old: Any, new: Any) -> Any:
     """A number that replaces a schedule becomes its peak, and the shape stays."""
     if not (_is_number(new) and schedules.is_schedule(old) and new and peak(old)):
         return new
+    if new == peak(old):
+        return old
     schedule = _schedule(old)
     values = [new if value == peak(old) else float(f"{value * new / peak(old):.2g}") for value in schedule.values]
     if isinstance(schedule, schedules.Piecewise):

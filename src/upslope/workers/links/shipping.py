@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from upslope.envs import lookup
 from upslope.errors import UsageError
+from upslope.registry import ALGORITHMS
 
 
 def _registrations() -> list[bytes]:
@@ -36,11 +37,12 @@ def pack(cargo: Any) -> bytes:
         pickled = cloudpickle.dumps(cargo)
     except Exception as error:
         raise UsageError(f"workers need an environment and a model that can be pickled: {error}") from error
-    return pickle.dumps((sys.path, lookup.files_in(pickled), _registrations(), pickled))
+    return pickle.dumps((sys.path, lookup.files_in(pickled), _registrations(), ALGORITHMS, pickled))
 
 
 def unpack(parcel: bytes) -> Any:
-    paths, files, registrations, pickled = pickle.loads(parcel)
+    paths, files, registrations, algorithms, pickled = pickle.loads(parcel)
+    ALGORITHMS.update(algorithms)  # the user may have added their own
     sys.path += [path for path in paths if path not in sys.path]
     for path, source in files:
         lookup.run_file(path, source)

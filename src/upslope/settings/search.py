@@ -1,0 +1,61 @@
+"""The options of a search, beside those of the runs in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from upslope.errors import UsageError
+from upslope.settings.fields import Checked, integer, number, setting
+
+BEST_CONFIG = "best.toml"  # in a search's folder
+TRIALS, MOST_TRIALS = 24, 10_000
+# Options of a run that a search refuses, and why.
+UNFIT = {
+    "max_seconds": "steps is the length of a trial, and tune_seconds that of the search",
+    "target_return": "trials are compared after the same number of steps",
+    "resume": "a search goes on by itself where its folder holds one",
+    "checkpoint_seconds": "a search saves each trial as it ends",
+    "tensorboard": "upslope report draws a search",
+}
+
+
+def _ranges(value: Any) -> dict[str, Any]:
+    """The ranges themselves are read once the algorithm is known."""
+    if not isinstance(value, Mapping):
+        texts = value if isinstance(value, list | tuple) else [value]
+        if wrong := [text for text in texts if not (isinstance(text, str) and "=" in text)]:
+            raise UsageError(f"expected NAME=RANGE, such as learning_rate=1e-4:1e-2, not {wrong[0]!r}")
+    pairs = list(value.items()) if isinstance(value, Mapping) else [text.split("=", 1) for text in texts]
+    ranges = {str(name).strip().replace("-", "_"): given for name, given in pairs}
+    if len(ranges) < len(pairs):
+        raise UsageError("a setting is given two ranges")
+    return ranges
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Checked):
+    trials: int | None = setting(
+        None, integer(2), f"settings to try, the preset first (default: {TRIALS}, without a time limit)", metavar="N"
+    )
+    tune_seconds: float | None = setting(
+        None, number(0, above=True), "fit the whole search, with its race and verdict, into this time", metavar="S"
+    )
+    search: dict[str, Any] | None = setting(
+        None,
+        _ranges,
+        "add or change a range, as in gamma=0.9:0.999 or hidden=32,64-64",
+        metavar="NAME=RANGE",
+        nargs="+",
+        action="extend",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.trials or 0) > MOST_TRIALS:
+            raise UsageError(f"trials: must be at most {MOST_TRIALS:,}, not {self.trials:,}")
+
+    @property
+    def most_trials(self) -> int:
+        return self.trials or (MOST_TRIALS if self.tune_seconds else TRIALS)

@@ -1,0 +1,157 @@
+"""What a search starts from, and what it varies."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import tomllib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from upslope.envs import lookup
+from upslope.errors import UsageError
+from upslope.memory import check_memory
+from upslope.policy.networks.mlp import MlpNetwork
+from upslope.policy.networks.models import copied
+from upslope.policy.policy import Policy, load
+from upslope.registry import owners
+from upslope.settings.common import Settings
+from upslope.settings.fields import refuse_unknown
+from upslope.settings.options import Options
+from upslope.settings.ranges import Range, in_place_of, peak, read_range
+from upslope.settings.search import UNFIT, SearchOptions
+from upslope.training.automatic import outline
+from upslope.training.build import Parts
+from upslope.training.config import Config, resolve
+
+_PROCESS_BYTES = 150e6
+
+
+class Plan:
+    """Making one checks all the input, the environment included, and trains nothing."""
+
+    def __init__(self, env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> None:
+        if "seeds" in flags:
+            raise UsageError("a search chooses its own seeds, from seed")
+        self.options = SearchOptions(**{name: flags[name] for name in SearchOptions.names() if name in flags})
+        config = resolve(env, algorithm, {name: flags[name] for name in flags if name not in SearchOptions.names()})
+        _check_options(config.options)
+        asked = _read_ranges(type(config.settings), self.options.search or {})
+
+        with contextlib.ExitStack() as stack:
+            model = copied(lookup.resolved(config.options.model))
+            parts = Parts(config.with_options(model=model, device="cpu"), None, stack)
+        self.task_name, self.backend = parts.task.name, f"{parts.task.backend} ({parts.task.reason})"
+        self.compiled = parts.task.backend == parts.examiner.task.backend == "native"
+        self._spaces = f"{parts.task.observation_space} to {parts.task.action_space}"
+        self.preset_kind, self.origins = parts.config.preset, parts.policy.info
+        self.preset = _settled(config, parts)
+
+        # A range upsets an automatic preset as a value does: with gamma searched, no horizon may lower it.
+        self._base = self.preset.with_settings(
+            **{
+                field.name: field.default
+                for field in config.settings.fields()
+                if self.preset_kind == "automatic" and field.name not in (*config.chosen, *asked)
+                if not asked.keys().isdisjoint(field.metadata["yields_to"])
+            }
+        )
+        decided = _decided(parts)
+        for name in asked.keys() & decided.keys():
+            raise UsageError(f"{name} cannot be searched: {decided[name]}")
+        held = {name for name in config.settings.names() if name in config.chosen or config.asks_for(name)}
+        declared = config.algorithm.ranges(self._base.settings, outline(config, parts.task))
+        free = {name: text for name, text in declared.items() if name not in (*held, *decided)}
+        self.ranges = _read_ranges(type(config.settings), free) | asked
+        self.held = [name for name in declared if name in held and name not in asked]
+        if not self.ranges:
+            raise UsageError("every setting that would be searched is held at a value: give a range with --search")
+        self.first = {name: peak(getattr(self.preset.settings, name)) for name in self.ranges}
+
+    def config(self, trial: int, values: dict[str, Any]) -> Config:
+        """Raises UsageError for values that cannot go together."""
+        if trial == 0:
+            return self.preset
+        settings = {name: in_place_of(getattr(self._base.settings, name), value) for name, value in values.items()}
+        return replace(self._base.with_settings(**settings), chosen=self._base.chosen | set(values))
+
+    def about(self) -> dict[str, Any]:
+        """All that must be the same for a search to go on."""
+        stored, needed = self.preset.storable()
+        free = set(Options.names(on_resume="free")) - {"steps"}
+        about: dict[str, Any] = {"name": self.task_name, "spaces": self._spaces, "unnamed": needed}
+        about |= {name: value for name, value in stored.items() if name not in free}
+        about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
+        about |= {} if "eval_episodes" in self.preset.chosen else {"eval_episodes": None}
+        return dict(json.loads(json.dumps(about)))
+
+    def portable(self) -> dict[str, Any]:
+        """What the names of files stand for, read once: a worker may lack them, and the user may edit them."""
+        options = self.preset.options
+        model, init = lookup.resolved(options.model), options.init
+        return {
+            "env": _environment(self.preset.env),
+            "eval_env": _environment(options.eval_env),
+            "wrapper": options.wrapper and tuple(map(lookup.resolved, options.wrapper)),
+            "model": model,
+            "loss": lookup.resolved(options.loss),
+            "init": init if init is None or isinstance(init, Policy) else load(init, copied(model)),
+        }
+
+
+def as_toml(config: Config) -> str:
+    """For `--config`, without the defaults that nobody chose."""
+    fields = (*Options.fields(), *config.settings.fields())
+    values = config.options.values() | config.settings.values()
+    idle = {field.name for field in fields if values[field.name] == field.default} - config.chosen - {"steps"}
+    return tomli_w.dumps({name: value for name, value in tomllib.loads(config.to_toml()).items() if name not in idle})
+
+
+def _environment(env: Any) -> Any:
+    return lookup.find(env) if isinstance(env, str) and not lookup.registered_id(env) else env
+
+
+def _check_options(options: Options) -> None:
+    for field in Options.fields():
+        if field.name in UNFIT and getattr(options, field.name) != field.default:
+            raise UsageError(f"a search does not take {field.name}: {UNFIT[field.name]}")
+    if not options.eval_episodes:
+        raise UsageError("eval_episodes: a search scores its trials by them, so it needs at least 1")
+    if isinstance(options.workers, int) and options.ray in (None, "local"):
+        check_memory(options.workers * _PROCESS_BYTES, "workers")
+
+
+def _read_ranges(kind: type[Settings], given: dict[str, Any]) -> dict[str, Range]:
+    for name in given:
+        if name in Options.names():
+            raise UsageError(f"{name} belongs to the run, and only an algorithm's settings can be searched")
+        if name not in kind.names() and (others := owners(name)):
+            raise UsageError(f"{name!r} is a setting of {' and '.join(others)}, not of {kind.name}")
+    refuse_unknown(given, kind.names(), kind.name)
+    return {name: read_range(kind, name, each) for name, each in given.items()}
+
+
+def _settled(config: Config, parts: Parts) -> Config:
+    """The preset with every value filled in, so that it and a file of those values train alike."""
+    settled = replace(config, settings=parts.config.settings, preset=None)
+    if not np.allclose(parts.policy.heads.log_std, parts.config.needs.log_std):
+        # It came from `init`, and only at its default does the setting leave it be.
+        fields = [field for field in config.settings.fields() if field.name == "log_std_init"]
+        return settled.with_settings(**{field.name: field.default for field in fields})
+    return settled
+
+
+def _decided(parts: Parts) -> dict[str, str]:
+    """The settings that a trial cannot change, and why."""
+    decided = {"max_episode_steps": "scores over episodes of different lengths do not compare"}
+    if not isinstance(parts.policy.network, MlpNetwork):
+        decided |= dict.fromkeys(("hidden", "activation"), "the network is not upslope's perceptron")
+    if parts.config.options.init is not None:
+        shape = set(parts.config.settings.names(overruled=True)) - {"n_envs"}
+        decided |= dict.fromkeys(shape, "the init policy decides it")
+    if parts.task.fixed_count:
+        decided["n_envs"] = "the environment that was passed decides it"
+    return decided

@@ -1,0 +1,122 @@
+"""In a worker: train one run of a search, and score its final policy."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import logging.handlers
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from upslope.envs.task import Task
+from upslope.errors import DivergedError, UsageError
+from upslope.evaluation.audit import Audit
+from upslope.evaluation.evaluate import play
+from upslope.jit.clock import clock
+from upslope.kernels import keys
+from upslope.policy.policy import Policy
+from upslope.training.build import Parts
+from upslope.training.config import Config
+from upslope.training.loop import Loop
+from upslope.training.recorder import Recorder
+from upslope.workers.host import WorkerLostError
+
+_FIRST_EPISODES, _MOST_EPISODES = 8, 1024
+
+# A worker serves one search. These are its compiled tasks, for training and for scoring, and what keeps them open.
+_compiled: list[Task] = []
+_open = contextlib.ExitStack()
+
+
+class Job(NamedTuple):
+    config: Config
+    episodes: list[int]  # the key of each set to score on
+    compiled: bool  # whether its tasks are
+    audited: bool  # whether a compiled class is compared with its Python form, which can double a short run's time
+    preset: bool  # then a refusal is about the user's input, and not about values that the search drew
+
+
+class Answer(NamedTuple):
+    seconds: float
+    scores: tuple[float, ...] = ()
+    policy: Policy | None = None
+    failure: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def run(job: Job) -> Answer:
+    with _warnings() as records:
+        began, answer = clock(), _attempt(job, records)
+    told = () if answer.failure else tuple(record.getMessage() for record in records)
+    return answer._replace(seconds=clock() - began, warnings=told)
+
+
+def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
+    try:
+        with contextlib.ExitStack() as stack:
+            try:
+                parts, judge = _build(job, stack)
+                records.clear()  # the plan met these, and has told them
+                parts.start(None)
+            except UsageError as error:
+                if job.preset:
+                    raise
+                return Answer(0, failure=str(error))
+            recorder = Recorder(parts, None, None)
+            Loop(recorder, []).train()
+            if recorder.run.stop_reason == "diverged":
+                raise DivergedError
+            if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
+                raise WorkerLostError(f"was {recorder.run.stop_reason}")
+            return Answer(0, tuple(_score(parts.policy, judge, job.config, key) for key in job.episodes), parts.policy)
+    except DivergedError:
+        return Answer(0, failure="it diverged")
+    except MemoryError:
+        return Answer(0, failure="it does not fit in memory")
+
+
+def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Parts, Task]:
+    """The run's parts, and the task that scores it. Only the plateau rule needs evaluations on the way."""
+    config, options = job.config, job.config.options
+    if job.compiled and not _compiled:
+        first = Parts(config, None, _open)
+        _compiled.extend((first.task, first.examiner.task))
+    if config.settings.plateau_patience is None:
+        config = config.with_options(eval_episodes=0)
+        config = config.with_options(eval_env=None, eval_env_kwargs=None) if _compiled else config
+    parts = Parts(config, None, stack, _compiled[0] if _compiled else None)
+    tasks = _compiled or [parts.task, parts.examiner.task]
+    parts.examiner.audit = Audit(tasks if job.audited else [], parts.policy, options.seed, options.steps)
+    return parts, tasks[1]
+
+
+def _score(policy: Policy, task: Task, config: Config, key: int) -> float:
+    """The mean greedy return. Unless the user counts them, episodes double until they have taken enough steps.
+
+    A compiled step without learning is nearly free, so there that is all of the run's steps, and elsewhere a tenth.
+    """
+    native, options = task.backend == "native", config.options
+    with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
+        if "eval_episodes" in config.chosen:
+            return play(policy, envs, task.limit, key, options.eval_episodes).mean_return
+        returns: list[float] = []
+        left = options.steps / (1 if native else 10)
+        while left > 0 and len(returns) < _MOST_EPISODES:
+            more = play(policy, envs, task.limit, keys.fold(key, len(returns)), len(returns) or _FIRST_EPISODES)
+            returns, left = returns + more.returns, left - sum(more.lengths)
+    return statistics.fmean(returns)
+
+
+@contextlib.contextmanager
+def _warnings() -> Iterator[list[logging.LogRecord]]:
+    """Every run would give the same ones, so they go back with the answer."""
+    log, handler = logging.getLogger("upslope"), logging.handlers.BufferingHandler(1000)
+    handler.setLevel(logging.WARNING)
+    log.addHandler(handler)
+    propagate, log.propagate = log.propagate, False
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
+        log.propagate = propagate
