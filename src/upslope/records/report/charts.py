@@ -27,7 +27,7 @@ def style(index: int) -> tuple[str, str]:
     return COLOURS[colour], DASHES[lap % len(DASHES)]
 
 
-def _axes(height: float = 2.5) -> Any:
+def new_axes(height: float = 2.5) -> Any:
     figure = Figure(figsize=(4.6, height))
     axes = figure.add_axes((0.135, 0.46 / height, 0.83, 1 - 0.62 / height))
     axes.spines[["top", "right", "left"]].set_visible(False)
@@ -40,7 +40,7 @@ def _axes(height: float = 2.5) -> Any:
     return axes
 
 
-def _svg(axes: Any, label: str) -> str:
+def to_svg(axes: Any, label: str) -> str:
     axes.set_xlabel(label, fontsize=9.5, color=_INK)
     text = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "upslope"}):
@@ -73,7 +73,7 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
     drawn = [(index, group, aligned) for index, group in enumerate(groups) if (aligned := _aligned(group, x, y))]
     if not drawn:
         return None
-    axes = _axes()
+    axes = new_axes()
     for index, group, (grid, values) in drawn:
         colour, dashes = style(index)
         marker = "o" if len(grid) < 12 else None
@@ -100,12 +100,12 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
         axes.minorticks_off()
     if y == "explained_variance" and axes.get_ylim()[0] < -1 < max(peaks):  # an untrained critic can be far below
         axes.set_ylim(-1, 1.05)
-    return _svg(axes, "environment steps" if x == "steps" else "seconds")
+    return to_svg(axes, "environment steps" if x == "steps" else "seconds")
 
 
 def phases(groups: list[Group]) -> str:
     """The mean time that each group's runs spent in each phase."""
-    axes, left = _axes(max(2.5, 0.2 * len(groups))), np.zeros(len(groups))
+    axes, left = new_axes(max(2.5, 0.2 * len(groups))), np.zeros(len(groups))
     for phase, colour in PHASES.items():
         spent = [
             np.mean([run.rows[-1].get(f"{phase}_seconds", 0) if run.rows else 0 for run in group.runs])
@@ -116,4 +116,4 @@ def phases(groups: list[Group]) -> str:
     axes.set_yticks(range(len(groups)), [group.letter for group in groups])
     axes.set_ylim(max(len(groups), 3) - 0.5, -0.5)
     axes.grid(visible=False)
-    return _svg(axes, "seconds")
+    return to_svg(axes, "seconds")

@@ -14,6 +14,7 @@ import numpy as np
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
 from upslope.records import folder
+from upslope.records.outcomes import JOURNAL
 from upslope.settings.config_file import BOOKKEEPING, read_toml
 from upslope.settings.options import Options
 
@@ -67,10 +68,12 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     found: dict[Path, Path] = {}
     for given in map(Path, folders):
         inside = sorted(path.parent for path in given.rglob(folder.METRICS) if path.with_name(folder.CONFIG).exists())
-        if not inside:
+        if not (inside or find_searches([given])):
             raise UsageError(f"there is no run in {given}")
         found |= {path.resolve(): path for path in inside}
 
+    if not found:
+        return []
     root = Path(os.path.commonpath([path.parent for path in found]))
     root = root.parent if any(path.parent == root and path.name.startswith("seed-") for path in found) else root
     groups: list[Group] = []
@@ -83,6 +86,11 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
             groups.append(group := Group(settings, letter=f"{string.ascii_uppercase[letter]}{lap or ''}"))
         group.runs.append(run)
     return groups
+
+
+def find_searches(folders: Sequence[str | os.PathLike[str]]) -> list[Path]:
+    found = {path.resolve(): path.parent for given in folders for path in sorted(Path(given).rglob(JOURNAL))}
+    return list(found.values())
 
 
 def differences(groups: list[Group]) -> dict[str, list[str]]:

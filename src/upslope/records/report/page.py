@@ -11,11 +11,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from upslope.errors import UsageError
+from upslope.errors import UsageError, require
 from upslope.evaluation import stats
 from upslope.policy import file
+from upslope.records.history import History
 from upslope.records.report import charts
-from upslope.records.report.groups import Group, differences, find
+from upslope.records.report.groups import Group, differences, find, find_searches
 from upslope.wording import duration
 
 # Each chart's title, its note, and the metrics across and up.
@@ -37,6 +38,13 @@ _DIAGNOSTICS = [
     ("Clip range", "", "steps", "clip_range"),
     ("Sigma", "", "steps", "sigma"),
 ]
+# Metrics that get no chart of their own. Any that is not named in this file gets one under its name.
+_UNCHARTED = {
+    *History(1).latest(),
+    *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
+    *("fitness_min", "fitness_max", "fitness_std"),
+}
+_MARK = b"<header>upslope report on "  # in every page that any release wrote
 
 
 def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
@@ -70,6 +78,8 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
     def drawn(table: list[tuple[str, str, str, str]], band: bool) -> list[tuple[str, str, str]]:
         return [(title, note, svg) for title, note, x, y in table if (svg := charts.curves(groups, x, y, band))]
 
+    known = _UNCHARTED | {y for *_, y in _RETURNS + _DIAGNOSTICS}
+    others = {name for group in groups for run in group.runs for row in run.rows for name in row} - known
     return {
         "env": env,
         "measure": "Latest evaluation" if evaluated else "Latest training return",
@@ -77,21 +87,42 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
         "verdicts": verdicts,
         "returns": drawn(_RETURNS, band=True),
         "diagnostics": drawn(_DIAGNOSTICS, band=False),
+        "others": drawn([(name, "", "steps", name) for name in sorted(others)], band=False),
         "phases": charts.phases(groups),
         "differences": differences(groups),
     }
+
+
+def _searches(folders: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
+    if not (found := find_searches(folders)):
+        return []
+    require("optuna", f"a report on the search in {found[0]}", "tune")
+    from upslope.records.report import searches
+
+    return [section for section in map(searches.section, found) if section["about"]]
+
+
+def _check_ours(out: Path) -> None:
+    try:
+        there = out.read_bytes() if out.exists() else b""
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from error
+    if there and _MARK not in there:
+        raise UsageError(f"{out} is not a report of upslope's, so it is left alone. Choose another file with --out.")
 
 
 def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
     """Gives the number of runs on the page."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"a report is an .html file, not {out.name}")
-    groups = find(folders)
+    _check_ours(out)
+    groups, searches = find(folders), _searches(folders)
     envs = dict.fromkeys(group.env for group in groups)
     sections = [_section(env, [group for group in groups if group.env == env]) for env in envs]
     source = (resources.files("upslope.records.report") / "page.html").read_text(encoding="utf-8")
-    count = sum(len(group.runs) for group in groups)
-    page = jinja2.Template(source, autoescape=True).render(sections=sections, count=count, phases=charts.PHASES)
+    count = sum(len(group.runs) for group in groups) + sum(search["runs"] for search in searches)
+    template = jinja2.Template(source, autoescape=True)
+    page = template.render(sections=sections, searches=searches, count=count, phases=charts.PHASES)
     try:
         file.write_atomically(out, page.encode(errors="replace"))
     except OSError as error:
