@@ -51,7 +51,9 @@ class Examiner:
         if options.eval_env is not None or options.eval_env_kwargs is not None:
             held_out = options.eval_env is not None
             kwargs = ({} if held_out else options.env_kwargs or {}) | (options.eval_env_kwargs or {})
-            made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper)
+            scheduled = () if held_out else options.env_schedule or ()
+            kept = [each for each in scheduled if each.partition("=")[0] not in (options.eval_env_kwargs or {})]
+            made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=tuple(kept))
             make = functools.partial(Task, options.eval_env if held_out else env, made_by, settings.max_episode_steps)
             self.task = (
                 _compiled_if_it_can_be(make)

@@ -13,7 +13,7 @@ from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.envs.task import Task
 from upslope.evaluation.periodic import Examiner
-from upslope.interfaces import Iteration, Rollouts, State
+from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
 from upslope.records.stored import conform
 from upslope.training import automatic, first_policy, staffing
@@ -46,12 +46,24 @@ class Parts:
         origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
         policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
         policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
+        policy.info |= {"env_schedule": stored["env_schedule"]} if options.env_schedule else {}
 
         self.engine, self._why = first_policy.choose_engine(self.config, policy.describe()["network"])
         self.examiner = Examiner(config.env, settings, options, job, self.task, policy, stack)
         if options.device == "cuda":
             self._mirror_on_gpu()
-        self.episodes = EpisodeLog(policy, job.n_envs, options.seed) if isinstance(job, Rollouts) else None
+        self._steered = self.task.end_values()  # shared with the workers and the log
+        self.steer(0)
+        self.episodes = (
+            EpisodeLog(policy, job.n_envs, options.seed, self._steered) if isinstance(job, Rollouts) else None
+        )
+
+    def steer(self, step: int) -> Metrics:
+        """Have episodes start, from now on, with the values that the environment's schedules have at `step`."""
+        if not (steering := self.task.source.steering):
+            return {}
+        self._steered[:] = steering.at(step, self.config.options.schedule_steps or self.config.options.steps)
+        return {f"env/{name}": value for name, value in zip(steering.names, self._steered.tolist(), strict=True)}
 
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""
@@ -66,7 +78,7 @@ class Parts:
         log.info("  preset   %s", "as saved" if saved else self._preset())
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
-        workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._stack), None
+        workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._steered, self._stack), None
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
             learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)

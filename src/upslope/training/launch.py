@@ -115,6 +115,7 @@ def _continue(config: Config, folder: files.Folder, stack: contextlib.ExitStack)
             return recorder
 
         run.stop_reason = run.evaluation = None
+        parts.steer(run.steps)
         parts.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
     if new_text:

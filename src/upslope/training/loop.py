@@ -70,7 +70,9 @@ class Loop:
         for copy, array in zip(self._trying, self._live, strict=True):
             copy[...] = array
         began = clock()
+        steered = self.parts.steer(self.run.steps)
         iteration = self.parts.iterate(self.run.steps)
+        iteration.metrics.update(steered)
         # Weights are proven good once they have played, and given a finite gradient.
         self._trying, self._proven = self._proven, self._trying
         self.history.add(iteration, clock() - began)

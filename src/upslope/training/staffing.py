@@ -11,7 +11,7 @@ from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.interfaces import Rollouts, Workers
+from upslope.interfaces import Array, Rollouts, Workers
 from upslope.jit import threads
 from upslope.memory import check_memory
 from upslope.policy.policy import Policy
@@ -37,13 +37,13 @@ def most_workers(config: Config, task: Task) -> int:
 
 
 def hire(
-    config: Config, task: Task, policy: Policy, episodes: EpisodeLog | None, stack: contextlib.ExitStack
+    config: Config, task: Task, policy: Policy, episodes: EpisodeLog | None, steered: Array, stack: contextlib.ExitStack
 ) -> Workers:
     job, options = config.needs.job, config.options
     stack.enter_context(Findings(interleaved=isinstance(job, Rollouts) or task.vector))
     if options.workers is None and options.ray is None:
         share = range(job.n_envs if isinstance(job, Rollouts) else task.players)
-        worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [])
+        worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [], steered)
         tell_of_restarts(worker.restarts, len(share))
         return stack.enter_context(contextlib.closing(Solo(worker, episodes if options.out else None)))
 
@@ -53,7 +53,7 @@ def hire(
     if options.ray in (None, "local"):
         check_memory(count * _PROCESS_BYTES, "workers")
     source = task.source
-    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers))
+    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers), env_schedule=source.schedule)
     env = config.env if source.id else lookup.resolved(config.env)
     spaces = task.observation_space, task.action_space
     parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), spaces, policy, job, options.seed))
@@ -69,7 +69,7 @@ def hire(
     shares = pool.shares(job.n_envs if isinstance(job, Rollouts) else count * task.players, count)
     grain = LANES if task.backend == "native" else task.players
     limits = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": grain}
-    workers = pool.Pool(launch, parcel, policy, shares, episodes, **limits)  # type: ignore[arg-type]
+    workers = pool.Pool(launch, parcel, policy, shares, episodes, steered, **limits)  # type: ignore[arg-type]
     stack.callback(workers.close)
     workers.start()
     return workers

@@ -23,12 +23,17 @@ class Episode(NamedTuple):
     actions: Array | None  # None once the episode has outgrown the log
     obs: Array | None  # where those actions led; None before the first rollout
     carry: Array  # replay cannot rebuild it, since the weights have moved during the episode
+    steered: Array  # the environment's scheduled values as it began
 
 
 class EpisodeLog:
-    """The episode in progress in each environment, kept up from the rollouts alone."""
+    """The episode in progress in each environment, kept up from the rollouts alone.
 
-    def __init__(self, policy: Policy, count: int, seed: int) -> None:
+    `steered` holds the environment's scheduled values, as they are for the next rollout.
+    """
+
+    def __init__(self, policy: Policy, count: int, seed: int, steered: Array) -> None:
+        self._steered, self.began_with = steered, np.tile(steered, (count, 1))
         parts = policy.actions.size
         self.keys, self.lengths = keys.spawn(keys.fold(seed, keys.RESETS), count), np.zeros(count, np.int64)
         # Pages that no episode reaches take no memory.
@@ -39,7 +44,10 @@ class EpisodeLog:
         self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
+        before = self.keys.copy() if self._steered.size else None
         self._append(rollout, self.keys, self.lengths, self.actions)
+        if before is not None:
+            self.began_with[self.keys != before] = self._steered
         self.obs, self.carry[:] = rollout.next_obs.copy(), rollout.next_carry
 
     def episodes(self, share: range) -> list[Episode]:
@@ -49,6 +57,7 @@ class EpisodeLog:
                 self.actions[n, : self.lengths[n]] if self.lengths[n] <= self.actions.shape[1] else None,
                 None if self.obs is None else self.obs[n],
                 self.carry[n],
+                self.began_with[n],
             )
             for n in share
         ]
@@ -58,7 +67,8 @@ class EpisodeLog:
         return self._of_fixed_size() | {"actions": kept, "obs": self.obs}
 
     def _of_fixed_size(self) -> State:
-        return {"keys": self.keys, "lengths": self.lengths} | ({"carry": self.carry} if self.carry.size else {})
+        optional = {"carry": self.carry, "steered": self.began_with}
+        return {"keys": self.keys, "lengths": self.lengths} | {name: x for name, x in optional.items() if x.size}
 
     def restore(self, state: State) -> None:
         fill(self._of_fixed_size(), state)
@@ -77,16 +87,24 @@ class EpisodeLog:
         self.obs = state["obs"]
 
 
-def bring_back(envs: Envs, episodes: list[Episode], actions: Actions) -> Array:
-    """Put `envs` where `episodes` left off. Flags those that had to start their next episode instead."""
+def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: Array) -> Array:
+    """Put `envs` where `episodes` left off. Flags those that had to start their next episode instead.
+
+    `envs` start an episode with the scheduled values in `steered`, which holds the run's present ones.
+    """
     under_way = episodes[0].obs is not None
     if under_way and not envs.replayable:
         envs.reset([keys.fold(episode.key, keys.NEXT) for episode in episodes])
         return np.ones(len(episodes), bool)
     envs.reset([episode.key for episode in episodes])
-    restarted = np.zeros(len(episodes), bool)
+    restarted, present = np.zeros(len(episodes), bool), steered.copy()
     for index, episode in enumerate(episodes if under_way else ()):
-        if not _replays(env := envs.single(index), episode, actions):
+        env = envs.single(index)
+        if steered.size:
+            steered[:] = episode.steered
+            env.reset([episode.key])
+            steered[:] = present
+        if not _replays(env, episode, actions):
             env.reset([keys.fold(episode.key, keys.NEXT)])
             restarted[index] = True
     return restarted

@@ -60,18 +60,19 @@ class Host:
                 pickled = b""
             return pickle.dumps((None, (pickled, traceback.format_exc())))
 
-    def start(self, parcel: bytes, share: range, episodes: list[Episode]) -> int:
+    def start(self, parcel: bytes, share: range, episodes: list[Episode], steered: Array) -> int:
+        self._steered = steered.copy()
         recipe, spaces, self.policy, job, seed = shipping.unpack(parcel)
         with Findings(self._news.append, isinstance(job, Rollouts)), contextlib.ExitStack() as unless_alike:
             task = Task(*recipe)
             unless_alike.callback(task.close)
             check_alike(spaces, (task.observation_space, task.action_space), task.name)
             unless_alike.pop_all()
-            self.worker = Worker(task, self.policy, job, seed, share, episodes)
+            self.worker = Worker(task, self.policy, job, seed, share, episodes, self._steered)
         return self.worker.restarts
 
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
-        for array, values in zip(self.policy.changing(), weights or (), strict=weights is not None):
+        for array, values in zip([*self.policy.changing(), self._steered], weights or (), strict=weights is not None):
             array[...] = values
         return getattr(self.worker, method)(argument), self.policy.masked, self._take_news()
 

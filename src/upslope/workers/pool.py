@@ -15,7 +15,7 @@ import numpy as np
 
 from upslope.envs.checks import findings
 from upslope.errors import RunError
-from upslope.interfaces import ENV_AXES, Members, Metrics, Rollout, Scores
+from upslope.interfaces import ENV_AXES, Array, Members, Metrics, Rollout, Scores
 from upslope.policy.policy import Policy
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.host import WorkerLostError, read_answer
@@ -41,7 +41,8 @@ def shares(count: int, parts: int) -> list[range]:
 class Pool:
     """A thread here waits on each worker. `launch(replacement)` gives a link to a new one.
 
-    A worker is sent `parcel` once, then the weights once an iteration. `grain` members are worth a message.
+    A worker is sent `parcel` once, then the weights and `steered`, the environment's scheduled values, once an
+    iteration. `grain` members are worth a message.
     """
 
     def __init__(
@@ -51,13 +52,14 @@ class Pool:
         policy: Policy,
         shares: list[range],
         episodes: EpisodeLog | None,
+        steered: Array,
         *,
         timeout: float,
         max_restarts: int,
         grain: int,
     ) -> None:
         self._launch, self._parcel, self._policy, self._shares, self.log = launch, parcel, policy, shares, episodes
-        self._timeout, self._max_restarts, self._grain = timeout, max_restarts, grain
+        self._steered, self._timeout, self._max_restarts, self._grain = steered, timeout, max_restarts, grain
         self._links: list[Link | None] = [None] * len(shares)
         self._has_round = [-1] * len(shares)  # the round whose weights each worker holds
         self._round, self._closed = 0, False
@@ -134,7 +136,7 @@ class Pool:
                 if order is None:
                     return None
                 held, self._has_round[index] = self._has_round[index], self._round
-                weights = None if held == self._round else self._policy.changing()
+                weights = None if held == self._round else [*self._policy.changing(), self._steered]
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
                 answer = link.call(pickle.dumps(("work", (weights, *order))), timeout)
                 result, self._policy.masked, news = read_answer(answer)
@@ -154,6 +156,7 @@ class Pool:
                 raise WorkerLostError("was not needed")
             link = self._links[index] = self._launch(replacement)
         self._has_round[index], share = -1, self._shares[index]
-        request = pickle.dumps(("start", (self._parcel, share, self.log.episodes(share) if self.log else [])))
+        episodes = self.log.episodes(share) if self.log else []
+        request = pickle.dumps(("start", (self._parcel, share, episodes, self._steered)))
         tell_of_restarts(read_answer(link.call(request, max(self._timeout, _START_SECONDS))), len(share))
         return link
