@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import Evaluation, evaluate
     from upslope.policy.policy import Policy, load
+    from upslope.training.imitate import imitate
     from upslope.training.presets import preset
     from upslope.training.run import Run
 
@@ -28,6 +29,7 @@ __all__ = [
     "RunError",
     "UsageError",
     "evaluate",
+    "imitate",
     "load",
     "preset",
     "resume",
@@ -41,6 +43,7 @@ _HOMES = {
     "Policy": "policy.policy",
     "Run": "training.run",
     "evaluate": "evaluation.evaluate",
+    "imitate": "training.imitate",
     "load": "policy.policy",
     "preset": "training.presets",
     "resume": "api",

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+from upslope.cli import imitate
 from upslope.errors import UsageError, did_you_mean
 from upslope.registry import ALGORITHMS, owners, settings_class
 from upslope.settings import foreign
@@ -71,7 +72,7 @@ def build() -> argparse.ArgumentParser:
         description="Play at random, and report what would spoil training. Exits with 1 if there are findings.",
     )
     command.add_argument("env", metavar="ENV", help=_ENV)
-    _add_fields(command, [field for field in EnvOptions.fields() if field.name != "model"])
+    _add_fields(command, [field for field in EnvOptions.fields() if field.name in ("env_kwargs", "wrapper")])
     command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
     command.add_argument("--json", action="store_true", help=_JSON)
 
@@ -107,6 +108,8 @@ def build() -> argparse.ArgumentParser:
     _add_fields(command, Options.fields(on_resume="free"), defaults=False)
     command.add_argument("--json", action="store_true", help=_JSON)
 
+    imitate.add_parser(commands, _add_fields).add_argument("--json", action="store_true", help=_JSON)
+
     command = commands.add_parser("eval", help="measure a policy or a rule", usage="%(prog)s POLICY [flags]")
     command.add_argument("policy", metavar="POLICY", help=f"{_POLICY}; a rule, as FILE.py:callable; or random")
     against = "others to play the same episodes"
@@ -121,10 +124,10 @@ def build() -> argparse.ArgumentParser:
     command.add_argument("--video", metavar="FILE", help="film the first episode into an .mp4 or .gif")
     command.add_argument("--json", action="store_true", help=_JSON)
 
-    command = commands.add_parser("export", help="write a policy as an ONNX graph")
+    command = commands.add_parser("export", help="write a policy as an ONNX graph, or as C")
     command.add_argument("policy", metavar="POLICY", help=_POLICY)
-    command.add_argument("path", metavar="FILE.onnx")
-    masks = "take an action_mask input (default: if it trained with masks)"
+    command.add_argument("path", metavar="FILE", help="NAME.onnx, or NAME.c, which comes with NAME.h")
+    masks = "take an action mask (default: if it trained with masks)"
     command.add_argument("--masks", action=argparse.BooleanOptionalAction, help=masks)
     _add_fields(command, [field for field in EnvOptions.fields() if field.name == "model"])
     command.add_argument("--json", action="store_true", help=_JSON)

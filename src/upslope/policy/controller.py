@@ -12,6 +12,7 @@ import numpy as np
 from upslope.errors import UsageError, require
 from upslope.interfaces import TERMINATED, Actor, Array, Network
 from upslope.kernels import distributions, moments, stacking
+from upslope.policy.batches import predict_batch
 from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
@@ -68,6 +69,14 @@ class Controller:
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The most likely action among those that `mask` allows."""
         return self._one_step("predict").predict(obs, mask)
+
+    def predict_batch(self, observations: Any, masks: Any = None) -> Any:
+        """What `predict` gives for each of many observations, batched as Gymnasium's vector environments batch them.
+
+        `observations` is a sequence of them, or such a batch. `masks` has one mask for each.
+        """
+        self._one_step("predict")
+        return predict_batch(self, observations, masks)
 
     def sample(self, obs: Any, mask: Any = None, *, seed: int | None = None) -> Any:
         """An action drawn as in training. The same `seed` gives the same draw."""

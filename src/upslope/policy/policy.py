@@ -11,7 +11,8 @@ from upslope.interfaces import Array, State
 from upslope.kernels import moments
 from upslope.policy import file
 from upslope.policy.controller import Controller
-from upslope.policy.export.onnx import export
+from upslope.policy.export import onnx
+from upslope.policy.export.c import export as c
 from upslope.policy.networks.models import copied
 from upslope.spaces.description import describe, rebuild
 from upslope.spaces.tree import Space
@@ -40,13 +41,15 @@ class Policy(Controller):
         """The oldest file format that describes it."""
         return 3 if self.has_memory else 2 if self.normalizer.value_offset[0] else 1
 
-    def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, list[str]]:
+    def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, Any]:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
 
         It takes an `action_mask` if the policy trained with masks, or as `masks` says. With memory, it also takes a
         `state`, which is zeros at an episode's start, and gives the `next_state`.
+
+        A `path` that ends in .c gets C99 and its header instead. The result then has the function, and its size.
         """
-        return export(self, Path(path), masks)
+        return (c.export if Path(path).suffix == ".c" else onnx.export)(self, Path(path), masks)
 
     def to_torch(self) -> Any:
         """An ordinary module from a batch of raw observations to the actions of `predict`."""
