@@ -9,7 +9,7 @@ from upslope.errors import RunError, UsageError
 from upslope.settings import A2C, ES, PPO
 
 if TYPE_CHECKING:
-    from upslope.api import resume, train
+    from upslope.api import resume, train, tune
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import Evaluation, evaluate
     from upslope.policy.policy import Policy, load
@@ -34,6 +34,7 @@ __all__ = [
     "preset",
     "resume",
     "train",
+    "tune",
 ]
 
 # These bring in Numba, so they load on first use and `upslope --help` stays instant.
@@ -48,6 +49,7 @@ _HOMES = {
     "preset": "training.presets",
     "resume": "api",
     "train": "api",
+    "tune": "api",
 }
 
 if not TYPE_CHECKING:

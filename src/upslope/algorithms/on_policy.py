@@ -45,14 +45,14 @@ class OnPolicy(Algorithm[S]):
     @staticmethod
     def ranges(settings: S, task: Outline) -> dict[str, str]:
         ranges = {
-            "learning_rate": around(settings.learning_rate, 4),
-            "n_steps": times(settings.n_steps, 1 / 2, 1, 2, 4),
-            "gamma": "0.95:0.9995",
-            "gae_lambda": "0.6:0.98",
-            "ent_coef": around(settings.ent_coef, 5) if peak(settings.ent_coef) else "1e-5:0.02",
+            "learning_rate": around(settings.learning_rate, 3),
+            "n_steps": times(settings.n_steps, 1 / 2, 1, 2),
+            "gamma": "0.97:0.9995",
+            "gae_lambda": "0.65:0.98",
+            "ent_coef": around(settings.ent_coef, 4) if peak(settings.ent_coef) else "1e-5:0.02",
         }
-        ranges |= {"horizon": around(settings.horizon, 4)} if settings.horizon else {}
-        return ranges | ({"log_std_init": "-2:0"} if task.reals and not task.refining else {})
+        ranges |= {"horizon": around(settings.horizon, 3)} if settings.horizon else {}
+        return ranges | ({"log_std_init": "-1.7:0"} if task.reals and not task.refining else {})
 
     def __init__(self, settings: S, kit: Kit) -> None:
         assert kit.learner

@@ -13,7 +13,7 @@ from upslope.interfaces import Array, Iteration
 from upslope.kernels import keys
 from upslope.objectives import PPOObjective
 from upslope.settings import PPO
-from upslope.settings.ranges import around, times
+from upslope.settings.ranges import times
 
 
 class PPOAlgorithm(OnPolicy[PPO]):
@@ -40,9 +40,9 @@ class PPOAlgorithm(OnPolicy[PPO]):
     @staticmethod
     def ranges(settings: PPO, task: Outline) -> dict[str, str]:
         return OnPolicy.ranges(settings, task) | {
-            "n_epochs": around(settings.n_epochs, 3),
+            "n_epochs": times(settings.n_epochs, 2 / 3, 1, 3 / 2, 5 / 2),
             "batch_size": times(settings.batch_size, 1 / 2, 1, 2),
-            "clip_range": "0.1:0.4",
+            "clip_range": "0.15:0.5",
         }
 
     def __init__(self, settings: PPO, kit: Kit) -> None:

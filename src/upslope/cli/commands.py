@@ -73,6 +73,15 @@ def _suggest(*commands: str) -> None:
     print("Next:", *(f"  upslope {command}" for command in commands), sep="\n", file=sys.stderr)
 
 
+def tune(algorithm: str, env: str, **flags: Any) -> Outcome:
+    require("optuna", "tune", "tune")
+    from upslope.cli import searching
+
+    study = searching.search(algorithm, env, flags)
+    _suggest(*searching.next_commands(study, env, _word))
+    return Outcome(study.summary(), code=_EXIT_CODES.get(study.stop_reason, 0))
+
+
 def resume(out: str, **flags: Any) -> Outcome:
     return _conclude(launch.execute(resuming.stored_config(Path(out), None, flags), progress=True))
 
@@ -137,6 +146,7 @@ def report(folders: list[str], out: str | None = None) -> Outcome:
 COMMANDS: dict[str, Callable[..., Outcome]] = {
     "check": check,
     "train": train,
+    "tune": tune,
     "resume": resume,
     "imitate": imitate,
     "eval": evaluate,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from upslope.cli import imitate
+from upslope.cli import imitate, tune
 from upslope.errors import UsageError, did_you_mean
 from upslope.registry import ALGORITHMS, owners, settings_class
 from upslope.settings import foreign
@@ -97,6 +97,8 @@ def build() -> argparse.ArgumentParser:
         group.add_argument("--no-preset", action="store_true", help="start from the defaults")
         group.add_argument("--json", action="store_true", help=_JSON)
         _add_fields(command.add_argument_group("settings"), kind.fields())
+
+    tune.add_parser(commands, _add_fields, _ENV, _JSON)
 
     command = commands.add_parser(
         "resume",

@@ -14,6 +14,7 @@ from upslope.errors import UsageError
 from upslope.policy.policy import Policy, load
 from upslope.settings.config_file import RUN_CONFIG, read_toml
 from upslope.settings.options import EnvOptions
+from upslope.settings.search import BEST_CONFIG
 
 RANDOM = "random"
 _CODE = re.compile(r".+\.py(:[\w.]+)?|[\w.]{2,}:[\w.]+", re.DOTALL)  # one letter before the colon is a drive
@@ -29,8 +30,8 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
     """A policy, and its run's config if it was named by its folder. A config is trusted like a script."""
     if isinstance(policy, Policy):
         return policy, {}
-    path = Path(policy, RUN_CONFIG)
-    config = read_toml(path) if path.is_file() else {}
+    paths = [path for name in (RUN_CONFIG, BEST_CONFIG) if (path := Path(policy, name)).is_file()]
+    config = read_toml(paths[0]) if paths else {}
     return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
 
 
