@@ -24,7 +24,8 @@ _ADVICE = {
     "clip_obs": "Normalised observations are always clipped to 10.",
     "env_wrapper wrapper_class": "Use {wrapper}.",
     "vec_env vec_env_cls vec_env_class vec_env_wrapper": "upslope makes {n_envs} copies, on {workers} if you ask.",
-    "frame_stack": "Stack frames with a {wrapper}, such as Gymnasium's FrameStackObservation.",
+    "n_stack": "Use {frame_stack}.",
+    "lstm_hidden_size n_lstm_layers enable_critic_lstm shared_lstm": "Use {recurrent}, the width of a GRU.",
     "eval_freq": "Use {eval_every}, which counts the steps of all environments together.",
     "n_eval_episodes": "Use {eval_episodes}.",
     "n_eval_envs": "Evaluation has one environment of its own: leave it out.",
@@ -40,9 +41,15 @@ _ADVICE = {
     "hyperparams params": "Give each setting under its own name, such as {gamma}.",
     "algo env_id": "The algorithm and the environment come first, as in: upslope train ppo CartPole-v1",
     "gym_packages": "Name a package's environment as module:Id-v0.",
-    "buffer_size learning_starts tau train_freq gradient_steps target_update_interval target_entropy action_noise"
-    " exploration_fraction exploration_initial_eps exploration_final_eps replay_buffer_class replay_buffer_kwargs"
-    " policy_delay noise_type noise_std": "It belongs to algorithms that learn from a replay buffer: leave it out.",
+    "replay_buffer_class replay_buffer_kwargs optimize_memory_usage": "The replay buffer is uniform, and keeps each"
+    " observation once: leave it out.",
+    "buffer_size learning_starts tau train_freq gradient_steps target_update_interval target_entropy"
+    " exploration_fraction exploration_initial_eps exploration_final_eps": "It belongs to SAC or DQN.",
+    "action_noise noise_type noise_std": "SAC explores by its own noise, which {noise_persistence} correlates in time.",
+    "policy_delay target_policy_noise target_noise_clip": "It belongs to TD3, which upslope lacks: leave it out.",
+    "exploration_rate exploration_schedule start_e end_e": "Use DQN's {epsilon}, a number or a schedule.",
+    "train_frequency": "Use {train_freq}.",
+    "target_network_frequency": "Use {target_update_interval}.",
     "lr": "Use {learning_rate}.",
     "anneal_lr": "Give {learning_rate} a schedule, such as linear:3e-4.",
     "num_envs": "Use {n_envs}.",
