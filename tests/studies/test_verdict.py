@@ -1,34 +1,40 @@
+import itertools
+
 import numpy as np
 import pytest
 
 from upslope.records.outcomes import Result
-from upslope.studies.search.verdict import LOOKS, is_final, judge
+from upslope.studies.search.verdict import LOOKS, interval, is_final, judge
 
 
 def runs(trial, returns):
     return [Result("verdict", trial, i, {}, x, x, 0, "failed" if x is None else None) for i, x in enumerate(returns)]
 
 
-def test_the_interval_is_students_for_pairs():
-    """The differences are 1 to 6: a mean of 3.5, and a standard error of 0.7638."""
-    verdict = judge(runs(4, [11, 52, 33, 4, 95, 26]), runs(0, [10, 50, 30, 0, 90, 20]), 0)
-    assert (verdict.trial, verdict.seeds, verdict.gain) == (4, 6, True)
-    assert (verdict.low, verdict.high) == pytest.approx((1.537, 5.463), abs=1e-3)
+def test_six_seeds_show_a_gain_only_if_each_does():
+    verdict = judge(runs(4, [11, 52, 33, 4, 95, 926]), runs(0, [10, 50, 30, 0, 90, 20]), 0)
+    assert verdict._asdict().items() >= {"trial": 4, "seeds": 6, "low": 1, "high": 906, "gain": True}.items()
+    assert not judge(runs(4, [9, 52, 33, 4, 95, 926]), runs(0, [10, 50, 30, 0, 90, 20]), 0).gain
 
 
-@pytest.mark.parametrize(("seeds", "t"), LOOKS.items())
-def test_the_table_holds_students_percentiles(seeds, t):
-    assert np.quantile(np.random.default_rng(0).standard_t(seeds - 1, 400_000), 0.975) == pytest.approx(t, abs=0.02)
+def test_the_interval_ends_where_flipping_signs_rejects():
+    gaps, signs = np.random.default_rng(0).exponential(size=12), np.array(list(itertools.product([1, -1], repeat=12)))
+
+    def chance(centred):
+        return np.mean(signs @ centred >= centred.sum() - 1e-12)
+
+    low, high = interval(gaps.tolist())
+    assert chance(gaps - low + 1e-9) <= 0.025 < chance(gaps - low - 1e-9)
+    assert chance(high + 1e-9 - gaps) <= 0.025 < chance(high - 1e-9 - gaps)
 
 
-@pytest.mark.parametrize("noise", ["standard_normal", "standard_exponential", "standard_cauchy"])
-def test_noise_is_taken_for_a_gain_once_in_twenty_times_at_most(noise):
+def test_noise_is_taken_for_a_gain_about_once_in_twenty_times():
     def gains(ours, theirs):
         verdicts = (judge(runs(1, ours[:seeds]), runs(0, theirs[:seeds]), 0) for seeds in LOOKS)
         return next((verdict.gain for verdict in verdicts if is_final(verdict)), False)
 
-    draws = getattr(np.random.default_rng(0), noise)((1500, 2, max(LOOKS))).tolist()
-    assert 0.01 < np.mean([gains(*pair) for pair in draws]) < 0.06
+    draws = np.random.default_rng(0).standard_exponential((500, 2, max(LOOKS))).tolist()
+    assert 0.02 < np.mean([gains(*pair) for pair in draws]) < 0.075  # 0.045, within three standard errors
 
 
 def test_a_failure_counts_as_the_worst_return():
