@@ -65,6 +65,10 @@ class Journal:
             except _MALFORMED as error:
                 raise UsageError(f"{self.path} is damaged ({error}). To search again, use another --out.") from None
 
+    def trials(self) -> list[Result]:
+        """In order, without any beyond those that the race was run on."""
+        return sorted(result for result in self.results.values() if result.stage == "trial")[: self.standing.trials]
+
     def begin(self, about: dict[str, Any], ranges: dict[str, Range]) -> None:
         """The caller holds the folder's lock."""
         with self._writing():

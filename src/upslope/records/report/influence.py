@@ -16,7 +16,7 @@ ENOUGH_TRIALS, _SHUFFLES = 8, 1000
 class Influence(NamedTuple):
     name: str
     share: float  # of the ranks' variance that its value explains, beyond what any such fit would
-    clear: bool  # shuffled scores give some setting as much less than once in ten times
+    evident: bool  # shuffled scores give some setting as much less than once in ten times
 
 
 def influences(ranges: dict[str, Range], trials: list[Result]) -> list[Influence]:

@@ -20,8 +20,7 @@ _TRIAL, _PRESET, _CHALLENGER = "#9db4d0", COLOURS[1], COLOURS[0]
 
 def section(folder: Path) -> dict[str, Any]:
     journal = Journal(folder)
-    _, count, _, verdict, conclusion = journal.standing
-    trials = sorted(result for result in journal.results.values() if result.stage == "trial")[:count]
+    trials, (*_, verdict, conclusion) = journal.trials(), journal.standing
     scored = [trial for trial in trials if not trial.failure]
     best = verdict.trial if verdict else max(scored, key=lambda trial: trial.merit).trial if scored else 0
     values = {trial.trial: trial.values for trial in trials}
@@ -34,14 +33,13 @@ def section(folder: Path) -> dict[str, Any]:
         }
         for influence in influences(journal.ranges, trials)
     ]
-    charts = (
-        [("Score by trial", "one seed each; the line is the best so far", _by_trial(trials, best))] if scored else []
-    )
+    charts = [("Score by trial", "and the best so far", _by_trial(trials, best))] if scored else []
     if verdict and (pairs := _pairs(journal, verdict.trial, verdict.seeds)):
         charts.append(("The verdict", "unseen seeds and episodes", _by_seed(pairs)))
     return {
         "name": folder.as_posix(),
         "about": journal.about,
+        "steps": f"{steps:,}" if isinstance(steps := journal.about.get("steps"), int) else steps,
         "runs": len(journal.results),
         "trials": len(trials),
         "failed": len(trials) - len(scored),
