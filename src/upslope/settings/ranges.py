@@ -43,6 +43,12 @@ class Span:
         low, high = self._warp(self.low), self._warp(self.high)
         return (self._warp(self._inside(value)) - low) / (high - low)
 
+    def reaching(self, value: Any) -> Span:
+        """Widened to hold `value`, unless a scale of ratios cannot."""
+        if not _is_number(value := peak(value)) or value <= 0 < self.low:
+            return self
+        return Span(min(self.low, value), max(self.high, value))
+
     def _inside(self, x: float) -> float:
         return min(max(x, self.low), self.high)
 

@@ -21,7 +21,7 @@ from upslope.registry import owners
 from upslope.settings.common import Settings
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
-from upslope.settings.ranges import Range, in_place_of, peak, read_range
+from upslope.settings.ranges import Range, Span, in_place_of, peak, read_range
 from upslope.settings.search import UNFIT, SearchOptions
 from upslope.training.automatic import outline
 from upslope.training.build import Parts
@@ -65,7 +65,10 @@ class Plan:
         held = {name for name in config.settings.names() if name in config.chosen or config.asks_for(name)}
         declared = config.algorithm.ranges(self._base.settings, outline(config, parts.task))
         free = {name: text for name, text in declared.items() if name not in (*held, *decided)}
-        self.ranges = _read_ranges(type(config.settings), free) | asked
+        self.ranges = {
+            name: each.reaching(getattr(self._base.settings, name)) if isinstance(each, Span) else each
+            for name, each in _read_ranges(type(config.settings), free).items()
+        } | asked
         self.held = [name for name in declared if name in held and name not in asked]
         if not self.ranges:
             raise UsageError("every setting that would be searched is held at a value: give a range with --search")

@@ -13,6 +13,7 @@ from upslope.settings.ranges import spelt
 from upslope.studies.search.crew import Crew
 from upslope.studies.search.plan import Plan
 from upslope.studies.search.stages import Search, runs_after
+from upslope.studies.search.verdict import LOOKS
 from upslope.wording import duration, figure
 
 log = logging.getLogger("upslope")
@@ -71,7 +72,7 @@ class Progress:
             line += f"  best {score(best)} ({name(best.trial)})"
             line += f"  preset {score(trials[0])}" if best.trial and not trials[0].trial else ""
         else:
-            orders = [order for order in search.orders if order.stage == search.stage]
+            orders = search.orders_of(search.stage)
             who = "racing the best trials" if search.stage == "race" else f"{name(orders[0].trial)} against the preset"
             line = f"{who}: {len(search.results(search.stage))} of {len(orders)} runs"
         return runner.seconds / max(runner.seconds + left, 1e-9), left, line
@@ -114,8 +115,8 @@ def announce(plan: Plan, crew: Crew, earlier: int) -> None:
 
 def conclusion(verdict: Verdict | None, challenged: bool) -> str:
     if not verdict:
-        why = "The time ran out before a trial was compared with it" if challenged else "No other settings gave a score"
-        return f"The preset is kept. {why}."
+        late = f"The time ran out before a verdict, which takes at least {2 * min(LOOKS)} runs."
+        return f"The preset is kept. {late if challenged else 'No other settings gave a score.'}"
     gap = verdict.mean_return - verdict.preset_return
     returns = f"{figure(verdict.mean_return)} against {figure(verdict.preset_return)} on {verdict.seeds} unseen seeds"
     span = f"95% interval {figure(verdict.low)} to {figure(verdict.high)}"
@@ -128,10 +129,15 @@ def conclusion(verdict: Verdict | None, challenged: bool) -> str:
     return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {figure(gap)} ({span})."
 
 
-def summary(headline: str, text: str, values: dict[str, Any], out: Any) -> str:
-    changes = " ".join(f"{setting}={spelt(value)}" for setting, value in values.items())
-    rows = [_row(label, str(value)) for label, value in {"settings": changes, "saved": out}.items() if value]
-    return "\n".join([headline, textwrap.fill(text, 100, break_on_hyphens=False), *rows])
+def changes(plan: Plan, result: Result) -> str:
+    """Where a run's settings differ from the preset's."""
+    settings, preset = plan.config(result.trial, result.values).settings.values(), plan.preset.settings.values()
+    return " ".join(f"{setting}={spelt(value)}" for setting, value in settings.items() if value != preset[setting])
+
+
+def summary(headline: str, text: str, **rows: Any) -> str:
+    lines = [_row(label, str(value)) for label, value in rows.items() if value]
+    return "\n".join([headline, textwrap.fill(text, 100, break_on_hyphens=False), *lines])
 
 
 def _row(label: str, text: str) -> str:

@@ -23,6 +23,7 @@ log = logging.getLogger("upslope")
 
 _EPISODES = -1  # no run folds its seed with this, so `upslope eval` plays other episodes whatever its seed
 _POLL_SECONDS = 0.1
+_KEPT = 16  # policies, which is more than can still win
 _MARGIN = 1.2  # on an estimate of time: the settings that score best tend to be the slower ones
 
 
@@ -61,8 +62,11 @@ class Runner:
         """Beyond those that are under way."""
         return self.seconds + _MARGIN * (self.seconds_for(runs + len(self._running)) or 0) < self.limit
 
+    def has_started(self, order: Result) -> bool:
+        return order.key in self.journal.results or any(order.key == each.key for each in self._running.values())
+
     def start(self, order: Result) -> None:
-        if order.key in self.journal.results or any(order.key == each.key for each in self._running.values()):
+        if self.has_started(order):
             return
         try:
             self._running[self._crew.submit(self._job(order))] = order
@@ -127,6 +131,8 @@ class Runner:
         best = self._best.get(result.trial)
         if answer.policy and (not best or standing(result) > standing(best[0])):
             self._best[result.trial] = result, answer.policy
+        if len(self._best) > _KEPT:
+            del self._best[min(filter(None, self._best), key=lambda trial: standing(self._best[trial][0]))]
         for warning in answer.warnings if _is_first(order) else ():
             log.warning(warning)
         if answer.failure and (kind := answer.failure[:20]) not in self._told:

@@ -29,6 +29,12 @@ def runs_after(trials: int) -> int:
     return sum(size * seeds for size, seeds in rounds(trials)) + _FIRST_LOOK * (1 + (trials > _FIRST_LOOK))
 
 
+def _form(runs: list[Result]) -> tuple[float, float]:
+    """The fewer failures the better, and then the higher the mean score."""
+    scores = [run.merit for run in runs if not run.failure]
+    return len(scores) / len(runs), statistics.fmean(scores)
+
+
 class Search:
     def __init__(self, runner: Runner) -> None:
         self.runner, self.plan = runner, runner.plan
@@ -38,7 +44,10 @@ class Search:
 
     def results(self, stage: str | None = None) -> list[Result]:
         done = self.runner.journal.results
-        return [done[order.key] for order in self.orders if order.key in done and stage in (None, order.stage)]
+        return [done[order.key] for order in (self.orders_of(stage) if stage else self.orders) if order.key in done]
+
+    def orders_of(self, stage: str) -> list[Result]:
+        return [order for order in self.orders if order.stage == stage]
 
     def explore(self, count: int | None) -> None:
         """Trials: `count` of them, or as many as the bounds allow.
@@ -61,35 +70,20 @@ class Search:
                 order = order._replace(values=sampler.draw(self._seed("draw", trial)))
             self.orders.append(order)
             runner.start(order)
-        self.trials = runner.results(self.orders)
+        self.trials = list(self.orders)  # their number keys the seeds to come
+        self.trials = self._run(self.trials)
 
     def race(self) -> Result | None:
         """The trial that holds up best on more seeds, halving the field as it goes. None if none can challenge."""
-        self.stage, entrants = "race", self._entrants()
-        scores = {runs[0].trial: runs for runs in entrants}
-        worst = min((run.merit for run in self.trials if not run.failure), default=0.0)
-
-        def ranking() -> list[Result]:
-            def merit(trial: int) -> tuple[bool, float]:
-                failed = any(run.failure for run in scores[trial])
-                return not failed, statistics.fmean(
-                    max(run.merit, worst) if run.failure else run.merit for run in scores[trial]
-                )
-
-            return [self.trials[trial] for trial in sorted(scores, key=merit, reverse=True)]
-
-        used = 0
+        self.stage, field, used = "race", sorted(self._entrants(), key=_form, reverse=True), 0
         for size, seeds in rounds(len(self.trials)):
-            field = ranking()[:size]
-            if len(field) < 2 or not self._has_time(
-                self._orders("race", field, range(used, used + seeds)), _FIRST_LOOK
-            ):
+            field = field[:size]
+            orders = self._orders("race", [runs[0] for runs in field], range(used, used := used + seeds))
+            if len(field) < 2 or not self._has_time(orders, _FIRST_LOOK):
                 break
-            scores = {entrant.trial: scores[entrant.trial] for entrant in field}
-            for result in self._run(self._orders("race", field, range(used, used + seeds))):
-                scores[result.trial].append(result)
-            used += seeds
-        return next(iter(ranking()), None)
+            results = self._run(orders)
+            field = sorted((runs + results[i :: len(field)] for i, runs in enumerate(field)), key=_form, reverse=True)
+        return field[0][0] if field else None
 
     def compare(self, challenger: Result) -> None:
         """With the preset, on more seeds for as long as that may settle it."""
@@ -116,13 +110,20 @@ class Search:
         return [Result(stage, entrant.trial, seed, entrant.values) for seed in seeds for entrant in field]
 
     def _has_time(self, orders: list[Result], more: int) -> bool:
-        left = sum(order.key not in self.runner.journal.results for order in orders)
+        left = sum(not self.runner.has_started(order) for order in orders)
         return not left or self.runner.has_time_for(left + more)
 
     def _run(self, orders: list[Result]) -> list[Result]:
         asked = {order.key for order in self.orders}
         self.orders += [order for order in orders if order.key not in asked]
+        for order in orders + self._spare_work():
+            self.runner.start(order)
         return self.runner.results(orders)
+
+    def _spare_work(self) -> list[Result]:
+        """The verdict will need the preset's runs whoever wins the race, so workers that would wait take those."""
+        ahead = self._orders("verdict", self.trials[:1], range(min(LOOKS)))
+        return [order for order in ahead if not self.runner.has_started(order)][: self.runner.width - 1]
 
     def _seed(self, purpose: str, *indices: int) -> int:
         key = keys.fold(self.plan.preset.options.seed, -2 - _STAGES.index(purpose))

@@ -85,7 +85,8 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
                     policy = _conclude(search, folder)
             except StoppedError:
                 return _report_stop(search, out, received[0])
-        counts = f"{len(search.trials)} trials and {len(search.results()) - len(search.trials)} more runs"
+        trials = len(search.results("trial"))
+        counts = f"{trials} trials and {len(search.results()) - trials} more runs"
         return _report(plan, journal, out, policy, f"Finished {counts} in {duration(journal.seconds)}")
 
 
@@ -125,11 +126,11 @@ def _conclude(search: Search, folder: files.Folder | None) -> Policy:
         if challenged := bool(challenger := search.race()):
             assert challenger
             search.compare(challenger)
-    search.trials, verdict = search.results("trial"), search.verdict
+    verdict = search.verdict
     trial = verdict.trial if verdict and verdict.gain else 0
     winner = max((result for result in search.results() if result.trial == trial), key=standing)
     if winner.failure or not (policy := runner.policy(winner)):
-        raise RunError(f"the preset gave no policy ({winner.failure or 'it failed'}), and no trial was shown to")
+        raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
 
     config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
     policy.info |= plan.origins
@@ -140,17 +141,18 @@ def _conclude(search: Search, folder: files.Folder | None) -> Policy:
         except OSError as error:
             raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
     conclusion = telling.conclusion(verdict, challenged)
-    journal.stand(Standing(journal.standing.bounds, len(search.trials), winner, verdict, conclusion))
+    journal.stand(Standing(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
     return policy
 
 
 def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, headline: str) -> Study:
-    _, count, winner, verdict, conclusion = journal.standing
+    *_, winner, verdict, conclusion = journal.standing
     assert winner
-    settings, before = plan.config(winner.trial, winner.values).settings, plan.preset.settings.values()
-    changes = {name: value for name, value in settings.values().items() if value != before[name]}
-    log.info(telling.summary(headline, conclusion, changes, out))
-    trials = sorted(result for result in journal.results.values() if result.stage == "trial")[:count]
+    settings, trials = plan.config(winner.trial, winner.values).settings, journal.trials()
+    rows = {"settings": telling.changes(plan, winner)}
+    if verdict and not verdict.gain and verdict.mean_return > verdict.preset_return:
+        rows["unproven"] = telling.changes(plan, trials[verdict.trial])
+    log.info(telling.summary(headline, conclusion, **rows, saved=out))
     return Study(settings, policy, verdict, trials, len(journal.results), journal.seconds, "finished", out)
 
 
@@ -159,6 +161,6 @@ def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
     best = max(trials, key=standing, default=None)
     text = f"The best so far is {telling.name(best.trial)}, with {telling.score(best)}. " if best else ""
     text += "The same command goes on from here." if out else "With out=, a search can be taken up again."
-    log.info(telling.summary(f"{reason.capitalize()} after {len(trials)} trials", text, {}, out))
+    log.info(telling.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
     policy, runs = search.runner.kept(0), len(journal.results)
     return Study(search.plan.preset.settings, policy, None, trials, runs, journal.seconds, reason, out)

@@ -47,6 +47,10 @@ class Answer(NamedTuple):
 
 def run(job: Job) -> Answer:
     with _warnings() as records:
+        if job.compiled and not _compiled:
+            with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
+                first = Parts(job.config, None, _open)
+                _compiled.extend((first.task, first.examiner.task))
         began, answer = clock(), _attempt(job, records)
     told = () if answer.failure else tuple(record.getMessage() for record in records)
     return answer._replace(seconds=clock() - began, warnings=told)
@@ -79,9 +83,6 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
 def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Parts, Task]:
     """The run's parts, and the task that scores it. Only the plateau rule needs evaluations on the way."""
     config, options = job.config, job.config.options
-    if job.compiled and not _compiled:
-        first = Parts(config, None, _open)
-        _compiled.extend((first.task, first.examiner.task))
     if config.settings.plateau_patience is None:
         config = config.with_options(eval_episodes=0)
         config = config.with_options(eval_env=None, eval_env_kwargs=None) if _compiled else config
