@@ -1,7 +1,6 @@
 import itertools
 
 import numpy as np
-import pytest
 
 from upslope.records.outcomes import Result
 from upslope.studies.search.verdict import LOOKS, interval, is_final, judge
