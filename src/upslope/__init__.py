@@ -1,4 +1,4 @@
-"""Fast, repeatable A2C, PPO and evolution strategies for Gymnasium environments."""
+"""Fast, repeatable A2C, PPO, SAC, DQN and evolution strategies for Gymnasium environments."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from upslope.errors import RunError, UsageError
-from upslope.settings import A2C, ES, PPO
+from upslope.settings import A2C, DQN, ES, PPO, SAC
 
 if TYPE_CHECKING:
     from upslope.api import resume, train, tune
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "A2C",
+    "DQN",
     "ES",
     "PPO",
+    "SAC",
     "Evaluation",
     "NativeEnv",
     "Policy",

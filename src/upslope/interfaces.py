@@ -20,6 +20,9 @@ State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays
 # How a step ended. FILLER is no step at all: a vector environment spent that turn on a reset.
 RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)
 
+# A policy's head, which says what its network's outputs are: see kernels.distributions.
+PLAIN, SQUASHED, Q_VALUES = HEADS = "plain", "squashed", "q-values"
+
 
 class Rollout(NamedTuple):
     """T steps of N environments under one set of weights."""
@@ -32,6 +35,7 @@ class Rollout(NamedTuple):
     outcomes: Array  # (T, N)
     values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
+    final_obs: Array  # (T, N, D): where TRUNCATED, that observation; (T, N, 0) unless the job asks for it
     carries: Array  # (T, N, C): from before each step
     next_obs: Array  # (N, D): where the next rollout starts
     next_carry: Array  # (N, C)
@@ -83,6 +87,7 @@ class Rollouts(NamedTuple):
     n_envs: int
     n_steps: int
     persistence: float = 0.0  # of the noise on actions
+    final_obs: bool = False  # whether to keep those of truncated episodes, in place of any values
 
 
 class Episodes(NamedTuple):
@@ -103,6 +108,7 @@ class Needs(NamedTuple):
     critic: bool = False
     log_std: float = 0.0  # of a new policy's real actions
     centered: bool = False  # values have an offset that is kept fitted, and a new network's outputs are all zero
+    head: str = PLAIN
 
 
 class Envs(Protocol):

@@ -20,7 +20,7 @@ from upslope import UsageError
         ("clip_range_vf", "does not clip the value", "does not clip the value"),
         ("eval_freq", "Use eval_every", "Use --eval-every"),
         ("net_arch", "Use hidden", "Use --hidden"),
-        ("learning_starts", "replay buffer", "replay buffer"),
+        ("optimize_memory_usage", "replay buffer", "replay buffer"),
     ],
 )
 def test_a_name_from_stable_baselines(cli, name, as_keyword, as_flag):

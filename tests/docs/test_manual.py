@@ -55,12 +55,8 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_settings_page_has_every_setting_and_its_default():
-    rows = {
-        line.split("`")[1]: line
-        for line in (ROOT / "docs/settings.md").read_text().splitlines()
-        if line.startswith("| `")
-    }
+    lines = (ROOT / "docs/settings.md").read_text().splitlines()
     for kind in (Options, *map(settings_class, ALGORITHMS)):
         for field in kind.fields():
-            assert field.default is None or str(field.default).lower() in rows[field.name].lower()
-            assert field.metadata["help"] in rows[field.name]
+            rows = [line for line in lines if line.startswith(f"| `{field.name}`") and field.metadata["help"] in line]
+            assert any(field.default is None or str(field.default).lower() in row.lower() for row in rows), field.name

@@ -6,7 +6,7 @@ import abc
 import math
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from upslope.interfaces import Iteration, Learner, Needs, State, Workers
+from upslope.interfaces import Iteration, Needs, State, Workers
 from upslope.optim.flat import Optimizer
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
@@ -18,9 +18,12 @@ S = TypeVar("S", bound=Settings)
 class Kit(NamedTuple):
     policy: Policy
     workers: Workers
-    learner: Learner | None  # if its needs ask for one
+    learner: Any  # for its head, if its needs ask for one
     seed: int
     steps: int  # the length of schedules that give none
+    budget: int = 0  # the steps at which the run ends
+    refining: bool = False  # whether it starts from a trained policy. On resume this is not known.
+    frames: int = 1  # in the stack of each image that the network sees
 
 
 class Sizes(NamedTuple):
@@ -29,6 +32,8 @@ class Sizes(NamedTuple):
     features: int  # in an observation
     step_bytes: int  # of one environment's step in a rollout
     env_bytes: int
+    replay_bytes: int  # of a step in a replay buffer
+    steps: int
 
 
 class Outline(NamedTuple):

@@ -24,13 +24,18 @@ class Horizon:
         for sums, chosen in zip(self.sums, (cut, ~cut & (rollout.outcomes != FILLER)), strict=True):
             rewards = rollout.rewards[chosen]
             sums += len(rewards), rewards.sum(), np.square(rewards).sum()
-        if self._is_deadline():
+        if self.is_deadline():
             rollout.outcomes[cut] = TERMINATED
+        return self.fitted()
+
+    def fitted(self) -> float:
+        """The discount for the steps in `sums`."""
+        if self.is_deadline():
             return self.most
         cuts, others = self.sums[:, 0].tolist()
         return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), 0), self.most))
 
-    def _is_deadline(self) -> bool:
+    def is_deadline(self) -> bool:
         """Whether the last step holds most of the rewards' variance. It is then a settlement, with no future."""
         (cuts, cut_sum, cut_squares), (others, other_sum, other_squares) = self.sums.tolist()
         usual = other_sum / max(others, 1)

@@ -12,7 +12,7 @@ from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
 from upslope.algorithms.centering import Centering
 from upslope.algorithms.horizon import Horizon
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Batch, Iteration, Metrics, Needs, Rollouts, Sequences, State
+from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs, Rollouts, Sequences, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import keys, moments, returns, rollouts, sequences
@@ -59,7 +59,8 @@ class OnPolicy(Algorithm[S]):
         if settings.center_values and not isinstance(kit.policy.network, MlpNetwork):
             raise UsageError("center_values rescales a perceptron's last layer, so it cannot serve a CNN or your model")
         self.settings, self.policy, self.workers = settings, kit.policy, kit.workers
-        self.learner, self.optimizer = kit.learner, kit.learner.optimizer(settings, kit.steps)
+        self.learner: Learner = kit.learner
+        self.optimizer = self.learner.optimizer(settings, kit.steps)
         self.ent_coef = schedules.over(settings.ent_coef, kit.steps)
         self.centering = Centering(kit.policy) if settings.center_values else None
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None

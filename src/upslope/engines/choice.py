@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any, TypeGuard
 
 from upslope.engines.collector import Collector
@@ -10,7 +11,7 @@ from upslope.engines.compiled.learner import CompiledLearner
 from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import CAP, Player
 from upslope.envs.native.world import NativeEnvs
-from upslope.interfaces import Array, Envs, Learner
+from upslope.interfaces import PLAIN, Array, Envs
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.policy import Policy
 
@@ -19,7 +20,10 @@ def _fusable(envs: Envs, policy: Policy) -> TypeGuard[NativeEnvs]:
     return isinstance(envs, NativeEnvs) and isinstance(policy.actor, MlpNetwork)
 
 
-def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
+def learner(engine: str, policy: Policy, loss: Any, key: int) -> Any:
+    """A `Learner` for the plain head. Each other head has a protocol of its own, beside its algorithm."""
+    if policy.head != PLAIN:
+        return importlib.import_module(f"upslope.engines.{engine}.replay_learners").LEARNERS[policy.head](policy)
     if engine == "compiled":
         return CompiledLearner(policy)
     from upslope.engines.torch.device import DeviceLearner
@@ -31,10 +35,12 @@ def learner(engine: str, policy: Policy, loss: Any, key: int) -> Learner:
     return TorchLearner(Tensors(policy), loss, key)
 
 
-def collector(policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0) -> Collector:
+def collector(
+    policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
+) -> Collector:
     """`envs` are as the policy sees them. With memory, learning costs so much more that fusing would gain little."""
     fused = _fusable(envs, policy) and not policy.has_memory
-    return (NativeCollector if fused else Collector)(policy, envs, n_steps, keys, persistence)
+    return (NativeCollector if fused else Collector)(policy, envs, n_steps, keys, persistence, final_obs)
 
 
 def player(

@@ -17,7 +17,9 @@ NOT_FINITE = "the policy's outputs are not finite"
 class Collector:
     """Fills one reused rollout from environments that have been reset. `keys` drive each one's actions."""
 
-    def __init__(self, policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0) -> None:
+    def __init__(
+        self, policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
+    ) -> None:
         self.policy, self.envs, self.keys = policy, envs, keys
         self.heads = policy.heads._replace(persistence=persistence)
         count, f32 = len(keys), np.float32
@@ -30,6 +32,7 @@ class Collector:
             outcomes=np.zeros((n_steps, count), np.int8),
             values=np.zeros((n_steps + 1, count, 1), f32),
             final_values=np.zeros((n_steps, count, 1), f32),
+            final_obs=np.zeros((n_steps, count, envs.obs.shape[1] * final_obs), envs.obs.dtype),
             carries=np.zeros((n_steps, count, policy.actor.carry_size), f32),
             next_obs=envs.obs,
             next_carry=np.zeros((count, policy.actor.carry_size), f32),
@@ -43,6 +46,8 @@ class Collector:
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         infos = self.play(start)
+        if self.rollout.final_obs.size:
+            return self.rollout, infos
         if not self.policy.actor.joint:  # one large batch is faster than a small one at each step
             self.policy.actor.values(self._all_obs, self._all_values)
         self.policy.actor.values(self.envs.obs, self.rollout.values[-1], self.rollout.next_carry)
@@ -64,7 +69,9 @@ class Collector:
                 raise DivergedError(NOT_FINITE)
             if envs.step(controls, rollout.rewards[t], outcomes):
                 for n, outcome in enumerate(outcomes.tolist()):
-                    if outcome == TRUNCATED:
+                    if outcome == TRUNCATED and rollout.final_obs.size:
+                        rollout.final_obs[t, n] = envs.obs[n]
+                    elif outcome == TRUNCATED:
                         network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], carry[n : n + 1])
                     if outcome == FILLER:
                         delay(self.keys[n : n + 1])

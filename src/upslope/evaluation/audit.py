@@ -51,7 +51,7 @@ class Audit:
 
     def _compare(self, steps: int, least: int, longest: int) -> int:
         """Play greedy and sampled episodes in turn. Gives the number of steps compared."""
-        total, modes = 0, [False, True][: 1 + self._policy.network.has_critic]
+        total, modes = 0, [False, True][: 1 + self._policy.samples]
         for comparison in self._comparisons:
             players = [Player(self._policy, comparison, longest, False, sampling) for sampling in modes]
             episodes, goal = iter(keys.spawn(keys.fold(self._key, -steps), 2 * least).reshape(-1, 1, 1)), total + least

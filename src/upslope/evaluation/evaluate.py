@@ -138,7 +138,7 @@ def evaluate(
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule)
     field, sample = _field(contender(policy, model), against), read_as("sample", boolean, sample)
     policies = [who.controller for who in field if isinstance(who.controller, Policy)]
-    if sample and not all(each.network.has_critic for each in policies):
+    if sample and not all(each.samples for each in policies):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
     env, options, limit = as_trained(field, env, given, max_episode_steps)
     limit, key = read_as("max_episode_steps", optional(integer(1)), limit), keys.fold(seed, keys.EVALUATION)

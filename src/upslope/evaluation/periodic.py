@@ -13,13 +13,15 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.audit import Audit
 from upslope.evaluation.evaluate import Evaluation, play
-from upslope.interfaces import Envs, Job, Rollouts
+from upslope.interfaces import Envs, Job, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 from upslope.settings.options import EnvOptions, Options
 
 log = logging.getLogger("upslope")
+
+_FEWEST = 3  # episodes in an evaluation that has only a share of the steps
 
 
 def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:
@@ -78,8 +80,15 @@ class Examiner:
                 raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
-        self._ratio = 1 if self.task.backend == "native" and isinstance(job, Rollouts) else 10
-        self.last_step, self.last_cost = 0, 0
+        native = self.task.backend == "native"
+        self._ratio: float = 1 if native and isinstance(job, Rollouts) else 10
+        # Half of a share goes to the periodic evaluations, and half to the final one.
+        self._share: float | None = None if native else getattr(settings, "eval_share", None)
+        if self._share:
+            self._ratio = 2 / self._share
+        self._periodic_episodes = min(options.eval_episodes, _FEWEST) if self._share else options.eval_episodes
+        self.last_step, self.last_cost, self.spent = 0, 0, 0
+        self.episode_length: float | None = None  # of a recent training episode, which prices an evaluation
         self.audit = Audit([task, self.task], policy, options.seed, options.steps)
 
     def prepare(self) -> None:
@@ -88,28 +97,38 @@ class Examiner:
         if self.options.eval_episodes:
             _ = self._real_envs
 
-    def due(self, steps: int, episode_length: float | None) -> bool:
-        """`episode_length` is that of a recent training episode, which prices the first evaluation."""
+    def due(self, steps: int) -> bool:
         options = self.options
         if not self.periodic:
             return False
         if options.eval_every:
             return steps // options.eval_every > self.last_step // options.eval_every
-        cost = self.last_cost or options.eval_episodes * (episode_length or steps)
+        cost = self.last_cost or self._periodic_episodes * (self.episode_length or steps)
         return steps - self.last_step >= max(self._ratio * cost, min(options.steps / 100, steps / 4))
 
     def examine(self, steps: int) -> Evaluation:
-        result = self._play(self._envs, keys.PERIODIC)
+        result = self._play(self._envs, keys.PERIODIC, self._periodic_episodes)
         self.last_step, self.last_cost = steps, sum(result.lengths)
         return result
 
     def final(self) -> Evaluation:
         """Always in the real Gymnasium environment."""
-        return self._play(self._real_envs, keys.EVALUATION)
+        episodes, steps = self.options.eval_episodes, self.options.steps
+        if self._share:
+            length = max(self.episode_length or steps, self.last_cost / self._periodic_episodes)
+            episodes = min(episodes, max(int(self._share / 2 * steps / length), _FEWEST))
+        return self._play(self._real_envs, keys.EVALUATION, episodes)
 
-    def _play(self, envs: Envs, purpose: int) -> Evaluation:
-        key = keys.fold(self.options.seed, purpose)
-        return play(self.policy, envs, self.task.limit, key, self.options.eval_episodes)
+    def state(self) -> State:
+        return {"examiner": [self.last_step, self.last_cost], "eval_steps": self.spent}
+
+    def restore(self, state: State) -> None:
+        (self.last_step, self.last_cost), self.spent = state["examiner"], state.get("eval_steps", 0)
+
+    def _play(self, envs: Envs, purpose: int, episodes: int) -> Evaluation:
+        result = play(self.policy, envs, self.task.limit, keys.fold(self.options.seed, purpose), episodes)
+        self.spent += sum(result.lengths)
+        return result
 
     @functools.cached_property
     def _real_envs(self) -> Envs:

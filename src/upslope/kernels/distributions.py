@@ -2,6 +2,9 @@
 
 A network's outputs are each choice's logits in turn, then the Gaussian's means. An action is the index of
 each choice, then the Gaussian's raw sample. A control is that action in the environment's units.
+
+Two heads differ. Where outputs are Q-values, a sample is the greatest. Where the Gaussian is squashed, its log
+deviations follow its means among the outputs, and an action is the tanh of the sample.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from upslope.kernels.elementary import clip
 from upslope.kernels.keys import fold, normal, uniform
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+LOG_STD_RANGE = _LEAST, _MOST = -20.0, 2.0  # of a squashed Gaussian
 _HOLDS = (4, 16, 64)  # steps
 
 
@@ -24,6 +28,9 @@ class Heads(NamedTuple):
     sizes: Array  # the number of options in each choice
     log_std: Array
     mapping: Array  # (4, A): control = clip(offset + scale * action, low, high)
+    epsilon: Array  # (1,): the chance of a uniformly random action, for either of these two
+    squashed: bool
+    q_values: bool
     persistence: float = 0.0  # the share of the noise's variance that lasts for some steps
 
 
@@ -93,7 +100,8 @@ def greedy(heads: Heads, outputs: Array, masks: Array, controls: Array) -> bool:
     for i in range(len(heads.log_std)):
         part = len(heads.sizes) + i
         for row in range(len(outputs)):
-            controls[row, part] = _control(heads.mapping, part, outputs[row, at + i])
+            action = math.tanh(outputs[row, at + i]) if heads.squashed else outputs[row, at + i]
+            controls[row, part] = _control(heads.mapping, part, action)
             finite &= math.isfinite(outputs[row, at + i])
     return finite
 
@@ -114,7 +122,12 @@ def sample(
     for row in range(len(outputs)):
         out = outputs[row]
         apply_mask(out, masks[row])
-        at, log_prob = 0, 0.0
+        at, log_prob, epsilon = 0, 0.0, heads.epsilon[0]
+        at_random = epsilon > 0 and _quantile(keys[row], step, actions.shape[1], heads.persistence) < epsilon
+        if heads.q_values:  # leave equal logits on the options that may be taken
+            best = _argmax(out)
+            for j in range(len(out)):
+                out[j] = 0 * out[j] if out[j] != -np.inf and (at_random or j == best) else -np.inf
         for part in range(len(heads.sizes)):
             logits = out[at : at + heads.sizes[part]]
             log_total, choice = log_sum_exp(logits), 0
@@ -130,11 +143,18 @@ def sample(
             log_prob += logits[choice] - log_total
             at += len(logits)
         for i in range(len(heads.log_std)):
-            part, std = len(heads.sizes) + i, math.exp(heads.log_std[i])
-            actions[row, part] = out[at + i] + std * _noise(keys[row], step, part, heads.persistence)
+            part = len(heads.sizes) + i
+            noise = _noise(keys[row], step, part, heads.persistence)
+            if heads.squashed:  # nothing reads its log-probability
+                raw = out[i] + math.exp(clip(out[len(heads.log_std) + i], _LEAST, _MOST)) * noise
+                actions[row, part] = math.erf(noise / math.sqrt(2)) if at_random else math.tanh(raw)
+                check += raw
+            else:
+                std = math.exp(heads.log_std[i])
+                actions[row, part] = out[at + i] + std * noise
+                z = (actions[row, part] - out[at + i]) / std
+                log_prob -= 0.5 * z * z + heads.log_std[i] + HALF_LOG_TAU
             controls[row, part] = _control(heads.mapping, part, actions[row, part])
-            z = (actions[row, part] - out[at + i]) / std
-            log_prob -= 0.5 * z * z + heads.log_std[i] + HALF_LOG_TAU
         log_probs[row] = log_prob
         check += log_prob
     return math.isfinite(check)

@@ -101,7 +101,7 @@ def transpose(weights: Array, tower: Array, out: Array, inputs: int) -> None:
 
 
 @helper
-def _through_activation(h: Array, upstream: Array, relu: bool) -> None:
+def through_activation(h: Array, upstream: Array, relu: bool) -> None:
     """Replace the activations `h` by the loss's derivative with respect to their inputs."""
     use_widest_vectors()
     if relu:
@@ -144,7 +144,7 @@ def backward(
         layer_gradient(tower[i], levels[i], n_in, levels[i + 1], one, rows, add, grad)
         if i > 0:
             matmul(upstream, levels[i + 1], transposed[offset:], upstream, rows, n_in, n_out, n_out, 1, FROM_ZERO)
-            _through_activation(levels[i, : rows * n_in], upstream, relu)
+            through_activation(levels[i, : rows * n_in], upstream, relu)
 
 
 @inline

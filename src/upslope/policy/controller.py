@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from upslope.errors import UsageError, require
-from upslope.interfaces import TERMINATED, Actor, Array, Network
+from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, TERMINATED, Actor, Array, Network
 from upslope.kernels import distributions, moments, stacking
 from upslope.policy.batches import predict_batch
+from upslope.policy.networks.critics import Critics
 from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
 from upslope.policy.session import Session
 from upslope.spaces.actions import Actions
+from upslope.spaces.images import is_image
 from upslope.spaces.lookback import Lookback
 from upslope.spaces.observations import Observations
 from upslope.spaces.survey import Survey
@@ -46,7 +48,11 @@ class Controller:
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self._warn = warn = _Warnings()
-        self.observations, self.actions = Observations(observation_space, warn), Actions(action_space, warn)
+        self.head: str = network.get("head", PLAIN)  # how outputs become an action: see kernels.distributions
+        self.observations = Observations(observation_space, warn)
+        self.actions = Actions(action_space, warn, self.head == SQUASHED)
+        if self.head not in (PLAIN, self.actions.suited_head()):
+            raise ValueError(f"no head {self.head!r} gives actions of {action_space}")
         self._calls = itertools.count()
         looks = network.get("frame_stack", 1), network.get("observe_action", False)
         self.lookback = None if looks == (1, False) else Lookback(self.observations, self.actions, *looks)
@@ -55,9 +61,12 @@ class Controller:
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
         self.weights = self.network.weights
+        self.critics = self._build_critics(network) if self.head == SQUASHED else None
+        self.epsilon, kinds = np.zeros(1), (self.head == SQUASHED, self.head == Q_VALUES)
         self.heads = distributions.Heads(
-            self.actions.sizes, self.weights[self.network.log_std_span], self.actions.mapping
+            self.actions.sizes, self.weights[self.network.log_std_span], self.actions.mapping, self.epsilon, *kinds
         )
+        self.samples = self.network.has_critic or self.head != PLAIN  # whether training drew its actions
         self.masked = False  # whether it trained with action masks
         self.decode = self.actions.decoder()
         self.has_memory = bool(self.lookback or self.network.recurrent)
@@ -82,9 +91,9 @@ class Controller:
         """An action drawn as in training. The same `seed` gives the same draw."""
         return self._one_step("sample").sample(obs, mask, seed=seed)
 
-    def value(self, obs: Any) -> float:
+    def value(self, obs: Any, mask: Any = None) -> float:
         """The critic's estimate of the discounted return, in the environment's own reward units."""
-        return self._one_step("value").value(obs)
+        return self._one_step("value").value(obs, mask)
 
     def _one_step(self, method: str) -> Session:
         if self.has_memory:
@@ -148,14 +157,26 @@ class Controller:
 
     def changing(self) -> list[Array]:
         """The few arrays that hold all that training changes."""
-        return [self.weights, *self.normalizer.arrays(), *getattr(self.network, "buffers", ())]
+        exploring = [] if self.head == PLAIN else [self.epsilon]
+        return [self.weights, *self.normalizer.arrays(), *exploring, *getattr(self.network, "buffers", ())]
 
     def tensors(self) -> dict[str, Array]:
-        return {**self.network.tensors(), **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
+        own = self.critics.tensors() if self.critics else {"epsilon": self.epsilon} if self.head == Q_VALUES else {}
+        return {**self.network.tensors(), **own, **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
 
     @functools.cached_property
     def _survey(self) -> Survey:
         return Survey(self.observation_space, self._warn, lenient=True)
+
+    def _build_critics(self, network: dict[str, Any]) -> Critics:
+        """They have the shape of a perceptron actor."""
+        if isinstance(self.network, MlpNetwork):
+            return Critics(self.inputs.size, self.actions.n_reals, self.network.hidden, self.network.activation)
+        if not any(is_image(leaf.space) for leaf in self.inputs.leaves):
+            return Critics(self.inputs.size, self.actions.n_reals)
+        from upslope.policy.networks.torch.critics import SeeingCritics
+
+        return SeeingCritics(self.inputs, self.actions.n_reals, network.get("seed", 0))
 
     def _build(self, network: dict[str, Any], model: Any) -> Network:
         kind, critic, actions = network.get("type", "mlp"), bool(network["critic"]), self.actions

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from upslope.errors import UsageError, require
-from upslope.interfaces import Array, State
+from upslope.interfaces import PLAIN, Array, State
 from upslope.kernels import moments
 from upslope.policy import file
 from upslope.policy.controller import Controller
@@ -39,7 +39,7 @@ class Policy(Controller):
     @property
     def format(self) -> int:
         """The oldest file format that describes it."""
-        return 3 if self.has_memory else 2 if self.normalizer.value_offset[0] else 1
+        return 3 if self.has_memory or self.head != PLAIN else 2 if self.normalizer.value_offset[0] else 1
 
     def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, Any]:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
@@ -62,10 +62,11 @@ class Policy(Controller):
         return self.restore(self.tensors(), self.describe(), copied(self.model))
 
     def describe(self) -> dict[str, Any]:
+        head = {} if self.head == PLAIN else {"head": self.head}
         return {
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
-            "network": self.network.describe() | (self.memory() if self.has_memory else {}),
+            "network": self.network.describe() | head | (self.memory() if self.has_memory else {}),
             "info": self.info | {"masked": self.masked},
         }
 
@@ -76,9 +77,9 @@ class Policy(Controller):
     def restore(cls, tensors: dict[str, Array], description: dict[str, Any], model: Any = None) -> Self:
         observation_space = rebuild(description["observation_space"])
         policy = cls(observation_space, rebuild(description["action_space"]), description["network"], model)
-        if model is not None:
-            _check_same_model(policy.tensors(), tensors)
         offset = {"value_offset": policy.normalizer.value_offset} if "value_offset" in tensors else {}
+        if model is not None:
+            _check_same_model(policy.tensors() | offset, tensors)
         file.fill(policy.tensors() | offset, tensors)
         policy.info = dict(description["info"])
         policy.masked = bool(policy.info.get("masked"))

@@ -39,13 +39,28 @@ class Session:
         """An action drawn as in training. The same `seed` gives the same draw."""
         return self._act(obs, mask, keys.spawn(secrets.randbits(63) if seed is None else integer(0)(seed), 1))
 
-    def value(self, obs: Any) -> float:
-        """The critic's estimate of the discounted return, in the environment's own reward units. It takes no step."""
+    def value(self, obs: Any, mask: Any = None) -> float:
+        """The critic's estimate of the discounted return, in the environment's own reward units. It takes no step.
+
+        For SAC and DQN it is that of the greedy action, among those that `mask` allows.
+        """
         network, normalizer, value = self._policy.network, self._policy.normalizer, np.empty((1, 1), np.float32)
-        if not network.has_critic:
+        if not self._policy.samples:
             raise UsageError("this policy has no value estimate: evolution strategies train no critic")
-        network.values(self._policy.inputs_after(self._last, obs), value, self._carry_copy())
+        row = self._policy.inputs_after(self._last, obs)
+        if network.has_critic:
+            network.values(row, value, self._carry_copy())
+        else:
+            value[0, 0] = self._greedy_value(row, mask)
         return normalizer.value_offset.item() + float(value[0, 0]) * normalizer.reward_scale
+
+    def _greedy_value(self, row: Array, mask: Any) -> float:
+        policy, outputs = self._policy, np.empty((1, self._policy.actions.n_outputs), np.float32)
+        policy.network.outputs(row, outputs)
+        if policy.critics:
+            return policy.critics.value(policy.normalizer.norm, row[0], np.tanh(outputs[0, : policy.actions.size]))
+        masks = policy.mask_row(mask)
+        return float((outputs[masks] if masks.size else outputs).max())
 
     def _carry_copy(self) -> Array | None:
         if self._carry is not None:

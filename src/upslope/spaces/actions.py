@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError
-from upslope.interfaces import Array
+from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Array
 from upslope.spaces.survey import Tell, ignore
 from upslope.spaces.tree import Space, choices, leaves, nest, refuse_unknown
 
@@ -41,11 +41,12 @@ def _intervals(leaf: Space) -> Iterator[tuple[float, float, float, float]]:
 class Actions:
     """An action space as categorical choices followed by real numbers (see kernels.distributions).
 
-    `tell` hears of a mask that can be read, but perhaps not as it was meant.
+    `tell` hears of a mask that can be read, but perhaps not as it was meant. If real numbers are `squashed`,
+    the network gives their log deviations too.
     """
 
-    def __init__(self, space: Space, tell: Tell = ignore) -> None:
-        self.space, self._tell = space, tell
+    def __init__(self, space: Space, tell: Tell = ignore, squashed: bool = False) -> None:
+        self.space, self._tell, self.squashed = space, tell, squashed
         refuse_unknown(space, "action")
         parts = [leaf.space for leaf in leaves(space)]
         options = [choice for leaf in parts for choice in choices(leaf)]
@@ -54,7 +55,7 @@ class Actions:
             raise UsageError(f"the action space {space} is empty")
         self.sizes = np.array([n for n, _ in options], np.int64)
         self.n_logits, self.n_reals = int(self.sizes.sum()), len(intervals)
-        self.n_outputs, self.size = self.n_logits + self.n_reals, len(options) + self.n_reals
+        self.n_outputs, self.size = self.n_logits + self.n_reals * (1 + squashed), len(options) + self.n_reals
         columns = [(first, 1, first, first + n - 1) for n, first in options] + intervals
         self.mapping = np.array(columns, np.float64).T.copy()
         self.spans, cursors = [], {False: 0, True: len(options)}  # where each leaf lies in a row of controls
@@ -63,6 +64,12 @@ class Actions:
             cursors[real] += math.prod(leaf.shape or ())
             self.spans.append(slice(start, cursors[real]))
         self._starts = np.cumsum(self.sizes) - self.sizes
+
+    def suited_head(self) -> str:
+        """The head besides the plain one that can give these actions, if there is one."""
+        if not self.n_logits and np.abs(self.raw_bounds()).max() < 1.5:
+            return SQUASHED
+        return Q_VALUES if self.size == len(self.sizes) == 1 else PLAIN
 
     def raw_bounds(self) -> Array:
         """(2, reals): the least and the greatest raw action that is not clipped."""

@@ -35,7 +35,7 @@ class Lookback:
     """
 
     def __init__(self, observations: Observations, actions: Actions, frames: int, observe_action: bool) -> None:
-        self.frames, self.action_size = frames, actions.n_outputs if observe_action else 0
+        self.frames, self.action_size = frames, actions.n_logits + actions.n_reals if observe_action else 0
         space = _stacked(observations.space, frames) if frames > 1 else observations.space
         spans = observations.spans
         if observe_action:

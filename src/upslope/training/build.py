@@ -16,7 +16,7 @@ from upslope.evaluation.periodic import Examiner
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
 from upslope.records.stored import conform
-from upslope.training import automatic, first_policy, staffing
+from upslope.training import automatic, first_policy, sizing, staffing
 from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog
 
@@ -82,7 +82,8 @@ class Parts:
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
             learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
-        kit = Kit(self.policy, workers, learner, options.seed, options.schedule_steps or options.steps)
+        lengths, refining = (options.schedule_steps or options.steps, options.steps), options.init is not None
+        kit = Kit(self.policy, workers, learner, options.seed, *lengths, refining, sizing.frames(config, task))
         self.algorithm = config.algorithm(config.settings, kit)
         self.iterate = self.algorithm.iterate
         if options.device == "cuda":
@@ -94,7 +95,7 @@ class Parts:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
-            self.examiner.last_step, self.examiner.last_cost = saved["examiner"]
+            self.examiner.restore(saved)
 
     def state(self) -> State:
         return {
@@ -102,7 +103,7 @@ class Parts:
             "optimizer": self.algorithm.optimizer.state(),
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
-            "examiner": [self.examiner.last_step, self.examiner.last_cost],
+            **self.examiner.state(),
         }
 
     def _preset(self) -> str:

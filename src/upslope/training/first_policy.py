@@ -10,10 +10,11 @@ from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
-from upslope.interfaces import Rollouts, State
+from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
+from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.tree import leaves
 from upslope.training.automatic import automatic_values
@@ -21,6 +22,9 @@ from upslope.training.config import Config
 from upslope.training.sizing import check_sizes
 
 log = logging.getLogger("upslope")
+
+_TRAINERS = {PLAIN: "ppo, a2c or es", SQUASHED: "sac", Q_VALUES: "dqn"}
+_TAKES = {SQUASHED: "Box actions with finite bounds", Q_VALUES: "one Discrete action"}
 
 
 def _with(config: Config, why: str, **values: Any) -> Config:
@@ -38,6 +42,20 @@ def _remembering_as(source: Policy, config: Config, why: str) -> Config:
     memory = {name: value for name, value in source.memory().items() if name in config.settings.names()}
     stated = config if config.preset else replace(config, chosen=frozenset(memory))
     return replace(config, settings=_with(stated, why, **memory).settings)
+
+
+def _check_head(config: Config, task: Task, source: Policy | None) -> None:
+    name, head, suited = config.settings.name.upper(), config.needs.head, Actions(task.action_space).suited_head()
+    if head not in (PLAIN, suited):
+        others = _TRAINERS[PLAIN] if suited == PLAIN else f"{_TRAINERS[suited]}, {_TRAINERS[PLAIN]}"
+        raise UsageError(f"{name} takes {_TAKES[head]}, not {task.action_space}: train with {others}")
+    if source and source.head != head:
+        raise UsageError(
+            f"{name} cannot start from this policy, whose network has another kind of outputs:"
+            f" train it further with {_TRAINERS[source.head]}"
+        )
+    if config.options.loss is not None and head != PLAIN:
+        raise UsageError(f"your own loss replaces that of A2C or PPO, not {name}'s")
 
 
 def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
@@ -71,6 +89,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     if saved:
         init = Policy.restore(**saved, model=copied(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copied(model))
+    _check_head(config, task, source)
     kind, why = _kind(config, task, source), f"the {'saved' if saved else 'init'} policy decides it"
     config = _remembering_as(source, config, why) if source else config
     if config.preset == "automatic":  # its values were measured on perceptrons alone
@@ -91,6 +110,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     network: dict[str, Any] = {
         "type": kind,
         "critic": config.needs.critic,
+        "head": config.needs.head,
         "seed": keys.fold(config.options.seed, keys.WEIGHTS),
     }
     network |= {"hidden": config.settings.hidden, "activation": config.settings.activation} | config.memory
@@ -108,9 +128,12 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         policy.perceptron.initialize(network["seed"])
         for tower in policy.perceptron.towers if config.needs.centered else ():  # see OnPolicy.gather
             policy.weights[policy.perceptron.last_layer(tower)] = 0
+    if policy.critics:
+        policy.critics.initialize(~network["seed"])
     policy.heads.log_std[:] = config.needs.log_std
     if source:
-        _inherit(policy, source, critic=bool(saved) or config.needs.centered or not source.normalizer.value_offset[0])
+        fits = bool(saved) or config.needs.centered or policy.head != PLAIN or not source.normalizer.value_offset[0]
+        _inherit(policy, source, critic=fits)
         if not saved and ("log_std_init" in config.chosen or config.asks_for("log_std_init")):
             policy.heads.log_std[:] = config.needs.log_std
     return config, policy
@@ -118,7 +141,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
 
 def _inherit(policy: Policy, source: Policy, critic: bool) -> None:
     """Take over the actor and the normaliser; log_std, where both policies train it; and with `critic` that too."""
-    given, critic = source.tensors(), critic and policy.network.has_critic
+    given, critic = source.tensors(), critic and policy.samples
     for name, tensor in policy.tensors().items():
         untrained = name == "log_std" and not source.network.has_critic
         if name in given and not untrained and (critic or not name.startswith("critic.")):

@@ -85,12 +85,13 @@ class Loop:
         """Evaluate and log, if it is time."""
         run, target, examiner = self.run, self.options.target_return, self.parts.examiner
         steps, lengths, rate = run.steps, self.history.lengths, self.parts.algorithm.optimizer.learning_rate
+        examiner.episode_length = lengths[-1] if lengths else None
         if steps >= self.options.steps:
             run.stop_reason = "steps"
         else:
             examiner.audit.review(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
-        if (not run.stop_reason or rate.plateau) and examiner.due(steps, lengths[-1] if lengths else None):
+        if (not run.stop_reason or rate.plateau) and examiner.due(steps):
             result = self._evaluate(lambda: examiner.examine(steps))
             rate.see_return(result.mean_return, steps)
             self.recorder.evaluated(result)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 
+from gymnasium.spaces import flatdim
+from gymnasium.wrappers import FrameStackObservation
+
 from upslope.algorithms.base import Sizes
+from upslope.algorithms.replay_buffer import row_bytes
 from upslope.envs.task import Task
 from upslope.memory import check_memory
 from upslope.policy.networks.mlp import tower_size
 from upslope.spaces.actions import Actions
+from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
 from upslope.training.config import Config
 
@@ -18,6 +23,15 @@ _STEP_BYTES = 53  # a step's reward, values, advantage and so on, beside its obs
 _RECURRENT_BYTES = 8  # for each unit of a GRU: both towers' carries
 
 
+def frames(config: Config, task: Task) -> int:
+    """How many frames each image that the network sees is known to be a stack of."""
+    if config.settings.frame_stack > 1:
+        return config.settings.frame_stack
+    if isinstance(task.first, FrameStackObservation):
+        return task.first.stack_size
+    return int(task.observation_space.shape[0]) if task.source.atari else 1
+
+
 def check_sizes(config: Config, task: Task) -> None:
     observations, actions = Observations(task.observation_space), Actions(task.action_space)
     settings, width = config.settings, config.memory["recurrent"] or 0
@@ -25,7 +39,9 @@ def check_sizes(config: Config, task: Task) -> None:
     weights = tower_size([features + width, *settings.hidden, actions.n_outputs])
     itemsize = 4 if settings.observe_action else observations.dtype().itemsize
     step = itemsize * features + 4 * actions.size + _STEP_BYTES + _RECURRENT_BYTES * width
-    sizes = Sizes(features, step, step if task.backend == "native" else _PYTHON_ENV_BYTES)
+    pixels = settings.frame_stack * sum(flatdim(leaf.space) for leaf in observations.leaves if is_image(leaf.space))
+    kept = row_bytes(pixels // frames(config, task), features - pixels, actions)
+    sizes = Sizes(features, step, step if task.backend == "native" else _PYTHON_ENV_BYTES, kept, config.options.steps)
     needs: dict[str, float] = {
         "hidden" if settings.frame_stack == 1 else "hidden or frame_stack": 4 * _WEIGHT_COPIES * weights,
         "recurrent": 4 * _WEIGHT_COPIES * 3 * width * (features + width),

@@ -33,7 +33,9 @@ class Worker:
                 restarted = bring_back(self.envs, episodes, policy.actions, steered)
                 self.restarts = int(restarted.sum())
                 action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
-                self._collector = choice.collector(policy, self.envs, job.n_steps, action_keys, job.persistence)
+                self._collector = choice.collector(
+                    policy, self.envs, job.n_steps, action_keys, job.persistence, job.final_obs
+                )
                 self._collector.rollout.restarted[:] = restarted
                 for carry, episode, lost in zip(self._collector.rollout.next_carry, episodes, restarted, strict=True):
                     carry[:] = 0 if lost else episode.carry

@@ -53,7 +53,10 @@ def _play(
         ended = step(world, controls)
         for n in range(count):
             rollout.rewards[t, n], rollout.outcomes[t, n] = world.rewards[n], world.outcomes[n]
-            if world.outcomes[n] == TRUNCATED:
+            if world.outcomes[n] == TRUNCATED and rollout.final_obs.size:
+                for j in range(features):
+                    rollout.final_obs[t, n, j] = world.obs[n, j]
+            elif world.outcomes[n] == TRUNCATED:
                 apply(mlp, mlp.critic, world.obs[n : n + 1], levels, rollout.final_values[t, n : n + 1])
         for n in range(count if ended and infos.size else 0):
             for j in range(infos.shape[1]):

@@ -103,7 +103,8 @@ def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
         parts.append(g.cast(g("ArgMax", g.columns(logits, at, size), axis=1), np.float64))
         at += size
     if actions.n_reals:
-        parts.append(g.cast(g.columns(outputs, at, actions.n_reals), np.float64))
+        means = g.columns(outputs, at, actions.n_reals)
+        parts.append(g.cast(g("Tanh", means) if actions.squashed else means, np.float64))
     offset, scale, low, high = actions.mapping
     return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
 

@@ -44,6 +44,7 @@ class PolicyModule(torch.nn.Module):
         self.network = replica(network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron))
         self.observation_space, self.action_space = policy.observation_space, policy.action_space
         self.sizes, self.spans = policy.actions.sizes.tolist(), policy.actions.spans
+        self.reals, self.squashed = policy.actions.n_reals, policy.actions.squashed
         self.normalizes = policy.normalizer.normalizes_obs
         self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
@@ -77,7 +78,8 @@ class PolicyModule(torch.nn.Module):
         outputs, count = result[0] if isinstance(result, tuple | list) else result, sum(self.sizes)
         logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
         parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
-        parts += [outputs[:, count:]] if outputs.shape[1] > count else []
+        means = outputs[:, count : count + self.reals]
+        parts += [means.tanh() if self.squashed else means] if self.reals else []
         controls = to_controls(self.mapping, torch.cat([x.to(self.widest) for x in parts], 1))
         members = [
             _as_member(leaf.space, controls[:, span])

@@ -29,6 +29,7 @@ _RETURNS = [
 _DIAGNOSTICS = [
     ("Policy loss", "", "steps", "policy_loss"),
     ("Value loss", "", "steps", "value_loss"),
+    ("Q-value", "of the actions replayed", "steps", "q_value"),
     ("Explained variance", "1 is a perfect critic", "steps", "explained_variance"),
     ("Entropy", "", "steps", "entropy"),
     ("KL divergence", "of each update", "steps", "approx_kl"),
@@ -37,12 +38,13 @@ _DIAGNOSTICS = [
     ("Entropy bonus", "", "steps", "ent_coef"),
     ("Clip range", "", "steps", "clip_range"),
     ("Sigma", "", "steps", "sigma"),
+    ("Epsilon", "the chance of a random action", "steps", "epsilon"),
 ]
 # Metrics that get no chart of their own. Any that is not named in this file gets one under its name.
 _UNCHARTED = {
     *History(1).latest(),
     *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
-    *("fitness_min", "fitness_max", "fitness_std"),
+    *("fitness_min", "fitness_max", "fitness_std", "eval_steps"),
 }
 _MARK = b"<header>upslope report on "  # in every page that any release wrote
 
