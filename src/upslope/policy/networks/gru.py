@@ -48,8 +48,10 @@ class GruNetwork(MlpNetwork):
 
     def initialize(self, key: int) -> None:
         super().initialize(key)
-        for side in self.cells:
-            self.tensors()[f"{side}.gru.0.bias"][:] = first_bias(self.recurrent)
+        for side, cell in self.cells.items():
+            weight, bias, *_ = self.layers(side, cell).values()
+            weight /= math.sqrt(len(weight) * np.square(weight).mean())  # a few inputs must still move the gates
+            bias[:] = first_bias(self.recurrent)
 
     def tapes(self, rows: int) -> tuple[gru.Tape, ...]:
         """Scratch space for each tower's passes of up to `rows` rows."""
