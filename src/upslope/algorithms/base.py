@@ -50,9 +50,9 @@ class Outline(NamedTuple):
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""
         return float(at_30k * (at_300k / at_30k) ** math.log10(min(max(self.steps, 3e4), 1e7) / 3e4))
 
-    def n_steps(self, rollout: float) -> int:
-        """For a rollout of about this many steps."""
-        return max(round(rollout / (self.n_envs or 8)), 5)
+    def n_steps(self, rollout: float, remembering: int) -> int:
+        """For a rollout of about this many steps. A GRU's gradient ends there, so it gets at least `remembering`."""
+        return max(round(rollout / (self.n_envs or 8)), remembering if self.recurrent else 5)
 
     def rate(self, start: float) -> str:
         """It falls to a little above zero, so that a run that is extended still learns. A good policy needs less."""

@@ -23,7 +23,7 @@ class PPOAlgorithm(OnPolicy[PPO]):
     def automatic(task: Outline) -> dict[str, Any]:
         """The fewer the steps, the more often and the harder it learns from them."""
         values = OnPolicy.automatic(task) | {
-            "n_steps": task.n_steps(power_of_two(task.between(256, 1024))),
+            "n_steps": task.n_steps(power_of_two(task.between(256, 1024)), remembering=64),
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),
             "learning_rate": task.rate(3e-3),
@@ -35,6 +35,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
             values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
+        if task.recurrent:  # a minibatch must hold several sequences
+            values["batch_size"] = max(values["batch_size"], 256)
         return values
 
     @staticmethod

@@ -43,9 +43,10 @@ def check_sizes(config: Config, task: Task) -> None:
     kept = row_bytes(pixels // frames(config, task), features - pixels, actions)
     sizes = Sizes(features, step, step if task.backend == "native" else _PYTHON_ENV_BYTES, kept, config.options.steps)
     needs: dict[str, float] = {
-        "hidden" if settings.frame_stack == 1 else "hidden or frame_stack": 4 * _WEIGHT_COPIES * weights,
+        "hidden": 4 * _WEIGHT_COPIES * weights,
         "recurrent": 4 * _WEIGHT_COPIES * 3 * width * (features + width),
         "eval_episodes": 100 * config.options.eval_episodes,
     }
     needs |= config.algorithm.memory(config.settings, sizes)
-    check_memory(math.fsum(needs.values()), max(needs, key=needs.__getitem__))
+    largest = max(needs, key=needs.__getitem__)
+    check_memory(math.fsum(needs.values()), f"frame_stack, or {largest}" if settings.frame_stack > 1 else largest)
