@@ -42,6 +42,13 @@ def test_a_paused_run_with_centred_values():
     assert_resumes(expected)
 
 
+def test_a_paused_run_with_memory():
+    expected = unpack("format3-ppo-memory")
+    session = upslope.load("a").session()
+    assert [session.predict(obs)[0] for obs in expected["obs"]] == pytest.approx(expected["actions"], abs=1e-5)
+    assert_resumes(expected)
+
+
 def test_a_paused_run_with_masks():
     expected = unpack("format1-a2c-masks")
     for policy in (upslope.load("a"), pickle.loads(Path("a/policy.pickle").read_bytes())):

@@ -2,7 +2,7 @@
 
 import psutil
 import pytest
-from toys import bits, small
+from toys import MEMORIES, bits, small
 
 from upslope.workers.links.ray import loopback_only
 
@@ -41,6 +41,11 @@ def test_losing_a_node_changes_nothing(cluster, algorithm, caplog):
     on_ray = small("LunarLander-v3", algorithm, ray=cluster.address, workers=2, on_iteration=remove)
     assert bits(on_ray) == bits(small("LunarLander-v3", algorithm))
     assert "was lost" in caplog.text
+
+
+def test_a_policy_with_memory_trains_the_same_on_ray(cluster):
+    on_ray = small("Pendulum-v1", "ppo", ray=cluster.address, workers=1, **MEMORIES["all"])
+    assert bits(on_ray) == bits(small("Pendulum-v1", "ppo", **MEMORIES["all"]))
 
 
 def test_a_private_cluster_keeps_to_loopback_and_gives_back_home(python):
