@@ -52,6 +52,7 @@ def rmsprop(tensors, size):
 
 
 CARTPOLE_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
+RECURRENT = {"n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 10}
 PENDULUM = {"n_envs": 4, "n_steps": 1024}
 CHEETAH = {"n_envs": 1, "n_steps": 2048}
 SWIMMER = {"env": "Swimmer-v5", "algorithm": "es", "population": 32, "hidden": []}
@@ -89,6 +90,10 @@ ROWS = {
             "SB3": sb3("HalfCheetah-v5", "ppo", 2048, **CHEETAH),
             "bare loop": [ours("bare_loop", env="HalfCheetah-v5", steps=12_000)],
         },
+    ),
+    "ppo-recurrent": (
+        train("CartPole-v1", "ppo", 20_480, recurrent=64, hidden=[64], env_backend="gymnasium", **RECURRENT),
+        {"RecurrentPPO": peer("recurrent_ppo", "remembering", env="CartPole-v1", steps=1024, width=64, **RECURRENT)},
     ),
     "a2c-inventory": (
         train("examples/inventory.py:native_inventory", "a2c", 300_000),
