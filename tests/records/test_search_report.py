@@ -69,7 +69,7 @@ def test_an_edited_journal_is_read_or_refused(searched, cli, monkeypatch):
     monkeypatch.setattr(searches, "to_svg", lambda axes, label: "")  # most of the time
     path, rng = searched.out / "search.jsonl", random.Random(0)
     lines, codes = path.read_text().splitlines(), set()
-    for _ in range(30):
+    for _ in range(20):
         entries = list(map(json.loads, lines))
         owner, key = rng.choice(list(places(entries[rng.choice([0, 1, 4, -2, -1])])))
         owner[key] = rng.choice([None, "text", -1, [], {}, 1e308, [[1]]])

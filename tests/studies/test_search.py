@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from toys import Aim, Constant, Faulty, Sign, Walk, bits, train
 import upslope
 from upslope.envs.native.classes import program
 from upslope.registry import ALGORITHMS
+from upslope.studies.search import runner, trial
 from upslope.studies.search.plan import Plan
 from upslope.training.presets import _presets
+from upslope.workers.host import WorkerLostError
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +57,7 @@ def test_where_settings_cannot_matter_it_keeps_the_preset(algorithm, capsys):
     study = tune(lambda: make(), algorithm, steps=60, hidden=[4], out="a", progress=True)
     assert not study.improved
     assert "The preset is kept" in capsys.readouterr().err
-    assert [(trial.failure, trial.score) for trial in study.trials] == [(None, 3)] * 3
+    assert [(each.failure, each.score) for each in study.trials] == [(None, 3)] * 3
     plain = train(make, algorithm, steps=60, hidden=[4], seed=tomllib.loads(Path("a/best.toml").read_text())["seed"])
     assert study.settings == plain.settings
     assert bits(study) == bits(plain) == bits(train(make, algorithm, config="a/best.toml"))
@@ -62,7 +65,7 @@ def test_where_settings_cannot_matter_it_keeps_the_preset(algorithm, capsys):
 
 def test_what_is_given_is_held_and_a_range_is_added():
     study = tune(Sign, "ppo", steps=50, gae_lambda=0.5, search=["gamma=0.8:0.9", "hidden=4,5-6"], trials=4)
-    first, *others = (trial.values for trial in study.trials)
+    first, *others = (each.values for each in study.trials)
     assert (first["gamma"], first["hidden"]) == (0.998, (64, 64))
     assert all(0.8 <= values["gamma"] <= 0.9 and values["hidden"] in [(4,), (5, 6)] for values in others)
     assert {"learning_rate", "n_epochs"} <= set(first)
@@ -76,7 +79,7 @@ def test_what_is_given_is_held_and_a_range_is_added():
 
 def test_it_scores_on_the_evaluation_environment():
     study = tune(Constant, steps=50, eval_env=lambda: Constant(length=4, reward=10.0))
-    assert {trial.score for trial in study.trials} == {study.verdict.mean_return} == {40}
+    assert {each.score for each in study.trials} == {study.verdict.mean_return} == {40}
 
 
 def test_the_verdict_plays_episodes_that_the_search_never_saw():
@@ -101,7 +104,7 @@ def test_the_verdict_plays_episodes_that_the_search_never_saw():
 )
 def test_a_trial_that_cannot_train_scores_worst(algorithm, options, said):
     study = tune(Aim, algorithm, steps=200, **options)
-    assert [said in (trial.failure or "") for trial in study.trials] == [False, True, True]
+    assert [said in (each.failure or "") for each in study.trials] == [False, True, True]
     assert (study.improved, study.verdict, study.stop_reason) == (False, None, "finished")
 
 
@@ -148,18 +151,16 @@ def test_it_tunes_a_model_of_ones_own():
 
 def test_the_time_bounds_it(monkeypatch):
     """On a clock by which each run takes a second."""
-    from upslope.studies.search import runner, trial
-
     now, run = [0.0], trial._attempt
     monkeypatch.setattr(trial, "_attempt", lambda *args: now.append(now[-1] + 1) or run(*args))
     monkeypatch.setattr(trial, "clock", lambda: now[-1])
     monkeypatch.setattr(runner, "monotonic", lambda: now[-1])
 
-    study = tune(Aim, **POOR, trials=None, tune_seconds=40, out="a")
+    study = tune(Aim, **POOR, trials=None, tune_seconds=32, out="a")
     assert study.improved
-    assert 5 < len(study.trials) < study.runs <= 40
+    assert 5 < len(study.trials) < study.runs <= 32
     before = len(now)
-    assert tune(Aim, **POOR, trials=None, tune_seconds=40, out="a").settings == study.settings
+    assert tune(Aim, **POOR, trials=None, tune_seconds=32, out="a").settings == study.settings
     assert len(now) == before
 
     hurried = tune(Aim, **POOR, trials=None, tune_seconds=0.5)
@@ -231,3 +232,30 @@ def test_the_ranges_reach_every_tuned_preset():
             for name, each in plan.ranges.items():
                 value = plan.first[name]
                 assert not value or each.at(each.place(value)) == pytest.approx(value, rel=0.05), (env, algorithm, name)
+
+
+def test_a_lost_worker_is_replaced_a_few_times(monkeypatch, caplog):
+    fates, attempt = ["lost", "fine", "lost", "lost"], trial._attempt
+
+    def fragile(*args):
+        if fates and fates.pop(0) == "lost":
+            raise WorkerLostError("died with code -9")
+        return attempt(*args)
+
+    monkeypatch.setattr(trial, "_attempt", fragile)
+    study = tune(Sign, steps=40, max_restarts=1)
+    assert [each.failure for each in study.trials] == [None, "its worker died with code -9", None]
+    assert "Replacing it" in caplog.text
+    fates += ["lost", "lost"]
+    with pytest.raises(upslope.RunError, match="after 1 restarts"):
+        tune(Sign, steps=40, max_restarts=1)
+
+
+def test_a_stored_search_opens_and_goes_on():
+    """Never regenerate the fixture."""
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/search1", "a")
+    options = POOR | {"n_steps": 5, "gamma": 0.99, "gae_lambda": 1, "ent_coef": 0, "log_std_init": -1, "out": "a"}
+    study, runs = tune("toys:Aim", **options, trials=2), journal("a")
+    assert (study.improved, study.runs, len(runs)) == (True, 14, 14)
+    assert study.settings.learning_rate == tomllib.loads(Path("a/best.toml").read_text())["learning_rate"]
+    assert tune("toys:Aim", **options, trials=3).trials[:2] == study.trials

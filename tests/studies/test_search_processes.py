@@ -61,19 +61,6 @@ def test_neither_cores_nor_signals_change_the_outcome(alone, cli):
     assert not workers()
 
 
-def test_a_lost_worker_is_replaced(caplog):
-    class Fragile(Aim):
-        def advance(self, action):
-            if not Path("died").exists():
-                Path("died").touch()
-                os._exit(9)
-            return super().advance(action)
-
-    study = tune(Fragile, **POOR, trials=2)
-    assert "died with code 9" in caplog.text
-    assert [trial.failure for trial in study.trials] == [None, None]
-
-
 def test_ray_gives_the_same_outcome(alone):
     pytest.importorskip("ray")
     on_ray = tune(lambda: Aim(), **OPTIONS, ray="local", workers=2, out="a")

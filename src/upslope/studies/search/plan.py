@@ -82,13 +82,13 @@ class Plan:
         return replace(self._base.with_settings(**settings), chosen=self._base.chosen | set(values))
 
     def about(self) -> dict[str, Any]:
-        """All that must be the same for a search to go on."""
+        """All that must be the same for a search to go on. Defaults are left out, since a later release adds some."""
         stored, needed = self.preset.storable()
-        free = set(Options.names(on_resume="free")) - {"steps"}
+        free = {*Options.names(on_resume="free"), *_at_default(self.preset)} - {"steps"}
         about: dict[str, Any] = {"name": self.task_name, "spaces": self._spaces, "unnamed": needed}
         about |= {name: value for name, value in stored.items() if name not in free}
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
-        about |= {} if "eval_episodes" in self.preset.chosen else {"eval_episodes": None}
+        about |= {"eval_episodes": stored["eval_episodes"]} if "eval_episodes" in self.preset.chosen else {}
         return dict(json.loads(json.dumps(about)))
 
     def portable(self) -> dict[str, Any]:
@@ -107,10 +107,13 @@ class Plan:
 
 def as_toml(config: Config) -> str:
     """For `--config`, without the defaults that nobody chose."""
-    fields = (*Options.fields(), *config.settings.fields())
-    values = config.options.values() | config.settings.values()
-    idle = {field.name for field in fields if values[field.name] == field.default} - config.chosen - {"steps"}
+    idle = _at_default(config) - config.chosen - {"steps"}
     return tomli_w.dumps({name: value for name, value in tomllib.loads(config.to_toml()).items() if name not in idle})
+
+
+def _at_default(config: Config) -> set[str]:
+    parts = config.options, config.settings
+    return {field.name for part in parts for field in part.fields() if getattr(part, field.name) == field.default}
 
 
 def _environment(env: Any) -> Any:

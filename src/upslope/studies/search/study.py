@@ -110,7 +110,7 @@ def _open(plan: Plan, folder: files.Folder | None) -> Journal:
             if os.path.lexists(folder.path / name):
                 raise UsageError(f"{folder.path} already holds {name}, and no search. Choose another folder.")
     elif changed := [name for name in journal.about | about if journal.about.get(name) != about.get(name)]:
-        there, here = journal.about.get(changed[0]), about.get(changed[0])
+        there, here = (each.get(changed[0], "the default") for each in (journal.about, about))
         raise UsageError(
             f"{folder.path} holds another search: its {changed[0]} is {there}, not {here}. Choose another folder."
         )
