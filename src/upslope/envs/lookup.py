@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib
+import inspect
 import linecache
 import re
 import sys
@@ -15,6 +16,8 @@ from typing import Any
 import gymnasium
 
 from upslope.errors import UsageError, did_you_mean, missing_extra, require
+from upslope.settings.fields import read_as
+from upslope.settings.literals import with_arguments
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}  # a word in an entry point, and the extra that serves it
 
@@ -126,3 +129,18 @@ def make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> g
 def resolved(value: Any) -> Any:
     """The object, whether `value` is one or names one."""
     return find(value) if isinstance(value, str) else value
+
+
+def wrapper(value: Any) -> Any:
+    """A function of an environment, from an object or from a name that may have arguments: `module:Wrapper(4)`."""
+    if not isinstance(value, str):
+        return value
+    name, args, keywords = read_as("wrapper", with_arguments, value)
+    wrap = find(name)
+    if not (args or keywords):
+        return wrap
+    try:
+        inspect.signature(wrap).bind(None, *args, **keywords)
+    except TypeError as error:
+        raise UsageError(f"cannot call the wrapper {value}: {error}") from None
+    return lambda env: wrap(env, *args, **keywords)

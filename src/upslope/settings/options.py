@@ -60,7 +60,7 @@ class EnvOptions(Checked):
     wrapper: tuple[Any, ...] | None = setting(
         None,
         several(_anything),
-        "wrappers to apply, innermost first",
+        "wrappers to apply, innermost first; a name may have arguments, in brackets",
         metavar="MODULE:CALLABLE",
         nargs="+",
         action="extend",
