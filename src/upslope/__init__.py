@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import Evaluation, evaluate
     from upslope.policy.policy import Policy, load
+    from upslope.policy.sb3 import from_sb3
     from upslope.training.imitate import imitate
     from upslope.training.presets import preset
     from upslope.training.run import Run
@@ -31,6 +32,7 @@ __all__ = [
     "RunError",
     "UsageError",
     "evaluate",
+    "from_sb3",
     "imitate",
     "load",
     "preset",
@@ -47,6 +49,7 @@ _HOMES = {
     "Run": "training.run",
     "evaluate": "evaluation.evaluate",
     "imitate": "training.imitate",
+    "from_sb3": "policy.sb3",
     "load": "policy.policy",
     "preset": "training.presets",
     "resume": "api",

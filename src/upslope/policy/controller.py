@@ -191,7 +191,7 @@ class Controller:
             raise UsageError("recurrent adds a GRU to upslope's own networks; with your model, use frame_stack")
         if kind == "mlp":
             ends, shape = (actions.n_outputs, actions.n_reals), (tuple(network["hidden"]), network["activation"])
-            perceptron = self.normalizer.norm, *ends, *shape, critic
+            perceptron = self.normalizer.norm, *ends, *shape, critic, tuple(network.get("critic_hidden", shape[0]))
             return GruNetwork(*perceptron, recurrent=recurrent) if recurrent else MlpNetwork(*perceptron)
         if kind not in ("cnn", "custom"):
             raise ValueError(f"unknown network {kind!r}")

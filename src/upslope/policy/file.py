@@ -28,6 +28,9 @@ FORMAT = 3  # the newest that is read; a file is written in the oldest that desc
 PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # matches what a crash in `write_atomically` leaves
 _TENSOR, _SEAL = "$tensor", "metadata_crc32"
 _REPLACE_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
+SB3_LINES = """If you trust it, convert it in Python (with A2C for PPO if it is one):
+  import stable_baselines3, upslope
+  upslope.from_sb3(stable_baselines3.PPO.load({!r})).save("policy.safetensors")"""
 
 _MALFORMED = (
     safetensors.SafetensorError,
@@ -140,8 +143,8 @@ def _refuse_foreign(path: Path, kind: str) -> None:
             names = [name.rpartition("/")[2] for name in archive.namelist()]
     if "_stable_baselines3_version" in names or {"data", "policy.pth"} <= set(names):
         raise UsageError(
-            f"{path} is a Stable-Baselines3 model, which only Stable-Baselines3 can open, since it holds pickles."
-            " Train an upslope policy with upslope train; docs/coming-from.md matches the settings."
+            f"{path} is a Stable-Baselines3 model, which only Stable-Baselines3 can open, since it holds pickles. "
+            + SB3_LINES.format(str(path))
         )
     if "data.pkl" in names or start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise UsageError(f"{path} is a PyTorch file or a pickle, not an upslope {kind}; opening it could run code")
@@ -187,10 +190,11 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
         raise ValueError("its spaces do not match its tensors")
     kind, stored = network.get("type", "mlp"), sum(tensor.size for tensor in tensors.values())
     widths = [features, *network["hidden"], outputs] if kind == "mlp" else [1, outputs] if kind == "cnn" else []
-    if not all(type(width) is int and width > 0 for width in widths):
-        raise ValueError(f"no network has the widths {widths}")
-    if sum(n_in * n_out for n_in, n_out in itertools.pairwise(widths)) + 3 * (recurrent or 0) ** 2 > stored:
-        raise ValueError("its network is larger than its tensors")
+    for tower in (widths, [features, *network["critic_hidden"], 1] if "critic_hidden" in network else []):
+        if not all(type(width) is int and width > 0 for width in tower):
+            raise ValueError(f"no network has the widths {tower}")
+        if sum(n_in * n_out for n_in, n_out in itertools.pairwise(tower)) + 3 * (recurrent or 0) ** 2 > stored:
+            raise ValueError("its network is larger than its tensors")
     if kind == "mlp" and network["critic"] != ("critic.0.weight" in tensors):
         raise ValueError("its critic does not match its tensors")
     if kind != "custom" and bool(recurrent) != any(".gru." in name for name in tensors):

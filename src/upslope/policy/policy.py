@@ -39,7 +39,9 @@ class Policy(Controller):
     @property
     def format(self) -> int:
         """The oldest file format that describes it."""
-        return 3 if self.has_memory or self.head != PLAIN else 2 if self.normalizer.value_offset[0] else 1
+        if self.has_memory or self.head != PLAIN or "critic_hidden" in self.network.describe():
+            return 3
+        return 2 if self.normalizer.value_offset[0] else 1
 
     def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, Any]:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.

@@ -49,14 +49,20 @@ class MlpNetwork:
         hidden: tuple[int, ...],
         activation: str,
         critic: bool,
+        critic_hidden: tuple[int, ...] | None = None,
     ) -> None:
-        if activation not in ("tanh", "relu") or not all(type(width) is int and width > 0 for width in hidden):
+        self.critic_hidden = hidden if critic_hidden is None or not critic else critic_hidden
+        if activation not in ("tanh", "relu") or not all(
+            type(width) is int and width > 0 for width in hidden + self.critic_hidden
+        ):
             raise ValueError(f"no perceptron has the widths {hidden} and the activation {activation!r}")
         self.hidden, self.activation, self.has_critic = hidden, activation, critic
         self.towers: dict[str, Array] = {}
         self.actor_size = self._add_tower("actor", [norm.shape[1], *hidden, n_outputs], 0)
         self.log_std_span = slice(self.actor_size, size := self.actor_size + n_reals)
-        self.weights = mlp.aligned(self._add_tower("critic", [norm.shape[1], *hidden, 1], size) if critic else size)
+        self.weights = mlp.aligned(
+            self._add_tower("critic", [norm.shape[1], *self.critic_hidden, 1], size) if critic else size
+        )
         actor = self.towers["actor"]
         self.mlp = mlp.Mlp(self.weights, actor, self.towers.get("critic", actor[:0]), activation == "relu", norm)
         self._scratch = threading.local()  # freed with its thread
@@ -71,7 +77,7 @@ class MlpNetwork:
             "hidden": list(self.hidden),
             "activation": self.activation,
             "critic": self.has_critic,
-        }
+        } | ({"critic_hidden": list(self.critic_hidden)} if self.critic_hidden != self.hidden else {})
 
     def tensors(self) -> dict[str, Array]:
         """Named views of the weights. A layer computes `x @ weight + bias`."""
@@ -89,10 +95,10 @@ class MlpNetwork:
 
     def initialize(self, key: int) -> None:
         """Orthogonal weights, with a small last actor layer so that the first policy is nearly uniform."""
-        tensors, depth = self.tensors(), len(self.hidden)
+        tensors = self.tensors()
+        gains = {f"actor.{len(self.hidden)}.weight": 0.01, f"critic.{len(self.critic_hidden)}.weight": 1.0}
         for index, name in enumerate(name for name in tensors if name.endswith("weight")):
-            gain = {f"actor.{depth}.weight": 0.01, f"critic.{depth}.weight": 1.0}.get(name, math.sqrt(2))
-            orthogonal(tensors[name], gain, keys.fold(key, index))
+            orthogonal(tensors[name], gains.get(name, math.sqrt(2)), keys.fold(key, index))
 
     def last_layer(self, tower: str) -> slice:
         """Where a tower's last weights and biases lie."""
