@@ -1,7 +1,7 @@
 """The records and protocols through which the layers talk.
 
-Shapes use T for steps, N for environments, D for observation features, L for logits, A for action parts and C for
-the carry: the recurrent state, of width 0 in a network that has none.
+Shapes use T for steps, N for environments or their agents, D for observation features, L for logits, A for
+action parts and C for the carry: the recurrent state, of width 0 in a network that has none.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ Array: TypeAlias = "NDArray[Any]"
 Metrics: TypeAlias = dict[str, float]
 State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays, JSON values and other states
 
-# How a step ended. FILLER is no step at all: a vector environment spent that turn on a reset.
+# How a step ended. FILLER is no step at all: a vector environment spent it on a reset, or the agent was away.
 RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)
 
 # A policy's head, which says what its network's outputs are: see kernels.distributions.
@@ -37,6 +37,7 @@ class Rollout(NamedTuple):
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
     final_obs: Array  # (T, N, D): where TRUNCATED, that observation; (T, N, 0) unless the job asks for it
     carries: Array  # (T, N, C): from before each step
+    endings: Array  # (T, N): where rows are agents, the outcome of each one's whole game; else (T, 0)
     next_obs: Array  # (N, D): where the next rollout starts
     next_carry: Array  # (N, C)
     restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import gymnasium
 import pytest
 from toys import train
 
@@ -47,14 +46,6 @@ def test_what_belongs_to_the_run_is_sent_there():
         upslope.resume("a", total_timesteps=9)
 
 
-def test_a_vec_env_is_named():
-    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
-    env = vec_env.DummyVecEnv([lambda: gymnasium.make("CartPole-v1")])
-    for given in (env, lambda: vec_env.VecNormalize(env)):
-        with pytest.raises(UsageError, match=r"Stable-Baselines3 VecEnv.*function that makes one"):
-            train(given)
-
-
 def test_a_pettingzoo_environment_is_named():
     class Parallel:
         possible_agents = ("left", "right")
@@ -62,5 +53,5 @@ def test_a_pettingzoo_environment_is_named():
         def step(self, actions):
             raise NotImplementedError
 
-    with pytest.raises(UsageError, match="PettingZoo environment, for several agents"):
+    with pytest.raises(UsageError, match="For several agents, subclass pettingzoo"):
         train(Parallel)

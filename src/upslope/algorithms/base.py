@@ -24,6 +24,7 @@ class Kit(NamedTuple):
     budget: int = 0  # the steps at which the run ends
     refining: bool = False  # whether it starts from a trained policy. On resume this is not known.
     frames: int = 1  # in the stack of each image that the network sees
+    agents: int = 1  # rows of a rollout for each environment
 
 
 class Sizes(NamedTuple):
@@ -45,6 +46,7 @@ class Outline(NamedTuple):
     n_envs: int | None  # where the user or the environment has fixed it
     refining: bool  # whether the run starts from a trained policy
     recurrent: bool = False
+    agents: int = 1  # in each environment
 
     def between(self, at_30k: float, at_300k: float) -> float:
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""
@@ -52,7 +54,7 @@ class Outline(NamedTuple):
 
     def n_steps(self, rollout: float, remembering: int) -> int:
         """For a rollout of about this many steps. A GRU's gradient ends there, so it gets at least `remembering`."""
-        return max(round(rollout / (self.n_envs or 8)), remembering if self.recurrent else 5)
+        return max(round(rollout / (self.n_envs or 8) / self.agents), remembering if self.recurrent else 5)
 
     def rate(self, start: float) -> str:
         """It falls to a little above zero, so that a run that is extended still learns. A good policy needs less."""

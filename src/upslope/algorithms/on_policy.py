@@ -66,8 +66,8 @@ class OnPolicy(Algorithm[S]):
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
         self.gamma, self.limit = settings.gamma, settings.clip_reward or math.inf
         self.rollouts = 0
-        self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see rollouts.tally
-        size = settings.n_steps * settings.n_envs
+        self.running = np.zeros((settings.n_envs * kit.agents, 3))  # each episode in progress: see rollouts.tally
+        size = settings.n_steps * len(self.running)
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
         self._rollout: Any = None
         self._sequences: Sequences | None = None

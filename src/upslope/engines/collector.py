@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from upslope.envs.agents.rows import AgentRows
 from upslope.errors import DivergedError
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
 from upslope.jit.compiling import steady
@@ -34,6 +35,7 @@ class Collector:
             final_values=np.zeros((n_steps, count, 1), f32),
             final_obs=np.zeros((n_steps, count, envs.obs.shape[1] * final_obs), envs.obs.dtype),
             carries=np.zeros((n_steps, count, policy.actor.carry_size), f32),
+            endings=np.zeros((n_steps, count * isinstance(envs, AgentRows)), np.int8),
             next_obs=envs.obs,
             next_carry=np.zeros((count, policy.actor.carry_size), f32),
             restarted=np.zeros(count, bool),
@@ -67,15 +69,18 @@ class Collector:
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
             if not self._sample(heads, outputs, envs.masks, self.keys, start + t, actions, log_probs, controls):
                 raise DivergedError(NOT_FINITE)
-            if envs.step(controls, rollout.rewards[t], outcomes):
+            eventful = envs.step(controls, rollout.rewards[t], outcomes)
+            if isinstance(envs, AgentRows):
+                rollout.endings[t] = envs.endings
+            if eventful:
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED and rollout.final_obs.size:
                         rollout.final_obs[t, n] = envs.obs[n]
                     elif outcome == TRUNCATED:
                         network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], carry[n : n + 1])
-                    if outcome == FILLER:
+                    if outcome == FILLER and not envs.replayable:  # so that every auto-reset mode draws the same
                         delay(self.keys[n : n + 1])
-                    elif outcome != RUNNING and envs.infos[n]:
+                    elif outcome not in (RUNNING, FILLER) and envs.infos[n]:
                         infos.append(envs.infos[n])
                 if carry.size:
                     carry[outcomes != RUNNING] = 0

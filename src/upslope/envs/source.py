@@ -12,6 +12,9 @@ from gymnasium.vector import VectorEnv
 
 from upslope.envs import lookup
 from upslope.envs.adapters import atari
+from upslope.envs.adapters.sb3 import VecEnvAdapter, is_vec_env
+from upslope.envs.agents.game import Game, is_game
+from upslope.envs.agents.turns import Turns
 from upslope.envs.checks import faults, findings, randomness
 from upslope.envs.checks.likeness import check_alike
 from upslope.envs.native.env import NativeEnv
@@ -35,19 +38,21 @@ def _takes_render_mode(factory: Any) -> bool:
     return "render_mode" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
+def _is_env(thing: Any) -> bool:
+    return isinstance(thing, gymnasium.Env | VectorEnv) or is_game(thing) or is_vec_env(thing)
+
+
+def core(env: Any) -> Any:
+    """The user's own object, inside every wrapper and adapter."""
+    inner = env.game.env if isinstance(env, Turns) else env.theirs if isinstance(env, VecEnvAdapter) else env
+    return inner.unwrapped
+
+
 def _route(thing: Any) -> str:
     """How to bring in an environment of another library."""
     packages = {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
-    if "pettingzoo" in packages or hasattr(thing, "possible_agents"):
-        return (
-            " It is a PettingZoo environment, for several agents, and upslope trains one. Wrap it in a gymnasium.Env"
-            " that plays the other agents, or that joins all their actions in a Dict."
-        )
-    if "stable_baselines3" in packages and hasattr(thing, "step_async"):
-        return (
-            " It is a Stable-Baselines3 VecEnv. Pass the id or the function that makes one environment: upslope makes"
-            " n_envs copies, --workers replaces SubprocVecEnv, and what VecNormalize does is built in."
-        )
+    if hasattr(thing, "possible_agents"):
+        return " For several agents, subclass pettingzoo.ParallelEnv."
     if "gym" in packages:
         return " It follows the old Gym API: subclass gymnasium.Env, or wrap it with shimmy."
     if hasattr(thing, "observation_spec"):
@@ -70,7 +75,7 @@ class Source:
         self.name: str = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
         self.id = lookup.registered_id(env) if isinstance(env, str) else None
         self.kwargs, self.limit = options.env_kwargs or {}, limit
-        self.wrappers = [lookup.resolved(wrap) for wrap in options.wrapper or ()]
+        self.wrappers = [lookup.wrapper(wrap) for wrap in options.wrapper or ()]
         self._env = lookup.find(env) if isinstance(env, str) and not self.id else env
         made = not (self.id or callable(self._env))
         if made and not hasattr(self._env, "step"):
@@ -103,6 +108,8 @@ class Source:
             if self.schedule:
                 if isinstance(env, VectorEnv):
                     raise UsageError(_VECTOR_SCHEDULE)
+                if isinstance(env, Turns):
+                    raise UsageError("env_schedule does not reach a PettingZoo environment")
                 self.steering = self.steering or Steering(self.schedule, env)
                 self.steering.write(env, self.steering.end)
             self._spaces = self._spaces or _spaces(env)
@@ -137,27 +144,27 @@ class Source:
             env = self._env(**self.kwargs)
         else:
             env = copy.deepcopy(self._env) if self.copyable else self._env
-        if not isinstance(env, gymnasium.Env | VectorEnv):
+        if not _is_env(env):
             raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.{_route(env)}")
-        if self.copyable and env.unwrapped is self._last:
+        if self.copyable and core(env) is self._last:
             raise UsageError(f"{self.name} returns the same environment each time; it must make a new one")
-        self._last = env.unwrapped
+        self._last = core(env)
         return env
 
     def _wrapped(self, env: Any) -> Any:
-        if self.limit is not None and not self.id:
+        if self.limit is not None and not self.id and not is_game(env):
             env = self._limited(env, self.limit)
         for wrap in self.wrappers:
             _check_call(wrap, f"the wrapper {getattr(wrap, '__name__', wrap)} with only an environment", env)
             env = wrap(env)
-            if not isinstance(env, gymnasium.Env | VectorEnv):
+            if not _is_env(env):
                 raise UsageError(
                     f"the wrapper {getattr(wrap, '__name__', wrap)} must return an environment.{_route(env)}"
                 )
-        return env
+        return Turns(Game(env, self.limit)) if is_game(env) else VecEnvAdapter(env) if is_vec_env(env) else env
 
     def _limited(self, env: Any, limit: int) -> Any:
-        if isinstance(env, VectorEnv):
+        if isinstance(env, VectorEnv) or is_vec_env(env):
             raise UsageError("max_episode_steps cannot reach inside a vector environment: give it a time limit")
         if self.copyable:  # a longer limit must replace the environment's own, not stand behind it
             for layer in layers(env):
@@ -177,6 +184,8 @@ def time_limit(env: Any) -> int | None:
     """The time limit that an environment states, if any."""
     if isinstance(env, VectorEnv):
         return getattr(env.spec, "max_episode_steps", None)
+    if isinstance(env, Turns):
+        return env.game.limit
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
     own = env.unwrapped.max_episode_steps if isinstance(env.unwrapped, NativeEnv) else None
     return min(filter(None, [*limits, own]), default=None)

@@ -13,11 +13,13 @@ from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.real import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
+from upslope.envs.agents.rows import AgentRows
+from upslope.envs.agents.turns import Turns
 from upslope.envs.native import choice
 from upslope.envs.native.compiler import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.native.world import NativeEnvs, Program
-from upslope.envs.source import Source, time_limit
+from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
@@ -35,6 +37,8 @@ class Task:
         self.first = self._spare = first = source.make()
         self.limit = time_limit(first)
         self.vector = isinstance(first, VectorEnv)
+        self.many_agents = isinstance(first, Turns)
+        self.agents = len(first.game.names) if self.many_agents else 1  # rows for each copy in a rollout
         self.observation_space = first.single_observation_space if self.vector else first.observation_space
         self.action_space = first.single_action_space if self.vector else first.action_space
         # How many environments there are, where that is not ours to choose.
@@ -60,10 +64,10 @@ class Task:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
         from upslope.envs.native.classes.program import looks_compilable
 
-        return not self.vector and looks_compilable(self.first)
+        return not (self.vector or self.many_agents) and looks_compilable(self.first)
 
     def is_same_instance(self, other: Task) -> bool:
-        return self.first.unwrapped is other.first.unwrapped
+        return core(self.first) is core(other.first)
 
     def open(self, count: int, first: int = 0, seed: int = 0, steered: Array | None = None) -> Envs:
         """`count` environments on the chosen backend. `first` is the run's index of the first.
@@ -84,16 +88,24 @@ class Task:
         """Environments through Gymnasium's own API, whatever the backend."""
         if self.source.atari and count > 1:
             return VectorEnvs(self.source.make(count))
+        if self.vector:
+            return VectorEnvs(self._copies(1)[0], owned=self.copyable)
+        return PythonEnvs(self._copies(count), first, self.copyable, self.source.steering, steered)
+
+    def open_agents(self, rows: range) -> AgentRows:
+        """Copies of a PettingZoo environment, for these rows of a rollout."""
+        games = [turns.game for turns in self._copies(len(rows) // self.agents)]
+        return AgentRows(games, rows.start // self.agents, self.copyable)
+
+    def _copies(self, count: int) -> list[Any]:
         envs = [self.source.make() if self._spare is None else self._spare]
         self._spare = None if self.copyable else self._spare
-        if self.vector:
-            return VectorEnvs(envs[0], owned=self.copyable)
         with contextlib.ExitStack() as unless_made:
             for _ in range(count - 1):
                 unless_made.callback(envs[-1].close)
                 envs.append(self.source.make())
             unless_made.pop_all()
-        return PythonEnvs(envs, first, self.copyable, self.source.steering, steered)
+        return envs
 
     def end_values(self) -> Array:
         """Those that the environment's schedules end at."""
@@ -126,6 +138,8 @@ class Task:
             return backend, "as asked"
         if self.vector:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
+        if self.many_agents:
+            return "gymnasium", f"a PettingZoo environment, whose {self.agents} agents share the policy"
         self._native, reason = choice.functions_of(source, self.first)
         if self._native or backend == "auto":
             return "native" if self._native else "gymnasium", reason

@@ -20,6 +20,7 @@ def outline(config: Config, task: Task) -> Outline:
         reals=Actions(task.action_space).n_reals,
         n_envs=task.fixed_count or (given["n_envs"] if "n_envs" in config.chosen else None),
         refining=options.init is not None,
+        agents=task.agents,
         recurrent=bool(config.memory["recurrent"]),
     )
 

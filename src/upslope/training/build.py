@@ -55,7 +55,9 @@ class Parts:
         self._steered = self.task.end_values()  # shared with the workers and the log
         self.steer(0)
         self.episodes = (
-            EpisodeLog(policy, job.n_envs, options.seed, self._steered) if isinstance(job, Rollouts) else None
+            EpisodeLog(policy, job.n_envs * self.task.agents, options.seed, self._steered)
+            if isinstance(job, Rollouts)
+            else None
         )
 
     def steer(self, step: int) -> Metrics:
@@ -83,7 +85,9 @@ class Parts:
             key = keys.fold(options.seed, keys.DROPOUT)
             learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
         lengths, refining = (options.schedule_steps or options.steps, options.steps), options.init is not None
-        kit = Kit(self.policy, workers, learner, options.seed, *lengths, refining, sizing.frames(config, task))
+        kit = Kit(
+            self.policy, workers, learner, options.seed, *lengths, refining, sizing.frames(config, task), task.agents
+        )
         self.algorithm = config.algorithm(config.settings, kit)
         self.iterate = self.algorithm.iterate
         if options.device == "cuda":

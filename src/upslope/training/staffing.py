@@ -42,7 +42,7 @@ def hire(
     job, options = config.needs.job, config.options
     stack.enter_context(Findings(interleaved=isinstance(job, Rollouts) or task.vector))
     if options.workers is None and options.ray is None:
-        share = range(job.n_envs if isinstance(job, Rollouts) else task.players)
+        share = range(job.n_envs * task.agents if isinstance(job, Rollouts) else task.players)
         worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [], steered)
         tell_of_restarts(worker.restarts, len(share))
         return stack.enter_context(contextlib.closing(Solo(worker, episodes if options.out else None)))
@@ -66,7 +66,8 @@ def hire(
             log.warning("The cluster has %d CPUs for %d workers; waiting for it to grow.", cluster.cpus, count)
     log.info("  workers  %d (%s%s)", count, where, "" if count >= (options.workers or 0) else "; it can use no more")
 
-    shares = pool.shares(job.n_envs if isinstance(job, Rollouts) else count * task.players, count)
+    copies, rows = (job.n_envs, task.agents) if isinstance(job, Rollouts) else (count * task.players, 1)
+    shares = [range(share.start * rows, share.stop * rows) for share in pool.shares(copies, count)]
     grain = LANES if task.backend == "native" else task.players
     limits = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": grain}
     workers = pool.Pool(launch, parcel, policy, shares, episodes, steered, **limits)  # type: ignore[arg-type]

@@ -45,7 +45,10 @@ class EpisodeLog:
 
     def record(self, rollout: Rollout) -> None:
         before = self.keys.copy() if self._steered.size else None
-        self._append(rollout, self.keys, self.lengths, self.actions)
+        steps = (
+            rollout._replace(outcomes=rollout.endings) if rollout.endings.size else rollout
+        )  # a game is replayed whole
+        self._append(steps, self.keys, self.lengths, self.actions)
         if before is not None:
             self.began_with[self.keys != before] = self._steered
         self.obs, self.carry[:] = rollout.next_obs.copy(), rollout.next_carry
@@ -87,10 +90,11 @@ class EpisodeLog:
         self.obs = state["obs"]
 
 
-def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: Array) -> Array:
+def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: Array, agents: int) -> Array:
     """Put `envs` where `episodes` left off. Flags those that had to start their next episode instead.
 
     `envs` start an episode with the scheduled values in `steered`, which holds the run's present ones.
+    Each has `agents` rows.
     """
     under_way = episodes[0].obs is not None
     if under_way and not envs.replayable:
@@ -98,28 +102,29 @@ def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: A
         return np.ones(len(episodes), bool)
     envs.reset([episode.key for episode in episodes])
     restarted, present = np.zeros(len(episodes), bool), steered.copy()
-    for index, episode in enumerate(episodes if under_way else ()):
-        env = envs.single(index)
+    for index in range(0, len(episodes) * under_way, agents):
+        env, rows = envs.single(index), episodes[index : index + agents]
         if steered.size:
-            steered[:] = episode.steered
-            env.reset([episode.key])
+            steered[:] = rows[0].steered
+            env.reset([row.key for row in rows])
             steered[:] = present
-        if not _replays(env, episode, actions):
-            env.reset([keys.fold(episode.key, keys.NEXT)])
-            restarted[index] = True
+        if not _replays(env, rows, actions):
+            env.reset([keys.fold(row.key, keys.NEXT) for row in rows])
+            restarted[index : index + agents] = True
     return restarted
 
 
-def _replays(env: Envs, episode: Episode, actions: Actions) -> bool:
-    if episode.actions is None or episode.obs is None:
+def _replays(env: Envs, rows: list[Episode], actions: Actions) -> bool:
+    taken = [row.actions for row in rows if row.actions is not None]
+    if len(taken) < len(rows):
         return False
-    reward, outcome = np.zeros(1), np.zeros(1, np.int8)
-    for action in episode.actions:
-        if env.masks.size and not actions.allowed(action, env.masks[0]):  # the replay has already gone astray
+    rewards, outcomes = np.zeros(len(rows)), np.zeros(len(rows), np.int8)
+    for step in np.stack(taken, 1):
+        if env.masks.size and not all(map(actions.allowed, step, env.masks)):  # the replay has already gone astray
             return False
-        if env.step(to_controls(actions.mapping, action)[None], reward, outcome):
+        if env.step(to_controls(actions.mapping, step), rewards, outcomes) and getattr(env, "endings", outcomes).any():
             return False
-    return np.array_equal(env.obs[0], episode.obs)
+    return all(row.obs is not None and np.array_equal(obs, row.obs) for obs, row in zip(env.obs, rows, strict=True))
 
 
 def tell_of_restarts(restarts: int, count: int) -> None:

@@ -7,14 +7,14 @@ import contextlib
 from upslope.engines import choice
 from upslope.envs.adapters.stacked import seen_by
 from upslope.envs.task import Task
-from upslope.interfaces import Array, Job, Members, Metrics, Rollout, Rollouts, Scores
+from upslope.interfaces import Array, Envs, Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.workers.episode_log import Episode, bring_back
 
 
 class Worker:
-    """Plays `policy` in the environments whose indices in the run are `share`, from where `episodes` stand.
+    """Plays `policy` in the run's rows `share`, which are environments or their agents, from where `episodes` stand.
 
     Each episode starts with the scheduled values that `steered` holds at the time.
     """
@@ -23,14 +23,18 @@ class Worker:
         self, task: Task, policy: Policy, job: Job, seed: int, share: range, episodes: list[Episode], steered: Array
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
-        self.envs = task.open(len(share), share.start, keys.reset_seed(first_key) // 2, steered)
+        self.envs: Envs = (
+            task.open_agents(share)
+            if task.many_agents and isinstance(job, Rollouts)
+            else task.open(len(share), share.start, keys.reset_seed(first_key) // 2, steered)
+        )
         self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
         with contextlib.ExitStack() as unless_ready:
             unless_ready.callback(self.envs.close)
             if isinstance(job, Rollouts):
                 self.envs = seen_by(policy, self.envs)
-                restarted = bring_back(self.envs, episodes, policy.actions, steered)
+                restarted = bring_back(self.envs, episodes, policy.actions, steered, task.agents)
                 self.restarts = int(restarted.sum())
                 action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
                 self._collector = choice.collector(

@@ -1,0 +1,64 @@
+"""A Stable-Baselines3 VecEnv as a Gymnasium vector environment, which resets in the same step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, utils
+
+from upslope.envs.checks import findings
+
+
+def is_vec_env(thing: Any) -> bool:
+    return any(kind.__name__ == "VecEnv" and kind.__module__.startswith("stable_") for kind in type(thing).__mro__)
+
+
+class VecEnvAdapter(VectorEnv):
+    def __init__(self, theirs: Any) -> None:
+        self.theirs, self.num_envs, self.render_mode = theirs, theirs.num_envs, theirs.render_mode
+        self.metadata = {**theirs.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space, self.single_action_space = theirs.observation_space, theirs.action_space
+        self.observation_space = utils.batch_space(theirs.observation_space, self.num_envs)
+        self.action_space = utils.batch_space(theirs.action_space, self.num_envs)
+        if theirs.has_attr("action_masks"):
+            self.action_masks = lambda: theirs.env_method("action_masks")
+        if hasattr(theirs, "normalize_obs"):
+            message = (
+                "the VecNormalize's statistics will not be in the policy, and returns will be in its units. Pass the"
+                " VecEnv inside it: upslope normalises by itself, and saves that."
+            )
+            findings.current().tell("normalization", message)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self.theirs.seed(seed)
+        obs = self.theirs.reset()
+        return obs, _joined(self.theirs.unwrapped.reset_infos)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        obs, rewards, ended, infos = self.theirs.step(actions)
+        infos, truncated = [dict(info) for info in infos], np.zeros(self.num_envs, bool)
+        for n in range(self.num_envs):
+            truncated[n] = infos[n].pop("TimeLimit.truncated", False) and ended[n]
+        if not ended.any():
+            return obs, rewards, ended, truncated, _joined(infos)
+        final = {"final_obs": [info.pop("terminal_observation", None) for info in infos], "final_info": _joined(infos)}
+        fresh = zip(ended, self.theirs.unwrapped.reset_infos, infos, strict=True)
+        return (
+            obs,
+            rewards,
+            ended & ~truncated,
+            truncated,
+            _joined([new if e else old for e, new, old in fresh]) | final,
+        )
+
+    def render(self) -> Any:
+        return self.theirs.get_images()
+
+    def close_extras(self, **options: Any) -> None:
+        self.theirs.close()
+
+
+def _joined(infos: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Each key's value in every environment, with None where one lacks it."""
+    return {key: [info.get(key) for info in infos] for key in dict.fromkeys(key for info in infos for key in info)}

@@ -1,0 +1,1 @@
+"""PettingZoo's parallel environments, whose agents all share one policy."""
