@@ -35,8 +35,9 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e '.[box2d,onnx,report]'
 	touch $@
 
-.venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/python
+.venv/.dev: pyproject.toml requirements-dev.txt requirements-test.txt | $(BIN)/python
 	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-deps rl-zoo3==2.9.2  # the tests only read its files
 	touch $@
 
 .venv/.bench: .venv/.dev benchmarks/requirements.txt .venv-evosax/.ready .venv-rejax/.ready

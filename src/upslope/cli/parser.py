@@ -93,7 +93,9 @@ def build() -> argparse.ArgumentParser:
         group = command.add_argument_group("the run")
         _add_fields(group, Options.fields())
         group.add_argument("--seeds", metavar="N", help="train N seeds side by side, into one folder")
-        group.add_argument("--config", metavar="FILE.toml", help="flags as keys, such as n_steps = 32")
+        group.add_argument(
+            "--config", metavar="FILE", help="a .toml with flags as keys, such as n_steps = 32, or an RL Zoo .yml"
+        )
         group.add_argument("--no-preset", action="store_true", help="start from the defaults")
         group.add_argument("--json", action="store_true", help=_JSON)
         _add_fields(command.add_argument_group("settings"), kind.fields())

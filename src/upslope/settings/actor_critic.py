@@ -32,7 +32,9 @@ class ActorCritic(Recurrent):
     normalize_advantage: bool = setting(True, boolean, "standardise advantages in each batch")
     normalize_reward: bool = setting(True, boolean, "divide rewards by the typical size of the return")
     clip_reward: float | None = setting(None, POSITIVE, "learn from rewards clipped to this size")
-    log_std_init: float = setting(-1.0, number(-20, 20), "initial log standard deviation of Box actions")
+    log_std_init: float = setting(
+        -1.0, number(-20, 20), "initial log standard deviation of Box actions", overruled=True
+    )
     center_values: bool = setting(False, boolean, "keep the critic's targets around zero, whatever the rewards' level")
     horizon: float | None = setting(
         None, POSITIVE, "lower gamma to look this share of the time limit ahead", yields_to=("gamma",)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import tomli_w
@@ -17,6 +18,7 @@ from upslope.settings.common import Settings
 from upslope.settings.config_file import read_toml
 from upslope.settings.fields import boolean, read_as, refuse_unknown
 from upslope.settings.options import Options
+from upslope.settings.zoo.translation import SUFFIXES, read_zoo
 from upslope.training.presets import preset_values
 
 
@@ -27,6 +29,7 @@ class Config:
     options: Options
     preset: Literal["tuned", "automatic"] | None = None  # an automatic one is filled in once the task is known
     chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
+    std_in_action_units: bool = False  # as a Zoo file gives log_std_init; it is converted once the task is known
 
     @property
     def algorithm(self) -> type[Algorithm[Any]]:
@@ -89,8 +92,11 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     """An algorithm's name starts from its preset; a settings object stands for exactly itself."""
     flags = dict(flags)
     path = flags.pop("config", None)
-    from_file = {} if path is None else read_toml(path)
     kind = type(algorithm) if isinstance(algorithm, Settings) else settings_class(algorithm)
+    of_zoo = path is not None and Path(path).suffix.lower() in SUFFIXES
+    from_file = read_zoo(path, env, kind) if of_zoo else {} if path is None else read_toml(path)
+    if of_zoo and (flags.get("init") is not None or "log_std_init" in flags):
+        from_file.pop("log_std_init", None)
 
     from_file.pop("env", None)  # a run's own config names its environment; the caller's stands
     if (written_for := settings_class(from_file.pop("algorithm", kind.name))) is not kind:
@@ -106,9 +112,10 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     tuned = preset_values(env, kind) if by_name else {}
     values = (algorithm.values() if isinstance(algorithm, Settings) else tuned) | chosen
     options = Options(**{name: values.pop(name) for name in Options.names() if name in values})
-    return Config(
+    config = Config(
         env, kind(**values), options, "tuned" if tuned else "automatic" if by_name else None, frozenset(chosen)
     )
+    return replace(config, std_in_action_units=of_zoo and "log_std_init" in from_file)
 
 
 def _check_names(values: dict[str, Any], kind: type[Settings], where: str) -> None:

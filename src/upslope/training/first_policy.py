@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import math
+import statistics
 from dataclasses import replace
 from typing import Any
 
@@ -44,11 +46,20 @@ def _remembering_as(source: Policy, config: Config, why: str) -> Config:
     return replace(config, settings=_with(stated, why, **memory).settings)
 
 
+def _in_half_ranges(config: Config, task: Task) -> Config:
+    actions, log_std = Actions(task.action_space), config.needs.log_std
+    if scales := [scale for scale in actions.mapping[1, len(actions.sizes) :] if scale > 0]:
+        log_std -= math.log(statistics.geometric_mean(scales))
+    return replace(config.with_settings(log_std_init=round(log_std, 4)), std_in_action_units=False)
+
+
 def _check_head(config: Config, task: Task, source: Policy | None) -> None:
     name, head, suited = config.settings.name.upper(), config.needs.head, Actions(task.action_space).suited_head()
     if head not in (PLAIN, suited):
         others = _TRAINERS[PLAIN] if suited == PLAIN else f"{_TRAINERS[suited]}, {_TRAINERS[PLAIN]}"
         raise UsageError(f"{name} takes {_TAKES[head]}, not {task.action_space}: train with {others}")
+    if task.many_agents and head != PLAIN:
+        raise UsageError(f"{name} trains one agent: train a PettingZoo environment with {_TRAINERS[PLAIN]}")
     if source and source.head != head:
         raise UsageError(
             f"{name} cannot start from this policy, whose network has another kind of outputs:"
@@ -90,6 +101,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         init = Policy.restore(**saved, model=copied(model))
     source = init if init is None or isinstance(init, Policy) else load(init, copied(model))
     _check_head(config, task, source)
+    config = _in_half_ranges(config, task) if config.std_in_action_units else config
     kind, why = _kind(config, task, source), f"the {'saved' if saved else 'init'} policy decides it"
     config = _remembering_as(source, config, why) if source else config
     if config.preset == "automatic":  # its values were measured on perceptrons alone
@@ -114,6 +126,8 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         "seed": keys.fold(config.options.seed, keys.WEIGHTS),
     }
     network |= {"hidden": config.settings.hidden, "activation": config.settings.activation} | config.memory
+    if source and (widths := source.network.describe().get("critic_hidden")) is not None:
+        network["critic_hidden"] = widths
     choose_engine(config, network)
     if config.settings.normalize_obs is None:
         config = config.with_settings(normalize_obs=network["type"] == "mlp")
@@ -124,6 +138,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     check_sizes(config, task)
 
     policy = Policy(task.observation_space, task.action_space, network, model)
+    check_fit(policy, task)
     if network["type"] == "mlp":
         policy.perceptron.initialize(network["seed"])
         for tower in policy.perceptron.towers if config.needs.centered else ():  # see OnPolicy.gather

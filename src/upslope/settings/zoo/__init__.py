@@ -1,0 +1,1 @@
+"""RL Baselines3 Zoo's files of hyperparameters, as configs."""
