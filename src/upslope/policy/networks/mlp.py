@@ -17,6 +17,7 @@ from upslope.jit.compiling import steady
 from upslope.kernels import keys, mlp, noise
 
 _APPLY: dict[Any, Any] = collections.defaultdict(lambda: steady(mlp.apply))  # by the observations' dtype
+_MOST_BY_PROJECTION = 512  # rows
 
 
 def layer_table(shapes: Iterable[tuple[int, int]], offset: int) -> tuple[Array, int]:
@@ -34,7 +35,15 @@ def tower_size(widths: list[int]) -> int:
 
 def orthogonal(weight: Array, gain: float, key: int) -> None:
     rows = np.empty(sorted(weight.shape))
-    keys.orthonormal_rows(rows, key)
+    if len(rows) <= _MOST_BY_PROJECTION:
+        keys.orthonormal_rows(rows, key)
+    else:  # random signs and Hartley transforms are all orthogonal, and take the square of the width, not its cube
+        rows = np.eye(*rows.shape)
+        for turn in range(3):
+            spectrum = np.fft.fft(
+                np.where(keys.spawn(keys.fold(key, turn), rows.shape[1]) < 0, -rows, rows), norm="ortho"
+            )
+            rows = spectrum.real - spectrum.imag
     weight[:] = gain * (rows if rows.shape == weight.shape else rows.T)
 
 
