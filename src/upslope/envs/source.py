@@ -94,6 +94,11 @@ class Source:
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
 
+    def recipe(self) -> tuple[Any, EnvOptions, int | None]:
+        """What another process needs to make the same environments, with every file already read."""
+        options = EnvOptions(env_kwargs=self.kwargs, wrapper=tuple(self.wrappers), env_schedule=self.schedule)
+        return self._env, options, self.limit
+
     def make(self, count: int = 1) -> Any:
         """One environment, or for Atari a vector of `count`."""
         if self.id and self.atari:

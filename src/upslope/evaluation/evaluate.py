@@ -27,6 +27,7 @@ from upslope.evaluation import video as filming
 from upslope.evaluation.contenders import RANDOM, Contender, as_trained, contender
 from upslope.evaluation.recording import columns, writing
 from upslope.evaluation.recording.tape import Taped
+from upslope.evaluation.relief import Score
 from upslope.evaluation.rules import Chance, Rule, play_rule
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
@@ -92,8 +93,12 @@ def _means(infos: list[Metrics]) -> Metrics:
 
 
 def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False) -> Evaluation:
+    return play_by(choice.player(policy, envs, limit, sampling=sample).score, key, episodes)
+
+
+def play_by(score: Score, key: int, episodes: int) -> Evaluation:
     members = Members(np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes).reshape(-1, 1))
-    scores, infos = choice.player(policy, envs, limit, sampling=sample).score(members)
+    scores, infos = score(members)
     returns, lengths = scores.returns.ravel().tolist(), scores.lengths.ravel().tolist()
     return Evaluation(returns, lengths, int(scores.capped.sum()), _means(infos))
 

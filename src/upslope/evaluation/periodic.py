@@ -8,12 +8,14 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from upslope.engines import choice
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.audit import Audit
-from upslope.evaluation.evaluate import Evaluation, play
-from upslope.interfaces import Envs, Job, Rollouts, State
+from upslope.evaluation.evaluate import Evaluation, play_by
+from upslope.evaluation.relief import Relief, Score
+from upslope.interfaces import Job, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
@@ -91,11 +93,13 @@ class Examiner:
         self.episode_length: float | None = None  # of a recent training episode, which prices an evaluation
         self.audit = Audit([task, self.task], policy, options.seed, options.steps)
 
-    def prepare(self) -> None:
-        """Make the environment now, so that a fault in making it costs no training."""
+    def prepare(self, hire: Callable[[], Score] | None) -> None:
+        """Make the environment now, so that a fault in making it costs no training. `hire` starts helpers."""
         self.audit.announce()
         if self.options.eval_episodes:
-            _ = self._real_envs
+            envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
+            self._really: Score = lambda members: choice.player(self.policy, envs, self.task.limit).score(members)
+            self._really = Relief(self._really, hire).score if hire else self._really
 
     def due(self, steps: int) -> bool:
         options = self.options
@@ -107,7 +111,7 @@ class Examiner:
         return steps - self.last_step >= max(self._ratio * cost, min(options.steps / 100, steps / 4))
 
     def examine(self, steps: int) -> Evaluation:
-        result = self._play(self._envs, keys.PERIODIC, self._periodic_episodes)
+        result = self._play(self._periodically, keys.PERIODIC, self._periodic_episodes)
         self.last_step, self.last_cost = steps, sum(result.lengths)
         return result
 
@@ -117,7 +121,7 @@ class Examiner:
         if self._share:
             length = max(self.episode_length or steps, self.last_cost / self._periodic_episodes)
             episodes = min(episodes, max(int(self._share / 2 * steps / length), _FEWEST))
-        return self._play(self._real_envs, keys.EVALUATION, episodes)
+        return self._play(self._really, keys.EVALUATION, episodes)
 
     def state(self) -> State:
         return {"examiner": [self.last_step, self.last_cost], "eval_steps": self.spent}
@@ -125,15 +129,13 @@ class Examiner:
     def restore(self, state: State) -> None:
         (self.last_step, self.last_cost), self.spent = state["examiner"], state.get("eval_steps", 0)
 
-    def _play(self, envs: Envs, purpose: int, episodes: int) -> Evaluation:
-        result = play(self.policy, envs, self.task.limit, keys.fold(self.options.seed, purpose), episodes)
+    def _play(self, score: Score, purpose: int, episodes: int) -> Evaluation:
+        result = play_by(score, keys.fold(self.options.seed, purpose), episodes)
         self.spent += sum(result.lengths)
         return result
 
     @functools.cached_property
-    def _real_envs(self) -> Envs:
-        return self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
-
-    @functools.cached_property
-    def _envs(self) -> Envs:
-        return self.task.open(1) if self.task.backend == "native" else self._real_envs
+    def _periodically(self) -> Score:
+        if self.task.backend != "native":
+            return self._really
+        return choice.player(self.policy, self.task.open(1), self.task.limit).score

@@ -116,8 +116,13 @@ class Options(EnvOptions):
     checkpoint_seconds: float = setting(
         60.0, number(0), "time between checkpoints", metavar="S", on_resume="free", reported=False
     )
-    workers: int | None = setting(
-        None, integer(1), "step environments in this many processes", metavar="N", stored=False, on_resume="free"
+    workers: int | str | None = setting(
+        None,
+        lambda count: "auto" if str(count).strip().lower() == "auto" else integer(1)(count),
+        "step environments in this many processes; auto uses the cores if that pays",
+        metavar="N",
+        stored=False,
+        on_resume="free",
     )
     ray: str | None = setting(
         None,

@@ -52,6 +52,9 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
     options = config.options
     if options.ray or count > MAX_SEEDS:
         raise UsageError(f"seeds takes up to {MAX_SEEDS} seeds, on this machine's cores and not on Ray")
+    each_has = options.workers if isinstance(options.workers, int) else None
+    if options.workers == "auto" and count > 1:  # the seeds have the cores
+        config = config.with_options(workers=None)
     if isinstance(config.env, str):
         lookup.registered_id(config.env) or lookup.find(config.env)  # a wrong name fails once, and at once
     configs = [
@@ -61,7 +64,7 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
     for each in (config, *configs) if options.out and not options.resume else ():
         folder.check_unused(Path(str(each.options.out)))
 
-    width = min(count, max(threads.count() // (options.workers or 1), 1))
+    width = min(count, max(threads.count() // (each_has or 1), 1))
     log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
     idle: queue.SimpleQueue[ProcessLink] = queue.SimpleQueue()
 

@@ -80,6 +80,8 @@ class Parts:
         log.info("  preset   %s", "as saved" if saved else self._preset())
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
+        if options.workers == "auto":  # on Ray, that is one for each of the cluster's cores
+            config = config.with_options(workers=None if options.ray else staffing.worthwhile(config, task))
         workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._steered, self._stack), None
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
@@ -94,7 +96,7 @@ class Parts:
             from upslope.engines.torch.device import mirrored
 
             self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
-        self.examiner.prepare()
+        self.examiner.prepare(staffing.examiners(config, self.examiner.task, self.policy, self._stack))
         if saved:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 from collections.abc import Callable
 
 from upslope.engines.compiled.lanes import LANES
-from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.trial import step_seconds
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Rollouts, Workers
+from upslope.evaluation.relief import Score
+from upslope.interfaces import Array, Episodes, Job, Rollouts, Workers
 from upslope.jit import threads
 from upslope.memory import check_memory
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.policy import Policy
-from upslope.settings.options import EnvOptions
 from upslope.training.config import Config
 from upslope.workers import pool
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
@@ -28,12 +30,58 @@ from upslope.workers.worker import Worker
 log = logging.getLogger("upslope")
 
 _PROCESS_BYTES = 100e6
+# What a worker costs in each iteration, and to start; and a step so quick that sending it costs as much.
+_MESSAGE_SECONDS, _START_SECONDS, _LEAST_STEP_SECONDS = 1.2e-3, 2.0, 1.5e-5
+_USUAL_LENGTH = 100  # of an episode with no stated limit
 
 
 def most_workers(config: Config, task: Task) -> int:
     """How many workers this run could keep busy; none if its environments cannot be shared out."""
     job = config.needs.job
     return 0 if task.fixed_count else job.n_envs if isinstance(job, Rollouts) else job.members
+
+
+def worthwhile(config: Config, task: Task) -> int | None:
+    """How many workers would repay their messages and their start, going by a few steps that are timed."""
+    job, most = config.needs.job, min(most_workers(config, task), threads.count())
+    if most < 2 or task.backend != "gymnasium":  # the others have threads of their own
+        return None
+    seconds = step_seconds(task)
+    steps = (
+        job.n_envs * task.agents * job.n_steps
+        if isinstance(job, Rollouts)
+        else job.members * (task.limit or _USUAL_LENGTH)
+    )
+    count = min(most, math.isqrt(int(steps * seconds / _MESSAGE_SECONDS)))  # see docs/scaling.md
+    pays = count > 1 and seconds > _LEAST_STEP_SECONDS and config.options.steps * seconds / 2 > 2 * _START_SECONDS
+    if not pays:
+        log.info("  workers  none (a step takes %s, so they would not pay)", f"{1000 * seconds:.2g} ms")
+    return count if pays else None
+
+
+def _parcel(task: Task, backend: str, policy: Policy, job: Job, seed: int) -> bytes:
+    spaces = task.observation_space, task.action_space
+    return shipping.pack(((*task.source.recipe(), backend), spaces, policy, job, seed))
+
+
+def examiners(config: Config, task: Task, policy: Policy, stack: contextlib.ExitStack) -> Callable[[], Score] | None:
+    """How to start processes for evaluation, in a run with workers. Those may be unable to hold one more simulator.
+
+    Only a perceptron is sure to give the same bits in any process.
+    """
+    options = config.options
+    count = min(threads.count() if options.ray else int(options.workers or 0), options.eval_episodes)
+    if count < 2 or task.vector or not task.copyable or not isinstance(policy.actor, MlpNetwork):
+        return None
+
+    def start() -> Score:
+        parcel = _parcel(task, "gymnasium", policy, Episodes(options.eval_episodes, False), options.seed)
+        limits = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": 1}
+        workers = pool.Pool(ProcessLink, parcel, policy, pool.shares(count, count), None, task.end_values(), **limits)  # type: ignore[arg-type]
+        stack.callback(workers.close)
+        return workers.score
+
+    return start
 
 
 def hire(
@@ -49,22 +97,19 @@ def hire(
 
     if not (most := most_workers(config, task)):
         raise UsageError("workers make their own environments: pass an id, or a function that makes a single one")
-    count, where = min(options.workers or threads.count(), most), "local processes"
+    asked = int(options.workers or 0)
+    count, where = min(asked or threads.count(), most), "local processes"
     if options.ray in (None, "local"):
         check_memory(count * _PROCESS_BYTES, "workers")
-    source = task.source
-    made_by = EnvOptions(env_kwargs=source.kwargs, wrapper=tuple(source.wrappers), env_schedule=source.schedule)
-    env = config.env if source.id else lookup.resolved(config.env)
-    spaces = task.observation_space, task.action_space
-    parcel = shipping.pack(((env, made_by, source.limit, options.env_backend), spaces, policy, job, options.seed))
+    parcel = _parcel(task, options.env_backend, policy, job, options.seed)
 
     launch: Callable[[bool], pool.Link] = ProcessLink
     if options.ray:
         cluster = Cluster(options.ray, count, stack)
-        count, where, launch = min(options.workers or cluster.cpus, most), f"Ray actors, {options.ray}", cluster.launch
+        count, where, launch = min(asked or cluster.cpus, most), f"Ray actors, {options.ray}", cluster.launch
         if count > cluster.cpus:
             log.warning("The cluster has %d CPUs for %d workers; waiting for it to grow.", cluster.cpus, count)
-    log.info("  workers  %d (%s%s)", count, where, "" if count >= (options.workers or 0) else "; it can use no more")
+    log.info("  workers  %d (%s%s)", count, where, "" if count >= asked else "; it can use no more")
 
     copies, rows = (job.n_envs, task.agents) if isinstance(job, Rollouts) else (count * task.players, 1)
     shares = [range(share.start * rows, share.stop * rows) for share in pool.shares(copies, count)]

@@ -139,7 +139,8 @@ class Pool:
                 weights = None if held == self._round else [*self._policy.changing(), self._steered]
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
                 answer = link.call(pickle.dumps(("work", (weights, *order))), timeout)
-                result, self._policy.masked, news = read_answer(answer)
+                result, masked, news = read_answer(answer)
+                self._policy.masked |= masked
                 self._tell(news)
                 return result
             except WorkerLostError as error:

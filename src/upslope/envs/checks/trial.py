@@ -15,7 +15,7 @@ import numpy as np
 from upslope.envs.checks.faults import WHY_COPIES
 from upslope.envs.checks.findings import Finding, Findings
 from upslope.envs.checks.sharing import REMEDY
-from upslope.envs.checks.watch import SEED_ADVICE, is_loose
+from upslope.envs.checks.watch import FIRST_STEPS, SEED_ADVICE, is_loose
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
@@ -26,6 +26,7 @@ from upslope.spaces.actions import Actions, to_controls
 
 _PLAY_SECONDS, _PLAY_STEPS, _PLAY_EPISODES = 1.5, 20_000, 100  # whichever comes first
 _REPLAY_SECONDS, _REPLAY_STEPS = 0.4, 300  # the part of that play which is done again
+_TIMING_SECONDS, _TIMED_STEPS = 0.1, 4 * FIRST_STEPS
 _ALL_SECONDS = 6.0  # no experiment starts that would end later
 
 
@@ -75,6 +76,16 @@ def _play(envs: Envs, actions: Actions, seed: int) -> Iterator[_Moment]:
             raw[:, part] = luck[:, start:stop].argmax(1)
         controls, began = to_controls(actions.mapping, raw), clock()
         envs.step(controls, rewards, outcomes)
+
+
+def step_seconds(task: Task) -> float:
+    """What one step of one copy usually takes, from a moment of random play in a copy of its own."""
+    with Findings(lambda finding: None), contextlib.closing(task.open_real(1)) as envs:
+        moments, began, durations = _play(envs, Actions(task.action_space), 0), clock(), list[float]()
+        next(moments)
+        while len(durations) < _TIMED_STEPS and (len(durations) < 2 or clock() - began < _TIMING_SECONDS):
+            durations.append(next(moments).seconds)
+        return statistics.fmean(durations[len(durations) // 2 :]) / len(envs.obs)  # the first steps are watched
 
 
 class _Trial:
