@@ -7,6 +7,7 @@ import itertools
 import json
 import logging
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ log = logging.getLogger("upslope")
 
 CONFIG, METRICS, POLICY, BEST = RUN_CONFIG, "metrics.jsonl", FILE_NAME, "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+BLOCKS = "checkpoint-blocks"  # a folder of the checkpoint's parts that never change, such as a replay buffer's
 NAMES = (CONFIG, METRICS, POLICY, BEST, CHECKPOINT)
 
 
@@ -43,6 +45,12 @@ def way_on(path: Path) -> str:
     if policy is None:
         return "To start again, train with another --out."
     return f"To go on from its policy, train with --init {policy} and another --out."
+
+
+def block_path(path: Path, name: str) -> Path:
+    if not name.replace("-", "").isalnum():
+        raise ValueError(f"no block is named {name!r}")
+    return path / BLOCKS / f"{name}.safetensors"
 
 
 def read_metrics(path: Path) -> list[Metrics]:
@@ -74,6 +82,7 @@ class Folder:
         self._resumed = False
         self._events: Events | None = None
         self._last_steps, self._last_row_at = -1.0, 0
+        self.blocks: dict[str, str] = {}  # each block of the checkpoint that is in place, and its stamp
         self._held: set[str] = set()  # the files that another program kept from being replaced
 
     def claim(self) -> None:
@@ -133,10 +142,28 @@ class Folder:
         return kept
 
     def checkpoint(self, state: State, format: int = 1) -> bool:
-        """Says whether it is in place."""
+        """Says whether it is in place. The algorithm's `blocks` are functions, called only for those that are new."""
         with self._writing():
             os.fsync(self._metrics.fileno())  # the checkpoint counts on these rows
-        return self._replace(CHECKPOINT, lambda path: file.write_state(path, "checkpoint", state, format))
+            if (blocks := state["algorithm"].get("blocks")) is not None:
+                self.blocks = {
+                    name: self.blocks.get(name) or self._add(name, blocks[name](), format) for name in blocks
+                }
+                state = state | {"algorithm": state["algorithm"] | {"blocks": self.blocks}}
+        placed = self._replace(CHECKPOINT, lambda path: file.write_state(path, "checkpoint", state, format))
+        if placed and blocks is not None:
+            found = {*(self.path / BLOCKS).glob("*-*.safetensors"), *(self.path / BLOCKS).glob(file.PARTIAL)}
+            for spent in found - {block_path(self.path, name) for name in self.blocks}:
+                with contextlib.suppress(OSError):  # the next checkpoint tries again
+                    spent.unlink()
+        return placed
+
+    def _add(self, name: str, block: State, format: int) -> str:
+        """Write a block, and give the stamp that tells it from another run's."""
+        (self.path / BLOCKS).mkdir(exist_ok=True)
+        stamp = uuid.uuid4().hex
+        file.write_state(block_path(self.path, name), "block", {"stamp": stamp, "block": block}, format)
+        return stamp
 
     def _replace(self, name: str, write: Callable[[Path], None]) -> bool:
         """Windows will not replace a file that another program keeps open. That must not end the run."""

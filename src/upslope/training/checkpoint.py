@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,21 @@ def read(path: Path) -> State | None:
         for policy in (state["policy"], *filter(None, [state["best"]])):
             file.check_policy(**policy)
         conform([state["history"]["totals"]["steps"]], [0], "steps")
+        if "blocks" in state["algorithm"]:  # each is read when it is wanted, so that memory holds one at a time
+            stamps = state["stamps"] = dict(state["algorithm"]["blocks"])
+            state["algorithm"]["blocks"] = {
+                name: functools.partial(_block, path, name, stamps[name]) for name in stamps
+            }
         return state
+
+
+def _block(path: Path, name: str, stamp: str) -> State:
+    if not (where := files.block_path(path, name)).is_file():
+        raise UsageError(f"{where} is missing, and {files.CHECKPOINT} needs it. {files.way_on(path)}")
+    with file.reading_state(where, "block", f". {files.way_on(path)}") as state:
+        if state["stamp"] != stamp:
+            raise ValueError(f"it was not written for this {files.CHECKPOINT}")
+        return dict(state["block"])
 
 
 def restoring(path: Path, saved: State | None) -> contextlib.AbstractContextManager[None]:

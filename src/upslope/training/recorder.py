@@ -31,6 +31,7 @@ class Recorder:
         self._checkpointed = clock()
         self._checkpoint_steps: int | None = None
         if saved and folder:
+            folder.blocks = saved.get("stamps", {})
             self._restore(saved, files.read_metrics(folder.path))
 
     def _restore(self, saved: State, rows: list[Metrics]) -> None:
@@ -75,6 +76,7 @@ class Recorder:
         run = self.run
         self.log(
             {"eval_return": result.mean_return, "eval_length": sum(result.lengths) / len(result.lengths)}
+            | {"eval_steps": self.parts.examiner.spent}
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
         if run.best_return is None or result.mean_return >= run.best_return:

@@ -6,6 +6,7 @@ import math
 import textwrap
 
 from upslope.evaluation.stats import of_episodes
+from upslope.settings.off_policy import Replaying
 from upslope.training.run import Run
 from upslope.wording import duration, figure
 
@@ -28,9 +29,11 @@ def summary(run: Run, advice: str | None) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
     phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
+    if isinstance(run.settings, Replaying) and (spent := int(metrics.get("eval_steps", 0))):  # whose steps are dear
+        lines.append(f"  spent    {run.steps + spent:,} steps in all, {spent:,} of them in evaluation")
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")
-        sampled = metrics.get("episode_return", -math.inf) if run.policy.network.has_critic else -math.inf
+        sampled = metrics.get("episode_return", -math.inf) if run.policy.samples else -math.inf
         if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
             lines.append(f"  sampled  {figure(sampled)} in training: greedy play may be stuck, so try eval --sample")
         if result.success_rate is not None:
