@@ -15,6 +15,8 @@ ALGORITHMS = {
     "a2c": ("upslope.settings.a2c:A2C", "upslope.algorithms.a2c:A2CAlgorithm"),
     "ppo": ("upslope.settings.ppo:PPO", "upslope.algorithms.ppo:PPOAlgorithm"),
     "es": ("upslope.settings.es:ES", "upslope.algorithms.es:ESAlgorithm"),
+    "sac": ("upslope.settings.sac:SAC", "upslope.algorithms.sac:SACAlgorithm"),
+    "dqn": ("upslope.settings.dqn:DQN", "upslope.algorithms.dqn:DQNAlgorithm"),
 }
 
 

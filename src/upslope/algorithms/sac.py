@@ -1,0 +1,91 @@
+"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018)."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from upslope import schedules
+from upslope.algorithms.base import Kit, Outline
+from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, job, pace
+from upslope.interfaces import SQUASHED, Array, Metrics, Needs, State
+from upslope.kernels import noise
+from upslope.optim.flat import Optimizer
+from upslope.settings import SAC
+from upslope.settings.common import Settings
+
+
+class SoftLearner(ReplayLearner, Protocol):
+    """Actions are a = tanh(mean + std * noise), and Q is the lesser of the two critics."""
+
+    def critic_optimizer(self, settings: Settings, total_steps: int) -> Optimizer: ...
+
+    def critic_gradient(self, noise: Array, alpha: float, key: int) -> tuple[Array, Metrics]:
+        """Of 0.5 * (Q_i(s, a) - y)^2 for each critic, where y = r + gamma * (Q_target(s', a') - alpha * log pi(a'))."""
+
+    def actor_gradient(self, noise: Array, alpha: float, key: int) -> tuple[Array, Metrics]:
+        """Of alpha * log pi(a) - Q(s, a)."""
+
+
+class SACAlgorithm(OffPolicy[SAC]):
+    learner: SoftLearner
+    sb3_tags: ClassVar = {"policy_loss": "train/actor_loss", "value_loss": "train/critic_loss"}
+
+    @staticmethod
+    def needs(settings: SAC) -> Needs:
+        return Needs(job(settings), learner=True, head=SQUASHED)
+
+    @staticmethod
+    def automatic(task: Outline) -> dict[str, Any]:
+        own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "horizon": 0.5, "ent_coef": "auto_0.1"}
+        return OffPolicy.automatic(task) | pace(task, 1) | own
+
+    @staticmethod
+    def ranges(settings: SAC, task: Outline) -> dict[str, str]:
+        ranges = OffPolicy.ranges(settings, task) | {"tau": "0.003:0.1"}
+        automatic = str(settings.ent_coef).startswith("auto")
+        return ranges | ({"target_entropy": f"{-2.5 * task.reals}:0"} if automatic else {})
+
+    def __init__(self, settings: SAC, kit: Kit) -> None:
+        super().__init__(settings, kit)
+        assert kit.policy.critics
+        reals, self.log_alpha = kit.policy.actions.n_reals, kit.policy.critics.log_alpha
+        self.target_entropy = -reals if settings.target_entropy == "auto" else float(settings.target_entropy)
+        word, _, start = str(settings.ent_coef).partition("_")
+        self.ent_coef = None if word == "auto" else schedules.over(settings.ent_coef, kit.steps)
+        if not (self.ent_coef or self.refining):
+            self.log_alpha[0] = math.log(float(start or 1))
+        self.critic_optimizer = self.learner.critic_optimizer(settings, kit.steps)
+        self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, kit.steps)
+        self._noise = np.zeros((2, settings.batch_size, reals), np.float32)
+
+    def update(self, step: int, lr: float, key: int) -> Metrics:
+        settings, scale = self.settings, self.policy.normalizer.reward_scale
+        alpha = self.ent_coef(step) / scale if self.ent_coef else math.exp(min(self.log_alpha.item(), 80))
+        self._noise.fill(0)
+        noise.add(self._noise.ravel(), np.array([key]), np.ones(1))
+
+        grad, metrics = self.learner.critic_gradient(self._noise[0], alpha, key)
+        metrics["grad_norm"] = self.critic_optimizer.descend(grad, lr, settings.max_grad_norm)
+
+        grad, actor_metrics = self.learner.actor_gradient(self._noise[1], alpha, key)
+        self.optimizer.descend(grad, lr, settings.max_grad_norm)
+
+        if not self.ent_coef:
+            self.alpha_optimizer.descend(np.array([actor_metrics["entropy"] - self.target_entropy], np.float32), lr)
+        if self.optimizer.updates % settings.target_update_interval == 0:
+            self.learner.follow(settings.tau)
+        return metrics | actor_metrics | {"ent_coef": alpha * scale}
+
+    def state(self) -> State:
+        optimizers = {"critics": self.critic_optimizer.state(), "temperature": self.alpha_optimizer.state()}
+        return super().state() | optimizers | {"log_alpha": self.log_alpha}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.log_alpha[:] = state["log_alpha"]
+        self.critic_optimizer.restore(state["critics"])
+        self.alpha_optimizer.restore(state["temperature"])
