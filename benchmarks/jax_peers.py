@@ -45,3 +45,10 @@ def rejax_cartpole(steps, n_steps, n_epochs):
     ).replace(eval_callback=lambda *_: ())
     run = jax.jit(ppo.train)
     return lambda: rate(lambda: jax.block_until_ready(run(jax.random.PRNGKey(0))), steps)
+
+
+def sbx_sac(steps):
+    from sbx import SAC
+
+    model = SAC("MlpPolicy", "Pendulum-v1", batch_size=100, learning_starts=0, policy_kwargs={"net_arch": [64, 64]})
+    return lambda: rate(lambda: model.learn(steps, reset_num_timesteps=False), steps)

@@ -24,6 +24,13 @@ def sb3(env, algorithm, steps, threads, n_envs=8, relu=False, **settings):
     return lambda: rate(lambda: model.learn(steps), steps)
 
 
+def sb3_replaying(env, algorithm, hidden, steps, threads, **settings):
+    """SAC or DQN. Each call goes on with the same model and buffer."""
+    torch.set_num_threads(threads)
+    model = _model(env, algorithm, 1, policy_kwargs={"net_arch": hidden}, learning_starts=0, **settings)
+    return lambda: rate(lambda: model.learn(steps, reset_num_timesteps=False), steps)
+
+
 def sb3_pong(steps, threads):
     """RL Baselines3 Zoo's A2C for Atari."""
     import ale_py  # noqa: F401 (it registers the games)

@@ -22,3 +22,18 @@ def rltools_pendulum(steps, blas, threads):
     threadpoolctl.threadpool_limits(threads)
     state = module.State(0)
     return lambda: rate(lambda: [state.step() for _ in range(steps // 4096)], steps)
+
+
+def rltools_sac(steps, blas, threads):
+    """Its defaults are 64-64 and batches of 100."""
+    module = rltools.SAC(
+        lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
+        EPISODE_STEP_LIMIT=200,
+        STEP_LIMIT=10**5,
+        enable_evaluation=False,
+        enable_blas=blas,
+        interface_name=f"sac_blas_{blas}",
+    )
+    threadpoolctl.threadpool_limits(threads)
+    state = module.State(0)
+    return lambda: rate(lambda: [state.step() for _ in range(steps)], steps)

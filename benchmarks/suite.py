@@ -1,7 +1,7 @@
 """Each learner, with nothing set, on small business and control problems: `python -m benchmarks.suite`.
 
 A score is 0 for the best policy that ignores what it sees, and 1 for an expert. The last row counts a problem's
-negative score as 0.
+negative score as 0. SAC and DQN skip the problems whose actions they do not take.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from benchmarks.problems import KEPT_OUT, TUNING
 from benchmarks.problems.scoring import mask_of, score
 
 LEARNERS = ["ppo", "a2c", "es"]
+NARROW = {"sac": spaces.Box, "dqn": spaces.Discrete}  # learners that take one kind of action
 
 
 def shifted(make, shift):
@@ -78,7 +79,7 @@ def print_row(*cells):
 def main(words=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
     parser.add_argument("--kept-out", action="store_true", help="the five problems kept out of tuning")
-    parser.add_argument("--learners", nargs="+", choices=[*LEARNERS, "sb3"], default=LEARNERS)
+    parser.add_argument("--learners", nargs="+", choices=[*LEARNERS, *NARROW, "sb3"], default=LEARNERS)
     parser.add_argument("--steps", nargs="+", type=int, default=[30_000, 300_000])
     parser.add_argument("--seeds", type=int, default=3, help="how many, from 0 up")
     shift = "add R to every training reward, and run only the problems that never terminate"
@@ -97,11 +98,13 @@ def main(words=None):
         make = partial(shifted, problem.env, args.shift) if args.shift else problem.env
         scores = [
             [score(problem, trained(learner, make, steps, seed, args.no_preset)) for seed in range(args.seeds)]
+            if isinstance(problem.env().action_space, NARROW.get(learner, spaces.Space))
+            else [np.nan] * args.seeds
             for learner, steps in columns
         ]
         rows.append(np.mean(scores, axis=1))
-        print_row(name, *(f"{mean:.2f}" for mean in rows[-1]))
-    print_row("mean", *(f"{mean:.2f}" for mean in np.maximum(rows, 0).mean(axis=0)))
+        print_row(name, *("" if np.isnan(mean) else f"{mean:.2f}" for mean in rows[-1]))
+    print_row("mean", *(f"{mean:.2f}" for mean in np.nanmean(np.maximum(rows, 0), axis=0)))
 
 
 if __name__ == "__main__":
