@@ -139,6 +139,7 @@ def test_it_goes_on_from_a_policy_as_train_does():
     assert study.policy.info["env"] == "toys:Aim"
     with pytest.raises(upslope.UsageError, match="the init policy decides"):
         tune(Aim, init="first", search="hidden=4,8")
+    assert "log_std_init" in Plan(Aim, "a2c", {"init": "first", "search": "log_std_init=-3:-1"}).ranges
 
 
 def test_it_tunes_a_model_of_ones_own():
@@ -259,3 +260,13 @@ def test_a_stored_search_opens_and_goes_on():
     assert (study.improved, study.runs, len(runs)) == (True, 14, 14)
     assert study.settings.learning_rate == tomllib.loads(Path("a/best.toml").read_text())["learning_rate"]
     assert tune("toys:Aim", **options, trials=3).trials[:2] == study.trials
+
+
+def test_it_starts_from_a_zoo_file_with_a_wrapper_that_has_arguments():
+    Path("zoo.yml").write_text("Pendulum-v1:\n  n_timesteps: 40\n  policy_kwargs: dict(log_std_init=-1)\n")
+    options = {"config": "zoo.yml", "wrapper": "gymnasium.wrappers.ClipReward(min_reward=1)", "max_episode_steps": 5}
+    study = tune("Pendulum-v1", **options, trials=2, out="a")
+    assert {each.score for each in study.trials} == {5}
+    assert study.settings.log_std_init == pytest.approx(-1.6931)  # half of the action's range is 2
+    seed = tomllib.loads(Path("a/best.toml").read_text())["seed"]
+    assert bits(study) == bits(train("Pendulum-v1", "a2c", **options, seed=seed))

@@ -98,7 +98,7 @@ class Plan:
         return {
             "env": _environment(self.preset.env),
             "eval_env": _environment(options.eval_env),
-            "wrapper": options.wrapper and tuple(map(lookup.resolved, options.wrapper)),
+            "wrapper": options.wrapper and tuple(map(lookup.wrapper, options.wrapper)),
             "model": model,
             "loss": lookup.resolved(options.loss),
             "init": init if init is None or isinstance(init, Policy) else load(init, copied(model)),
@@ -142,7 +142,7 @@ def _read_ranges(kind: type[Settings], given: dict[str, Any]) -> dict[str, Range
 
 def _settled(config: Config, parts: Parts) -> Config:
     """The preset with every value filled in, so that it and a file of those values train alike."""
-    settled = replace(config, settings=parts.config.settings, preset=None)
+    settled = replace(config, settings=parts.config.settings, preset=None, std_in_action_units=False)
     if not np.allclose(parts.policy.heads.log_std, parts.config.needs.log_std):
         # It came from `init`, and only at its default does the setting leave it be.
         fields = [field for field in config.settings.fields() if field.name == "log_std_init"]
@@ -156,7 +156,7 @@ def _decided(parts: Parts) -> dict[str, str]:
     if not isinstance(parts.policy.network, MlpNetwork):
         decided |= dict.fromkeys(("hidden", "activation"), "the network is not upslope's perceptron")
     if parts.config.options.init is not None:
-        shape = set(parts.config.settings.names(overruled=True)) - {"n_envs"}
+        shape = "hidden", "activation", "normalize_obs", *parts.config.memory
         decided |= dict.fromkeys(shape, "the init policy decides it")
     if parts.task.fixed_count:
         decided["n_envs"] = "the environment that was passed decides it"
