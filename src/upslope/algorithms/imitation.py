@@ -15,7 +15,8 @@ from upslope.policy.policy import Policy
 from upslope.settings.imitation import Imitation
 
 BATCH = 256  # rows
-NOISE, LEAST_NOISE = 0.2, 0.01  # on real actions: as a share of the teacher's own spread, and of half the range
+NOISE = 0.3  # on real actions, as a share of the teacher's own spread
+LEAST_NOISE, MOST_NOISE = 0.01, 0.1  # as a share of half the range, where there is one
 DOUBT = 0.05  # the share of sampled choices that are not the greedy one
 _LONGEST = 1000  # steps that a recurrent state is carried through
 _LEAST_LOG_STD = -6.0
@@ -140,7 +141,8 @@ class Student:
         """Leave it a little exploration, in keeping with the teacher's actions. No greedy action changes."""
         sizes, tensors, depth = self.policy.actions.sizes, self.policy.tensors(), len(self.policy.perceptron.hidden)
         spread = lessons.actions[:, len(sizes) :].std(axis=0)
-        self.policy.heads.log_std[:] = np.log(np.maximum(NOISE * spread, LEAST_NOISE))
+        bounded = np.ptp(self.policy.actions.raw_bounds(), axis=0) < 3
+        self.policy.heads.log_std[:] = np.log((NOISE * spread).clip(LEAST_NOISE, np.where(bounded, MOST_NOISE, np.inf)))
         outputs = self.outputs(lessons)
         for stop, size in zip(sizes.cumsum().tolist(), sizes.tolist(), strict=True):
             factor = _cooling(outputs[:, stop - size : stop])

@@ -39,6 +39,7 @@ from upslope.wording import duration
 
 log = logging.getLogger("upslope")
 
+_POOR = 0.03  # a held-out error from which a lower return is worth acting on
 _SHORT = (
     "A teacher that remembers needs --frame-stack or --recurrent. An intricate one needs a wider --hidden, or more"
     " --steps and --updates."
@@ -67,9 +68,6 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
         who = None if recorded else _asked(teacher, task)
         recording = reading.read(Path(teacher), task.observation_space, task.action_space) if recorded else None
         policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
-        if folder:
-            folder.claim()
-            files.check_unused(folder.path)  # another run may have got there meanwhile
         history = History(config.options.steps)
         run, teaching = (
             Run(policy, settings, history, "compiled", "gymnasium"),
@@ -83,6 +81,8 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
             teaching.ask(who, task, config.options.steps)
         run.stop_reason, policy.info["steps"] = "steps", run.steps
         if folder:  # before evaluation, which may be slow enough to be interrupted
+            folder.claim()
+            files.check_unused(folder.path)  # another run may have got there meanwhile
             folder.begin(_config_text(config), run.history)
             for name in (files.POLICY, files.BEST):
                 folder.save(policy, name)
@@ -149,8 +149,5 @@ def _summary(run: Run) -> str:
         lines.append(f"  teacher  {stats.of_episodes(teacher.returns)}")
         gap = result.minus(teacher)
         verdict = [stats.of_pairs("The student", "its teacher", gap).replace("tell The", "tell the")]
-        clearly = max(gap.interval or [gap.mean]) < 0 and -gap.mean > max(
-            teacher.std_return / 4, abs(teacher.mean_return) / 50
-        )
-        verdict += [_SHORT] if clearly else []
+        verdict += [_SHORT] if max(gap.interval or [gap.mean]) < 0 and run.metrics["held_out_error"] > _POOR else []
     return "\n".join(lines + ([f"  saved    {run.out}"] if run.out else []) + verdict)
