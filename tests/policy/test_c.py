@@ -81,6 +81,12 @@ def test_memory(memory, kind):
     agrees(policy_for(NESTED, KINDS[kind], hidden=[8], **MEMORIES[memory]), masked=kind == "nested")
 
 
+@pytest.mark.parametrize("memory", [{}, {"frame_stack": 2, "observe_action": True}])
+@pytest.mark.parametrize(("head", "done"), [("squashed", spaces.Box(2, 7, (2,))), ("q-values", KINDS["discrete"])])
+def test_the_heads_of_sac_and_dqn(head, done, memory):
+    agrees(policy_for(BOX, done, head=head, critic=False, **memory), masked=head == "q-values")
+
+
 @pytest.mark.parametrize(("algorithm", "env"), [("a2c", "Taxi-v4"), ("es", "Pendulum-v1")])
 def test_a_trained_policy(algorithm, env):
     policy = train(env, algorithm, steps=400, hidden=[8], no_preset=True).policy

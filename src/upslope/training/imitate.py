@@ -113,6 +113,7 @@ def _student(config: Config, task: Task, steps: int) -> Policy:
     check_memory(steps * (12 * features + 100), "steps or frame_stack")
     network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.memory
     policy = Policy(task.observation_space, task.action_space, network)
+    check_fit(policy, task)
     policy.perceptron.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.perceptron.last_layer("critic")] = 0
     stored, needed = config.storable()

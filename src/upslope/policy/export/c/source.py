@@ -211,7 +211,7 @@ class Source:
         offset, scale, low, high = actions.mapping[:, len(actions.sizes) :]
         parts = {"offset": offset, "scale": scale, "low": _inward(low, 1), "high": _inward(high, -1), "place": places}
         offset, scale, low, high, to = (self._table(f"real_{name}s", values) for name, values in parts.items())
-        raw = f"tanhf({output})" if getattr(self.policy.heads, "squashed", False) else output
+        raw = f"tanhf({output})" if actions.squashed else output
         lines = [
             _each(actions.n_reals, f"action[{to}[i]] = clip({offset}[i] + {scale}[i] * {raw}, {low}[i], {high}[i]);")
         ]
