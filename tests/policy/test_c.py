@@ -87,7 +87,9 @@ def test_the_heads_of_sac_and_dqn(head, done, memory):
     agrees(policy_for(BOX, done, head=head, critic=False, **memory), masked=head == "q-values")
 
 
-@pytest.mark.parametrize(("algorithm", "env"), [("a2c", "Taxi-v4"), ("es", "Pendulum-v1")])
+@pytest.mark.parametrize(
+    ("algorithm", "env"), [("a2c", "Taxi-v4"), ("es", "Pendulum-v1"), ("sac", "Pendulum-v1"), ("dqn", "Taxi-v4")]
+)
 def test_a_trained_policy(algorithm, env):
     policy = train(env, algorithm, steps=400, hidden=[8], no_preset=True).policy
     agrees(policy, policy.masked)
