@@ -47,6 +47,7 @@ class Outline(NamedTuple):
     refining: bool  # whether the run starts from a trained policy
     recurrent: bool = False
     agents: int = 1  # in each environment
+    imitated: bool = False  # whether that policy came from imitation: it explores little, and has no critic yet
 
     def between(self, at_30k: float, at_300k: float) -> float:
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""

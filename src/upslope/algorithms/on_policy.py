@@ -11,6 +11,7 @@ from upslope import schedules
 from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
 from upslope.algorithms.centering import Centering
 from upslope.algorithms.horizon import Horizon
+from upslope.algorithms.restraint import Restraint
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs, Rollouts, Sequences, State
 from upslope.jit.clock import clock
@@ -65,6 +66,7 @@ class OnPolicy(Algorithm[S]):
         self.centering = Centering(kit.policy) if settings.center_values else None
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
         self.gamma, self.limit = settings.gamma, settings.clip_reward or math.inf
+        self.restraint: Restraint | None = None
         self.rollouts = 0
         self.running = np.zeros((settings.n_envs * kit.agents, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * len(self.running)
@@ -104,7 +106,12 @@ class OnPolicy(Algorithm[S]):
                 self.centering.fit_scale(rollout, self._batch.targets[rows])
         elif settings.normalize_reward:
             normalizer.see_returns(self._real, squares)
-        self._estimate()
+        if self.restraint and len(rows):
+            self._estimate(1.0)
+            explained = moments.explained_variance(self._batch.advantages, self._batch.targets, rows)
+            self._estimate(self.restraint.begin(step, explained))
+        else:
+            self._estimate()
         self.learner.load(self._batch, self._sequences)
         return sequences.link(rollout.outcomes, rows, self._sequences.previous) if self._sequences else rows
 
@@ -115,18 +122,19 @@ class OnPolicy(Algorithm[S]):
         else:
             keys.shuffle(rows, key)
 
-    def _estimate(self) -> None:
+    def _estimate(self, gae_lambda: float | None = None) -> None:
         rollout, batch, normalizer = self._rollout, self._batch, self.policy.normalizer
         steps = rollout.rewards, rollout.outcomes, rollout.values, rollout.final_values
         units = self.limit, normalizer.value_offset.item(), normalizer.reward_scale
-        self._gae(*steps, *units, self.gamma, self.settings.gae_lambda, batch.advantages, batch.targets)
+        gae_lambda = self.settings.gae_lambda if gae_lambda is None else gae_lambda
+        self._gae(*steps, *units, self.gamma, gae_lambda, batch.advantages, batch.targets)
 
     def finish(self, metrics: Metrics) -> Iteration:
         """Close the iteration. Only now may the normaliser move: the update had to see what the actors saw."""
         batch, rows = self._batch, self._rows[: self._real]
         if self._real:
             metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
-            if self.settings.normalize_obs:
+            if self.settings.normalize_obs and not self.restraint:  # new statistics would move the actor too
                 self.policy.normalizer.see_rows(batch.obs, rows)
         if self.horizon:
             metrics["gamma"] = self.gamma
@@ -136,11 +144,14 @@ class OnPolicy(Algorithm[S]):
     def state(self) -> State:
         state: State = {"rollouts": self.rollouts, "running": self.running}
         state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
+        state |= {"actor_share": self.restraint.share} if self.restraint else {}
         return state | ({"centering": self.centering.sums} if self.centering else {})
 
     def restore(self, state: State) -> None:
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
         if self.horizon:
             self.horizon.sums[:], self.gamma = state["horizon"], state["gamma"]
+        if self.restraint:
+            self.restraint.share = float(state["actor_share"])
         if self.centering:
             self.centering.sums[:] = state["centering"]

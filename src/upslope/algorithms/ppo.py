@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from upslope import schedules
+from upslope.algorithms import restraint
 from upslope.algorithms.base import Kit, Outline, power_of_two
 from upslope.algorithms.means import Means
 from upslope.algorithms.on_policy import OnPolicy
@@ -37,6 +38,9 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
+        if task.imitated:
+            values.pop("log_std_init", None)  # the student has its own
+            values |= restraint.automatic(task)
         return values
 
     @staticmethod
@@ -51,6 +55,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
         super().__init__(settings, kit)
         self.clip_range = schedules.over(settings.clip_range, kit.steps)
         self.key = keys.fold(kit.seed, keys.SHUFFLE)
+        if settings.critic_warmup or settings.kl_step is not None:
+            self.restraint = restraint.Restraint(settings, kit, self.optimizer)
 
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
@@ -67,9 +73,13 @@ class PPOAlgorithm(OnPolicy[PPO]):
                 means.add(metrics)
                 break
             metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
+            if self.restraint:
+                self.restraint.hold_back()
             means.add(metrics)
 
-        return self.finish(means.take() | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range})
+        metrics = means.take()
+        metrics |= self.restraint.adapt(metrics.get("approx_kl", 0.0), step) if self.restraint else {}
+        return self.finish(metrics | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range})
 
     def _minibatches(self, rows: Array, key: int) -> Iterator[Array]:
         size, order = self.settings.batch_size, rows.copy()

@@ -26,3 +26,7 @@ class PPO(ActorCritic):
         halts_at_zero=True,
     )
     target_kl: float | None = setting(None, POSITIVE, "end an update when KL passes 1.5 times this")
+    critic_warmup: int | None = setting(None, integer(0), "steps at the start in which only the critic learns")
+    kl_step: Scheduled | None = setting(
+        None, scheduled(NOT_NEGATIVE), "slow the actor down to this KL for each update: a number or a schedule"
+    )

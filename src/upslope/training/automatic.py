@@ -22,6 +22,7 @@ def outline(config: Config, task: Task) -> Outline:
         refining=options.init is not None,
         agents=task.agents,
         recurrent=bool(config.memory["recurrent"]),
+        imitated=config.imitated,
     )
 
 

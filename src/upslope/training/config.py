@@ -30,6 +30,7 @@ class Config:
     preset: Literal["tuned", "automatic"] | None = None  # an automatic one is filled in once the task is known
     chosen: frozenset[str] = frozenset()  # the names that the user set, by file or by flag
     std_in_action_units: bool = False  # as a Zoo file gives log_std_init; it is converted once the task is known
+    imitated: bool = False  # whether it starts from a policy that imitation made; known once that is read
 
     @property
     def algorithm(self) -> type[Algorithm[Any]]:

@@ -14,6 +14,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Rollouts, State
 from upslope.kernels import keys
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
 from upslope.spaces.actions import Actions
@@ -69,6 +70,24 @@ def _check_head(config: Config, task: Task, source: Policy | None) -> None:
         raise UsageError(f"your own loss replaces that of A2C or PPO, not {name}'s")
 
 
+def _is_imitated(source: Policy) -> bool:
+    """Imitation leaves a critic that says zero everywhere, and has seen no return."""
+    if not (isinstance(source.network, MlpNetwork) and source.network.has_critic):
+        return False
+    return not (source.weights[source.network.last_layer("critic")].any() or source.normalizer.totals[1])
+
+
+def _after_imitation(config: Config) -> Config:
+    """A tuned preset is for learning from nothing, so the automatic one takes its place."""
+    settings = config.settings
+    if config.preset and "kl_step" in settings.names():
+        own = {name: value for name, value in settings.values().items() if name in {*config.chosen, *config.memory}}
+        return replace(config, settings=type(settings)(**own), preset="automatic", imitated=True)
+    if config.needs.learner and getattr(settings, "kl_step", None) is None:
+        log.warning("The init policy is an imitation, which these settings may wreck. PPO with its preset is safe.")
+    return config
+
+
 def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
     """The engine, and why."""
     options = config.options
@@ -104,6 +123,8 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     config = _in_half_ranges(config, task) if config.std_in_action_units else config
     kind, why = _kind(config, task, source), f"the {'saved' if saved else 'init'} policy decides it"
     config = _remembering_as(source, config, why) if source else config
+    if source and not saved and _is_imitated(source):
+        config = _after_imitation(config)
     if config.preset == "automatic":  # its values were measured on perceptrons alone
         config = (
             config.with_settings(**automatic_values(config, task)) if kind == "mlp" else replace(config, preset=None)

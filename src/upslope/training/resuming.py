@@ -39,6 +39,8 @@ def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
 
 def _read_config(path: Path) -> dict[str, Any]:
     table = read_toml(path / folder.CONFIG)
+    if table.get("algorithm") == "imitate":
+        raise UsageError(f"{path} holds an imitation, which cannot be resumed. {folder.way_on(path)}")
     if missing := [name for name in ("algorithm", "env") if name not in (*table, *table.get("needed_again", ()))]:
         raise UsageError(
             f"{path / folder.CONFIG} is not a run's whole config: it has no {missing[0]}. Put that line back."
