@@ -49,6 +49,15 @@ def test_a_paused_run_with_memory():
     assert_resumes(expected)
 
 
+@pytest.mark.parametrize("algorithm", ["sac", "dqn"])
+def test_a_paused_run_with_a_replay_buffer(algorithm):
+    expected = unpack(f"format3-{algorithm}")
+    policy = upslope.load("a")
+    assert np.ravel(list(map(policy.predict, expected["obs"]))) == pytest.approx(expected["actions"], abs=1e-5)
+    assert list(map(policy.value, expected["obs"])) == pytest.approx(expected["values"], rel=1e-5)
+    assert_resumes(expected)
+
+
 def test_a_paused_run_with_masks():
     expected = unpack("format1-a2c-masks")
     for policy in (upslope.load("a"), pickle.loads(Path("a/policy.pickle").read_bytes())):

@@ -85,12 +85,13 @@ class ReplayBuffer:
         *full, last = self._spans()
         blocks = {f"replay-{span.stop}": functools.partial(self._take, span) for span in full}
         counts = {"count": self.ring.written.item(), "latest": self.ring.latest, "sums": self.ring.sums}
-        return counts | {"last_block": self._take(last), "blocks": blocks}
+        return counts | {"block_rows": self._block, "last_block": self._take(last), "blocks": blocks}
 
     def restore(self, state: State) -> None:
         ring, capacity = self.ring, len(self.ring.following)
         ring.written[0], ring.latest[:], ring.sums[:] = state["count"], state["latest"], state["sums"]
-        if ring.latest.max() >= ring.written[0] or not np.isfinite(ring.sums).all():
+        self._block = state["block_rows"]
+        if self._block < 1 or ring.latest.max() >= ring.written[0] or not np.isfinite(ring.sums).all():
             raise ValueError("its replay buffer does not add up")
         *full, last = self._spans()
         for span in (*full, last):
