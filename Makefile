@@ -40,7 +40,7 @@ $(BIN)/python:
 	$(BIN)/pip install -q --no-deps rl-zoo3==2.9.2  # the tests only read its files
 	touch $@
 
-.venv/.bench: .venv/.dev benchmarks/requirements.txt .venv-evosax/.ready .venv-rejax/.ready
+.venv/.bench: .venv/.dev benchmarks/requirements.txt .venv-evosax/.ready .venv-rejax/.ready .venv-sbx/.ready
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	touch $@
 

@@ -7,11 +7,11 @@ import upslope
 from benchmarks.contender import rate
 
 # What the peers do not do is turned off, so that the settings are the same.
-PLAIN = {"normalize_obs": False, "normalize_reward": False, "log_std_init": 0}
+PLAIN = {"normalize_obs": False, "normalize_reward": False}
 
 
 def train(env, algorithm, steps, **options):
-    plain = {} if algorithm == "es" else PLAIN
+    plain = {"es": {}, "a2c": PLAIN | {"log_std_init": 0}, "ppo": PLAIN | {"log_std_init": 0}}.get(algorithm, PLAIN)
 
     def measure():
         run = upslope.train(

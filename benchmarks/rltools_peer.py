@@ -24,15 +24,15 @@ def rltools_pendulum(steps, blas, threads):
     return lambda: rate(lambda: [state.step() for _ in range(steps // 4096)], steps)
 
 
-def rltools_sac(steps, blas, threads):
-    """Its defaults are 64-64 and batches of 100."""
+def rltools_sac(steps, threads):
+    """Its defaults are 64-64 and batches of 100. Without BLAS it is ten times slower."""
     module = rltools.SAC(
         lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
         EPISODE_STEP_LIMIT=200,
         STEP_LIMIT=10**5,
         enable_evaluation=False,
-        enable_blas=blas,
-        interface_name=f"sac_blas_{blas}",
+        enable_blas=True,
+        interface_name="sac",
     )
     threadpoolctl.threadpool_limits(threads)
     state = module.State(0)

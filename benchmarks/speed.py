@@ -51,6 +51,17 @@ def rmsprop(tensors, size):
     return peer("rmsprop", ours=True, **sizes)[-1], {"torch": modes}
 
 
+def replaying(env, algorithm, steps, slower, hidden, backend="gymnasium", **settings):
+    """All learn from the first step. The peers get `slower` times fewer."""
+    theirs = {"env": env, "algorithm": algorithm, "hidden": hidden, "steps": steps // slower, **settings}
+    mine = train(env, algorithm, steps, hidden=hidden, env_backend=backend, learning_starts=0, **settings)
+    peers = {"SB3": peer("sb3_replaying", **theirs)}
+    if env == "Pendulum-v1":
+        peers["SBX"] = [Entry("jax_peers", "sbx_sac", {"steps": 400}, one_core) for one_core in (True, False)]
+        peers["RLtools"] = peer("rltools_sac", "rltools_peer", steps=2000)
+    return mine, peers
+
+
 CARTPOLE_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
 RECURRENT = {"n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 10}
 PENDULUM = {"n_envs": 4, "n_steps": 1024}
@@ -103,6 +114,10 @@ ROWS = {
         },
     ),
     "a2c-pong": (train("ALE/Pong-v5", "a2c", 1600, **PONG), {"SB3": peer("sb3_pong", steps=800)}),
+    "sac-pendulum": replaying("Pendulum-v1", "sac", 5000, 25, [64, 64], batch_size=100),
+    "sac-cheetah": replaying("HalfCheetah-v5", "sac", 500, 5, [256, 256]),
+    "dqn-python": replaying("CartPole-v1", "dqn", 40_000, 20, [64, 64]),
+    "dqn-native": replaying("CartPole-v1", "dqn", 80_000, 40, [64, 64], backend="native"),
     "es-pendulum-32": es_pendulum([32], 200),
     "es-pendulum-64-64": es_pendulum([64, 64], 50),
     "es-swimmer": (
