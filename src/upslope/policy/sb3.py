@@ -17,7 +17,8 @@ from upslope.policy.policy import Policy
 from upslope.spaces.tree import choices, leaves
 
 _FLATTENING = ("FlattenExtractor", "CombinedExtractor")
-_TRANSPARENT = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder")  # wrappers that change no space
+# Wrappers that leave observations and actions as they are. The last is SuperSuit's.
+_TRANSPARENT = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "SB3VecEnvWrapper")
 
 
 def from_sb3(model: Any) -> Policy:
