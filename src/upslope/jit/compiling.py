@@ -19,6 +19,7 @@ from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import overload
 
 from upslope.jit.cache import F, cached
+from upslope.jit.linking import LinkedOnly
 from upslope.jit.probes import Probes
 
 f32: Any = np.float32
@@ -51,12 +52,12 @@ def reduction(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly)
 
 
 def inline(function: F) -> F:
     """A helper small enough to dissolve into its caller's loop."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly, forceinline=True)
 
 
 def inline_kernel(function: F) -> F:
