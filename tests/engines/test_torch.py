@@ -212,3 +212,44 @@ for line in ["from upslope.optim import RMSprop", "import upslope.agents", "upsl
         print("[torch]" in str(error))
 """
     assert python(script).split() == ["compiled", "True", "True", "True"]
+
+
+class Stamped(Toy):
+    """Each picture is drawn from the number beside it. Its size is odd, so the floats behind it are not aligned."""
+
+    picture = spaces.Box(0, 255, (37, 37), np.uint8)
+    observation_space = spaces.Dict(a=spaces.Discrete(3), picture=picture, stamp=spaces.Box(-1, 300, (2,)))
+
+    def start(self):
+        n = int(self.np_random.integers(256))
+        picture = ((np.arange(37 * 37) + n) % 256).astype(np.uint8).reshape(37, 37)
+        return {"a": n % 3, "picture": picture, "stamp": np.array([n, -1 / 3], np.float32)}
+
+    def advance(self, action):
+        return self.start(), 0.0, True, False, {}
+
+
+class StampReader(nn.Linear):
+    checked = 0
+
+    def forward(self, obs):
+        if torch.is_grad_enabled() and len(obs["a"]) == 16:
+            n = obs["stamp"][:, 0].long()
+            assert torch.equal(obs["picture"].flatten(1).long(), (torch.arange(37 * 37) + n[:, None]) % 256)
+            assert torch.equal(obs["a"], n % 3)
+            assert (obs["stamp"][:, 1] == np.float32(-1 / 3)).all()
+            self.checked += 1
+        return super().forward(obs["stamp"]), obs["stamp"][:, 1]
+
+
+def test_a_picture_in_a_dict_is_kept_as_bytes_and_learned_from_unchanged():
+    run = train(Stamped, A2C(n_envs=4, n_steps=4), model=StampReader(2, 2), steps=48)
+    assert run.policy.model.checked >= 3
+    assert run.policy.packing.width == 37 * 37 + 4 * (3 + 2)
+
+
+def test_packed_rows_feed_the_statistics_and_cross_from_workers():
+    settings = A2C(n_envs=4, n_steps=4, normalize_obs=True)
+    alone, shared = (train(Stamped, settings, steps=160, workers=n).policy for n in (1, 2))
+    assert np.array_equal(alone.weights, shared.weights)
+    assert alone.normalizer.stats[0, -1] == pytest.approx(-1 / 3, rel=1e-3)

@@ -135,7 +135,8 @@ class OnPolicy(Algorithm[S]):
         if self._real:
             metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
             if self.settings.normalize_obs and not self.restraint:  # new statistics would move the actor too
-                self.policy.normalizer.see_rows(batch.obs, rows)
+                packing = self.policy.packing
+                self.policy.normalizer.see_rows(packing.rows(batch.obs) if packing else batch.obs, rows)
         if self.horizon:
             metrics["gamma"] = self.gamma
         episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])

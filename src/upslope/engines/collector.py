@@ -24,8 +24,10 @@ class Collector:
         self.policy, self.envs, self.keys = policy, envs, keys
         self.heads = policy.heads._replace(persistence=persistence)
         count, f32 = len(keys), np.float32
+        self._packing = None if final_obs else policy.packing  # a replay buffer packs for itself
+        width, dtype = (self._packing.width, np.uint8) if self._packing else (envs.obs.shape[1], envs.obs.dtype)
         self.rollout = Rollout(
-            obs=np.zeros((n_steps, *envs.obs.shape), envs.obs.dtype),
+            obs=np.zeros((n_steps, count, width), dtype),
             masks=np.ones((n_steps, *envs.masks.shape), bool),
             actions=np.zeros((n_steps, count, policy.actions.size), f32),
             log_probs=np.zeros((n_steps, count), f32),
@@ -60,7 +62,10 @@ class Collector:
         outputs, controls, carry = self.outputs, self.controls, rollout.next_carry
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):
-            rollout.obs[t] = envs.obs
+            if self._packing:
+                self._packing.pack(envs.obs, rollout.obs[t])
+            else:
+                rollout.obs[t] = envs.obs
             if envs.masks.size:
                 rollout.masks[t] = envs.masks
             if carry.size:

@@ -60,7 +60,7 @@ class Controller:
         self.normalizer = Normalizer(self.inputs.size)
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
-        self.weights = self.network.weights
+        self.weights, self.packing = self.network.weights, getattr(self.network, "packing", None)
         self.critics = self._build_critics(network) if self.head == SQUASHED else None
         self.epsilon, kinds = np.zeros(1), (self.head == SQUASHED, self.head == Q_VALUES)
         self.heads = distributions.Heads(

@@ -37,9 +37,8 @@ def check_sizes(config: Config, task: Task) -> None:
     settings, width = config.settings, config.memory["recurrent"] or 0
     features = settings.frame_stack * (observations.size + settings.observe_action * actions.n_outputs)
     weights = tower_size([features + width, *settings.hidden, actions.n_outputs])
-    itemsize = 4 if settings.observe_action else observations.dtype().itemsize
-    step = task.agents * (itemsize * features + 4 * actions.size + _STEP_BYTES + _RECURRENT_BYTES * width)
     pixels = settings.frame_stack * sum(flatdim(leaf.space) for leaf in observations.leaves if is_image(leaf.space))
+    step = task.agents * (4 * features - 3 * pixels + 4 * actions.size + _STEP_BYTES + _RECURRENT_BYTES * width)
     kept = row_bytes(pixels // frames(config, task), features - pixels, actions)
     sizes = Sizes(features, step, step if task.backend == "native" else _PYTHON_ENV_BYTES, kept, config.options.steps)
     needs: dict[str, float] = {

@@ -98,8 +98,9 @@ class TorchLearner:
 
     def _minibatch(self, columns: Iterable[Tensor], objective: Objective) -> actor_critic.Batch:
         obs, masks, actions, log_probs, advantages, targets = columns
+        packing = self.tensors.policy.packing
         return actor_critic.Batch(
-            obs=self.tensors.inputs(obs),
+            obs=self.tensors.inputs(packing.unpack(obs) if packing else obs),
             actions=actions,
             log_probs=log_probs,
             advantages=actor_critic.standardized(advantages) if objective.normalize_advantage else advantages,

@@ -18,8 +18,10 @@ from upslope.kernels import noise
 from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import drop_graphs, replica
 from upslope.policy.networks.torch.modules import NatureCNN
+from upslope.policy.networks.torch.packing import Packing
 from upslope.policy.normalizer import Normalizer
 from upslope.spaces.actions import Actions
+from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
 
 
@@ -99,6 +101,8 @@ class TorchNetwork:
         recurrent: int,
     ) -> None:
         self.recurrent = self.carry_size = recurrent
+        mixed = observations.dtype != np.uint8 and any(is_image(leaf.space) for leaf in observations.leaves)
+        self.packing = Packing(observations) if mixed else None
         self.observations, self.actions, self.normalizer, self.has_critic = observations, actions, normalizer, critic
         with seeded(seed):
             if model is None:
