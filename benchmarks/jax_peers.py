@@ -29,17 +29,17 @@ def evosax_pendulum(hidden, generations, normalize):
     return lambda: rate(lambda: jax.block_until_ready(run(start)), generations * 256 * 200)
 
 
-def rejax_cartpole(steps, n_steps, n_epochs):
-    """PPO on one minibatch. With one epoch it does the work of A2C, which rejax lacks."""
+def rejax_cartpole(steps, n_steps, n_epochs, n_envs=8, minibatches=1, hidden=(64, 64)):
+    """With one epoch and one minibatch, PPO does the work of A2C, which rejax lacks."""
     from rejax import PPO
 
     ppo = PPO.create(
         env="CartPole-v1",
-        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
-        num_envs=8,
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": tuple(hidden)},
+        num_envs=n_envs,
         num_steps=n_steps,
         num_epochs=n_epochs,
-        num_minibatches=1,
+        num_minibatches=minibatches,
         total_timesteps=steps,
         eval_freq=steps,
     ).replace(eval_callback=lambda *_: ())

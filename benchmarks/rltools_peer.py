@@ -7,10 +7,17 @@ import threadpoolctl
 from benchmarks.contender import rate
 
 
+def _pendulum():
+    """As upslope steps it, with no checker. RLtools acts in [-1, 1], so the torque's limits say so, with no wrapper."""
+    env = gymnasium.make("Pendulum-v1", disable_env_checker=True)
+    env.unwrapped.max_torque, env.unwrapped.action_space = 1.0, gymnasium.spaces.Box(-1, 1, (1,))
+    return env
+
+
 def rltools_pendulum(steps, blas, threads):
     """Its first call compiles C++ for this task and these settings."""
     module = rltools.PPO(
-        lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
+        _pendulum,
         N_ENVIRONMENTS=4,
         ON_POLICY_RUNNER_STEPS_PER_ENV=1024,
         EPISODE_STEP_LIMIT=200,
@@ -27,7 +34,7 @@ def rltools_pendulum(steps, blas, threads):
 def rltools_sac(steps, threads):
     """Its defaults are 64-64 and batches of 100. Without BLAS it is ten times slower."""
     module = rltools.SAC(
-        lambda: gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1),
+        _pendulum,
         EPISODE_STEP_LIMIT=200,
         STEP_LIMIT=10**5,
         enable_evaluation=False,

@@ -33,9 +33,15 @@ def sb3(env, algorithm, steps, **settings):
     return peer("sb3", env=env, algorithm=algorithm, steps=steps, **settings)
 
 
-def rejax(steps, n_steps, n_epochs):
-    arguments = {"steps": steps, "n_steps": n_steps, "n_epochs": n_epochs}
+def rejax(steps, n_steps, n_epochs, **sizes):
+    arguments = {"steps": steps, "n_steps": n_steps, "n_epochs": n_epochs, **sizes}
     return [Entry("jax_peers", "rejax_cartpole", arguments, one_core) for one_core in (True, False)]
+
+
+def wide(hidden, rollouts):
+    """256 environments of 64 steps, in minibatches of 4,096."""
+    steps, sizes = rollouts * 256 * 64, {"n_envs": 256, "n_steps": 64, "n_epochs": 4, "hidden": hidden}
+    return train("CartPole-v1", "ppo", steps, batch_size=4096, **sizes), {"rejax": rejax(steps, minibatches=4, **sizes)}
 
 
 def es_pendulum(hidden, generations):
@@ -84,6 +90,8 @@ ROWS = {
         train("CartPole-v1", "ppo", 60_000, **CARTPOLE_PPO),
         {"SB3": sb3("CartPole-v1", "ppo", 2560, **CARTPOLE_PPO), "rejax": rejax(51_200, 32, 20)},
     ),
+    "ppo-wide-64": wide([64, 64], 24),
+    "ppo-wide-256": wide([256, 256], 4),
     "ppo-pendulum": (
         train("Pendulum-v1", "ppo", 40_960, activation="relu", env_backend="gymnasium", **PENDULUM),
         {
