@@ -185,7 +185,7 @@ def test_a_partner_thread_changes_no_bit(monkeypatch):
             results.append((grad.tobytes(), metrics))
             if i % 50 == 0:
                 time.sleep(0.005)
-        assert (learner._partner is not None) == (threads > 1)
+        assert (learner._partner._job is not None) == (threads > 1)
         return results
 
     assert gradients(2) == gradients(1)

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from upslope.engines.compiled.partner import SHARED_WORK, Partner
 from upslope.interfaces import Array
-from upslope.jit import handoff, threads
+from upslope.jit import handoff
 from upslope.jit.compiling import chosen_by_first, helper, inline, kernel, steady, use_widest_vectors
 from upslope.kernels.mlp import aligned
 
 TRANSPOSE, DIFFERENTIATE = 0, 1  # the stages of a gradient
-# Rows times weights that repay a second thread: if calls come in a burst, and if it must be woken for each.
-_SHARED_WORK, _WAKING_WORK, _BURST_SECONDS = 3e5, 2e6, 2e-4
 _LINE = 16  # floats in a cache line
 
 
@@ -30,7 +24,7 @@ class Sums(NamedTuple):
 
 def blank_sums(weights: int, rows: int, cost: int) -> Sums:
     """`cost` is the weights that a row passes through."""
-    halves = 2 if rows > 1 and rows * cost > _SHARED_WORK else 1
+    halves = 2 if rows > 1 and rows * cost > SHARED_WORK else 1
     return Sums(aligned(halves, weights + -weights % _LINE), aligned(halves, _LINE))
 
 
@@ -81,17 +75,7 @@ class Halves:
     """Runs works of one class, each of `size` rows times weights."""
 
     def __init__(self, size: int) -> None:
-        self._size = size if handoff.AVAILABLE and threads.count() > 1 else 0
-        self._gradient = steady(_gradient)
-        self._desk = aligned(_LINE).view(np.int64)  # a cache line to itself
-        self._thread = ThreadPoolExecutor(1, "upslope-half")  # it could hold the shared pool for a whole run
-        self._partner: Future[None] | None = None
-        self._ended = 0.0
+        self._size, self._gradient, self._partner = size, steady(_gradient), Partner(waking=2e6, burst=2e-4)
 
     def run(self, work: Any) -> None:
-        shared = self._size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
-        if shared and self._ended and (self._partner is None or self._partner.done()):
-            with contextlib.suppress(RuntimeError):  # no thread starts once the main one has returned
-                self._partner = self._thread.submit(self._gradient, work, self._desk, True)
-        self._gradient(work, self._desk, False)
-        self._ended = time.perf_counter()
+        self._partner.run(self._gradient, work, self._size)

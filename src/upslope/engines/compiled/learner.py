@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from upslope.engines.compiled.losses.actor_critic import ACTOR_LOSSES, Scratch, actor_delta, critic_delta, standardizer
+from upslope.engines.compiled.partner import Partner
 from upslope.interfaces import Array, Batch, Metrics, Sequences
-from upslope.jit import handoff, threads
+from upslope.jit import handoff
 from upslope.jit.compiling import helper, kernel, steady
 from upslope.kernels import gru
 from upslope.kernels.distributions import Heads
@@ -36,8 +34,6 @@ from upslope.settings.common import Settings
 
 ACTOR, CRITIC = 0, 1
 LOSSES = (*ACTOR_LOSSES, "value_loss")
-# Rows times weights that repay a second thread: if calls come in a burst, and if it must be woken for each.
-_SHARED_WORK, _WAKING_WORK, _BURST_SECONDS = 3e5, 4e6, 1e-4
 
 
 class Buffers(NamedTuple):
@@ -144,11 +140,7 @@ class CompiledLearner:
         levels, upstream = aligned(2, depth, width), aligned(2, width)
         self._buffers = Buffers(grad, aligned(size), levels, upstream, np.ones(1, np.float32), losses, scratch)
         self._kernels: dict[type, Any] = collections.defaultdict(lambda: steady(_gradient))  # by the objective's class
-        self._desk = aligned(16).view(np.int64)  # a cache line to itself
-        self._weights = size if handoff.AVAILABLE and threads.count() > 1 else 0
-        self._thread = ThreadPoolExecutor(1, "upslope-critic")  # it could hold the shared pool for a whole run
-        self._partner: Future[None] | None = None
-        self._ended = 0.0
+        self._partner, self._size = Partner(waking=4e6, burst=1e-4), size
         self._tapes: tuple[gru.Tape, ...] = ()
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
@@ -160,13 +152,7 @@ class CompiledLearner:
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
         rows, unrolling = self._packed(rows, self._sequences) if self._sequences else (rows, None)
         work = self._mlp, self._heads, self._batch, rows, objective, self._buffers, unrolling
-        gradient, size = self._kernels[type(objective)], len(rows) * self._weights
-        shared = size > (_SHARED_WORK if time.perf_counter() - self._ended < _BURST_SECONDS else _WAKING_WORK)
-        if shared and (self._partner is None or self._partner.done()):
-            with contextlib.suppress(RuntimeError):  # no thread starts once the main one has returned
-                self._partner = self._thread.submit(gradient, work, self._desk, True)
-        gradient(work, self._desk, False)
-        self._ended = time.perf_counter()
+        self._partner.run(self._kernels[type(objective)], work, len(rows) * self._size)
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))
 
     def _packed(self, rows: Array, sequences: Sequences) -> tuple[Array, Unrolling]:
