@@ -9,11 +9,14 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
+from upslope.jit.compiling import steady
 from upslope.kernels import distributions, keys
 from upslope.settings.fields import integer
 
 if TYPE_CHECKING:
     from upslope.policy.controller import Controller
+
+_greedy = steady(distributions.greedy)
 
 
 class Session:
@@ -75,7 +78,7 @@ class Session:
         value = np.empty((1, 1), np.float32) if carry is not None and policy.network.has_critic else None
         policy.network.outputs(row, outputs, value, carry)
         if key is None:
-            finite = distributions.greedy(policy.heads, outputs, masks, controls)
+            finite = _greedy(policy.heads, outputs, masks, controls)
         else:
             unused = np.empty(controls.shape, np.float32), np.empty(1, np.float32)
             finite = distributions.sample(policy.heads, outputs, masks, key, 0, *unused, controls)
