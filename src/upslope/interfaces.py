@@ -21,7 +21,7 @@ State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays
 RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)
 
 # A policy's head, which says what its network's outputs are: see kernels.distributions.
-PLAIN, SQUASHED, Q_VALUES = HEADS = "plain", "squashed", "q-values"
+PLAIN, SQUASHED, Q_VALUES = "plain", "squashed", "q-values"
 
 
 class Rollout(NamedTuple):

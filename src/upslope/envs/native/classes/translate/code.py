@@ -25,10 +25,6 @@ def double(value: float) -> str:
     return "0x" + struct.pack(">d", value).hex()
 
 
-def bit(value: Bit) -> str:
-    return value if isinstance(value, str) else str(value).lower()
-
-
 class Block:
     def __init__(self, label: str) -> None:
         self.label, self.live = label, True
