@@ -42,4 +42,5 @@ jobs:
           cache: pip
           cache-dependency-path: requirements-*.txt
       - run: python -m pip install -r requirements-dev.txt
+      - run: python -m pip install --no-deps rl-zoo3==2.9.2 # the tests only read its files
       - run: python -m pytest -q -n 2 --dist loadfile
