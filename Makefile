@@ -6,9 +6,13 @@ UV ?= $(BIN)/uv
 
 .PHONY: demo test test-versions test-newest test-lowest lint bench
 
+# An ordinary Gymnasium class is checked, trained on, compared with its owner's rule, and exported.
 demo: .venv/.demo
-	$(BIN)/upslope train ppo CartPole-v1
-	$(BIN)/upslope train a2c LunarLander-v3
+	rm -rf build/demo
+	$(BIN)/upslope check examples/water_heater.py:Tank
+	$(BIN)/upslope train ppo examples/water_heater.py:Tank --steps 3e5 --out build/demo
+	$(BIN)/upslope eval build/demo --against examples/water_heater.py:thermostat --seed 1 --record build/demo/days.html
+	$(BIN)/upslope export build/demo build/demo/heater.c
 
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
@@ -32,7 +36,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[box2d,onnx,report]'
+	$(BIN)/pip install -q -e '.[onnx,report]'
 	touch $@
 
 .venv/.dev: pyproject.toml requirements-dev.txt requirements-test.txt | $(BIN)/python
