@@ -38,7 +38,7 @@ class MaskMethod(Wrapper):
         return mask_of(self.unwrapped, self.info)
 
 
-def sb3(make, steps, seed):
+def sb3_model(make, seed):
     """Stable-Baselines3's default PPO inside VecNormalize, or sb3-contrib's where there are masks.
 
     Its 2,048 steps a rollout come from eight environments. That, and the two switches for speed, halve the wait.
@@ -56,11 +56,15 @@ def sb3(make, steps, seed):
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
     envs = VecNormalize(DummyVecEnv([lambda: MaskMethod(make())] * 8))
     adam = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
-    model = kind(policy, envs, n_steps=256, seed=seed, device="cpu", policy_kwargs=adam).learn(steps)
+    return kind(policy, envs, n_steps=256, seed=seed, device="cpu", policy_kwargs=adam)
+
+
+def sb3(make, steps, seed):
+    model = sb3_model(make, seed).learn(steps)
 
     def act(obs, mask):
         masks = {} if mask is None else {"action_masks": np.asarray(mask)}
-        return model.predict(envs.normalize_obs(obs), deterministic=True, **masks)[0][()]
+        return model.predict(model.env.normalize_obs(obs), deterministic=True, **masks)[0][()]
 
     return act
 
