@@ -80,7 +80,7 @@ def test_every_way_of_naming_an_environment(cli, env):
         (r"train ppo 'C:\sim\env.py:make'", r"no file C:\sim\env.py"),
         ("train ppo env.py", "env.py:make_env"),
         ("train ppo ''", "no environment"),
-        ("train dqn CartPole-v1", "invalid choice"),
+        ("train td3 CartPole-v1", "invalid choice"),
         ("train ppo", "ENV"),
         ("train ppo CartPole-v1 --n-step 3", "Did you mean '--n-steps'"),
         ("train a2c CartPole-v1 --n-epochs 3", "setting of ppo"),

@@ -58,7 +58,8 @@ def test_where_settings_cannot_matter_it_keeps_the_preset(algorithm, capsys):
     assert not study.improved
     assert "The preset is kept" in capsys.readouterr().err
     assert [(each.failure, each.score) for each in study.trials] == [(None, 3)] * 3
-    plain = train(make, algorithm, steps=60, hidden=[4], seed=tomllib.loads(Path("a/best.toml").read_text())["seed"])
+    seed = tomllib.loads(Path("a/best.toml").read_text())["seed"]
+    plain = upslope.train(make, algorithm, steps=60, hidden=[4], seed=seed, progress=False)
     assert study.settings == plain.settings
     assert bits(study) == bits(plain) == bits(train(make, algorithm, config="a/best.toml"))
 
