@@ -121,7 +121,7 @@ def test_a_minibatch_neither_waits_for_the_device_nor_mixes_devices(optimizer):
         spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)]),
     )
     policy = train(lambda: Anything(PICTURES, space), settings, steps=1).policy
-    obs = np.zeros((8, policy.observations.size), np.float32)
+    obs = np.zeros((8, policy.packing.width), np.uint8)
     batch = Batch(obs, np.ones((8, 2), bool), np.zeros((8, 2), np.float32), *np.zeros((3, 8), np.float32))
     meta = torch.device("meta")
     mirror = Mirror(policy, meta)

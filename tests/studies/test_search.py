@@ -232,7 +232,7 @@ def test_the_ranges_reach_every_tuned_preset():
         for algorithm in algorithms if env.startswith(("CartPole", "Pendulum", "MountainCar", "Acrobot")) else ():
             plan = Plan(env, algorithm, {})
             for name, each in plan.ranges.items():
-                value = plan.first[name]
+                value = -1 if plan.first[name] == "auto" else plan.first[name]  # SAC's entropy, with one action
                 assert not value or each.at(each.place(value)) == pytest.approx(value, rel=0.05), (env, algorithm, name)
 
 
