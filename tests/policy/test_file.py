@@ -1,6 +1,8 @@
+import gc
 import os
 import pickle
 import shutil
+import weakref
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -185,3 +187,18 @@ def test_saving_waits_for_a_reader_to_let_go(policy, monkeypatch):
     monkeypatch.setattr(os, "replace", reluctantly)
     policy.save("p")
     assert np.array_equal(upslope.load("p").weights, policy.weights)
+
+
+def test_a_states_arrays_are_let_go_without_the_collector():
+    """Training makes so little garbage that a replay buffer's blocks would pile up between collections."""
+    path, state = Path("state.safetensors"), {"blocks": [np.arange(3)]}
+    gc.disable()
+    try:
+        file.write_state(path, "block", state)
+        written = weakref.ref(state.pop("blocks")[0])
+        with file.reading_state(path, "block") as state:
+            assert state["blocks"][0].tolist() == [0, 1, 2]
+        read = weakref.ref(state.pop("blocks")[0])
+        assert (written(), read()) == (None, None)
+    finally:
+        gc.enable()

@@ -217,28 +217,33 @@ def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
 def write_state(path: Path, kind: str, state: State, format: int = 1) -> None:
     """Write nested dicts and lists of arrays and JSON values."""
     tensors: dict[str, Array] = {}
-
-    def set_aside(value: Any, name: str) -> Any:
-        if isinstance(value, np.ndarray):
-            tensors[name] = value
-            return {_TENSOR: name}
-        if isinstance(value, dict):
-            return {key: set_aside(part, f"{name}/{key}") for key, part in value.items()}
-        return [set_aside(part, f"{name}/{i}") for i, part in enumerate(value)] if isinstance(value, list) else value
-
-    skeleton = set_aside(state, "")
+    skeleton = _set_aside(state, "", tensors)
     write(path, kind, tensors, {"state": skeleton}, format)
+
+
+# These two are no closures: one that calls itself is a cycle, which would keep the tensors until a full collection.
+def _set_aside(value: Any, name: str, tensors: dict[str, Array]) -> Any:
+    if isinstance(value, np.ndarray):
+        tensors[name] = value
+        return {_TENSOR: name}
+    if isinstance(value, dict):
+        return {key: _set_aside(part, f"{name}/{key}", tensors) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_set_aside(part, f"{name}/{i}", tensors) for i, part in enumerate(value)]
+    return value
+
+
+def _put_back(value: Any, name: str, tensors: dict[str, Array]) -> Any:
+    if value == {_TENSOR: name}:
+        return tensors[name]
+    if isinstance(value, dict):
+        return {key: _put_back(part, f"{name}/{key}", tensors) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_put_back(part, f"{name}/{i}", tensors) for i, part in enumerate(value)]
+    return value
 
 
 @contextlib.contextmanager
 def reading_state(path: Path, kind: str, advice: str = "") -> Iterator[State]:
     with reading(path, kind, advice) as (tensors, metadata):
-
-        def put_back(value: Any, name: str) -> Any:
-            if value == {_TENSOR: name}:
-                return tensors[name]
-            if isinstance(value, dict):
-                return {key: put_back(part, f"{name}/{key}") for key, part in value.items()}
-            return [put_back(part, f"{name}/{i}") for i, part in enumerate(value)] if isinstance(value, list) else value
-
-        yield put_back({**metadata["state"]}, "")
+        yield _put_back({**metadata["state"]}, "", tensors)
