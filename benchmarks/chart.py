@@ -34,6 +34,10 @@ def number(cell):
     return float(digits.replace(",", "")) * {"": 1, "k": 1e3, "M": 1e6}[unit]
 
 
+def short(rate):
+    return f"{rate / 1e6:.3g}M" if rate >= 1e6 else f"{rate / 1e3:.3g}k" if rate >= 1e3 else f"{rate:.3g}"
+
+
 def draw(table):
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     figure.suptitle("Environment steps a second while training, on two cores", x=0.01, ha="left", weight="bold")
@@ -41,7 +45,7 @@ def draw(table):
         shown = sorted(((rate, who) for who, rate in table[name].items() if who in ("upslope", *PEERS)), reverse=True)
         values, labels = zip(*shown, strict=True)
         bars = axes.barh(labels, values, 0.7, color=["#0072b2" if who == "upslope" else "#b4bcc8" for who in labels])
-        axes.bar_label(bars, [f"{x / 1e6:.3g}M" if x >= 1e6 else f"{x / 1e3:.3g}k" for x in values], padding=3)
+        axes.bar_label(bars, [short(x) for x in values], padding=3)
         axes.set(xlim=(0, 1.3 * values[0]), ylim=(2.6, -0.6), xticks=[])
         axes.set_title(title, loc="left", fontsize=10.5)
         axes.tick_params(length=0)
