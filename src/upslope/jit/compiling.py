@@ -30,6 +30,7 @@ CHECKED = os.environ.get("UPSLOPE_CHECKS") == "1"
 def _compile(function: F, checked: bool = CHECKED, **options: Any) -> F:
     if checked:
         function.__qualname__ += "_checked"  # which names its files in the cache
+    options.setdefault("forceinline", False)  # or Numba takes it from whichever caller is compiled first
     dispatcher = numba.njit(_nrt=False, boundscheck=checked, **OPTIONS, **options)(function)
     # Numba would compile a callee again for every distinct constant that a caller passes.
     template = dispatcher.get_call_template
@@ -119,5 +120,6 @@ def use_widest_vectors(typing: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        builder.function.attributes.add("noinline")  # its loops would take the width of the function that they joined
 
     return numba.void(), generate
