@@ -50,6 +50,16 @@ def test_tanh_is_accurate_and_lets_nan_through():
     np.testing.assert_allclose(y, np.tanh(x.astype(float)), atol=5e-7, rtol=0)
 
 
+def test_exp_is_accurate_lets_nan_through_and_is_zero_far_below():
+    @numba.njit
+    def exp(values):
+        return np.array([elementary.exp(value) for value in values])
+
+    x = np.append(np.linspace(-64, 88, 200_001), np.nan).astype(np.float32)
+    np.testing.assert_allclose(exp(x), np.exp(x.astype(float)), rtol=2e-7)
+    assert exp(np.float32([0, -64.5, -200, -1e30, -np.inf])).tolist() == [1, 0, 0, 0, 0]
+
+
 @given(st.floats(-1e4, 1e4))
 def test_sine_and_cosine(x):
     assert elementary.sin(x) == pytest.approx(math.sin(x), abs=1e-15)

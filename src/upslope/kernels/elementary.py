@@ -54,6 +54,21 @@ def tanh(x: Any) -> Any:
     return x * polynomial(x * x, _TANH_ABOVE) / polynomial(x * x, _TANH_BELOW)
 
 
+_EXP = tuple(1 / math.factorial(n) for n in range(8))
+_LN_2_REST = math.log(2) - float(f32(math.log(2)))
+_TO_EXPONENT = 1.5 * 2**23 + 127  # adding it rounds a float32, and leaves the biased exponent in the last bits
+
+
+@inline
+def exp(x: Any) -> Any:
+    """exp of a float32 up to 88, to a relative 2e-7. Below -64 it is 0, since subnormal products are slow."""
+    rounded = fma(x, 1 / math.log(2), _TO_EXPONENT)
+    n = rounded - f32(_TO_EXPONENT)
+    rest = fma(n, -_LN_2_REST, fma(n, -math.log(2), x))
+    power = np.int32(f32(rounded).view(np.int32) << 23).view(np.float32)
+    return f32(0) if x < -64 else power * polynomial(rest, _EXP)
+
+
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10))
 _PI_REST = 1.2246467991473532e-16  # pi - float(pi)
 

@@ -135,8 +135,9 @@ class CompiledLearner:
         self._mlp, self._heads, size = network.mlp, policy.heads, len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape
         losses, actions = np.zeros(len(LOSSES)), policy.actions
-        inverse_std, probs, excess = aligned(actions.n_reals), aligned(actions.n_logits), aligned(actions.n_reals)
-        scratch = Scratch(grad[network.log_std_span], losses[:-1], inverse_std, probs, excess, actions.raw_bounds())
+        direct, scores = aligned(2, actions.n_outputs, CHUNK)
+        columns = direct, scores, np.zeros(CHUNK), aligned(4, CHUNK)
+        scratch = Scratch(grad[network.log_std_span], losses[:-1], actions.raw_bounds(), *columns)
         levels, upstream = aligned(2, depth, width), aligned(2, width)
         self._buffers = Buffers(grad, aligned(size), levels, upstream, np.ones(1, np.float32), losses, scratch)
         self._kernels: dict[type, Any] = collections.defaultdict(lambda: steady(_gradient))  # by the objective's class
