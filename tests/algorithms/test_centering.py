@@ -123,7 +123,8 @@ def test_centring_refuses_a_model():
 @pytest.mark.parametrize(
     ("env", "gamma"),
     [
-        (partial(Constant, 20), 1 - 1 / (0.5 * 20)),
+        (partial(Constant, 40), 1 - 1 / (0.5 * 40)),
+        (partial(Constant, 3), 0.9),
         (partial(Constant, 400), 0.99),  # never above the gamma that was set
         (partial(Constant, 20, terminated=True, truncated=False), 0.99),
         (Settlement, 0.99),

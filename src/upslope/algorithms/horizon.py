@@ -6,6 +6,8 @@ import numpy as np
 
 from upslope.interfaces import FILLER, TERMINATED, TRUNCATED, Rollout
 
+_LEAST = 0.9  # a share of a short episode would be a step or two, which hides every delayed reward
+
 
 class Horizon:
     """A discount is a chance of 1 - gamma that each step is the last, so the time limit suggests one.
@@ -33,7 +35,7 @@ class Horizon:
         if self.is_deadline():
             return self.most
         cuts, others = self.sums[:, 0].tolist()
-        return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), 0), self.most))
+        return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), _LEAST), self.most))
 
     def is_deadline(self) -> bool:
         """Whether the last step holds most of the rewards' variance. It is then a settlement, with no future."""
