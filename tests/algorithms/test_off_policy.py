@@ -122,3 +122,26 @@ def test_sacs_first_steps_are_uniform():
 
     train(Watched, sac(learning_starts=2000), steps=2000)
     assert np.quantile(taken, [0.05, 0.25, 0.5, 0.75, 0.95]) == pytest.approx([0.25, 1.25, 2.5, 3.75, 4.75], abs=0.2)
+
+
+class Investment(Toy):
+    """Three days, ended by a time limit. Action 1 on the first costs 1, and pays 5 on the last."""
+
+    observation_space = spaces.Box(0, 3, (2,))
+
+    def start(self):
+        self.bought = 0
+        return np.zeros(2, np.float32)
+
+    def advance(self, action):
+        buying = self.t == 1 and action == 1
+        self.bought += buying
+        return np.float32([self.t, self.bought]), 5.0 * self.bought * (self.t == 3) - buying, False, self.t == 3, {}
+
+    def action_masks(self):
+        return [True, True]
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
+def test_the_automatic_preset_sees_a_payoff_on_the_last_step_of_a_short_masked_episode(algorithm):
+    assert train(Investment, algorithm, steps=2000, eval_episodes=1).mean_return == 4

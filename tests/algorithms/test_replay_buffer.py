@@ -62,8 +62,8 @@ class World:
             total, discount = total + discount * step["reward"], discount * targets.gamma
             if step["outcome"] == TERMINATED or (step["outcome"] == TRUNCATED and targets.deadline):
                 return total, 0.0, None
-            if step["outcome"] == TRUNCATED and not self.masked:
-                return total, discount, {"obs": step["final"]}
+            if step["outcome"] == TRUNCATED:
+                return total, discount, {"obs": step["final"], "mask": step["mask"]}
             if not (step := step["next"]):
                 break
             result = total, discount, step

@@ -117,7 +117,7 @@ def _append(ring: Ring, obs: Array, before: int) -> int:
 
 @kernel
 def add(ring: Ring, rollout: Rollout, limit: float) -> None:
-    """Rewards are clipped to `limit`. No mask comes with a final observation, so a masked task does not keep one."""
+    """Rewards are clipped to `limit`. No mask comes with a final observation, so it keeps that of the step before."""
     rows, (steps, envs), options = ring.rows, rollout.outcomes.shape, rollout.masks.shape[2]
     for t in range(steps):
         for n in range(envs):
@@ -136,8 +136,9 @@ def add(ring: Ring, rollout: Rollout, limit: float) -> None:
             ring.sums[outcome, 1] += reward
             ring.sums[outcome, 2] += reward * reward
             ring.latest[n] = row if outcome == RUNNING else NONE
-            if outcome == TRUNCATED and not options:
-                _append(ring, rollout.final_obs[t, n], row)
+            if outcome == TRUNCATED:
+                final = _append(ring, rollout.final_obs[t, n], row) % len(ring.following)
+                _copy(rows.forbidden[place], rows.forbidden[final, :options])
 
 
 @helper
