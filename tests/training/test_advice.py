@@ -60,6 +60,11 @@ def test_no_gain_is_told_with_a_remedy(said, env, algorithm, steps, remedy):
     assert remedy in text
 
 
+def test_a_run_that_ends_before_it_learns_says_so(said):
+    assert "learning starts after 40,000 steps" in said("MountainCar-v0", "dqn", steps=100)
+    assert "learned nothing" not in said("MountainCar-v0", "dqn", steps=100, learning_starts=50, hidden=4)
+
+
 @pytest.mark.parametrize(("episodes", "kept"), [(0, False), (20, True)])
 def test_a_fall_is_told(said, monkeypatch, episodes, kept):
     def turn(run):

@@ -39,8 +39,11 @@ class _Curve:
 
 
 def advice(run: Run, history: History, config: Config) -> str | None:
-    curve = _Curve(history)
-    if run.stop_reason not in ("steps", "max_seconds", "callback") or curve.episodes < 2 * _FEWEST:
+    if run.stop_reason not in ("steps", "max_seconds", "callback"):
+        return None
+    if run.steps <= (wait := getattr(config.settings, "learning_starts", -1)):
+        return f"It learned nothing, because learning starts after {wait:,} steps: lower --learning-starts."
+    if (curve := _Curve(history)).episodes < 2 * _FEWEST:
         return None
     tail = max(curve.episodes / 10, _FEWEST)
     began, ended = curve.mean(0, _FEWEST), curve.mean(curve.episodes - tail, curve.episodes)
