@@ -182,6 +182,11 @@ def test_init_keeps_the_networks_and_their_units_and_plays_them_at_once(name):
     assert (later.value_offset, later.reward_scale) == (first.normalizer.value_offset, first.normalizer.reward_scale)
 
 
+def test_a_temperature_that_is_asked_for_replaces_that_of_init():
+    first = small("sac").policy
+    assert small("sac", init=first, steps=96, ent_coef="auto_5").policy.tensors()["log_alpha"] == np.float32(np.log(5))
+
+
 def test_init_from_another_kind_of_network_names_who_can_go_on():
     dqn, ppo = small("dqn").policy, train("Pendulum-v1", "ppo", steps=1).policy
     with pytest.raises(UsageError, match=r"PPO cannot start from this policy.*with dqn"):
@@ -230,6 +235,7 @@ def test_divergence_keeps_a_finite_policy():
     run = small("sac", optimizer="sgd", learning_rate=1e8, out="a")
     assert run.stop_reason == "diverged"
     assert np.isfinite(upslope.load("a").predict([0, 1, 0])).all()
+    assert abs(upslope.load("a").value([0, 1, 0])) < 17 / (1 - run.settings.gamma)  # no step of Pendulum costs 17
 
 
 @pytest.mark.parametrize(("options", "most"), [({}, 0.1), ({"eval_episodes": 10}, 0.3)])

@@ -54,10 +54,11 @@ class SACAlgorithm(OffPolicy[SAC]):
         assert kit.policy.critics
         reals, self.log_alpha = kit.policy.actions.n_reals, kit.policy.critics.log_alpha
         self.target_entropy = -reals if settings.target_entropy == "auto" else float(settings.target_entropy)
-        word, _, start = str(settings.ent_coef).partition("_")
-        self.ent_coef = None if word == "auto" else schedules.over(settings.ent_coef, kit.steps)
+        self.ent_coef = (
+            None if str(settings.ent_coef).startswith("auto") else schedules.over(settings.ent_coef, kit.steps)
+        )
         if not (self.ent_coef or self.refining):
-            self.log_alpha[0] = math.log(float(start or 1))
+            self.log_alpha[0] = math.log(settings.first_temperature or 1)
         self.critic_optimizer = self.learner.critic_optimizer(settings, kit.steps)
         self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, kit.steps)
         self._noise = np.zeros((2, settings.batch_size, reals), np.float32)

@@ -156,7 +156,7 @@ class Controller:
         return getattr(self.network, "custom", None)
 
     def changing(self) -> list[Array]:
-        """The few arrays that hold all that training changes."""
+        """The few arrays that hold all that training changes in how the policy acts, and in a plain head's values."""
         exploring = [] if self.head == PLAIN else [self.epsilon]
         return [self.weights, *self.normalizer.arrays(), *exploring, *getattr(self.network, "buffers", ())]
 

@@ -34,3 +34,9 @@ class SAC(Replaying):
     )
     target_entropy: float | str = setting("auto", _entropy, "what an auto bonus aims at; auto is -1 for each number")
     target_update_interval: int = setting(1, integer(1), "updates between moves of the target critics")
+
+    @property
+    def first_temperature(self) -> float | None:
+        """The START of `auto_START`."""
+        _, given, start = str(self.ent_coef).partition("auto_")
+        return float(start) if given else None

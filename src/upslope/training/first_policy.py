@@ -172,6 +172,9 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         _inherit(policy, source, critic=fits)
         if not saved and ("log_std_init" in config.chosen or config.asks_for("log_std_init")):
             policy.heads.log_std[:] = config.needs.log_std
+        start = getattr(config.settings, "first_temperature", None)
+        if not saved and policy.critics and start and config.asks_for("ent_coef"):
+            policy.critics.log_alpha[0] = math.log(start)
     return config, policy
 
 

@@ -23,7 +23,8 @@ class Loop:
     def __init__(self, recorder: Recorder, watchers: list[Callable[[Run], object]]) -> None:
         self.recorder, self.run, self.history, self.watchers = recorder, recorder.run, recorder.history, watchers
         self.parts, self.options = recorder.parts, recorder.parts.config.options
-        self._live = self.run.policy.changing()
+        critics = self.run.policy.critics
+        self._live = [*self.run.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
         self._told_of_cap = False
 
