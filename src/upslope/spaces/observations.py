@@ -37,15 +37,20 @@ def _writer(leaf: Leaf, start: int, tell: Tell) -> Callable[[Any, Array], None]:
         row[start + options.index(np.asarray(obs).item())] = 1
 
     def categories(obs: Any, row: Array) -> None:
-        offsets = checked(obs, space.nvec.size).reshape(shape) - space.start
-        if ((offsets < 0) | (offsets >= space.nvec)).any():  # Gymnasium would light a neighbour's place
+        offsets = checked(obs, len(counts)) - least
+        if np.count_nonzero((offsets >= 0) & (offsets < counts)) < len(counts):  # Gymnasium lights a neighbour's place
             raise ValueError(obs)
-        row[span] = spaces.flatten(space, (offsets + space.start).astype(space.dtype))
+        row[span] = 0
+        row[firsts + offsets.astype(np.intp)] = 1
 
     if isinstance(space, spaces.Discrete):
         options = range(int(space.start), int(space.start + space.n))
         return category
-    return categories if isinstance(space, spaces.MultiDiscrete) else numbers
+    if isinstance(space, spaces.MultiDiscrete):
+        least, counts = space.start.ravel().astype(np.int64), space.nvec.ravel().astype(np.int64)
+        firsts = start + counts.cumsum() - counts
+        return categories
+    return numbers
 
 
 class Observations:
