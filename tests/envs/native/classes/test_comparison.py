@@ -36,8 +36,7 @@ def test_a_difference_names_the_step_and_the_field(step, message):
 
 
 def test_a_difference_before_training_is_bad_usage():
-    module = "def draw_noise(env):\n    env.t += len(open(__file__).name) > 0\n"
-    env = written("self.draw_noise(); r = self.t", module=module, init="type(self).draw_noise = draw_noise")
+    env = written("for k in {t + 1, t}:\n    self.t = k")  # a set's order
     with pytest.raises(UsageError, match=r"differs from its Python form: at step 1 of an episode, self\.t is 2"):
         compiled(env)
 

@@ -91,10 +91,10 @@ class Census:
 
     def add(self, thing: Any, name: str, shared: bool) -> None:
         """Enter an object and all that it holds, breadth first so that each has its shortest name."""
-        waiting = [(thing, name)] if self._counts(thing) else []
+        waiting = [(thing, name)] if self.counts(thing) else []
         for thing, name in waiting:
             if id(thing) not in self.entries:
-                parts = [(part, name + step) for step, part in _parts(thing) if self._counts(part)]
+                parts = [(part, name + step) for step, part in _parts(thing) if self.counts(part)]
                 self.entries[id(thing)] = Entry(thing, name, shared, [part for part, _ in parts])
                 waiting += parts
             elif shared and not self.entries[id(thing)].shared and thing is not self.env:
@@ -102,5 +102,5 @@ class Census:
                 waiting += [(part, name) for part in self.entries[id(thing)].children]
 
     @staticmethod
-    def _counts(thing: Any) -> bool:
+    def counts(thing: Any) -> bool:
         return isinstance(thing, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(type(thing))

@@ -120,6 +120,8 @@ def _get(c: Context, value: Value, name: str) -> Value:
         own = _of_object(c, value, name)
     elif has_type(value, RecordOf) and cls is not dict and not isinstance(found, _NOT_DATA):
         own = records.load(c, value, name)  # type: ignore[arg-type]
+    if not cls.__module__.startswith(registry.LIBRARY):
+        c.reads |= {name} if numbers.is_number(own) else {name, f"{name}[]"}
     return unless_missing(c, own, lambda: _of_class(c, value, name, found))
 
 

@@ -47,6 +47,10 @@ class Context:
         self.failures: dict[Failure, int] = {}
         self.declarations: dict[str, None] = {}
         self.dropped: dict[str, None] = {}
+        self.reads: set[str] = set()  # the names of the attributes that are read, and `name[]` if one is no number
+        self.left_out: list[
+            tuple[RefusalError, set[str]]
+        ] = []  # what did not compile, and which of those it may change
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign

@@ -26,6 +26,7 @@ from upslope.envs.native.classes.translate import (
     context,
     convert,
     draws,
+    effects,
     flow,
     iteration,
     numbers,
@@ -83,6 +84,7 @@ def translate(env: Any) -> Translation:
                 if isinstance(result, RefusalError):
                     raise result
                 _refuse_shared_changes(result.context)
+                effects.refuse_if_missed(result.context)
                 return result
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")

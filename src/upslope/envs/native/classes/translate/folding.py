@@ -31,7 +31,7 @@ _IMPURE = frozenset(
     "copyto put put_along_axis putmask place fill_diagonal at save savez savetxt load loadtxt"  # noqa: SIM905
     " genfromtxt fromfile seterr samples set_printoptions rvs sample now today setitem delitem iadd isub imul".split()
 )
-_MUTATORS = frozenset(
+MUTATORS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove discard add clear sort reverse rotate update"  # noqa: SIM905
     " setdefault fill resize partition move_to_end difference_update intersection_update seed tofile plot".split()
 )
@@ -79,7 +79,7 @@ def is_pure_method(thing: Any, name: str) -> bool:
         "datetime",
         "statistics",
     )
-    return plain_data and not (name in _MUTATORS or _is_impure(name) or name.startswith(("__set", "__del", "__i")))
+    return plain_data and not (name in MUTATORS or _is_impure(name) or name.startswith(("__set", "__del", "__i")))
 
 
 def constant(c: Context, value: Value) -> Const | None:

@@ -126,13 +126,19 @@ def _inline(
     return Lazy(run, c.loops) if scope.generator else run()
 
 
-def lookup(c: Context, name: str) -> Value:
+def local(c: Context, name: str) -> Value | None:
     frame: Frame | None = c.frame
     while frame:
         found = c.variables.get((frame.id, name)) if frame.kept is None else frame.kept.get(name)
         if found:
             return found
         frame = frame.parent
+    return None
+
+
+def lookup(c: Context, name: str) -> Value:
+    if found := local(c, name):
+        return found
     owner = c.frame.function
     if name in owner.__code__.co_freevars:
         thing = owner.__closure__[owner.__code__.co_freevars.index(name)].cell_contents  # type: ignore[index]

@@ -15,6 +15,7 @@ import numpy as np
 from upslope.envs.native.classes.translate import (
     attributes,
     calls,
+    effects,
     expressions,
     flow,
     folding,
@@ -103,7 +104,7 @@ def _augmented(c: Context, node: ast.AugAssign) -> None:
 def _expression(c: Context, node: ast.Expr) -> None:
     if not calls.is_rendering(node.value):
         expressions.evaluate(c, node.value)
-    elif flow.attempt(c, lambda: expressions.evaluate(c, node.value)):
+    elif not effects.optional(c, node.value, lambda: expressions.evaluate(c, node.value)):
         c.dropped[f"{ast.unparse(node.value.func)}()"] = None  # type: ignore[attr-defined]
 
 
