@@ -90,6 +90,13 @@ def test_a_call_that_changes_only_its_own_things_is_dropped():
     assert "self._draw_failures()" in translate(_drawing(line)).dropped
 
 
+def test_an_assert_is_dropped_only_if_nothing_depends_on_it():
+    step = "assert self._draw_failures(v)"
+    assert looks_compilable(_drawing("return True", step))
+    assert not looks_compilable(_drawing("return self.stock.pop()", step))
+    assert not looks_compilable(_drawing("return False", f"try:\n    {step}\nexcept AssertionError:\n    wear(self)"))
+
+
 def test_a_line_that_these_settings_never_reach_is_no_obstacle():
     step = "if self.verbose > 0:\n    open('log.txt')"
     assert looks_compilable(made(step, init="self.verbose = 0"))

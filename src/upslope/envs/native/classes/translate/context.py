@@ -107,6 +107,9 @@ class Context:
     def unknown(self, reason: str, advice: str) -> Unknown:
         return Unknown(RefusalError(self.facts.place, reason, advice))
 
+    def catches(self, error: type[BaseException]) -> bool:
+        return any(issubclass(error, caught) for caught, _ in self.handlers)
+
     def fail(self, error: type[BaseException], message: str) -> NoReturn:
         """Raise at run time."""
         for caught, arms in reversed(self.handlers):

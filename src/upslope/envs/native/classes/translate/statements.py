@@ -226,9 +226,13 @@ def _raise(c: Context, node: ast.Raise) -> None:
 
 
 def _assert(c: Context, node: ast.Assert) -> None:
-    flow.attempt(
-        c, lambda: c.check(c.code.negate(expressions.test(c, node.test)), AssertionError, "the assertion failed")
-    )
+    def check() -> None:
+        c.check(c.code.negate(expressions.test(c, node.test)), AssertionError, "the assertion failed")
+
+    if c.catches(AssertionError) or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
+        check()
+    else:
+        effects.optional(c, node.test, check)
 
 
 def _with(c: Context, node: ast.With) -> None:
