@@ -149,6 +149,8 @@ BODIES = {
             heapq.heappush(self.events, (y, t))
         r = np.mean(self.window), list(self.window), self.window[0], self.line.popleft(), sum(self.line)
         r += heapq.heappop(self.events), self.events
+        self.line += [t]
+        r += list(self.line), np.diff(v > 0)
         """,
     },
     "hash tables": {

@@ -36,6 +36,10 @@ class Deque:
         for item in list(items):
             self.append(item)
 
+    def __iadd__(self, items: Any) -> Any:
+        self.extend(items)
+        return self
+
     def pop(self) -> Any:
         return self.items.pop()
 

@@ -271,4 +271,4 @@ def _cumprod(a: Any, axis: Any = None) -> Any:
 @replaces(np.diff)
 def _diff(a: Any, *, axis: Any = -1) -> Any:
     rows = np.moveaxis(np.asarray(a), axis, 0)
-    return np.moveaxis(rows[1:] - rows[:-1], 0, axis)
+    return np.moveaxis(rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1], 0, axis)

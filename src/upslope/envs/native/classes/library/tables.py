@@ -250,6 +250,11 @@ class Counter(Table):
     def copy(self) -> Any:
         return Counter(self)
 
+    def __or__(self, other: Any) -> Any:
+        functions.refuse("compiled code has no union of Counters", "Write it with a loop")
+
+    __ior__ = __or__
+
     def most_common(self, n: Any = None) -> Any:
         return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
 

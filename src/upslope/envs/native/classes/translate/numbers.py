@@ -30,7 +30,10 @@ def as_number(c: Context, value: Value) -> Run:
     if isinstance(value, Unknown):
         raise value.refusal
     if not is_number(value):
-        c.fail(TypeError, f"a number is needed, not a {convert.class_of(value).__name__}")
+        cls = convert.class_of(value)
+        if c.catches(TypeError) and cls is not type(None):  # Python may take it, and `except` would hide the difference
+            c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Test for it with isinstance")
+        c.fail(TypeError, f"a number is needed, not a {cls.__name__}")
     if isinstance(value, Const) and isinstance(value.value, enum.Enum):
         value = Const(value.value.value)
     return convert.realise(c, value)  # type: ignore[no-any-return]

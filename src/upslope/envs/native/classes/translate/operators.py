@@ -37,7 +37,7 @@ from upslope.envs.native.classes.translate.values import (
     has_type,
     is_const,
 )
-from upslope.envs.native.classes.types import ArrayOf, Fixed, Reference
+from upslope.envs.native.classes.types import KINDS, MISSING, ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _TEXT = ("this builds a string from values that change", "Compare or look up by the numbers themselves")
@@ -153,7 +153,19 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
             c.refuse(f"this {name} of a {cls.__name__} is not compiled", "Take the numbers out with .values first")
         if census.package(cls) == "datetime":
             return c.unknown(*_DATES)
-    c.fail(TypeError, f"{name} cannot take a {classes[0].__name__} and a {classes[1].__name__}")
+    first, second = (registry.ORIGINALS.get(cls, cls).__name__ for cls in classes)
+    # A dict's keys are held as a sequence, though Python gives them a set's operators.
+    covered = all(map(_has_all_operators, classes)) and not (all(sequences) and name in ("and", "or", "xor", "sub"))
+    if not (covered or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
+        c.refuse(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
+    c.fail(TypeError, f"{name} cannot take a {first} and a {second}")
+
+
+def _has_all_operators(cls: type) -> bool:
+    """Whether an operator that compiled code lacks for this class is one that Python lacks too."""
+    if cls in registry.ORIGINALS:
+        return False
+    return cls in (*KINDS, str, dict, np.ndarray) or registry.is_sequence(cls) or census.is_plain(cls)
 
 
 def _on_known_items(c: Context, function: Any, a: Value, b: Value) -> Value | None:
