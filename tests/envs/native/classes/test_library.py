@@ -151,6 +151,8 @@ BODIES = {
         r += heapq.heappop(self.events), self.events
         self.line += [t]
         r += list(self.line), np.diff(v > 0)
+        copy.copy(self.window).append(9)
+        r += list(self.window),
         """,
     },
     "hash tables": {
@@ -164,6 +166,7 @@ BODIES = {
         self.groups[n].append(t)
         r = list(self.visits.items()), self.costs[n, t], MOVES[t % 3], MOVES.get(n), len(self.named)
         r += list(self.groups.values()),
+        r += self.groups.copy()[9], copy.deepcopy(self.groups)[9], copy.copy(collections.Counter([n]))[9]
         """,
     },
     "sets": {

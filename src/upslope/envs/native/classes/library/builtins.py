@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import copy
 import dataclasses
 import functools
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.envs.native.classes.library import tables
 from upslope.envs.native.classes.registry import folded, replaces
 from upslope.envs.native.classes.translate import functions
 from upslope.envs.native.classes.types import MISSING
@@ -230,6 +232,10 @@ def member_of(cls: Any, value: Any) -> Any:
     raise ValueError("that is no member of the enum")
 
 
+def _kept(part: Any) -> Any:
+    return part
+
+
 def _copied(thing: Any, inner: Any) -> Any:
     if isinstance(thing, np.ndarray):
         return thing.copy()
@@ -237,11 +243,19 @@ def _copied(thing: Any, inner: Any) -> Any:
         return [inner(item) for item in thing]
     if type(thing) is tuple:
         return tuple([inner(item) for item in thing])
+    if isinstance(thing, tuple):
+        return type(thing)(*[inner(item) for item in thing])
     if isinstance(thing, dict):
-        return {key: inner(value) for key, value in thing.items()}
+        return tables.alike(thing, {key: inner(value) for key, value in thing.items()})
+    if isinstance(thing, collections.deque):
+        return collections.deque([inner(item) for item in thing], thing.maxlen)
+    if isinstance(thing, set):
+        return set(thing)
     if not functions.is_object(thing):
         return thing
-    if hasattr(thing, "__copy__") or hasattr(thing, "__deepcopy__"):
+    if inner is not _kept and hasattr(thing, "__deepcopy__"):
+        functions.refuse("a class's own __deepcopy__ is not compiled", "Call a method that makes the copy")
+    if inner is _kept and hasattr(thing, "__copy__"):
         return thing.__copy__()
     own = functions.at_run_time(thing)
     twin = functions.blank(type(own))
@@ -252,7 +266,7 @@ def _copied(thing: Any, inner: Any) -> Any:
 
 @replaces(copy.copy)
 def _copy(thing: Any) -> Any:
-    return _copied(thing, lambda part: part)
+    return _copied(thing, _kept)
 
 
 @replaces(copy.deepcopy)

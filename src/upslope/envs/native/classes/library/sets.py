@@ -80,7 +80,7 @@ class Set(Index):
     __or__: Any = union
     __and__: Any = intersection
     __sub__: Any = difference
-    __le__, __copy__ = issubset, copy
+    __le__ = issubset
 
 
 replaces(set, frozenset)(Set)

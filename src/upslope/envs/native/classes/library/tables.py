@@ -75,18 +75,30 @@ class Mapping:
         return len(self.keys())
 
     def __or__(self: Any, other: Any) -> Any:
-        return {**self, **other}
+        return alike(self, {**self, **other})
 
     def __ior__(self, other: Any) -> Any:
         self.update(other)
         return self
 
     def __eq__(self: Any, other: Any) -> Any:
-        alike = isinstance(other, dict) and len(self) == len(other)
-        return alike and all(key in other and other[key] == value for key, value in self.items())
+        matched = isinstance(other, dict) and len(self) == len(other)
+        return matched and all(key in other and other[key] == value for key, value in self.items())
 
     def copy(self: Any) -> Any:
-        return {key: value for key, value in self.items()}  # noqa: C416
+        return alike(self, {key: value for key, value in self.items()})  # noqa: C416
+
+
+def alike(original: Any, entries: Any) -> Any:
+    """A new dict's entries, in the class of another."""
+    if isinstance(original, collections.Counter):
+        return Counter(entries)
+    factory = getattr(original, "default_factory", None)
+    if factory is None:
+        return entries
+    twin = Table(factory)
+    twin.update(entries)
+    return twin
 
 
 @methods_of(*DICTS)
@@ -170,7 +182,7 @@ class Table(Index, Mapping):
     def __init__(self, factory: Any = None) -> None:
         Index.__init__(self)
         self.entries: Any = []
-        self.factory = factory
+        self.default_factory = factory
 
     @staticmethod
     def of(original: Any) -> Any:
@@ -186,9 +198,9 @@ class Table(Index, Mapping):
     def __getitem__(self, key: Any) -> Any:
         place = self.place(key)
         if place < 0:
-            if self.factory is None:
+            if self.default_factory is None:
                 raise KeyError("the key is not in the dict")
-            self[key] = self.factory()
+            self[key] = self.default_factory()
         return self.entries[place]
 
     def __setitem__(self, key: Any, value: Any) -> Any:
@@ -246,9 +258,6 @@ class Counter(Table):
             self[key] += other[key] if isinstance(other, dict) else 1
         for key, count in named.items():
             self[key] += count
-
-    def copy(self) -> Any:
-        return Counter(self)
 
     def __or__(self, other: Any) -> Any:
         functions.refuse("compiled code has no union of Counters", "Write it with a loop")
