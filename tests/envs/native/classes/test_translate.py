@@ -278,6 +278,7 @@ def _later(line):
         ("r = math.sqrt(-x)", ValueError),
         ("r = math.exp(x * 1e4)", OverflowError),
         ("r = np.int64(2) ** (n - 1)", ValueError),
+        ("r = sum(range(0, 6, n))", ValueError),
         ("r = v[t + 2]", IndexError),
         ("r = [1, 2][x]", TypeError),
         ("r = {1: 2}[n]", KeyError),

@@ -181,6 +181,8 @@ def _setattr(c: Context, target: Value, name: Value, value: Value) -> None:
 @replaces(range)
 @primitive
 def _range(c: Context, *args: Value) -> Value:
+    if len(args) == 3:
+        c.check(c.code.compare("eq", numbers.index(c, args[2]), 0), ValueError, "a range's step cannot be zero")
     return Items(range, [Const(0), args[0], Const(1)] if len(args) == 1 else [*args, Const(1)][:3])
 
 
