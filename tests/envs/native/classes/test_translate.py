@@ -222,9 +222,26 @@ BODIES = {
         r = [(job.work, job.due, len(job.seen)) for job in self.jobs], self.at, self.at == (0, 0), len(twin)
         """,
     },
-    "a named tuple's own operators": {
-        "module": "class V(collections.namedtuple('V', 'x y')):\n    __add__ = lambda a, b: V(a.x + b.x, a.y + b.y)",
-        "step": "r = V(x, 1) + V(n, t)",
+    "a class's own operators": {
+        "module": """
+        class V(collections.namedtuple('V', 'x y')):
+            __add__ = lambda a, b: V(a.x + b.x, a.y + b.y)
+        @dataclasses.dataclass
+        class Job:
+            id: int
+            left: float
+            def __eq__(self, other):
+                return self.id == other.id if isinstance(other, Job) else NotImplemented
+            __iadd__ = __add__ = lambda self, other: NotImplemented
+        class Rest:
+            __radd__ = lambda self, other: other.id
+        """,
+        "step": """
+        job = Job(n, x)
+        r = V(x, 1) + V(n, t), job == Job(1, 0.0), job != None, [None, Job(n, 0.0)].index(job)
+        job += Rest()
+        r += job,
+        """,
     },
     "dicts of fields": {
         "init": "self.config = {'rates': {'a': 1.5, 'b': 2}, 'noise': None}",

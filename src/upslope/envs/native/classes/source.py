@@ -24,6 +24,11 @@ def definition(function: FunctionType) -> Definition | None:
     return _find(function.__code__, "".join(linecache.getlines(file_of(function), function.__globals__)))
 
 
+def is_generated(function: FunctionType) -> bool:
+    """Whether a method is one that `dataclass` wrote."""
+    return function.__code__.co_filename.startswith("<") and not definition(function)
+
+
 @functools.lru_cache(4096)
 def _find(code: CodeType, text: str) -> Definition | None:
     found = _definitions(text).get((code.co_name, code.co_firstlineno), [])

@@ -90,10 +90,14 @@ def get(c: Context, value: Value, name: str, default: Value | None = None) -> Va
 
 
 def unless_missing(c: Context, found: Value, otherwise: flow.Path) -> Value:
-    if is_const(found, MISSING):
+    return unless(c, found, MISSING, otherwise)
+
+
+def unless(c: Context, found: Value, mark: Any, otherwise: flow.Path) -> Value:
+    if is_const(found, mark):
         return otherwise() or ABSENT
-    if flow.is_union(found) and any(option.family == Fixed(MISSING).family for option in found.type.options):  # type: ignore[attr-defined]
-        return flow.cases(c, found, lambda one: otherwise() if is_const(one, MISSING) else one)
+    if flow.is_union(found) and any(option.family == Fixed(mark).family for option in found.type.options):  # type: ignore[attr-defined]
+        return flow.cases(c, found, lambda one: otherwise() if is_const(one, mark) else one)
     return found
 
 

@@ -237,11 +237,7 @@ def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords)
         if not isinstance(start, types.FunctionType):  # an object with no constructor, or a SimpleNamespace
             for name, value in keywords.items():
                 records.store(c, own, name, value)
-        elif (
-            dataclasses.is_dataclass(cls)
-            and start.__code__.co_filename.startswith("<")
-            and not source.definition(start)
-        ):
+        elif dataclasses.is_dataclass(cls) and source.is_generated(start):
             _fill_dataclass(c, cls, own, args, keywords)
         else:
             call(c, Const(start), [own, *args], keywords)

@@ -6,11 +6,12 @@ import dataclasses
 import datetime
 import operator
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from upslope.envs.native.classes import census, library, registry
+from upslope.envs.native.classes import census, library, registry, source
 from upslope.envs.native.classes.translate import (
     arithmetic,
     arrays,
@@ -130,22 +131,39 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         and not attributes.has_special(c, b, "__ne__")
     ):
         return numbers.boolean(c, c.code.negate(truth(c, _binary(c, operator.eq, a, b))))
-    if (
-        function is operator.eq
-        and classes[0] is classes[1]
-        and dataclasses.is_dataclass(classes[0])
-        and classes[0].__dataclass_params__.eq  # type: ignore[attr-defined]
-    ):
-        names = [field.name for field in dataclasses.fields(classes[0]) if field.compare]
-        return binary(c, function, *(Items(tuple, [attributes.get(c, x, name) for name in names]) for x in (a, b)))
-    if attributes.has_special(c, a, f"__{name}__"):
-        return attributes.special(c, a, f"__{name}__", b)
-    if attributes.has_special(c, b, mirror := f"__{_MIRRORS.get(name, 'r' + name)}__"):
-        return attributes.special(c, b, mirror, a)
-    if function is operator.eq:
+
+    def mirrored() -> Value:
+        mirror = f"__{_MIRRORS.get(name, 'r' + name)}__"
+        return _offer(c, b, mirror, a, lambda: _unsupported(c, function, a, b))
+
+    return _offer(c, a, f"__{name}__", b, mirrored)
+
+
+def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callable[[], Value]) -> Value:
+    """Call an operator's method, if there is one. It may decline, by giving NotImplemented."""
+    if not attributes.has_special(c, own, method):
+        return otherwise()
+    cls, function = convert.class_of(own), attributes.member(c, own, method)[1]
+    if method == "__eq__" and dataclasses.is_dataclass(cls) and source.is_generated(function):
+        if cls is not convert.class_of(other):
+            return otherwise()
+        maker = next(base for base in cls.__mro__ if method in vars(base))
+        names = [field.name for field in dataclasses.fields(maker) if field.compare]
+        rows = (Items(tuple, [attributes.get(c, x, name) for name in names]) for x in (own, other))
+        return binary(c, operator.eq, *rows)
+    result = attributes.special(c, own, method, other)
+    return attributes.unless(c, result, NotImplemented, otherwise)
+
+
+def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
+    """An operator that neither side has."""
+    name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
+    sequences = [registry.is_sequence(cls) for cls in classes]
+    if function in (operator.eq, operator.ne):
         if any(arrays.is_array(x) for x in (a, b)):
             c.refuse("this compares an array with what is no number", "Compare it with numbers")
-        return numbers.boolean(c, identical(c, a, b))
+        same = identical(c, a, b)
+        return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
     if str in classes and function is operator.mul:
         return c.unknown(*_TEXT)
     for cls in classes:
@@ -192,11 +210,9 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
             return calls.call(c, Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
         if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
             return c.unknown(*_TEXT) if c.loops or flow.is_union(left) else binary(c, function, x, right)
-        if not (
-            numbers.is_number(x) or isinstance(x, Unknown) or issubclass(convert.class_of(x), tuple)
-        ) and attributes.has_special(c, x, name):
-            return attributes.special(c, x, name, right)
-        return binary(c, function, x, right)
+        if numbers.is_number(x) or isinstance(x, Unknown) or issubclass(convert.class_of(x), tuple):
+            return binary(c, function, x, right)
+        return _offer(c, x, name, right, lambda: binary(c, function, x, right))
 
     if _is_changing_date(left):
         return c.unknown(*_DATES)
