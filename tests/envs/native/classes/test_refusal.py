@@ -41,6 +41,10 @@ def depth(k):
         ("r = len(collections.Counter([t]) | collections.Counter([n]))", "no union of Counters"),
         ("r = len({'a': t}.keys() & {'b': t}.keys())", "no and of a"),
         ("r = (v + range(t))[0]", "no add of a ndarray and a range"),
+        (
+            "r = sum(y for _, y in zip(range(2), (rng.random() for _ in range(5))))",
+            "would be run too early. Make a list",
+        ),
         ("return 0 if k <= 0 else 1 + depth(k - 1)", "calls itself. Write it as a loop"),
     ],
 )

@@ -109,6 +109,18 @@ BODIES = {
         r += list(reversed(range(t % 3))), list(map(abs, v)), list(filter(None, [n, 0, t])), tuple(i for i in range(n))
         """,
     },
+    "a loop reads what its body has changed": """
+        fields, table, q = {'a': t, 'b': 1}, {n: t, 9: 1}, [1, 2, t]
+        for i, y in enumerate(fields.values()):
+            fields['b'] += y
+        for key, y in table.items():
+            table[9] += y
+        for y in reversed(q):
+            q[0] += y
+        r = max(*fields.values()), len(fields.items()), dict(fields)['b'], table[9], q
+        r += list(itertools.islice((rng.random() for _ in range(5)), 1, t % 5, 2)), rng.random()
+        r += list(zip(v, (abs(y) for y in q), reversed(q))),
+    """,
     "unpacking": "a, (b, c), *d = t, v[:2], x, n; *e, f = [1] * t; a, b = b, a; r = a, b, c, d, e, f, (*v, *d)",
     "closures": """
         total = 0

@@ -116,7 +116,7 @@ def indexable(items: Any) -> Any:
 
 @replaces(zip)
 def _zip(first: Any, *others: Any, strict: Any = False) -> Any:
-    rest = [indexable(other) for other in others]
+    rest = [functions.in_advance(other) if functions.is_lazy(other) else indexable(other) for other in others]
     for count, item in enumerate(first):
         for other in rest:
             if count >= len(other):
@@ -128,7 +128,13 @@ def _zip(first: Any, *others: Any, strict: Any = False) -> Any:
 
 @replaces(reversed)
 def _reversed(items: Any) -> Any:
-    yield from indexable(items)[::-1]
+    if not (isinstance(items, list) and functions.is_in_memory(items)):
+        yield from indexable(items)[::-1]
+        return
+    index = len(items) - 1
+    while 0 <= index < len(items):  # the loop may change the list
+        yield items[index]
+        index -= 1
 
 
 @replaces(map)
@@ -190,7 +196,18 @@ def _accumulate(items: Any) -> Any:
 
 @replaces(itertools.islice)
 def _islice(items: Any, *bounds: Any) -> Any:
-    yield from indexable(items)[slice(*bounds)]
+    part = slice(*bounds)
+    if isinstance(items, set) or not (functions.is_lazy(items) or functions.is_in_memory(items)):
+        yield from indexable(items)[part]
+        return
+    start, step = part.start or 0, part.step or 1
+    if part.stop is not None and max(start, part.stop) == 0:
+        return
+    for count, item in enumerate(items):
+        if count >= start and (count - start) % step == 0:
+            yield item
+        if part.stop is not None and count + 1 >= max(start, part.stop):  # before the next item is made
+            return
 
 
 @replaces(operator.itemgetter)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 from upslope.envs.native.classes.registry import DICTS, methods_of, replaces, stands_for
 from upslope.envs.native.classes.translate import functions, lists, records
@@ -33,6 +34,20 @@ def _python_digest(key: Any) -> int:
     if hasattr(key, "__abs__"):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
     return functions.text_checksum(key)
+
+
+class View(NamedTuple):
+    """A dict's items or values, each of which is read when a loop reaches it."""
+
+    mapping: Any
+    keyed: Any
+
+    def __iter__(self) -> Any:
+        for key, value in functions.special(self.mapping, "walk"):
+            yield (key, value) if self.keyed else value
+
+    def __len__(self) -> Any:
+        return len(self.mapping)
 
 
 class Mapping:
@@ -106,10 +121,14 @@ class Fields(Mapping):
     find, keys, __setitem__ = records.lookup, records.keys, records.put
 
     def values(self: Any) -> Any:
-        return [self[key] for key in self.keys()]
+        return View(self, False)
 
     def items(self: Any) -> Any:
-        return [(key, self[key]) for key in self.keys()]
+        return View(self, True)
+
+    def walk(self: Any) -> Any:
+        for key in self.keys():
+            yield key, self[key]
 
     def __delitem__(self, key: Any) -> Any:
         records.hashed(self)
@@ -120,7 +139,7 @@ class Fields(Mapping):
 
 @replaces(*DICTS)
 def _dict(items: Any = (), **named: Any) -> Any:
-    return functions.dict_from([*(items.items() if isinstance(items, dict) else items), *named.items()])
+    return functions.dict_from(itertools.chain(items.items() if isinstance(items, dict) else items, named.items()))
 
 
 class Index:
@@ -230,7 +249,10 @@ class Table(Index, Mapping):
         return self.entries
 
     def items(self) -> Any:
-        return list(zip(self.members, self.entries))  # noqa: B905
+        return View(self, True)
+
+    def walk(self) -> Any:
+        return zip(self.members, self.entries)  # noqa: B905
 
 
 @replaces(collections.defaultdict)

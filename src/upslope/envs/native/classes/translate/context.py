@@ -51,6 +51,7 @@ class Context:
         self.left_out: list[
             tuple[RefusalError, set[str]]
         ] = []  # what did not compile, and which of those it may change
+        self.changes = 0  # how many writes to what was already there have been translated
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign

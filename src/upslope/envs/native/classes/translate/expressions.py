@@ -123,6 +123,8 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
             items.append(value)
         else:
             with c.within(node):
+                if isinstance(value, Items) and value.cls is library.tables.View:
+                    value = calls.invoke(c, list, value)
                 known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
     return items

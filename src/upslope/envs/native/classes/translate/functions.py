@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import zlib
 from typing import Any
@@ -88,6 +89,33 @@ def split_items(c: Context, function: Value, args: Items) -> Value:
 @primitive
 def absolute(c: Context, value: Value) -> Value:
     return operators.unary(c, operator.abs, value)
+
+
+@primitive
+def special(c: Context, value: Value, name: Const) -> Value:
+    """Call a method that only the library's version of a class has."""
+    return attributes.special(c, value, name.value)
+
+
+@primitive
+def is_in_memory(c: Context, value: Value) -> Value:
+    return Const(isinstance(value, Run))
+
+
+@primitive
+def in_advance(c: Context, iterator: Value) -> Value:
+    """A list of an iterator's items, where Python would ask for them one at a time."""
+    before = c.changes
+    items = comprehensions.collect(c, lambda take: iteration.each(c, iterator, functools.partial(_aside, c, take)))
+    if c.changes != before:
+        c.refuse("this iterator changes something or draws, and would be run too early", "Make a list of it")
+    return items
+
+
+def _aside(c: Context, take: iteration.Body, item: Value) -> None:
+    before = c.changes
+    take(item)
+    c.changes = before
 
 
 @primitive

@@ -157,4 +157,5 @@ def bind(c: Context, name: str, value: Value) -> None:
         frame = frame.parent
     if frame is None or frame.kept is not None:
         c.refuse(f"`{name}` is shared by every copy of the environment, and this changes it", "Keep it on self")
+    c.changes += frame is not c.frame
     c.variables[frame.id, name] = value

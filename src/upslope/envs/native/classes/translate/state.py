@@ -82,6 +82,7 @@ def read(c: Context, slot: Slot) -> Value:
 def write(c: Context, slot: Slot, value: Value) -> None:
     c.facts.widen_slot(slot, convert.type_of(c, value))
     c.written[slot] = None
+    c.changes += 1
     if slot.read:
         c.code.store_words("state", "%state", _offset(c, slot), slot.type.words, convert.words(c, value, slot.type))
     c.done |= {slot}
@@ -98,4 +99,5 @@ def changeable(c: Context, value: Value) -> Run:
     own: Run = convert.realise(c, value)
     if not own.fresh:
         c.facts.change(own.type.cell)
+        c.changes += 1
     return own
