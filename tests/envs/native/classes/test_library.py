@@ -57,6 +57,8 @@ BODIES = {
     + """
         r = g.T, g.reshape(-1, 6), g.flatten(), g.T.ravel(), g[None].squeeze(), np.expand_dims(v, 1), g.shape
         r += g.size, np.roll(g, -1, axis=0), np.flip(v), np.rot90(g, t), v.tolist(), v[:1].item()
+        g[:, 0].reshape(2, 2)[1, 0] = g[:, 1:2].reshape(-1)[3] = g[:, 2].ravel()[0] = g.T.reshape(-1)[1] = t
+        r += g.copy(), g[::-1, ::-1].reshape(2, 6)
     """,
     "slices": GRID
     + """

@@ -13,18 +13,19 @@ from upslope.envs.native.classes.translate import arrays, functions
 
 @replaces(np.reshape)
 def _reshape(a: Any, shape: Any) -> Any:
-    a, shape = np.ascontiguousarray(np.atleast_1d(a)), (shape,) if functions.is_number(shape) else tuple(shape)
+    a, shape = np.atleast_1d(a), (shape,) if functions.is_number(shape) else tuple(shape)
     if len(shape) == 0:
         return a.dtype.type(a.item())
-    known = 1
+    a, known = a if arrays.is_packed(a, spaced=True) else a.copy(), 1
     for extent in shape:
         known *= abs(extent)
-    return arrays.reshaped(a, [a.size // known if extent == -1 else extent for extent in shape])
+    return arrays.reshaped(a, [a.size // known if extent == -1 else extent for extent in shape], spaced=True)
 
 
 @replaces(np.ravel)
 def _ravel(a: Any) -> Any:
-    return np.reshape(a, -1)
+    a = np.ascontiguousarray(np.atleast_1d(a))
+    return arrays.reshaped(a, a.size)
 
 
 @replaces(np.squeeze)

@@ -77,7 +77,7 @@ def size(c: Context, shape: Sequence[str]) -> str:
     return functools.reduce(c.code.mul, shape, "1")
 
 
-def packed(c: Context, shape: Sequence[str], itemsize: int) -> list[str]:
+def packed(c: Context, shape: Sequence[str], itemsize: int | str) -> list[str]:
     """The strides of an array in row order."""
     strides = [str(itemsize)]
     for extent in reversed(shape[1:]):
@@ -211,10 +211,18 @@ def transposed(c: Context, value: Value, axes: Value) -> Run:
     return own._replace(shape=[own.shape[n] for n in order], strides=[own.strides[n] for n in order]).value()
 
 
+def _spacing(c: Context, own: View, spaced: Value | None) -> str:
+    """The bytes from one element to the next: their size, unless they may be `spaced` evenly apart."""
+    step = str(own.itemsize)
+    for extent, stride in zip(own.shape, own.strides, strict=True) if spaced else ():
+        step = c.code.select(c.code.compare("eq", extent, 1), step, stride)
+    return step
+
+
 @primitive
-def is_packed(c: Context, value: Value) -> Value:
+def is_packed(c: Context, value: Value, spaced: Value | None = None) -> Value:
     own, code = view(c, value), c.code
-    parts = zip(own.shape, own.strides, packed(c, own.shape, own.itemsize), strict=True)
+    parts = zip(own.shape, own.strides, packed(c, own.shape, _spacing(c, own, spaced)), strict=True)
     gaps = code.any(
         code.both(code.compare("ne", stride, wanted), code.compare("ne", n, 1)) for n, stride, wanted in parts
     )
@@ -222,11 +230,11 @@ def is_packed(c: Context, value: Value) -> Value:
 
 
 @primitive
-def reshaped(c: Context, value: Value, shape: Value) -> Run:
+def reshaped(c: Context, value: Value, shape: Value, spaced: Value | None = None) -> Run:
     """Another view of an array that is in row order."""
     own, lengths = view(c, value), extents(c, shape)
     wrong = c.code.any(
         [c.code.compare("ne", size(c, lengths), size(c, own.shape)), *(c.code.compare("slt", n, 0) for n in lengths)]
     )
     c.check(wrong, ValueError, "the array cannot be reshaped to that size")
-    return own._replace(shape=lengths, strides=packed(c, lengths, own.itemsize)).value()
+    return own._replace(shape=lengths, strides=packed(c, lengths, _spacing(c, own, spaced))).value()
