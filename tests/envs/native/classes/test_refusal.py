@@ -45,6 +45,7 @@ def depth(k):
             "r = sum(y for _, y in zip(range(2), (rng.random() for _ in range(5))))",
             "would be run too early. Make a list",
         ),
+        ("r = copy.deepcopy({'a': v, 'b': v})['a']", "one object in two places"),
         ("return 0 if k <= 0 else 1 + depth(k - 1)", "calls itself. Write it as a loop"),
     ],
 )

@@ -286,9 +286,15 @@ def _copy(thing: Any) -> Any:
     return _copied(thing, _kept)
 
 
-@replaces(copy.deepcopy)
 def deepcopy(thing: Any) -> Any:
-    return _copied(thing, copy.deepcopy)
+    return _copied(thing, deepcopy)
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(thing: Any) -> Any:
+    if functions.may_hold_twice(thing):
+        functions.refuse("this may hold one object in two places, which a copy would part", "Copy each field in turn")
+    return deepcopy(thing)
 
 
 @folded

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from upslope.envs.native.classes import census, registry
+from upslope.envs.native.classes.facts import cells_in
 from upslope.envs.native.classes.registry import primitive, replaces, whole_primitive
 from upslope.envs.native.classes.translate import (
     arrays,
@@ -230,6 +231,17 @@ def field_names(c: Context, value: Value) -> Value:
     """The attributes of an object, for copying it."""
     names = convert.type_of(c, value).cell.fields  # type: ignore[attr-defined]
     return Items(tuple, [Const(name) for name in names])
+
+
+@primitive
+def may_hold_twice(c: Context, value: Value) -> Value:
+    """Whether two fields, at any depth, may be one object."""
+    cells = list(cells_in(convert.type_of(c, value)))
+    for cell in cells:
+        if cells.count(cell) > 1:
+            return Const(True)
+        cells += [inner for kind in cell.fields.values() for inner in dict.fromkeys(cells_in(kind))]
+    return Const(False)
 
 
 @primitive
