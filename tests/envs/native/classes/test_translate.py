@@ -131,6 +131,8 @@ BODIES = {
             add(y)
         add(times=n, amount=1)
         r = total, (lambda z: z + total)(1), (w := n * 2) + w
+        hit = last = 0
+        r += any((hit := y) > 0 for y in v), hit, [last := last + i for i in range(t % 4)], last
     """,
     "try": """
         try:

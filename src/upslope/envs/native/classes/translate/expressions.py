@@ -261,7 +261,12 @@ def closure(c: Context, node: ast.Lambda | ast.FunctionDef) -> Value:
 
 def _named(c: Context, node: ast.NamedExpr) -> Value:
     value = evaluate(c, node.value)
-    statements.assign(c, node.target, value)
+    frame = c.frame
+    while frame.parent and isinstance(frame.node, comprehensions.Comprehension):  # it binds outside them
+        frame = frame.parent
+    c.changes += frame is not c.frame
+    with inlining.entered(c, frame):
+        statements.assign(c, node.target, value)
     return value
 
 
