@@ -46,6 +46,7 @@ def depth(k):
             "would be run too early. Make a list",
         ),
         ("r = copy.deepcopy({'a': v, 'b': v})['a']", "one object in two places"),
+        ("with np.errstate(divide='raise'): r = v / n", "neither raises nor records warnings"),
         ("return 0 if k <= 0 else 1 + depth(k - 1)", "calls itself. Write it as a loop"),
     ],
 )

@@ -13,7 +13,8 @@ BODIES = {
     "negative powers": "r = 2 ** -t, 2**n, (-2) ** n, x**2, abs(x) ** 0.5, n**2, 10.0**n, (-1) ** t, np.int64(t) ** 3",
     "floor division": "r = n // 2, n % 3, -7 // t, -7 % t, t % -3, x // 0.3, x % 0.3, x % -0.3, divmod(n, -2), n / t",
     "numpy divides by zero": """
-        r = np.float64(x) / n, np.int64(7) // n, np.int64(7) % n, v / n, v // n, np.float64(x) % n
+        with np.errstate(all='ignore'):
+            r = np.float64(x) / n, np.int64(7) // n, np.int64(7) % n, v / n, v // n, np.float64(x) % n
     """,
     "bits": """
         r = n & 6, n | t, n ^ 5, ~n, t << 3, n >> 1, (x > 0) & (n > 0), ~np.bool_(x > 0), ~int(x > 0), t.bit_length()

@@ -243,6 +243,11 @@ def _with(c: Context, node: ast.With) -> None:
             and manager.value in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
         ):
             c.refuse("a `with` block is not compiled", "Open files in __init__ or close, and keep logs in a list")
+        call = item.context_expr
+        given = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
+        modes = [folding.required(c, expressions.evaluate(c, part), "the argument") for part in given]
+        if item.optional_vars or any(mode in ("raise", "call", "log", "error") for mode in map(str, modes)):
+            c.refuse("compiled code neither raises nor records warnings", "Test the values, as with np.isfinite")
     run(c, node.body)
 
 
