@@ -137,7 +137,10 @@ BODIES = {
     """,
     "try": """
         try:
-            r = 1 / n + [1, 2][n]
+            try:
+                r = 1 / n + [1, 2][n]
+            except Exception:
+                raise
         except ZeroDivisionError:
             r = -1
         except (KeyError, IndexError):

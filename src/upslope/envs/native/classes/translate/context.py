@@ -11,7 +11,7 @@ from upslope.envs.native.classes import heap
 from upslope.envs.native.classes.facts import Facts, Slot
 from upslope.envs.native.classes.refusal import Failure, LimitError, RefusalError
 from upslope.envs.native.classes.translate.code import Bit, Block, Code
-from upslope.envs.native.classes.translate.values import NONE, Frame, Unknown, Value
+from upslope.envs.native.classes.translate.values import NONE, Const, Frame, Unknown, Value
 from upslope.envs.native.classes.types import Type
 
 MOST_INSTRUCTIONS = 200_000
@@ -67,6 +67,7 @@ class Context:
         self.frames: dict[int, Frame] = {}
         self.frame: Frame = None  # type: ignore[assignment]
         self.handlers: list[tuple[Any, list[Arm]]] = []
+        self.handling: Value = Const(RuntimeError)  # the class that a bare `raise` raises
         self.building: list[str] = []  # the records whose constructors are running
         self.path, self.loops, self.depth = self.facts.site(name), 0, 0
         self.node: ast.AST | None = None
@@ -115,7 +116,7 @@ class Context:
         """Raise at run time."""
         for caught, arms in reversed(self.handlers):
             if issubclass(error, caught) and not issubclass(error, LimitError):
-                self.leave(arms)
+                self.leave(arms, Const(error))
         code = self.failures.setdefault(Failure(error, message, self.facts.place), len(self.failures) + 1)
         self.code.emit(f"ret i64 {code}")
         raise UnreachableError

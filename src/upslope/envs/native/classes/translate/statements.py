@@ -199,10 +199,14 @@ def _try(c: Context, node: ast.Try) -> None:
 
     def handle(handler: ast.ExceptHandler, arms: list[Arm]) -> None:
         c.frame.live = None
-        flow.merge(c, arms)
+        error = flow.merge(c, arms)
         if handler.name:
             inlining.bind(c, handler.name, c.unknown("this looks into an exception", "Tell cases apart by its class"))
-        run(c, handler.body)
+        outer, c.handling = c.handling, error
+        try:
+            run(c, handler.body)
+        finally:
+            c.handling = outer
 
     c.depth += 1
     try:
@@ -216,13 +220,10 @@ def _try(c: Context, node: ast.Try) -> None:
 
 def _raise(c: Context, node: ast.Raise) -> None:
     made = node.exc if isinstance(node.exc, ast.Call) else None
-    error = (
-        folding.required(c, expressions.evaluate(c, made.func if made else node.exc), "the exception")
-        if node.exc
-        else RuntimeError
-    )
+    error = expressions.evaluate(c, made.func if made else node.exc) if node.exc else c.handling
     words = made.args[0] if made and made.args else None
-    c.fail(error, str(words.value) if isinstance(words, ast.Constant) else "the environment raised this")
+    message = str(words.value) if isinstance(words, ast.Constant) else "the environment raised this"
+    flow.cases(c, error, lambda one: c.fail(folding.required(c, one, "the exception"), message))
 
 
 def _assert(c: Context, node: ast.Assert) -> None:
