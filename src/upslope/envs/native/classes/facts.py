@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.envs.native.classes.census import Census, owner
-from upslope.envs.native.classes.refusal import Place, RefusalError
+from upslope.envs.native.classes.refusal import Place, TextError
 from upslope.envs.native.classes.types import (
     MISSING,
     NOTHING,
@@ -90,7 +90,7 @@ class Facts:
                 options[option.family] = option
             elif Opaque.family not in options:
                 reason = f"this value is one of more than {MOST_OPTIONS} strings or objects"
-                options[Opaque.family] = Opaque(RefusalError(self.place, reason, "Number them in __init__"))
+                options[Opaque.family] = Opaque(TextError(self.place, reason, "Number them in __init__"))
         joined = tuple(options.values())
         return known if joined == known.options else joined[0] if len(joined) == 1 else Union(joined)
 

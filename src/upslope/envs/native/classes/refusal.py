@@ -36,6 +36,10 @@ class RefusalError(UsageError):
         )
 
 
+class TextError(RefusalError):
+    """The value is text, which no one would look for among the numbers of an info."""
+
+
 class LimitError(RunError):
     """Python would go on, but compiled code cannot follow it."""
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from upslope.envs.native.classes import heap
 from upslope.envs.native.classes.facts import Facts, Slot
-from upslope.envs.native.classes.refusal import Failure, LimitError, RefusalError
+from upslope.envs.native.classes.refusal import Failure, LimitError, RefusalError, TextError
 from upslope.envs.native.classes.translate.code import Bit, Block, Code
 from upslope.envs.native.classes.translate.values import NONE, Const, Frame, Unknown, Value
 from upslope.envs.native.classes.types import Type
@@ -108,6 +108,10 @@ class Context:
 
     def unknown(self, reason: str, advice: str) -> Unknown:
         return Unknown(RefusalError(self.facts.place, reason, advice))
+
+    def text(self) -> Unknown:
+        reason = "this builds a string from values that change"
+        return Unknown(TextError(self.facts.place, reason, "Compare or look up by the numbers themselves"))
 
     def catches(self, error: type[BaseException]) -> bool:
         return any(issubclass(error, caught) for caught, _ in self.handlers)

@@ -17,7 +17,7 @@ import numpy as np
 
 from upslope.envs.native.classes import census, library, source
 from upslope.envs.native.classes.facts import Facts, Slot, cells_in
-from upslope.envs.native.classes.refusal import Place, RefusalError
+from upslope.envs.native.classes.refusal import Place, RefusalError, TextError
 from upslope.envs.native.classes.translate import (
     arrays,
     attributes,
@@ -222,7 +222,7 @@ class _Pass:
             if isinstance(key, Const) and numbers.is_number(value):
                 place = 8 * self.infos.setdefault(str(key.value), len(self.infos))
                 c.code.store("arrays", "%info", place, numbers.real(c, numbers.as_number(c, value)), "double")
-            elif isinstance(key, Const) and isinstance(value, Unknown) and "string" not in value.refusal.reason:
+            elif isinstance(key, Const) and isinstance(value, Unknown) and not isinstance(value.refusal, TextError):
                 c.dropped[f"info[{key.value!r}]"] = None
 
         if convert.class_of(info) is dict and isinstance(info, Run | Pairs):

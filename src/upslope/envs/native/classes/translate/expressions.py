@@ -232,7 +232,7 @@ def _wanted(c: Context, callee: Value) -> int:
 
 def _text(c: Context, node: ast.JoinedStr) -> Value:
     parts = [evaluate(c, part) for part in node.values]
-    unknown = c.unknown("this builds a string from values that change", "Compare or look up by the numbers themselves")
+    unknown = c.text()
     if any(isinstance(part, Unknown) for part in parts) or sum(map(flow.is_union, parts)) > 1:
         return unknown
     return flow.all_cases(c, parts, lambda *chosen: folding.fold(c, "".join, [Items(tuple, chosen)]) or unknown)
@@ -241,7 +241,7 @@ def _text(c: Context, node: ast.JoinedStr) -> Value:
 def _formatted(c: Context, node: ast.FormattedValue) -> Value:
     value, spec = evaluate(c, node.value), evaluate(c, node.format_spec) if node.format_spec else Const("")
     if isinstance(value, Run) and not all(isinstance(option, Fixed) for option in value.type.options):
-        return c.unknown("this builds a string", "")
+        return c.text()
     return calls.invoke(
         c,
         format,

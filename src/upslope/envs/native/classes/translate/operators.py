@@ -41,7 +41,6 @@ from upslope.envs.native.classes.translate.values import (
 from upslope.envs.native.classes.types import KINDS, MISSING, ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_TEXT = ("this builds a string from values that change", "Compare or look up by the numbers themselves")
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
 
@@ -109,7 +108,7 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         return arithmetic.binary(c, function, a, b)
     name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
     if function is operator.mod and classes[0] is str:
-        return c.unknown(*_TEXT)
+        return c.text()
     if isinstance(vars(classes[0]).get(f"__{name}__"), types.FunctionType) and registry.is_sequence(classes[0]):
         return attributes.special(c, a, f"__{name}__", b)  # a named tuple's own
     sequences = [registry.is_sequence(cls) for cls in classes]
@@ -165,7 +164,7 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
         same = identical(c, a, b)
         return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
     if str in classes and function is operator.mul:
-        return c.unknown(*_TEXT)
+        return c.text()
     for cls in classes:
         if census.package(cls) in census.FOREIGN - {"numpy"} or attributes.is_of_pandas(cls):
             c.refuse(f"this {name} of a {cls.__name__} is not compiled", "Take the numbers out with .values first")
@@ -209,7 +208,7 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
         if arrays.is_array(x):
             return calls.call(c, Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
         if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
-            return c.unknown(*_TEXT) if c.loops or flow.is_union(left) else binary(c, function, x, right)
+            return c.text() if c.loops or flow.is_union(left) else binary(c, function, x, right)
         if numbers.is_number(x) or isinstance(x, Unknown) or issubclass(convert.class_of(x), tuple):
             return binary(c, function, x, right)
         return _offer(c, x, name, right, lambda: binary(c, function, x, right))
