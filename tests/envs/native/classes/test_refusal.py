@@ -39,7 +39,7 @@ def depth(k):
         ("r = len({t} ^ {n})", "no xor of a set and a set"),
         ("r = len(collections.Counter([t]) - collections.Counter([n]))", "no sub of a Counter and a Counter"),
         ("r = len(collections.Counter([t]) | collections.Counter([n]))", "no union of Counters"),
-        ("r = len({'a': t}.keys() & {'b': t}.keys())", "no and of a"),
+        ("r = len({'a': t}.keys() & {'b': t}.keys())", "no set operators for a dict's keys"),
         ("r = (v + range(t))[0]", "no add of a ndarray and a range"),
         (
             "r = sum(y for _, y in zip(range(2), (rng.random() for _ in range(5))))",
@@ -106,6 +106,12 @@ def test_an_assert_is_dropped_only_if_nothing_depends_on_it():
     assert looks_compilable(_drawing("return True", step))
     assert not looks_compilable(_drawing("return self.stock.pop()", step))
     assert not looks_compilable(_drawing("return False", f"try:\n    {step}\nexcept AssertionError:\n    wear(self)"))
+
+
+def test_except_cannot_hide_what_the_library_lacks():
+    step = "try:\n    r = len(range(0, t, One()))\nexcept Exception:\n    pass"
+    with pytest.raises(RefusalError, match="needs a number here, not a One"):
+        translate(made(step, module="class One:\n    __index__ = lambda self: 1"))
 
 
 def test_a_line_that_these_settings_never_reach_is_no_obstacle():

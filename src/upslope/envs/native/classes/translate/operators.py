@@ -41,6 +41,7 @@ from upslope.envs.native.classes.translate.values import (
 from upslope.envs.native.classes.types import KINDS, MISSING, ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_OF_SETS = (operator.and_, operator.or_, operator.xor, operator.sub)
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
 
@@ -102,6 +103,8 @@ def _same_constant(c: Context, left: Value, right: Value) -> Bit | None:
 def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
     if isinstance(a, Unknown) or isinstance(b, Unknown):
         return a if isinstance(a, Unknown) else b
+    if function in _OF_SETS and all(convert.class_of(x) in (list, tuple) for x in (a, b)):  # as a dict's keys are held
+        c.refuse("compiled code has no set operators for a dict's keys", "Write set(...) around them")
     if known := folding.fold(c, function, [a, b]):
         return known
     if numbers.is_number(a) and numbers.is_number(b):
@@ -157,7 +160,6 @@ def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callabl
 def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     """An operator that neither side has."""
     name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
-    sequences = [registry.is_sequence(cls) for cls in classes]
     if function in (operator.eq, operator.ne):
         if any(arrays.is_array(x) for x in (a, b)):
             c.refuse("this compares an array with what is no number", "Compare it with numbers")
@@ -171,9 +173,7 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
         if census.package(cls) == "datetime":
             return c.unknown(*_DATES)
     first, second = (registry.ORIGINALS.get(cls, cls).__name__ for cls in classes)
-    # A dict's keys are held as a sequence, though Python gives them a set's operators.
-    covered = all(map(_has_all_operators, classes)) and not (all(sequences) and name in ("and", "or", "xor", "sub"))
-    if not (covered or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
+    if not (all(map(_has_all_operators, classes)) or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
         c.refuse(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
     c.fail(TypeError, f"{name} cannot take a {first} and a {second}")
 
