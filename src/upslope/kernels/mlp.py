@@ -16,7 +16,7 @@ from upslope.kernels.elementary import clip, tanh
 from upslope.kernels.matmul import FROM_ZERO, matmul
 
 CHUNK = 128  # rows per pass, so that the activations stay in cache
-_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices upstream the checks for negative ones
+_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices spare the checks for negative ones
 
 
 class Mlp(NamedTuple):
