@@ -1,6 +1,8 @@
 """Tiny environments whose right answers can be worked out by hand."""
 
+import contextlib
 import copy
+import time
 from functools import partial
 
 import gymnasium
@@ -191,6 +193,19 @@ def bits(run):
 
 def workers(parent=None):
     return [p for p in psutil.Process(parent).children() if "upslope.workers.links.child" in " ".join(p.cmdline())]
+
+
+def survivors(processes):
+    """Those that still run ten seconds on. A dying process closes its files before it counts as dead."""
+
+    def runs(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 10
+    while (processes := list(filter(runs, processes))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return processes
 
 
 def untimed(rows):

@@ -7,10 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 from searching import POOR, flags, journal, tune
-from toys import Aim, bits, workers
+from toys import Aim, bits, survivors, workers
 
 import upslope
 
@@ -48,7 +47,7 @@ def test_neither_cores_nor_signals_change_the_outcome(alone, cli):
     process, children = until(11, cores=2)
     process.kill()
     process.communicate()  # which returns once the workers, who share its stderr, have gone too
-    assert all(not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children)
+    assert survivors(children) == []
     with (folder / "search.jsonl").open("a") as file:
         file.write('{"op_code":4,"worker_id":"cut sh')
     kept = journal(folder)

@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium
 import psutil
 import pytest
-from toys import Faulty, Sign, Walk, bits, small, train, untimed, workers
+from toys import Faulty, Sign, Walk, bits, small, survivors, train, untimed, workers
 
 from upslope import RunError, UsageError
 
@@ -141,8 +141,7 @@ def test_no_process_outlives_kill_9():
         family = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(signal.SIGKILL)
     assert len(family) >= 3
-    _, left = psutil.wait_procs(family, timeout=10)
-    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(family) == []
 
 
 def test_findings_on_workers_are_told_once(caplog):
