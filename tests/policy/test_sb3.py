@@ -122,3 +122,20 @@ def test_a_model_loaded_without_its_statistics_is_refused():
     lively(PPO, BOX, BOX, normalize={}).save("a.zip")
     with pytest.raises(UsageError, match="trained inside a VecNormalize"):
         upslope.from_sb3(PPO.load("a.zip"))
+
+
+def test_a_policy_that_its_user_changed_is_refused_unless_it_acts_the_same():
+    class Squashing(PPO.policy_aliases["MlpPolicy"]):
+        def _get_action_dist_from_latent(self, latent):
+            return self.action_dist.proba_distribution(self.action_net(latent).tanh(), self.log_std)
+
+    with pytest.raises(UsageError, match=r"your own Squashing\._get_action_dist_from_latent"):
+        upslope.from_sb3(PPO(Squashing, Anything(BOX, BOX)))
+    model = lively(PPO, BOX, ACTIONS["discrete"], policy_kwargs={"activation_fn": partial(torch.nn.ReLU, False)})
+    check_agreement(model, upslope.from_sb3(model))
+    model.policy.mlp_extractor.value_net.insert(1, torch.nn.LayerNorm(64))
+    with pytest.raises(UsageError, match="your own layers, Linear, LayerNorm, ReLU"):
+        upslope.from_sb3(model)
+    model.policy.action_net = torch.nn.Sequential(model.policy.action_net, torch.nn.Tanh())
+    with pytest.raises(UsageError, match=r"your own layers, .*ReLU, Sequential"):
+        upslope.from_sb3(model)

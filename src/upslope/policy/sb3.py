@@ -19,6 +19,8 @@ from upslope.spaces.tree import choices, leaves
 _FLATTENING = ("FlattenExtractor", "CombinedExtractor")
 # Wrappers that leave observations and actions as they are. The last is SuperSuit's.
 _TRANSPARENT = ("VecNormalize", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "SB3VecEnvWrapper")
+# The policy's methods that lie between an observation and the results of predict and predict_values.
+_METHODS = "_predict get_distribution _get_action_dist_from_latent extract_features predict_values"
 
 
 def from_sb3(model: Any) -> Policy:
@@ -26,7 +28,7 @@ def from_sb3(model: Any) -> Policy:
     _check(model)
     theirs = model.policy
     actor, critic = _layers(theirs.mlp_extractor.policy_net), _layers(theirs.mlp_extractor.value_net)
-    network = {"hidden": _widths(actor), "activation": theirs.activation_fn.__name__.lower(), "critic": True}
+    network = {"hidden": _widths(actor), "activation": _name(theirs.activation_fn()).lower(), "critic": True}
     policy = Policy(model.observation_space, model.action_space, network | {"critic_hidden": _widths(critic)})
     tensors, offset_and_scale = policy.tensors(), policy.actions.mapping[:2]
     actor.append(_in_our_units(*_layers([theirs.action_net])[0], model.action_space, *offset_and_scale))
@@ -71,8 +73,15 @@ def _obstacles(model: Any) -> Iterator[str]:
                 yield f"the features extractor {type(part).__name__}: it takes a perceptron"
     if type(theirs.mlp_extractor).__name__ != "MlpExtractor":
         yield f"your own mlp_extractor, {type(theirs.mlp_extractor).__name__}"
-    if theirs.activation_fn.__name__ not in ("Tanh", "ReLU"):
-        yield f"the activation_fn {theirs.activation_fn.__name__}: it takes Tanh and ReLU"
+    if (activation := _name(theirs.activation_fn())) not in ("Tanh", "ReLU"):
+        yield f"the activation_fn {activation}: it takes Tanh and ReLU"
+    towers = theirs.mlp_extractor
+    for tower, head in ((towers.policy_net, theirs.action_net), (towers.value_net, theirs.value_net)):
+        if (layers := list(map(_name, (*tower, head)))) != ["Linear", activation] * (len(tower) // 2) + ["Linear"]:
+            yield f"your own layers, {', '.join(layers)}"
+    for method in _METHODS.split():
+        if not getattr(theirs, method).__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+            yield f"your own {_name(theirs)}.{method}"
     if theirs.squash_output:
         yield "squash_output"
     from stable_baselines3.common.preprocessing import is_image_space
@@ -87,6 +96,10 @@ def _obstacles(model: Any) -> Iterator[str]:
         if type(env).__name__ not in _TRANSPARENT:
             yield f"the wrapper {type(env).__name__}"
         env = env.venv
+
+
+def _name(thing: Any) -> str:
+    return type(thing).__name__
 
 
 def _array(tensor: Any) -> Array:
