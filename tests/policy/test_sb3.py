@@ -139,3 +139,8 @@ def test_a_policy_that_its_user_changed_is_refused_unless_it_acts_the_same():
     model.policy.action_net = torch.nn.Sequential(model.policy.action_net, torch.nn.Tanh())
     with pytest.raises(UsageError, match=r"your own layers, .*ReLU, Sequential"):
         upslope.from_sb3(model)
+
+
+def test_a_masked_model_with_binary_actions():
+    model = MaskablePPO("MlpPolicy", Anything(BOX, ACTIONS["multi-binary"]), seed=0)
+    check_agreement(model, upslope.from_sb3(model))

@@ -122,7 +122,7 @@ def _in_our_units(weight: Array, bias: Array, space: Any, offset: Array, scale: 
     """Their means are in the action's own units, and a binary choice has one logit where ours has two."""
     if isinstance(space, spaces.Box):
         return weight / _nonzero(scale), (bias - offset) / _nonzero(scale)
-    if isinstance(space, spaces.MultiBinary):
+    if isinstance(space, spaces.MultiBinary) and len(bias) == np.prod(space.shape):  # MaskablePPO has two
         return np.kron(weight, [0, 1]), np.kron(bias, [0, 1])
     return weight, bias
 
