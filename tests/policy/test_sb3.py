@@ -144,3 +144,10 @@ def test_a_policy_that_its_user_changed_is_refused_unless_it_acts_the_same():
 def test_a_masked_model_with_binary_actions():
     model = MaskablePPO("MlpPolicy", Anything(BOX, ACTIONS["multi-binary"]), seed=0)
     check_agreement(model, upslope.from_sb3(model))
+
+
+def test_a_subclass_of_a_masked_model_is_exported_with_masks():
+    class Mine(MaskablePPO):
+        pass
+
+    assert upslope.from_sb3(Mine("MlpPolicy", Gates())).export("p.onnx")["inputs"] == ["observation", "action_mask"]

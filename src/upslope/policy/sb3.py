@@ -42,7 +42,7 @@ def from_sb3(model: Any) -> Policy:
         tensors["log_std"][:] = _array(theirs.log_std) - np.log(_nonzero(offset_and_scale[1]))
     if normalizing := model.get_vec_normalize_env():
         _take_statistics(policy, normalizing)
-    policy.masked = type(model).__name__ == "MaskablePPO"
+    policy.masked = any(kind.__name__ == "MaskablePPO" for kind in type(model).__mro__)
     policy.info = {"algorithm": f"Stable-Baselines3's {type(model).__name__}", "steps": int(model.num_timesteps)}
     return policy
 
