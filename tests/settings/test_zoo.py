@@ -175,3 +175,12 @@ def test_what_is_refused(text, said):
 def test_a_file_for_another_algorithm_is_refused(zoo):
     with pytest.raises(UsageError, match="is for a2c, not ppo"):
         resolve("CartPole-v1", "ppo", {"config": zoo / "a2c.yml"})
+
+
+@pytest.mark.parametrize(
+    ("env", "others"),
+    [("ale_py:PongNoFrameskip-v4", ""), ("ALE/Pong-v5", ", gymnasium.wrappers.RecordEpisodeStatistics")],
+)
+def test_a_game_that_would_get_no_preprocessing_is_refused(env, others):
+    with pytest.raises(UsageError, match="needs an id such as ALE/Pong-v5 with no other wrapper"):
+        read(f"atari:\n  env_wrapper: [stable_baselines3.common.atari_wrappers.AtariWrapper{others}]", env=env)

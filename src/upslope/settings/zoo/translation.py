@@ -68,7 +68,7 @@ def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings]) -> di
     heading, given = entry(path, env_id, atari)
     translation = _Translation(kind)
     try:
-        translation.take(dict(given), atari)
+        translation.take(dict(given), env_id if atari else None)
     except UsageError as error:
         raise UsageError(f"{path}, under {heading}: {error}") from None
     for key, instead in translation.notes.items():
@@ -106,7 +106,7 @@ class _Translation:
         self.values: dict[str, Any] = _UNNORMALIZED | _DEFAULTS[kind.name] | {"no_preset": True}
         self.notes: dict[str, str] = {}
 
-    def take(self, given: dict[Any, Any], atari: bool) -> None:
+    def take(self, given: dict[Any, Any], game: str | None) -> None:
         policy = read_as("policy", _class_name, given.pop("policy", "MlpPolicy"))
         if policy not in _POLICIES:
             raise UsageError(f"policy: {policy} is not one of {', '.join(_POLICIES)}; pass your own as --model")
@@ -117,13 +117,17 @@ class _Translation:
         if read_as("use_sde", boolean, given.get("use_sde", False)):
             network.pop("log_std_init", None)  # there it is the deviation of each weight
         self._take_each(given | network)
-        wrappers = self.values.get("wrapper", [])
-        if atari and (theirs := [name for name in wrappers if name.partition("(")[0].endswith(".AtariWrapper")]):
+        wrappers = self.values.get("wrapper") or []
+        if game and any(name.partition("(")[0].endswith(".AtariWrapper") for name in wrappers):
+            if len(wrappers) > 1 or not game.startswith("ALE/"):
+                raise UsageError(
+                    "env_wrapper: ale-py's own preprocessing replaces AtariWrapper, and it needs an id such as"
+                    " ALE/Pong-v5 with no other wrapper"
+                )
             self.notes["AtariWrapper"] = (
                 "ale-py's vector environment prepares four frames, and lives do not end episodes"
             )
-            self.values |= {"wrapper": [name for name in wrappers if name not in theirs] or None}
-            self.values |= {"frame_stack": 1, "clip_reward": 1}
+            self.values |= {"wrapper": None, "frame_stack": 1, "clip_reward": 1}
 
     def _take_each(self, given: dict[Any, Any]) -> None:
         for key, value in given.items():
