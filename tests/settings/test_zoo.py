@@ -184,3 +184,9 @@ def test_a_file_for_another_algorithm_is_refused(zoo):
 def test_a_game_that_would_get_no_preprocessing_is_refused(env, others):
     with pytest.raises(UsageError, match="needs an id such as ALE/Pong-v5 with no other wrapper"):
         read(f"atari:\n  env_wrapper: [stable_baselines3.common.atari_wrappers.AtariWrapper{others}]", env=env)
+
+
+def test_the_arguments_of_the_atari_wrapper_are_named(caplog):
+    wrapper = "stable_baselines3.common.atari_wrappers.AtariWrapper: {frame_skip: 2}"
+    read(f"atari:\n  env_wrapper:\n    - {wrapper}", env="ALE/Pong-v5")
+    assert "AtariWrapper's frame_skip=2 has no counterpart" in caplog.text

@@ -127,6 +127,8 @@ class _Translation:
             self.notes["AtariWrapper"] = (
                 "ale-py's vector environment prepares four frames, and lives do not end episodes"
             )
+            if arguments := wrappers[0].partition("(")[2].removesuffix(")"):
+                self.notes[f"AtariWrapper's {arguments}"] = "it is left out; --env-kwargs reaches ale-py's options"
             self.values |= {"wrapper": None, "frame_stack": 1, "clip_reward": 1}
 
     def _take_each(self, given: dict[Any, Any]) -> None:
