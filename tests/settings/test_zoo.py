@@ -190,3 +190,8 @@ def test_the_arguments_of_the_atari_wrapper_are_named(caplog):
     wrapper = "stable_baselines3.common.atari_wrappers.AtariWrapper: {frame_skip: 2}"
     read(f"atari:\n  env_wrapper:\n    - {wrapper}", env="ALE/Pong-v5")
     assert "AtariWrapper's frame_skip=2 has no counterpart" in caplog.text
+
+
+def test_the_normalisers_epsilon_is_not_taken_for_dqns():
+    with pytest.raises(UsageError, match="normalize: epsilon has no counterpart"):
+        read("default:\n  normalize: dict(norm_reward=False, epsilon=1e-8)", "dqn")

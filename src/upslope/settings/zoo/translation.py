@@ -153,9 +153,10 @@ class _Translation:
             case "normalize":
                 partly = isinstance(value, dict) or (isinstance(value, str) and value.rstrip().endswith((")", "}")))
                 self.values |= dict.fromkeys(("normalize_obs", "normalize_reward"), partly or boolean(value))
-                self._take_each(
-                    {k: x for k, x in _table(value).items() if k not in ("gamma", "clip_reward")} if partly else {}
-                )
+                table = {k: x for k, x in _table(value).items() if k not in ("gamma", "clip_reward")} if partly else {}
+                if others := [k for k in table if k not in ("norm_obs", "norm_reward", "clip_obs")]:
+                    raise UsageError(f"{others[0]} has no counterpart: take it out")
+                self._take_each(table)
                 return {}
             case "norm_obs" | "norm_reward":
                 return {key.replace("norm", "normalize"): boolean(value)}
