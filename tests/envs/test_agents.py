@@ -151,3 +151,12 @@ def test_a_reward_that_is_not_finite_names_its_agent():
 
     with pytest.raises(RunError, match="environment 0, second, step 2: the reward is nan"):
         train(Broken, steps=100)
+
+
+def test_a_reward_may_be_an_array_of_one_number():
+    class Boxed(Relay):
+        def step(self, actions):
+            obs, rewards, *rest = super().step(actions)
+            return obs, {name: np.array([reward]) for name, reward in rewards.items()}, *rest
+
+    assert train(Boxed, steps=100, eval_episodes=1).evaluation.returns == pytest.approx([4 / 3])

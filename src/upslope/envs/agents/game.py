@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from upslope.envs.checks import faults
 from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED
@@ -59,7 +61,8 @@ class Game:
             name = names[i]
             gone = terminated.get(name) or not (name in listed or truncated.get(name))
             outcome = TERMINATED if gone else TRUNCATED if cut or truncated.get(name) else RUNNING
-            results[i] = Result(float(rewards.get(name, 0.0)), outcome)
+            reward = rewards.get(name, 0.0)
+            results[i] = Result(float(reward.item() if isinstance(reward, np.ndarray) else reward), outcome)
         staying = (
             i for i, name in enumerate(names) if name in listed and not (terminated.get(name) or truncated.get(name))
         )
