@@ -160,3 +160,15 @@ def test_a_reward_may_be_an_array_of_one_number():
             return obs, {name: np.array([reward]) for name, reward in rewards.items()}, *rest
 
     assert train(Boxed, steps=100, eval_episodes=1).evaluation.returns == pytest.approx([4 / 3])
+
+
+def test_masks_that_reset_does_not_offer_are_warned_of(caplog):
+    class Late(Relay):
+        def step(self, actions):
+            *rest, infos = super().step(actions)
+            return *rest, infos | {"third": {"action_mask": [1, 0]}}
+
+    train(Relay, steps=100)
+    assert "action_mask" not in caplog.text
+    train(Late, steps=100)
+    assert caplog.text.count("but reset does not, so it is not used") == 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from upslope.envs.agents.game import Game
 from upslope.envs.checks import faults, findings
+from upslope.envs.checks.watch import FIRST_STEPS, LATE_MASK
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
@@ -28,7 +29,7 @@ class AgentRows:
         tell, count = findings.current().tell, len(games) * self.agents
         self._observations = Observations(games[0].observation_space, tell)
         self._actions = Actions(games[0].action_space, tell)
-        self._decode = self._actions.each_decoder()
+        self._tell, self._decode = tell, self._actions.each_decoder()
         self.obs, self.masks = (
             np.zeros((count, self._observations.size), self._observations.dtype),
             np.ones((count, 0), bool),
@@ -99,6 +100,12 @@ class AgentRows:
             for agent in game.present:
                 if (mask := game.mask(agent)) is not None:
                     self._actions.write_mask(mask, self.masks[top + agent])
+        elif (
+            self._steps <= FIRST_STEPS
+            and self._actions.n_logits
+            and any(game.mask(i) is not None for i in game.present)
+        ):
+            self._tell("mask", LATE_MASK)
 
     def _guarded(self, work: Callable[..., None], index: int, *args: object) -> None:
         try:

@@ -20,6 +20,7 @@ FIRST_COPIES = 8  # whose steps those are
 _FIRST_RESETS = 32  # beyond one for each copy
 _NUMBERS, _FLAGS = (float, int, np.number), (bool, np.bool_, type(None))
 
+LATE_MASK = "step offers info['action_mask'] but reset does not, so it is not used. Offer it in both."
 SEED_ADVICE = (
     "so a run cannot be repeated or resumed exactly. Something outlives reset, or is drawn from a generator that"
     f" its seed does not reach. {randomness.ADVICE}"
@@ -140,9 +141,7 @@ class Watch:
 
     def _check_masks(self) -> None:
         if self._masks_at_step and not self._masks_at_reset:
-            self.tell(
-                "mask", "step offers info['action_mask'] but reset does not, so it is not used. Offer it in both."
-            )
+            self.tell("mask", LATE_MASK)
         elif self._masks_at_reset and not self._masks_at_step and self._went_on:
             self.tell("mask", "reset offers info['action_mask'] but step does not. Offer it in both.")
         elif isinstance(self._space, spaces.Dict) and "action_mask" in self._space.spaces and not self._masks_at_reset:
