@@ -172,3 +172,10 @@ def test_masks_that_reset_does_not_offer_are_warned_of(caplog):
     assert "action_mask" not in caplog.text
     train(Late, steps=100)
     assert caplog.text.count("but reset does not, so it is not used") == 1
+
+
+def test_supersuits_vec_env_is_refused():
+    supersuit = pytest.importorskip("supersuit")
+    vector = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
+    with pytest.raises(UsageError, match="pass the function that makes the parallel environment"):
+        train(supersuit.concat_vec_envs_v1(vector, 2, base_class="stable_baselines3"), steps=10)

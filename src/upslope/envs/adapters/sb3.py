@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, utils
 
 from upslope.envs.checks import findings
+from upslope.errors import UsageError
 
 
 def is_vec_env(thing: Any) -> bool:
@@ -16,6 +17,11 @@ def is_vec_env(thing: Any) -> bool:
 
 class VecEnvAdapter(VectorEnv):
     def __init__(self, theirs: Any) -> None:
+        layer = theirs
+        while hasattr(layer, "venv"):
+            if type(layer).__name__ == "SB3VecEnvWrapper":
+                raise UsageError("this VecEnv is SuperSuit's: pass the function that makes the parallel environment")
+            layer = layer.venv
         self.theirs, self.num_envs, self.render_mode = theirs, theirs.num_envs, theirs.render_mode
         self.metadata = {**theirs.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}
         self.single_observation_space, self.single_action_space = theirs.observation_space, theirs.action_space
