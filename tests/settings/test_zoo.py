@@ -195,3 +195,13 @@ def test_the_arguments_of_the_atari_wrapper_are_named(caplog):
 def test_the_normalisers_epsilon_is_not_taken_for_dqns():
     with pytest.raises(UsageError, match="normalize: epsilon has no counterpart"):
         read("default:\n  normalize: dict(norm_reward=False, epsilon=1e-8)", "dqn")
+
+
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+def test_an_optimizer_class_has_the_eps_that_it_has_there(algorithm):
+    from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+
+    kind = getattr(stable_baselines3, algorithm.upper())
+    theirs = kind("MlpPolicy", "CartPole-v1", policy_kwargs={"optimizer_class": RMSpropTFLike}).policy.optimizer
+    ours = read("default:\n  policy_kwargs: dict(optimizer_class=RMSpropTFLike)", algorithm).settings
+    assert ours.eps == theirs.defaults["eps"]

@@ -117,6 +117,8 @@ class _Translation:
         if read_as("use_sde", boolean, given.get("use_sde", False)):
             network.pop("log_std_init", None)  # there it is the deviation of each weight
         self._take_each(given | network)
+        if self.values.get("optimizer", "").startswith("rmsprop") and "optimizer_class" in network:
+            self.values.setdefault("eps", 1e-8)  # the class's own, not the algorithm's
         wrappers = self.values.get("wrapper") or []
         if game and any(name.partition("(")[0].endswith(".AtariWrapper") for name in wrappers):
             if len(wrappers) > 1 or not game.startswith("ALE/"):
