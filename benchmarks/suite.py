@@ -1,7 +1,8 @@
 """Each learner, with nothing set, on small business and control problems: `python -m benchmarks.suite`.
 
-A score is 0 for the best policy that ignores what it sees, and 1 for an expert. The last row counts a problem's
-negative score as 0. SAC and DQN skip the problems whose actions they do not take.
+A score is 0 for the best policy that ignores what it sees, and 1 for an expert. A cell is the mean of the seeds, with
+the lowest in brackets. The last row counts a problem's negative score as 0. SAC and DQN skip the problems whose actions
+they do not take.
 """
 
 import argparse
@@ -85,7 +86,7 @@ def main(words=None):
     parser.add_argument("--kept-out", action="store_true", help="the five problems kept out of tuning")
     parser.add_argument("--learners", nargs="+", choices=[*LEARNERS, *NARROW, "sb3"], default=LEARNERS)
     parser.add_argument("--steps", nargs="+", type=int, default=[30_000, 300_000])
-    parser.add_argument("--seeds", type=int, default=3, help="how many, from 0 up")
+    parser.add_argument("--seeds", type=int, default=10, help="how many, from 0 up")
     shift = "add R to every training reward, and run only the problems that never terminate"
     parser.add_argument("--shift", type=float, metavar="R", help=shift)
     parser.add_argument("--no-preset", action="store_true", help="start from the plain defaults")
@@ -107,7 +108,7 @@ def main(words=None):
             for learner, steps in columns
         ]
         rows.append(np.mean(scores, axis=1))
-        print_row(name, *("" if np.isnan(mean) else f"{mean:.2f}" for mean in rows[-1]))
+        print_row(name, *("" if np.isnan(each[0]) else f"{np.mean(each):.2f} ({min(each):.2f})" for each in scores))
     print_row("mean", *(f"{mean:.2f}" for mean in np.nanmean(np.maximum(rows, 0), axis=0)))
 
 
