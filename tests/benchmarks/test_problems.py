@@ -127,4 +127,7 @@ def test_the_table_averages_seeds_and_counts_a_negative_score_as_zero(monkeypatc
     monkeypatch.setattr(suite, "TUNING", {"aim": AIM, "ends": AIM._replace(terminates=True)})
     monkeypatch.setattr(suite, "trained", trained)
     suite.main(["--learners", "ppo", "--steps", "10", "20", "--seeds", "2", "--shift", "100"])
-    assert capsys.readouterr().out.splitlines()[2:] == ["| aim | 0.88 (0.75) | -1.00 (-3.00) |", "| mean | 0.88 | 0.00 |"]
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "| aim | 0.88 (0.75) | -1.00 (-3.00) |",
+        "| mean | 0.88 | 0.00 |",
+    ]

@@ -178,12 +178,24 @@ def test_a_file_for_another_algorithm_is_refused(zoo):
 
 
 @pytest.mark.parametrize(
-    ("env", "others"),
-    [("ale_py:PongNoFrameskip-v4", ""), ("ALE/Pong-v5", ", gymnasium.wrappers.RecordEpisodeStatistics")],
+    ("env", "others", "flags"),
+    [
+        ("ale_py:PongNoFrameskip-v4", "", {}),
+        ("ale_py:Pong-v4", "", {}),
+        ("ALE/Pong-v5", ", gymnasium.wrappers.RecordEpisodeStatistics", {}),
+        ("ALE/Pong-v5", "", {"wrapper": ["gymnasium.wrappers.RecordEpisodeStatistics"]}),
+    ],
 )
-def test_a_game_that_would_get_no_preprocessing_is_refused(env, others):
+def test_a_game_that_would_get_no_preprocessing_is_refused(env, others, flags):
     with pytest.raises(UsageError, match="needs an id such as ALE/Pong-v5 with no other wrapper"):
-        read(f"atari:\n  env_wrapper: [stable_baselines3.common.atari_wrappers.AtariWrapper{others}]", env=env)
+        read(f"atari:\n  env_wrapper: [stable_baselines3.common.atari_wrappers.AtariWrapper{others}]", env=env, **flags)
+
+
+def test_the_normalisers_own_gamma_and_clip_are_named_and_not_taken(caplog):
+    settings = read("default:\n  normalize: dict(gamma=0.5, clip_reward=2)").settings
+    assert (settings.gamma, settings.clip_reward) == (0.99, None)
+    assert "normalize's gamma has no counterpart" in caplog.text
+    assert "normalize's clip_reward has no counterpart" in caplog.text
 
 
 def test_the_arguments_of_the_atari_wrapper_are_named(caplog):

@@ -95,7 +95,8 @@ def resolve(env: Any, algorithm: str | Settings, flags: dict[str, Any]) -> Confi
     path = flags.pop("config", None)
     kind = type(algorithm) if isinstance(algorithm, Settings) else settings_class(algorithm)
     of_zoo = path is not None and Path(path).suffix.lower() in SUFFIXES
-    from_file = read_zoo(path, env, kind) if of_zoo else {} if path is None else read_toml(path)
+    wrapped = bool(flags.get("wrapper"))
+    from_file = read_zoo(path, env, kind, wrapped) if of_zoo else {} if path is None else read_toml(path)
     if of_zoo and (flags.get("init") is not None or "log_std_init" in flags):
         from_file.pop("log_std_init", None)
 

@@ -47,6 +47,7 @@ _INSTEAD: dict[str, tuple[Any, str]] = {
     "optimize_memory_usage": (False, "each observation is stored once anyway"),
     "monitor_kwargs": (None, "every number in an episode's last info is recorded"),
 }
+_INSTEAD_IN_NORMALIZE = {"gamma": "the algorithm's own is used", "clip_reward": "scaled rewards are not clipped"}
 # Without these it would be another task or another method, so they are refused.
 _REFUSED = dict.fromkeys(("replay_buffer_class", "replay_buffer_kwargs"), "upslope has no hindsight replay")
 _REFUSED |= dict.fromkeys(("noise_type", "noise_std"), "upslope adds no further noise to actions")
@@ -54,8 +55,8 @@ _REFUSED |= dict.fromkeys(("features_extractor_class", "features_extractor_kwarg
 _REFUSED |= {"callback": "pass on_iteration= to upslope.train", "vec_env_wrapper": "use env_wrapper"}
 
 
-def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings]) -> dict[str, Any]:
-    """The keys of a config file. `log_std_init` is in the action's own units."""
+def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings], wrapped: bool) -> dict[str, Any]:
+    """The keys of a config file. `log_std_init` is in the action's own units. `wrapped`: a flag names wrappers too."""
     require("yaml", "a Zoo file", "zoo")
     from upslope.settings.zoo.file import entry
 
@@ -64,11 +65,11 @@ def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings]) -> di
     if (written_for := _FILES.get(Path(path).stem, kind.name)) != kind.name:
         raise UsageError(f"{path} is for {written_for}, not {kind.name}")
     env_id = env.rpartition(":")[2] if isinstance(env, str) else None
-    atari = env_id is not None and (env_id.startswith("ALE/") or "NoFrameskip" in env_id)
+    atari = env_id is not None and (env.startswith(("ALE/", "ale_py:")) or "NoFrameskip" in env_id)
     heading, given = entry(path, env_id, atari)
     translation = _Translation(kind)
     try:
-        translation.take(dict(given), env_id if atari else None)
+        translation.take(dict(given), env_id if atari else None, wrapped)
     except UsageError as error:
         raise UsageError(f"{path}, under {heading}: {error}") from None
     for key, instead in translation.notes.items():
@@ -106,7 +107,7 @@ class _Translation:
         self.values: dict[str, Any] = _UNNORMALIZED | _DEFAULTS[kind.name] | {"no_preset": True}
         self.notes: dict[str, str] = {}
 
-    def take(self, given: dict[Any, Any], game: str | None) -> None:
+    def take(self, given: dict[Any, Any], game: str | None, wrapped: bool) -> None:
         policy = read_as("policy", _class_name, given.pop("policy", "MlpPolicy"))
         if policy not in _POLICIES:
             raise UsageError(f"policy: {policy} is not one of {', '.join(_POLICIES)}; pass your own as --model")
@@ -121,7 +122,7 @@ class _Translation:
             self.values.setdefault("eps", 1e-8)  # the class's own, not the algorithm's
         wrappers = self.values.get("wrapper") or []
         if game and any(name.partition("(")[0].endswith(".AtariWrapper") for name in wrappers):
-            if len(wrappers) > 1 or not game.startswith("ALE/"):
+            if wrapped or len(wrappers) > 1 or not game.startswith("ALE/"):
                 raise UsageError(
                     "env_wrapper: ale-py's own preprocessing replaces AtariWrapper, and it needs an id such as"
                     " ALE/Pong-v5 with no other wrapper"
@@ -155,7 +156,10 @@ class _Translation:
             case "normalize":
                 partly = isinstance(value, dict) or (isinstance(value, str) and value.rstrip().endswith((")", "}")))
                 self.values |= dict.fromkeys(("normalize_obs", "normalize_reward"), partly or boolean(value))
-                table = {k: x for k, x in _table(value).items() if k not in ("gamma", "clip_reward")} if partly else {}
+                table = _table(value) if partly else {}
+                for name, instead in _INSTEAD_IN_NORMALIZE.items():
+                    if table.pop(name, None) is not None:
+                        self.notes[f"normalize's {name}"] = instead
                 if others := [k for k in table if k not in ("norm_obs", "norm_reward", "clip_obs")]:
                     raise UsageError(f"{others[0]} has no counterpart: take it out")
                 self._take_each(table)
