@@ -57,6 +57,13 @@ def test_the_device_takes_the_cpus_steps(gpu, algorithm, env, model):
     assert on_cpu.returns == pytest.approx(run.evaluation.returns, rel=1e-4)
 
 
+def test_the_device_steadies_its_own_weights(gpu):
+    settings = PPO(n_steps=8, n_epochs=1, optimizer="sgd", learning_rate=0.01, steady_inputs=True)
+    with gpu:
+        run = train("Pendulum-v1", settings, steps=300, device="cuda")
+    assert_same(run, train("Pendulum-v1", settings, steps=300))
+
+
 def test_images_masks_and_workers(gpu, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings = A2C(optimizer="sgd", n_envs=2, learning_rate=0.1)

@@ -10,9 +10,12 @@ from upslope.algorithms import restraint
 from upslope.algorithms.base import Kit, Outline, power_of_two
 from upslope.algorithms.means import Means
 from upslope.algorithms.on_policy import OnPolicy
+from upslope.algorithms.steadying import undo_drift
+from upslope.errors import UsageError
 from upslope.interfaces import Array, Iteration
 from upslope.kernels import keys
 from upslope.objectives import PPOObjective
+from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings import PPO
 from upslope.settings.ranges import times
 
@@ -36,6 +39,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
             values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
+        elif not (task.recurrent or task.imitated):
+            values["steady_inputs"] = True
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
         if task.imitated:
@@ -53,6 +58,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
 
     def __init__(self, settings: PPO, kit: Kit) -> None:
         super().__init__(settings, kit)
+        if settings.steady_inputs and not isinstance(kit.policy.network, MlpNetwork):
+            raise UsageError("steady_inputs rewrites a perceptron's weights, so it cannot serve a CNN or your model")
         self.clip_range = schedules.over(settings.clip_range, kit.steps)
         self.key = keys.fold(kit.seed, keys.SHUFFLE)
         if settings.critic_warmup or settings.kl_step is not None:
@@ -79,7 +86,12 @@ class PPOAlgorithm(OnPolicy[PPO]):
 
         metrics = means.take()
         metrics |= self.restraint.adapt(metrics.get("approx_kl", 0.0), step) if self.restraint else {}
-        return self.finish(metrics | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range})
+        normalizer = self.policy.normalizer
+        before = normalizer.norm.copy() if settings.steady_inputs and normalizer.normalizes_obs else None
+        iteration = self.finish(metrics | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range})
+        if before is not None:
+            undo_drift(self.policy, before)
+        return iteration
 
     def _minibatches(self, rows: Array, key: int) -> Iterator[Array]:
         size, order = self.settings.batch_size, rows.copy()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from upslope.schedules import Scheduled
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.common import NOT_NEGATIVE, POSITIVE, scheduled
-from upslope.settings.fields import inherited, integer, setting
+from upslope.settings.fields import boolean, inherited, integer, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,7 @@ class PPO(ActorCritic):
         "how far the probability ratio may move: a number or a schedule",
         halts_at_zero=True,
     )
+    steady_inputs: bool = setting(False, boolean, "undo in the first layer what new statistics do to observations")
     target_kl: float | None = setting(None, POSITIVE, "end an update when KL passes 1.5 times this")
     critic_warmup: int | None = setting(None, integer(0), "steps at the start in which only the critic learns")
     kl_step: Scheduled | None = setting(

@@ -53,6 +53,9 @@ class GruNetwork(MlpNetwork):
             weight /= math.sqrt(len(weight) * np.square(weight).mean())  # a few inputs must still move the gates
             bias[:] = first_bias(self.recurrent)
 
+    def first_layers(self) -> list[list[int]]:
+        return super().first_layers() + [cell[0].tolist() for cell in self.cells.values()]
+
     def tapes(self, rows: int) -> tuple[gru.Tape, ...]:
         """Scratch space for each tower's passes of up to `rows` rows."""
         return tuple(gru.blank_tape(cell, i * self.recurrent, rows) for i, cell in enumerate(self.cells.values()))

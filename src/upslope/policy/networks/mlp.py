@@ -109,6 +109,10 @@ class MlpNetwork:
         for index, name in enumerate(name for name in tensors if name.endswith("weight")):
             orthogonal(tensors[name], gains.get(name, math.sqrt(2)), keys.fold(key, index))
 
+    def first_layers(self) -> list[list[int]]:
+        """The offset, inputs and outputs of each layer whose inputs begin with the observation."""
+        return [tower[0].tolist() for tower in self.towers.values()]
+
     def last_layer(self, tower: str) -> slice:
         """Where a tower's last weights and biases lie."""
         offset, n_in, n_out = self.towers[tower][-1].tolist()
