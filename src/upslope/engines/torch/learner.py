@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,6 +52,8 @@ class TorchLearner:
         self._buffers = Buffers(tensors.module)
         self._bounds = tensors.weights.new_tensor(tensors.policy.actions.raw_bounds())
         self._key = key  # seeds dropout, and whatever else the module draws
+        # Once glibc has freed a block this large, it keeps a pass's memory for the next one: see mallopt(3).
+        np.empty(31 << 20, np.uint8)
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         optimizer = self._optimizer(settings, total_steps)
