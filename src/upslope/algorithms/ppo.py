@@ -39,7 +39,7 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
             values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
-        elif not (task.recurrent or task.imitated):
+        elif not (task.recurrent or task.refining):
             values["steady_inputs"] = True
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
