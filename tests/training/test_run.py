@@ -234,10 +234,11 @@ def test_a_bad_number_stops_the_run_before_any_update(fault, message):
 
 
 def test_ctrl_c_returns_the_run():
+    handler = signal.getsignal(signal.SIGINT)  # a shell's background job ignores it
     run = train(Sign, A2C(), on_iteration=lambda run: run.steps == 80 and signal.raise_signal(signal.SIGINT))
     assert run.stop_reason == "interrupted"
     assert 80 <= run.steps <= 120
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_sampled_evaluation_follows_the_policys_odds(cli):
