@@ -31,7 +31,9 @@ def is_generated(function: FunctionType) -> bool:
 
 @functools.lru_cache(4096)
 def _find(code: CodeType, text: str) -> Definition | None:
-    found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
+    name, first = code.co_name, code.co_firstlineno
+    nearby = [node for node in _around(_tree(text), first) if isinstance(node, Definition)]
+    found = [node for node in nearby if (getattr(node, "name", "<lambda>"), _first_line(node)) == (name, first)]
     if len(found) > 1:  # lambdas on one line: the innermost whose body holds this one's instructions
         spans = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
         found = [node for node in found if all(_holds(node, span) for span in spans)]
@@ -43,19 +45,23 @@ def _holds(node: Definition, span: tuple[int, int]) -> bool:
 
 
 @functools.lru_cache(256)
-def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
-    found: dict[tuple[str, int], list[Definition]] = {}
+def _tree(text: str) -> ast.AST:
     try:
-        tree = ast.parse(text)
+        return ast.parse(text)
     except SyntaxError:
-        return found
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            first = min(part.lineno for part in [node, *node.decorator_list])  # type: ignore[attr-defined]
-            found.setdefault((node.name, first), []).append(node)
-        elif isinstance(node, ast.Lambda):
-            found.setdefault(("<lambda>", node.lineno), []).append(node)
-    return found
+        return ast.parse("")
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
+def _around(node: ast.AST, line: int) -> Iterable[ast.AST]:
+    """The nodes of the statements that reach over a line, each before those within it."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt) or _first_line(child) <= line <= (child.end_lineno or 0):
+            yield child
+            yield from _around(child, line)
 
 
 def _names(nodes: Iterable[ast.AST | None], context: type[ast.expr_context]) -> Names:
