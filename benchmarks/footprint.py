@@ -1,11 +1,14 @@
 """Whole processes: start-up, compilation and peak memory."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+
+import upslope
 
 SB3_READY = "import stable_baselines3; stable_baselines3.PPO('MlpPolicy', 'CartPole-v1')"
 # Peak memory over a piece of work, in copies of a float32 vector of `size`, after all that it keeps is made.
@@ -30,6 +33,11 @@ _RMSPROP = """
 """
 
 
+def write_bytecode():
+    """As pip did for the peers. Under PYTHONDONTWRITEBYTECODE, an editable install compiles it in every process."""
+    compileall.compile_dir(upslope.__path__[0], quiet=1)
+
+
 def _process(*words, environ=None):
     """Seconds and peak megabytes of one run of Python."""
     with tempfile.TemporaryDirectory() as folder:
@@ -47,6 +55,7 @@ def _upslope(line, **options):
 
 
 def startup(repeats):
+    write_bytecode()
     solve = "train ppo CartPole-v1 --target-return 475"
     with tempfile.TemporaryDirectory() as cache:
         print(f"{solve}, compiling: {_upslope(solve, environ={'NUMBA_CACHE_DIR': cache})[0]:.1f} s")

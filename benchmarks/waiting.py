@@ -12,6 +12,7 @@ import sys
 import time
 
 import upslope
+from benchmarks.footprint import write_bytecode
 from benchmarks.problems import KEPT_OUT, TUNING
 from benchmarks.problems.scoring import anchors, returns
 
@@ -65,6 +66,7 @@ def main(words=None):
     if unknown := set(flags.names) - set(PROBLEMS):
         parser.error(f"there is no problem {', '.join(unknown)}")
 
+    write_bytecode()
     ratios = {"gymnasium": [], "native": []}
     print(f"| problem | seed | {' | '.join(CONTENDERS.values())} |\n{'|---' * 5}|")
     for name in flags.names or KEPT_OUT:
