@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from upslope.cli.parser import build
 from upslope.errors import RunError, UsageError
 from upslope.training import signals
+
+
+@contextlib.contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Hide what is made inside from the garbage collector, whose passes over Numba are a sixth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         # With --json, what an environment prints must not get into the one object on stdout.
         with signals.watched(), contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
-            from upslope.cli import commands  # Numba loads only once there is work to do
+            with _kept_for_good() if argv is None else contextlib.nullcontext():  # then the process is ours
+                from upslope.cli import commands  # Numba loads only once there is work to do
 
             outcome = commands.COMMANDS[name](**flags)
         if as_json or outcome.text:
