@@ -102,6 +102,30 @@ def test_rescaling_changes_no_value():
     assert last_scale != pytest.approx(first_scale, rel=0.01)
 
 
+def test_the_scale_forgets_early_disasters():
+    class Recovering(Toy):
+        """Every other one of its first 250 episodes is a disaster."""
+
+        played = 0
+
+        def start(self):
+            self.played += 1
+            self.failed = self.played < 250 and self.played % 2
+            return one(self.failed)
+
+        def advance(self, action):
+            return one(), -1000.0 if self.failed else 1.0, True, False, {}
+
+    scales = []
+    settings = A2C(n_steps=25, learning_rate="linear:3e-3", center_values=True, normalize_obs=False)
+    run = train(
+        Recovering, settings, steps=80_000, on_iteration=lambda run: scales.append(run.policy.normalizer.reward_scale)
+    )
+    assert scales[0] == pytest.approx(500, rel=0.01)
+    assert scales[-1] < 50
+    assert run.policy.value(one()) == pytest.approx(1, abs=1)
+
+
 def test_the_offset_is_saved_in_a_newer_format():
     policy = train(partial(Constant, reward=7), CENTERED[0], steps=1, out="a").policy
     assert upslope.load("a").value(one()) == policy.value(one()) == pytest.approx(70)

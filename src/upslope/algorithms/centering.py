@@ -43,14 +43,25 @@ class Centering:
         )
         steps, terminations, errors = self.sums.tolist()
         # The offset enters each step's error times gamma - 1, and a termination's times -1.
-        normalizer.value_offset[0] = errors / max((1 - gamma) * steps + gamma * terminations, 1e-9 * steps)
+        self._weight = max((1 - gamma) * steps + gamma * terminations, 1e-9 * steps)
+        normalizer.value_offset[0] = errors / self._weight
         self._least = _RESOLUTION * errors / steps
 
     def fit_scale(self, rollout: Rollout, targets: Array) -> None:
-        """Follow the size of `targets`, and change no value in doing so: PopArt (van Hasselt et al., 2016)."""
+        """Follow the mean and size of `targets`, and change no value in doing so: PopArt (van Hasselt et al., 2016).
+
+        Any level in the critic's outputs suits the offset. Left there, it would hold the scale at its largest for good.
+        """
         normalizer, before = self.normalizer, self.normalizer.reward_scale
-        squares = before**2 * float(np.square(targets, dtype=float).sum()) + len(targets) * self._least**2
-        normalizer.see_returns(len(targets), squares, self._kept)
         last_layer = self.policy.actor.weights[self.policy.perceptron.last_layer("critic")]
+
+        level = float(targets.sum() / self.sums[0])
+        for outputs in (last_layer[-1:], rollout.values, rollout.final_values):
+            outputs -= level
+        normalizer.value_offset[0] += before * level
+        self.sums[2] += before * level * self._weight
+
+        squares = before**2 * float(np.square(targets - level, dtype=float).sum()) + len(targets) * self._least**2
+        normalizer.see_returns(len(targets), squares, self._kept)
         for outputs in (last_layer, rollout.values, rollout.final_values):
             outputs *= before / normalizer.reward_scale
