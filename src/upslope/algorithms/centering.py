@@ -26,6 +26,7 @@ class Centering:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.normalizer = policy, policy.normalizer
         self.sums = np.zeros(3)  # see returns.bellman_sums
+        self.follows_mean = True  # a run that was paused without this ends as it would have
         self._bellman_sums = steady(returns.bellman_sums)
 
     def fit_offset(self, rollout: Rollout, limit: float, gamma: float, step: int) -> None:
@@ -55,7 +56,7 @@ class Centering:
         normalizer, before = self.normalizer, self.normalizer.reward_scale
         last_layer = self.policy.actor.weights[self.policy.perceptron.last_layer("critic")]
 
-        level = float(targets.sum() / self.sums[0])
+        level = float(targets.sum() / self.sums[0]) if self.follows_mean else 0.0
         for outputs in (last_layer[-1:], rollout.values, rollout.final_values):
             outputs -= level
         normalizer.value_offset[0] += before * level

@@ -146,7 +146,9 @@ class OnPolicy(Algorithm[S]):
         state: State = {"rollouts": self.rollouts, "running": self.running}
         state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
         state |= {"actor_share": self.restraint.share} if self.restraint else {}
-        return state | ({"centering": self.centering.sums} if self.centering else {})
+        if self.centering:
+            state |= {"centering": self.centering.sums, "follows_mean": self.centering.follows_mean}
+        return state
 
     def restore(self, state: State) -> None:
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
@@ -155,4 +157,4 @@ class OnPolicy(Algorithm[S]):
         if self.restraint:
             self.restraint.share = float(state["actor_share"])
         if self.centering:
-            self.centering.sums[:] = state["centering"]
+            self.centering.sums[:], self.centering.follows_mean = state["centering"], state.get("follows_mean", False)
