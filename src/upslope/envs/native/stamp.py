@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any
@@ -18,7 +19,7 @@ class _UnknownError(Exception):
 
 
 def stamp(*things: Any) -> str | None:
-    """None if something is of a kind whose changes would go unseen."""
+    """None if something is of a kind whose changes would go unseen, or that a later process could not find."""
     try:
         return hashlib.sha256(repr(list(_describe(things, set(), ()))).encode()).hexdigest()[:24]
     except _UnknownError:
@@ -53,8 +54,11 @@ def _describe(thing: Any, seen: set[Any], names: Any) -> Iterator[Any]:
         seen.add(key)
         parts = [(name, vars(thing)[name]) for name in names if name in vars(thing)]
     elif inspect.isfunction(function := getattr(thing, "py_func", thing)):
+        if function.__module__ not in sys.modules:  # Numba imports it by name to load cached code
+            raise _UnknownError
         seen.add(key)
         yield (
+            function.__module__,
             repr(getattr(thing, "targetoptions", None)),
             repr(getattr(thing, "_can_compile", True) or thing.signatures),
         )
