@@ -1,10 +1,12 @@
 import json
 import os
+import random
 import subprocess
 import sys
 from typing import NamedTuple
 
 import hypothesis
+import numpy as np
 import pytest
 
 from upslope.cli import main
@@ -28,6 +30,17 @@ class Result(NamedTuple):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def same_draws_every_run(monkeypatch):
+    """Seed what a test leaves unseeded. Draws still differ within a test, so a seed that upslope drops still shows."""
+    random.seed(0)
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):  # the kernel tests also run where there is none
+        torch.manual_seed(0)
+    # NumPy's source of entropy, and so that of every Gymnasium space and environment without a seed
+    monkeypatch.setattr("numpy.random.bit_generator.randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture

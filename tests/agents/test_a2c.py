@@ -59,7 +59,6 @@ def test_one_step_by_hand(reduction, count):
     ],
 )
 def test_it_learns_from_its_own_samples(space, outputs, best):
-    torch.manual_seed(0)
     agent = A2CAgent(Table(outputs), A2C(learning_rate="linear:0.03"), steps=64 * 300, action_space=space)
     obs = np.zeros((64, 1))
     for _ in range(300):

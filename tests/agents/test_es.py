@@ -211,5 +211,4 @@ def test_evokits_momentum_is_a_moving_average():
 
 @pytest.mark.parametrize(("example", "floor"), [("es_threads.py", 475), ("es_logged_keys.py", 0.85)])
 def test_the_examples_learn(example, floor):
-    torch.manual_seed(0)
     assert runpy.run_path(str(EXAMPLES / example))["main"]() >= floor

@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-import torch
 
 from upslope.cli.parser import build
 from upslope.registry import ALGORITHMS, settings_class
@@ -25,7 +24,6 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_runs(page, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", wandb := mock.Mock())
-    torch.manual_seed(0)
     names = {}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)  # the blocks assert their own results

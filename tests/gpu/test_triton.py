@@ -86,7 +86,6 @@ def test_noise_follows_row_order_in_any_layout_and_type(gpu, dtype):
     ids=lambda options: options["optimizer"],
 )
 def test_es_keys_and_saved_agents_move_between_devices(gpu, options):
-    torch.manual_seed(0)
     model, x, rewards = nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 1)), np.ones(3), [3, 1, 4, 2]
     here = ESAgent(copy.deepcopy(model), ES(**options), seed=1)
     here.update([here.add_noise() for _ in rewards], rewards)
