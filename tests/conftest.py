@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import random
@@ -37,7 +38,9 @@ def same_draws_every_run(monkeypatch):
     """Seed what a test leaves unseeded. Draws still differ within a test, so a seed that upslope drops still shows."""
     random.seed(0)
     np.random.seed(0)
-    if torch := sys.modules.get("torch"):  # the kernel tests also run where there is none
+    with contextlib.suppress(ModuleNotFoundError):  # the kernel tests also run where there is no PyTorch
+        import torch
+
         torch.manual_seed(0)
     # NumPy's source of entropy, and so that of every Gymnasium space and environment without a seed
     monkeypatch.setattr("numpy.random.bit_generator.randbits", random.Random(0).getrandbits)
