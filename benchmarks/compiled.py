@@ -16,7 +16,6 @@ import gymnasium
 
 import upslope
 from benchmarks.problems import TUNING
-from upslope.envs.native.classes import machine
 from upslope.envs.task import Task
 from upslope.settings.options import EnvOptions
 
@@ -41,7 +40,7 @@ def rate(env, settings, backend, seconds):
 
 def compile_seconds(env, cached):
     """From the class to environments that are ready, with the comparison in random play."""
-    with contextlib.nullcontext() if cached else mock.patch.object(machine, "_load", return_value=None):
+    with contextlib.nullcontext() if cached else mock.patch.object(codegen, "_load", return_value=None):
         began = time.perf_counter()
         Task(env, EnvOptions(), backend="native").open(1)
         return time.perf_counter() - began

@@ -10,7 +10,7 @@ from searching import POOR, flags, in_this_process, journal, tune
 from toys import Aim, Constant, Faulty, Sign, Walk, bits, train
 
 import upslope
-from upslope.envs.native.classes import program
+from upslope.envs.native import compiled_class
 from upslope.registry import ALGORITHMS
 from upslope.studies.search import runner, trial
 from upslope.studies.search.plan import Plan
@@ -125,8 +125,8 @@ def test_an_exception_in_the_environment_stops_it(cli):
 
 
 def test_a_class_is_compiled_once_in_a_worker(monkeypatch):
-    translated, translate = [], program.translate
-    monkeypatch.setattr(program, "translate", lambda env: translated.append(env) or translate(env))
+    translated, translate = [], compiled_class.translate
+    monkeypatch.setattr(compiled_class, "translate", lambda env: translated.append(env) or translate(env))
     study = tune(Walk, steps=200, env_backend="native", out="a")
     assert len(translated) == 2  # and once to check the input
     assert bits(study) == bits(train(Walk, "a2c", config="a/best.toml"))

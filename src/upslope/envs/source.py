@@ -20,6 +20,7 @@ from upslope.envs.checks.likeness import check_alike
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.steering import Steering
 from upslope.errors import UsageError
+from upslope.gym_wrappers import layers
 from upslope.settings.options import EnvOptions
 
 _VECTOR_SCHEDULE = "env_schedule cannot reach inside a vector environment, which resets itself: pass a single one"
@@ -178,11 +179,6 @@ class Source:
                 elif isinstance(layer, NativeEnv):
                     layer.max_episode_steps = limit
         return gymnasium.wrappers.TimeLimit(env, limit)
-
-
-def layers(env: Any) -> list[Any]:
-    """An environment's wrappers from the outside in, then the environment."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 def time_limit(env: Any) -> int | None:

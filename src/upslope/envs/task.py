@@ -16,7 +16,7 @@ from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.agents.rows import AgentRows
 from upslope.envs.agents.turns import Turns
 from upslope.envs.native import choice
-from upslope.envs.native.compiler import FunctionsProgram
+from upslope.envs.native.compiled_functions import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.native.world import NativeEnvs, Program
 from upslope.envs.source import Source, core, time_limit
@@ -25,7 +25,7 @@ from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
 
 if TYPE_CHECKING:
-    from upslope.envs.native.classes.comparison import Comparison
+    from upslope.envs.native.class_comparison import Comparison
 
 
 class Task:
@@ -62,7 +62,7 @@ class Task:
 
     def looks_compilable(self) -> bool:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
-        from upslope.envs.native.classes.program import looks_compilable
+        from upslope.envs.native.compiled_class import looks_compilable
 
         return not (self.vector or self.many_agents) and looks_compilable(self.first)
 

@@ -24,6 +24,7 @@ _SOURCES = (
     "kernels/*.py",
     "engines/compiled/**/*.py",
     "envs/native/**/*.py",
+    "compiler/heap.py",
 )
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium import wrappers
 
+from upslope.compiler.refusal import RefusalError
 from upslope.envs.native import classic
-from upslope.envs.native.classes.refusal import RefusalError
 from upslope.envs.native.env import NativeEnv, is_plain
 from upslope.envs.source import Source
 from upslope.errors import UsageError
 
 if TYPE_CHECKING:
-    from upslope.envs.native.classes.comparison import Comparison
+    from upslope.envs.native.class_comparison import Comparison
 
 _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
@@ -42,8 +42,8 @@ def functions_of(source: Source, env: Any) -> tuple[NativeEnv | None, str]:
 
 def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
     """Compile an instance of its own, and try both of its forms at random."""
-    from upslope.envs.native.classes.comparison import Comparison  # a tenth of a second that other runs need not pay
-    from upslope.envs.native.classes.program import ClassProgram
+    from upslope.envs.native.class_comparison import Comparison  # a tenth of a second that other runs need not pay
+    from upslope.envs.native.compiled_class import ClassProgram
 
     try:
         own = source.make() if source.copyable else copy.deepcopy(env)

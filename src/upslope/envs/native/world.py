@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from upslope.envs import checks
-from upslope.envs.native.compiler import advance
+from upslope.envs.native.compiled_functions import advance
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.jit.compiling import inline, kernel
 from upslope.kernels.keys import NEXT, fold

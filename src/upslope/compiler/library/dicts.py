@@ -1,0 +1,293 @@
+"""Dicts. One whose keys are constants is a record of fields; any other is a hash table."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from typing import Any, NamedTuple
+
+from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
+from upslope.compiler.translate import functions, lists, records
+from upslope.compiler.types import MISSING
+
+_PRIME = 2**31 - 1
+
+
+def digest(key: Any) -> Any:
+    """A hash that is the same compiled and in Python, which builds the tables that exist beforehand."""
+    if isinstance(key, tuple):
+        total = 0
+        for part in key:
+            total = (total * 1_000_003 + digest(part)) % _PRIME
+        return total
+    if functions.is_number(key):
+        return int(key) % _PRIME if abs(key) < 1e18 else 0
+    return functions.checksum(key)
+
+
+def _python_digest(key: Any) -> int:
+    if isinstance(key, tuple):
+        total = 0
+        for part in key:
+            total = (total * 1_000_003 + _python_digest(part)) % _PRIME
+        return total
+    if hasattr(key, "__abs__"):
+        return int(key) % _PRIME if abs(key) < 1e18 else 0
+    return functions.text_checksum(key)
+
+
+class View(NamedTuple):
+    """A dict's items or values, each of which is read when a loop reaches it."""
+
+    mapping: Any
+    keyed: Any
+
+    def __iter__(self) -> Any:
+        for key, value in functions.special(self.mapping, "walk"):
+            yield (key, value) if self.keyed else value
+
+    def __len__(self) -> Any:
+        return len(self.mapping)
+
+
+class Mapping:
+    """What both kinds of dict share. Each gives `find`, which is MISSING for a key that it lacks."""
+
+    def __getitem__(self: Any, key: Any) -> Any:
+        value = self.find(key)
+        if value is MISSING:
+            raise KeyError("the key is not in the dict")
+        return functions.present(value)
+
+    def get(self: Any, key: Any, default: Any = None) -> Any:
+        return functions.present(self.find(key), default)
+
+    def __contains__(self: Any, key: Any) -> Any:
+        return self.find(key) is not MISSING
+
+    def setdefault(self: Any, key: Any, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self: Any, key: Any, default: Any = MISSING) -> Any:
+        if key not in self and default is not MISSING:
+            return default
+        value = self[key]
+        del self[key]
+        return value
+
+    def update(self: Any, other: Any = (), **named: Any) -> Any:
+        for key, value in other.items() if isinstance(other, dict) else other:
+            self[key] = value
+        for key, value in named.items():
+            self[key] = value
+
+    def __iter__(self: Any) -> Any:
+        return self.keys()
+
+    def __len__(self: Any) -> Any:
+        return len(self.keys())
+
+    def __or__(self: Any, other: Any) -> Any:
+        return alike(self, {**self, **other})
+
+    def __ior__(self, other: Any) -> Any:
+        self.update(other)
+        return self
+
+    def __eq__(self: Any, other: Any) -> Any:
+        matched = isinstance(other, dict) and len(self) == len(other)
+        return matched and all(key in other and other[key] == value for key, value in self.items())
+
+    def copy(self: Any) -> Any:
+        return alike(self, {key: value for key, value in self.items()})  # noqa: C416
+
+
+def alike(original: Any, entries: Any) -> Any:
+    """A new dict's entries, in the class of another."""
+    if isinstance(original, collections.Counter):
+        return Counter(entries)
+    factory = getattr(original, "default_factory", None)
+    if factory is None:
+        return entries
+    twin = Table(factory)
+    twin.update(entries)
+    return twin
+
+
+@methods_of(*DICTS)
+class Fields(Mapping):
+    find, keys, __setitem__ = records.lookup, records.keys, records.put
+
+    def values(self: Any) -> Any:
+        return View(self, False)
+
+    def items(self: Any) -> Any:
+        return View(self, True)
+
+    def walk(self: Any) -> Any:
+        for key in self.keys():
+            yield key, self[key]
+
+    def __delitem__(self, key: Any) -> Any:
+        records.hashed(self)
+
+    def clear(self) -> Any:
+        records.hashed(self)
+
+
+@replaces(*DICTS)
+def _dict(items: Any = (), **named: Any) -> Any:
+    return functions.dict_from(itertools.chain(items.items() if isinstance(items, dict) else items, named.items()))
+
+
+class Index:
+    """Keys in the order they came, and an open-addressed table of their places, which is never half full."""
+
+    def __init__(self) -> None:
+        self.members: Any = []
+        self._places = [-1] * 8
+
+    def fill(self, keys: Any) -> None:
+        """In Python."""
+        self.members = list(keys)
+        self._places = [-1] * max(8, 4 << len(self.members).bit_length() - 1 if self.members else 0)
+        for place, key in enumerate(self.members):
+            slot = _python_digest(key) * 40503 >> 8
+            while self._places[slot & len(self._places) - 1] >= 0:
+                slot += 1
+            self._places[slot & len(self._places) - 1] = place
+
+    def slot(self, key: Any) -> Any:
+        """Where in the table a key is, or would go."""
+        places, last = self._places, len(self._places) - 1
+        slot = digest(key) * 40503 >> 8 & last
+        while places[slot] >= 0 and not self.members[places[slot]] == key:  # noqa: SIM201
+            slot = slot + 1 & last
+        return slot
+
+    def place(self, key: Any) -> Any:
+        return self._places[self.slot(key)]
+
+    def enter(self, key: Any) -> Any:
+        """Add a key that is not there."""
+        self._places[self.slot(key)] = len(self.members)
+        self.members.append(key)
+        if 2 * len(self.members) >= len(self._places):
+            self.rebuild(2 * len(self._places))
+
+    def drop(self, place: Any) -> Any:
+        lists.remove(self.members, place, 1)
+        self.rebuild(len(self._places))
+
+    def rebuild(self, size: Any) -> Any:
+        self._places = [-1] * size
+        for place, key in enumerate(self.members):
+            self._places[self.slot(key)] = place
+
+    def __len__(self) -> Any:
+        return len(self.members)
+
+    def __iter__(self) -> Any:
+        return self.members
+
+    def __contains__(self, key: Any) -> Any:
+        return self.place(key) >= 0
+
+
+@stands_for(*DICTS, collections.defaultdict)
+class Table(Index, Mapping):
+    def __init__(self, factory: Any = None) -> None:
+        Index.__init__(self)
+        self.entries: Any = []
+        self.default_factory = factory
+
+    @staticmethod
+    def of(original: Any) -> Any:
+        own = Table(getattr(original, "default_factory", None))
+        own.fill(original)
+        own.entries = list(original.values())
+        return own
+
+    def find(self, key: Any) -> Any:
+        place = self.place(key)
+        return self.entries[place] if place >= 0 else MISSING
+
+    def __getitem__(self, key: Any) -> Any:
+        place = self.place(key)
+        if place < 0:
+            if self.default_factory is None:
+                raise KeyError("the key is not in the dict")
+            self[key] = self.default_factory()
+        return self.entries[place]
+
+    def __setitem__(self, key: Any, value: Any) -> Any:
+        place = self.place(key)
+        if place >= 0:
+            self.entries[place] = value
+        else:
+            self.enter(key)
+            self.entries.append(value)
+
+    def __delitem__(self, key: Any) -> Any:
+        place = self.place(key)
+        if place < 0:
+            raise KeyError("the key is not in the dict")
+        self.drop(place)
+        lists.remove(self.entries, place, 1)
+
+    def clear(self) -> Any:
+        self.members.clear()
+        self.entries.clear()
+        self.rebuild(8)
+
+    def keys(self) -> Any:
+        return self.members
+
+    def values(self) -> Any:
+        return self.entries
+
+    def items(self) -> Any:
+        return View(self, True)
+
+    def walk(self) -> Any:
+        return zip(self.members, self.entries)  # noqa: B905
+
+
+@replaces(collections.defaultdict)
+def _defaultdict(factory: Any = None) -> Any:
+    return Table(factory)
+
+
+@stands_for(collections.Counter)
+class Counter(Table):
+    def __init__(self, items: Any = ()) -> None:
+        Table.__init__(self)
+        self.update(items)
+
+    @staticmethod
+    def of(original: Any) -> Any:
+        own = object.__new__(Counter)
+        vars(own).update(vars(Table.of(original)))
+        return own
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
+
+    def update(self, other: Any = (), **named: Any) -> Any:
+        for key in other:
+            self[key] += other[key] if isinstance(other, dict) else 1
+        for key, count in named.items():
+            self[key] += count
+
+    def __or__(self, other: Any) -> Any:
+        functions.refuse("compiled code has no union of Counters", "Write it with a loop")
+
+    __ior__ = __or__
+
+    def most_common(self, n: Any = None) -> Any:
+        return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
+
+
+replaces(collections.Counter)(Counter)

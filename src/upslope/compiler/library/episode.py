@@ -1,0 +1,99 @@
+"""Writing what `reset` and `step` return into the rows that the engines read, as the Python adapter does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from upslope.compiler.registry import methods_of
+from upslope.compiler.translate import functions
+
+
+def write_observation(space: Any, obs: Any, row: Any, start: Any) -> Any:
+    """Flatten `obs` into `row` from `start` on, and give where it ends."""
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            start = write_observation(part, obs[key], row, start)
+        return start
+    if isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            start = write_observation(part, obs[index], row, start)
+        return start
+    if isinstance(space, spaces.Discrete):
+        return _one_hot(obs.item() if isinstance(obs, np.ndarray) else obs, int(space.start), int(space.n), row, start)
+    return functions.split(_write_numbers, space, obs, row, start)
+
+
+def _write_numbers(space: Any, obs: Any, row: Any, start: Any) -> Any:
+    size = int(np.prod(space.shape))
+    values = np.ravel(obs if isinstance(obs, np.ndarray) else np.array(obs, float))
+    if len(values) != size:
+        raise ValueError("the observation does not fit its space")
+    if not isinstance(space, spaces.MultiDiscrete):
+        row[start : start + size] = values
+        return start + size
+    for value, first, count in zip(values, space.start.ravel(), space.nvec.ravel()):  # noqa: B905
+        start = _one_hot(value, first, count, row, start)
+    return start
+
+
+def _one_hot(value: Any, first: Any, count: Any, row: Any, start: Any) -> Any:
+    if not (first <= value < first + count and value == int(value)):
+        raise ValueError("the observation does not fit its space")
+    row[start : start + count] = 0
+    row[start + int(value) - first] = 1
+    return start + count
+
+
+def _flags(mask: Any, space: Any) -> Any:
+    if isinstance(mask, dict):
+        return np.concatenate([_flags(mask.get(key, ()), part) for key, part in space.spaces.items()])
+    if isinstance(mask, (list, tuple)) and len(mask) and not functions.is_number(mask[0]):
+        return np.concatenate([_flags(part, space) for part in mask])
+    return np.ravel(np.asarray(mask, bool))
+
+
+def offers_mask(info: Any) -> Any:
+    return isinstance(info, dict) and "action_mask" in info
+
+
+def write_mask(env: Any, info: Any, space: Any, sizes: Any, row: Any) -> Any:
+    mask = info["action_mask"] if offers_mask(info) else None if env is None else env.action_masks()
+    functions.split(_write_flags, mask, space, sizes, row)
+
+
+def _write_flags(mask: Any, space: Any, sizes: Any, row: Any) -> Any:
+    if mask is None:
+        row[:] = True
+        return
+    flags, start = _flags(mask, space), 0
+    if len(flags) != len(row):
+        raise ValueError("the action mask needs one flag for each option")
+    row[:] = flags
+    for size in sizes:
+        if not any(row[start : start + size]):
+            raise ValueError("the action mask is all false, so no action is allowed; allow at least one")
+        start += size
+
+
+def read_action(space: Any, controls: Any, starts: Any, nested: Any) -> Any:
+    """A member of the space. `starts` is nested as the space is, and says where each part lies in `controls`."""
+    if isinstance(space, spaces.Dict):
+        return {key: read_action(part, controls, starts[key], True) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple([read_action(part, controls, starts[index], True) for index, part in enumerate(space.spaces)])
+    if isinstance(space, spaces.Discrete):
+        return int(controls[starts]) if nested else space.dtype.type(controls[starts])
+    values = controls[starts : starts + int(np.prod(space.shape))]
+    return (values if space.dtype.kind == "f" else np.rint(values)).astype(space.dtype).reshape(space.shape)
+
+
+@methods_of(wrappers.PassiveEnvChecker)
+class Unchecked:
+    def reset(self: Any, **named: Any) -> Any:
+        return self.env.reset(**named)
+
+    def step(self: Any, action: Any) -> Any:
+        return self.env.step(action)

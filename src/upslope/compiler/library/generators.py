@@ -1,0 +1,272 @@
+"""NumPy's Generator, which gives the very draws that it does in Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+
+from upslope.compiler.refusal import LimitError
+from upslope.compiler.registry import folded, replaces, stands_for
+from upslope.compiler.translate import broadcasting, draws, functions
+
+
+def many(one: Any, size: Any, *parameters: Any) -> Any:
+    """A draw for each element of `size`, or of the parameters broadcast together."""
+    if size is None or (isinstance(size, tuple) and len(size) == 0):
+        return broadcasting.apply(one, *parameters) if len(parameters) else one()
+    return broadcasting.apply(lambda _, *own: one(*own), np.empty(size, bool), *parameters)
+
+
+def need(condition: Any) -> Any:
+    if not condition:
+        raise ValueError("a parameter of the distribution is out of range")
+
+
+def _distribution(name: str, signature: str, valid: Any, *defaults: Any) -> Any:
+    """A method that takes up to three parameters, then a size. `valid` names them, and says if they are in range."""
+    names = valid.__code__.co_varnames[: valid.__code__.co_argcount]
+    fallback = dict(zip(names, defaults, strict=False))
+    count = len(names)
+
+    def method(self: Any, *args: Any, **named: Any) -> Any:
+        def one(*own: Any) -> Any:
+            need(valid(*own))
+            return draws.draw(self.words, name, signature, *own)
+
+        if any(key != "size" and key not in names for key in named) or len(args) > count + 1:
+            functions.refuse("this argument of the distribution is not compiled", "Leave it out, and use astype")
+        given = [named[key] if key in named else fallback[key] for key in names[len(args) :]]
+        return many(one, args[count] if len(args) > count else named.get("size"), *args[:count], *given)
+
+    return method
+
+
+@folded
+def _factor(cov: Any, legacy: Any) -> Any:
+    u, s, vh = np.linalg.svd(np.array(cov, float))
+    return np.sqrt(s)[:, None] * (vh if legacy else u.T)
+
+
+class Source:
+    """What Generator and RandomState do alike."""
+
+    words: Any
+    MASKED = 0  # whether integers are drawn by masking rather than by Lemire's method
+
+    def double(self) -> Any:
+        return draws.raw(self.words, "double")
+
+    def between(self, low: Any, high: Any) -> Any:
+        """An integer from `low` to `high`, both included."""
+        if high < low:
+            raise ValueError("low must be less than high")
+        span = int(high) - int(low)
+        mask = (1 << span.bit_length()) - 1 if self.MASKED else 0
+        return draws.draw(self.words, "bounded_uint64", "iiiii", int(low), span, mask, self.MASKED)
+
+    def _integers(self, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
+        if np.dtype(dtype).itemsize < 4:
+            functions.refuse("drawing integers of one or two bytes is not compiled", "Draw plain ones, then use astype")
+        if high is None:
+            low, high = 0, low
+        return many(lambda a, b: dtype(self.between(int(a), int(b) - (not endpoint))), size, low, high)
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return many(lambda a, b: float(a) + (float(b) - float(a)) * self.double(), size, low, high)
+
+    def shuffle(self, x: Any) -> Any:
+        for index in range(len(x) - 1, 0, -1):
+            other = draws.draw(self.words, "interval", "ii", index)
+            if isinstance(x, np.ndarray):
+                x[index], x[other] = x[other].copy(), x[index].copy()
+            else:
+                x[index], x[other] = x[other], x[index]
+
+    def permutation(self, x: Any) -> Any:
+        out = np.arange(x) if functions.is_number(x) else np.array(x)
+        self.shuffle(out)
+        return out
+
+    def choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        count = a if functions.is_number(a) else len(a)
+        if count <= 0:
+            raise ValueError("there is nothing to choose from")
+        if p is not None:
+            p = np.array(p, float)
+            if len(p) != count or p.min() < 0 or not abs(p.sum() - 1) < 4e-4:
+                raise ValueError("p must hold a probability for each choice, and sum to 1")
+        if replace:
+            index = self._integers(count, None, size, int, False) if p is None else self._weighted(p, size)
+        else:
+            wanted = 1 if size is None else int(np.prod(size))
+            if wanted > count:
+                raise ValueError("the sample is larger than the population")
+            found = self._distinct(count, wanted) if p is None else self._distinct_weighted(p, wanted)
+            index = int(found[0]) if size is None else found.reshape(size)
+        if functions.is_number(a):
+            return index
+        if isinstance(a, np.ndarray) or functions.is_number(a[0]) or isinstance(a[0], (list, tuple, np.ndarray)):
+            return np.asarray(a)[index]
+        return a[index] if size is None else [a[one] for one in index]
+
+    def _weighted(self, p: Any, size: Any) -> Any:
+        running = np.cumsum(p)
+        running /= running[-1]
+        return many(lambda: int(np.searchsorted(running, self.double(), "right")), size)
+
+    def _distinct_weighted(self, p: Any, wanted: Any) -> Any:
+        if np.count_nonzero(p) < wanted:
+            raise ValueError("too few choices have any probability")
+        found: Any = []
+        while len(found) < wanted:
+            for index in self._weighted(p, wanted - len(found)):
+                if index not in found:
+                    found.append(index)
+                p[index] = 0
+        return np.array(found, int)
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        def one(count: Any, chance: Any) -> Any:
+            need(count >= 0 and 0 <= chance <= 1)
+            return draws.draw(self.words, "binomial", "ifis", chance, int(count))
+
+        return many(one, size, n, p)
+
+    def multinomial(self, n: Any, pvals: Any) -> Any:
+        out, left = np.zeros(len(pvals), int), 1.0
+        for index in range(len(out) - 1):
+            out[index] = self.binomial(n, min(float(pvals[index]) / left, 1.0))
+            n, left = n - out[index], left - float(pvals[index])
+            if n <= 0:
+                break
+        out[-1] = n
+        return out
+
+    def dirichlet(self: Any, alpha: Any) -> Any:
+        if np.max(alpha) < 0.1:
+            raise LimitError("a Dirichlet draw with every alpha below 0.1 is not compiled")
+        gammas = self.standard_gamma(np.asarray(alpha, float))
+        return gammas * (1 / sum(gammas))
+
+    def multivariate_normal(self: Any, mean: Any, cov: Any, size: Any = None) -> Any:
+        if not functions.is_constant(cov):
+            functions.refuse("a covariance that changes is not compiled", "Multiply standard normals by its factor")
+        shape = (len(mean),) if size is None else (size, len(mean))
+        return self.standard_normal(shape) @ _factor(cov, self.MASKED) + np.asarray(mean)
+
+    poisson = _distribution("poisson", "if", lambda lam: 0 <= lam < 9e18, 1.0)
+    laplace = _distribution("laplace", "fff", lambda loc, scale: scale >= 0, 0.0, 1.0)
+    gumbel = _distribution("gumbel", "fff", lambda loc, scale: scale >= 0, 0.0, 1.0)
+    logistic = _distribution("logistic", "fff", lambda loc, scale: scale >= 0, 0.0, 1.0)
+    triangular = _distribution("triangular", "ffff", lambda left, mode, right: left <= mode <= right and left < right)
+
+
+@stands_for(np.random.Generator)
+class Generator(Source):
+    def __init__(self, seed: Any) -> None:
+        self.words = np.zeros(6, np.int64)
+        self.reseed(seed)
+
+    @staticmethod
+    def of(original: Any) -> Any:
+        state = original.bit_generator.state
+        if state["bit_generator"] != "PCG64":
+            return None
+        halves = [half for wide in state["state"].values() for half in divmod(wide, 2**64)[::-1]]
+        own = object.__new__(Generator)
+        own.words = np.array([*halves, state["has_uint32"], state["uinteger"]], np.uint64).view(np.int64)
+        return own
+
+    def reseed(self, seed: Any) -> Any:
+        """NumPy's SeedSequence (after O'Neill's seed_seq_fe), then PCG64's own seeding."""
+        need(seed >= 0)
+        pool, factor = np.array([int(seed) & 0xFFFFFFFF, int(seed) >> 32, 0, 0], np.uint32), np.uint32(0x43B0D7E5)
+        for turn in range(20):
+            source, target = (turn, turn) if turn < 4 else divmod(turn - 4, 4)
+            if turn < 4 or source != target:
+                x, factor = _hashed(pool[source], factor, 0x931E8875)
+                mixed = pool[target] * 0xCA01F9DD - x * 0x4973F715
+                pool[target] = x if turn < 4 else mixed ^ mixed >> 16
+        wide, factor = np.zeros(4, np.int64), np.uint32(0x8B51F9DD)
+        for turn in range(8):
+            x, factor = _hashed(pool[turn % 4], factor, 0x58F38DED)
+            wide[turn // 2] |= np.int64(x) << 32 * (turn % 2)
+        words = self.words
+        words[2], words[3] = wide[3] << 1 | 1, wide[2] << 1 | (wide[3] < 0)
+        words[0] = words[2] + wide[1]
+        words[1] = words[3] + wide[0] + (words[0] ^ _SIGN < wide[1] ^ _SIGN)  # with the carry
+        words[4] = words[5] = 0
+        draws.raw(words, "64")
+
+    def random(self, size: Any = None, dtype: Any = float) -> Any:
+        if np.dtype(dtype) == np.float32:
+            return many(lambda: np.float32((draws.raw(self.words, "32") >> 8) / 2**24), size)
+        return many(self.double, size)
+
+    def integers(
+        self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: Any = False
+    ) -> Any:
+        return self._integers(low, high, size, dtype if dtype is int else np.dtype(dtype).type, endpoint)
+
+    def _distinct(self, count: Any, wanted: Any) -> Any:
+        """Floyd's algorithm and a shuffle; or, for much of a large population, the tail of a shuffle."""
+        if count > 10_000 and wanted > count // 50:
+            found, first = np.arange(count), max(count - wanted, 1)
+        else:
+            found, first = np.zeros(wanted, int), 1
+            for place in range(wanted):
+                value = self.between(0, count - wanted + place)
+                found[place] = count - wanted + place if value in found[:place] else value
+        for index in range(len(found) - 1, first - 1, -1):
+            other = self.between(0, index)
+            found[index], found[other] = found[other], found[index]
+        return found[len(found) - wanted :]
+
+    standard_normal = _distribution("standard_normal", "f", lambda: True)
+    standard_exponential = _distribution("standard_exponential", "f", lambda: True)
+    standard_cauchy = _distribution("standard_cauchy", "f", lambda: True)
+    standard_gamma = _distribution("standard_gamma", "ff", lambda shape: shape >= 0)
+    standard_t = _distribution("standard_t", "ff", lambda df: df > 0)
+    normal = _distribution("normal", "fff", lambda loc, scale: not scale < 0, 0.0, 1.0)
+    lognormal = _distribution("lognormal", "fff", lambda mean, sigma: sigma >= 0, 0.0, 1.0)
+    exponential = _distribution("exponential", "ff", lambda scale: scale >= 0, 1.0)
+    rayleigh = _distribution("rayleigh", "ff", lambda scale: scale >= 0, 1.0)
+    gamma = _distribution("gamma", "fff", lambda shape, scale: shape >= 0 and scale >= 0, None, 1.0)
+    beta = _distribution("beta", "fff", lambda a, b: a > 0 and b > 0)
+    chisquare = _distribution("chisquare", "ff", lambda df: df > 0)
+    weibull = _distribution("weibull", "ff", lambda a: a >= 0)
+    pareto = _distribution("pareto", "ff", lambda a: a > 0)
+    vonmises = _distribution("vonmises", "fff", lambda mu, kappa: kappa >= 0)
+    wald = _distribution("wald", "fff", lambda mean, scale: mean > 0 and scale > 0)
+    geometric = _distribution("geometric", "if", lambda p: 0 < p <= 1)
+    zipf = _distribution("zipf", "if", lambda a: a > 1)
+    negative_binomial = _distribution("negative_binomial", "iff", lambda n, p: n > 0 and 0 < p <= 1)
+
+
+_SIGN = -(2**63)
+
+
+def _hashed(x: Any, factor: Any, growth: Any) -> Any:
+    x, factor = x ^ factor, factor * growth
+    x *= factor
+    return x ^ x >> 16, factor
+
+
+def seeded(seed: Any) -> Any:
+    if not functions.is_number(seed):
+        functions.refuse(
+            "this seeds a generator from the system, or from what is no integer", "Draw from self.np_random"
+        )
+    return seed
+
+
+@replaces(np.random.default_rng, np.random.Generator, np.random.PCG64)
+def _default_rng(seed: Any = None) -> Any:
+    return seed if isinstance(seed, np.random.Generator) else Generator(seeded(seed))
+
+
+@replaces(seeding.np_random)
+def _np_random(seed: Any = None) -> Any:
+    return Generator(seeded(seed)), seed

@@ -1,0 +1,113 @@
+"""Deques and heaps."""
+
+from __future__ import annotations
+
+import collections
+import heapq
+from typing import Any
+
+from upslope.compiler.registry import replaces, stands_for
+
+
+@stands_for(collections.deque)
+class Deque:
+    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        self.items: Any = []
+        self.maxlen = maxlen
+        self.extend(iterable)
+
+    @staticmethod
+    def of(original: Any) -> Any:
+        own = Deque((), original.maxlen)
+        own.items = list(original)
+        return own
+
+    def append(self, item: Any) -> Any:
+        self.items.append(item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop(0)
+
+    def appendleft(self, item: Any) -> Any:
+        self.items.insert(0, item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop()
+
+    def extend(self, items: Any) -> Any:
+        for item in list(items):
+            self.append(item)
+
+    def __iadd__(self, items: Any) -> Any:
+        self.extend(items)
+        return self
+
+    def pop(self) -> Any:
+        return self.items.pop()
+
+    def popleft(self) -> Any:
+        return self.items.pop(0)
+
+    def rotate(self, n: Any = 1) -> Any:
+        if self.items:
+            cut = -n % len(self.items)
+            self.items = self.items[cut:] + self.items[:cut]
+
+    def clear(self) -> Any:
+        self.items.clear()
+
+    def remove(self, item: Any) -> Any:
+        self.items.remove(item)
+
+    def count(self, item: Any) -> Any:
+        return self.items.count(item)
+
+    def index(self, item: Any) -> Any:
+        return self.items.index(item)
+
+    def copy(self) -> Any:
+        return Deque(self.items, self.maxlen)
+
+    def __len__(self) -> Any:
+        return len(self.items)
+
+    def __iter__(self) -> Any:
+        return self.items
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, Deque) and self.items == other.items
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[index]
+
+    def __setitem__(self, index: Any, item: Any) -> Any:
+        self.items[index] = item
+
+
+replaces(collections.deque)(Deque)
+
+
+def _rise(heap: Any, place: Any, item: Any) -> Any:
+    while place > 0 and item < heap[(place - 1) // 2]:
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = item
+
+
+@replaces(heapq.heappush)
+def _heappush(heap: Any, item: Any) -> Any:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, item)
+
+
+@replaces(heapq.heappop)
+def _heappop(heap: Any) -> Any:
+    """Sinks the hole to a leaf and raises the last item from there, which leaves the list as `heapq` does."""
+    last = heap.pop()
+    if not heap:
+        return last
+    first, hole = heap[0], 0
+    while (child := 2 * hole + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[hole], hole = heap[child], child
+    _rise(heap, hole, last)
+    return first

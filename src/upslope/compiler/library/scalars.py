@@ -1,0 +1,181 @@
+"""Functions and methods of single numbers."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+import statistics
+from typing import Any
+
+import numpy as np
+
+from upslope.compiler.registry import methods_of, replaces
+from upslope.compiler.translate import arrays, functions, ufuncs
+from upslope.compiler.types import KINDS
+
+
+def _scalar(x: Any) -> Any:
+    return x.item() if isinstance(x, np.ndarray) else x.value if isinstance(x, enum.Enum) else x
+
+
+@replaces(int, operator.index, math.trunc)
+def _int(x: Any = 0) -> Any:
+    return functions.cast(_scalar(x), int, True)
+
+
+@replaces(float)
+def _float(x: Any = 0.0) -> Any:
+    return functions.cast(_scalar(x), float, True)
+
+
+@replaces(bool)
+def _bool(x: Any = False) -> Any:
+    return not not x  # noqa: SIM208
+
+
+def _constructor(kind: Any) -> Any:
+    def convert(x: Any) -> Any:
+        return functions.cast(x, kind, True) if functions.is_number(x) else np.array(x, kind)
+
+    return convert
+
+
+for _kind in KINDS[3:]:
+    replaces(_kind)(_constructor(_kind))
+
+
+@replaces(abs)
+def _abs(x: Any) -> Any:
+    return functions.absolute(x)
+
+
+@replaces(pow)
+def _pow(x: Any, y: Any) -> Any:
+    return x**y
+
+
+@replaces(divmod)
+def _divmod(x: Any, y: Any) -> Any:
+    return x // y, x % y
+
+
+@replaces(round)
+def _round(x: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return int(np.rint(float(x)))
+    if isinstance(x, np.generic):
+        return np.round(x, ndigits)
+    if ndigits < 0:
+        functions.refuse("rounding to tens or more is not compiled", "Divide, round and multiply")
+    if isinstance(x, int) or not abs(x) < 1e15:
+        return x
+    # Python rounds the exact value, so a product that only rounded to a tie is no tie.
+    scale = 10.0**ndigits
+    scaled = x * scale
+    error = ufuncs.fma(x, scale, -scaled)
+    if error and abs(scaled - np.trunc(scaled)) == 0.5:
+        scaled += math.copysign(0.25, error)
+    return float(np.rint(scaled)) / scale
+
+
+@replaces(math.floor)
+def _floor(x: Any) -> Any:
+    return int(np.floor(float(x)))
+
+
+@replaces(math.ceil)
+def _ceil(x: Any) -> Any:
+    return int(np.ceil(float(x)))
+
+
+@replaces(math.log)
+def _log(x: Any, base: Any = None) -> Any:
+    return ufuncs.plain_log(x) if base is None else ufuncs.plain_log(x) / ufuncs.plain_log(base)
+
+
+@replaces(math.radians)
+def _radians(x: Any) -> Any:
+    return float(x) * (math.pi / 180)
+
+
+@replaces(math.degrees)
+def _degrees(x: Any) -> Any:
+    return float(x) * (180 / math.pi)
+
+
+@replaces(math.hypot)
+def _hypot(*sides: Any) -> Any:
+    if len(sides) == 2:
+        return float(np.hypot(float(sides[0]), float(sides[1])))
+    return math.sqrt(sum([float(side) * float(side) for side in sides]))
+
+
+@replaces(math.dist)
+def _dist(p: Any, q: Any) -> Any:
+    return math.sqrt(sum([(float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)]))
+
+
+@replaces(math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    gap = abs(float(a) - float(b))
+    return bool(a == b) or (math.isfinite(gap) and gap <= max(rel_tol * max(abs(float(a)), abs(float(b))), abs_tol))
+
+
+@methods_of(statistics.NormalDist)
+class Normal:
+    def cdf(self: Any, x: Any) -> Any:
+        return 0.5 * (1.0 + math.erf((x - self.mean) / (self.stdev * math.sqrt(2.0))))
+
+    def pdf(self: Any, x: Any) -> Any:
+        return math.exp((x - self.mean) ** 2 / (-2.0 * self.variance)) / math.sqrt(math.tau * self.variance)
+
+
+@methods_of(*KINDS)
+class Scalar:
+    shape, ndim, size = (), 0, 1
+
+    @property
+    def dtype(self) -> Any:
+        return arrays.dtype_of(self)
+
+    def item(self) -> Any:
+        return ufuncs.weak(self)
+
+    tolist = item
+
+    def astype(self, dtype: Any) -> Any:
+        return functions.cast(self, np.dtype(dtype), False)
+
+    def copy(self) -> Any:
+        return self
+
+    squeeze = sum = mean = max = min = copy
+
+    def clip(self: Any, min: Any = None, max: Any = None) -> Any:
+        return np.clip(self, min, max)
+
+    def round(self: Any, decimals: Any = 0) -> Any:
+        return np.round(self, decimals)
+
+    def any(self) -> Any:
+        return np.bool_(self)
+
+    all = any
+
+    def reshape(self: Any, *shape: Any) -> Any:
+        return np.atleast_1d(self).reshape(*shape)
+
+    def flatten(self: Any) -> Any:
+        return np.atleast_1d(self)
+
+    ravel = flatten
+
+    def is_integer(self: Any) -> Any:
+        return bool(self == np.floor(self))
+
+    def bit_length(self: Any) -> Any:
+        count, rest = 0, abs(self)
+        while rest:
+            count, rest = count + 1, rest >> 1
+        return count

@@ -1,0 +1,118 @@
+"""NumPy's sorting, searching and interpolating."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from upslope.compiler.library import builtins, sequences
+from upslope.compiler.refusal import LimitError
+from upslope.compiler.registry import replaces
+from upslope.compiler.translate import broadcasting, functions
+
+
+def _row(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim != 1:
+        functions.refuse("this is compiled for one-dimensional arrays only", "Loop over the rows")
+    return a
+
+
+@replaces(np.argsort)
+def _argsort(a: Any, *, kind: Any = None) -> Any:
+    order = np.array(sequences.order(_row(a), False), int)
+    if np.isnan(_row(a) * 1.0).any():
+        raise LimitError("sorting NaNs is not compiled")
+    if kind not in ("stable", "mergesort"):
+        ordered = _row(a)[order]
+        if (ordered[1:] == ordered[:-1]).any():
+            raise LimitError('NumPy sorts equal values in an order that depends on the processor: pass kind="stable"')
+    return order
+
+
+@replaces(np.sort)
+def _sort(a: Any, axis: Any = -1) -> Any:
+    out = np.array(np.ravel(a) if axis is None else a)
+    _sort_rows(np.moveaxis(out, axis or 0, -1))
+    return out
+
+
+def _sort_rows(a: Any) -> Any:
+    if a.ndim == 1:
+        a[:] = a[np.argsort(a, kind="stable")]
+    else:
+        for part in a:
+            _sort_rows(part)
+
+
+@replaces(np.unique)
+def _unique(a: Any) -> Any:
+    ordered = np.sort(np.ravel(a))
+    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+
+
+@replaces(np.bincount)
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    out = np.zeros(max(np.max(x) + 1 if len(x) else 0, minlength), int if weights is None else float)
+    for index, value in enumerate(x):
+        out[value] += 1 if weights is None else weights[index]
+    return out
+
+
+@replaces(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    row = _row(a)
+    return broadcasting.apply(
+        lambda x: np.int64(builtins.bisection(row, x, 0, len(row), side == "right")), np.asarray(v)
+    )
+
+
+@replaces(np.digitize)
+def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    side: Any = "left" if right else "right"
+    return np.searchsorted(bins, x, side) if bins[0] <= bins[-1] else len(bins) - np.searchsorted(bins[::-1], x, side)
+
+
+@replaces(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    xs, ys = np.asarray(xp, float), np.asarray(fp, float)
+
+    def at(own: Any) -> Any:
+        after = builtins.bisection(xs, own, 0, len(xs), True)
+        if own != own:
+            return own
+        if after == 0:
+            return ys[0] if left is None else np.float64(left)
+        if after == len(xs):
+            return ys[-1] if right is None or own == xs[-1] else np.float64(right)
+        return (ys[after] - ys[after - 1]) / (xs[after] - xs[after - 1]) * (own - xs[after - 1]) + ys[after - 1]
+
+    return broadcasting.apply(at, np.asarray(x, float))
+
+
+@replaces(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    total = np.zeros_like(x)
+    for coefficient in np.asarray(p):
+        total = total * x + coefficient
+    return total
+
+
+@replaces(np.array_equal)
+def _array_equal(a: Any, b: Any) -> Any:
+    if a is None or b is None:
+        return a is None and b is None
+    a, b = np.asarray(a), np.asarray(b)
+    return a.shape == b.shape and bool(np.all(a == b))
+
+
+@replaces(np.allclose)
+def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return bool(np.all(np.isclose(a, b, rtol, atol)))
+
+
+@replaces(np.isin)
+def _isin(a: Any, known: Any) -> Any:
+    pool = np.ravel(known)
+    return broadcasting.apply(lambda x: np.bool_(sequences.search(pool, x)), a)

@@ -1,0 +1,86 @@
+"""Sets. They keep their members in the order that they came, which is not Python's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from upslope.compiler.library.dicts import Index
+from upslope.compiler.registry import replaces, stands_for
+
+
+@stands_for(set, frozenset)
+class Set(Index):
+    def __init__(self, items: Any = ()) -> None:
+        Index.__init__(self)
+        for item in items:
+            self.add(item)
+
+    @staticmethod
+    def of(original: Any) -> Any:
+        own = Set()
+        own.fill(reversed(list(original)))  # not Python's order, so that the comparison finds code that depends on it
+        return own
+
+    def add(self, item: Any) -> Any:
+        if item not in self:
+            self.enter(item)
+
+    def update(self, items: Any) -> Any:
+        for item in items:
+            self.add(item)
+
+    def discard(self, item: Any) -> Any:
+        place = self.place(item)
+        if place >= 0:
+            self.drop(place)
+
+    def remove(self, item: Any) -> Any:
+        if item not in self:
+            raise KeyError("the item is not in the set")
+        self.discard(item)
+
+    def clear(self) -> Any:
+        self.members.clear()
+        self.rebuild(8)
+
+    def copy(self) -> Any:
+        return Set(self)
+
+    def union(self, other: Any) -> Any:
+        return Set([*self, *other])
+
+    def intersection(self, other: Any) -> Any:
+        return Set(item for item in other if item in self)
+
+    def difference(self, other: Any) -> Any:
+        unwanted = Set(other)
+        return Set(item for item in self if item not in unwanted)
+
+    def issubset(self, other: Any) -> Any:
+        return len(self.intersection(other)) == len(self)
+
+    def isdisjoint(self, other: Any) -> Any:
+        return not any(item in self for item in other)
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, (set, frozenset)) and len(self) == len(other) and self.issubset(other)
+
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        self.update(other)
+        return self
+
+    def __isub__(self, other: Any) -> Any:  # type: ignore[misc]
+        for item in [*other]:
+            self.discard(item)
+        return self
+
+    def __iand__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self.__isub__(self - other)
+
+    __or__: Any = union
+    __and__: Any = intersection
+    __sub__: Any = difference
+    __le__ = issubset
+
+
+replaces(set, frozenset)(Set)

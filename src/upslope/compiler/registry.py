@@ -1,0 +1,119 @@
+"""How `library/` tells translation what its functions and classes stand for."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from upslope.compiler.object_graph import ObjectGraph, is_plain, package
+from upslope.compiler.types import kind_of
+
+T = TypeVar("T")
+
+LIBRARY = "upslope.compiler.library"
+REPLACEMENTS: dict[Any, Any] = {}  # for a function or a constructor, what is translated in its place
+METHODS: dict[Any, type] = {}  # for a class, the one that holds its methods
+ORIGINALS: dict[type, type] = {}  # for a stand-in, the class that `isinstance` should see
+FOLDED: set[Any] = set()
+DICTS = (dict, collections.OrderedDict)
+_STAND_INS: dict[Any, Any] = {}
+_MOST_FIELDS = 64
+
+
+class Primitive:
+    """A function that writes instructions itself. It is given the context, then its arguments as values."""
+
+    def __init__(self, function: Callable[..., Any], splits: bool) -> None:
+        self.function, self.splits, self.signature = function, splits, inspect.signature(function)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.function(*args, **keywords)
+
+
+def primitive(function: Callable[..., Any]) -> Any:
+    """A primitive that never meets a union: it is translated once for each option."""
+    return Primitive(function, splits=True)
+
+
+def whole_primitive(function: Callable[..., Any]) -> Any:
+    """A primitive that takes unions as they are."""
+    return Primitive(function, splits=False)
+
+
+def folded(function: T) -> T:
+    """A function of constants, which runs as Python during translation."""
+    FOLDED.add(function)
+    return function
+
+
+def replaces(*originals: Any) -> Callable[[T], T]:
+    def register(function: T) -> T:
+        REPLACEMENTS.update(dict.fromkeys(originals, function))
+        return function
+
+    return register
+
+
+def methods_of(*classes: Any) -> Callable[[type[T]], type[T]]:
+    """For the classes whose data translation holds itself: lists, arrays, numbers."""
+
+    def register(holder: type[T]) -> type[T]:
+        METHODS.update(dict.fromkeys(classes, holder))
+        return holder
+
+    return register
+
+
+def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
+    """For a class that replaces others whole. Its `of` makes one from an original, or gives None if it cannot.
+
+    A class of pandas is given by name, so that pandas need not be imported.
+    """
+
+    def register(stand_in: type[T]) -> type[T]:
+        _STAND_INS.update(dict.fromkeys(classes, stand_in))
+        if isinstance(classes[0], type):
+            ORIGINALS[stand_in] = classes[0]
+        return stand_in
+
+    return register
+
+
+def replacement(function: Any) -> Any:
+    home = "ufunc" if isinstance(function, np.ufunc) else package(function)
+    return REPLACEMENTS.get(function) or REPLACEMENTS.get(f"{home}.{getattr(function, '__name__', '')}")
+
+
+def methods(cls: type) -> type | None:
+    return METHODS.get(cls) or METHODS.get(f"{package(cls)}.{cls.__name__}")
+
+
+def stand_in(cls: type) -> Any:
+    return _STAND_INS.get(cls.__name__ if package(cls) == "pandas" else cls)
+
+
+def is_sequence(cls: type) -> bool:
+    """A list or a tuple, other than the named tuples that stand for the objects of pandas."""
+    return issubclass(cls, list | tuple) and not cls.__module__.startswith(LIBRARY)
+
+
+def is_field_name(key: Any) -> bool:
+    return not (kind_of(key) or isinstance(key, int | tuple | frozenset) or is_plain(type(key)))
+
+
+def form(thing: Any, object_graph: ObjectGraph, hashed: bool = False) -> Any:
+    """An object as compiled code holds it: a record of its own, or a stand-in. None if it can only be pointed to."""
+    cls = type(thing)
+    if cls in DICTS and not hashed and len(thing) <= _MOST_FIELDS and all(map(is_field_name, thing)):
+        return dict(thing)
+    if not (replacement := stand_in(cls)):
+        return thing if is_plain(cls) and thing is not object_graph.env else None
+    if package(cls) != "pandas":
+        return replacement.of(thing)
+    if id(thing) not in object_graph.forms:
+        object_graph.forms[id(thing)] = thing, replacement.of(thing)
+    return object_graph.forms[id(thing)][1]

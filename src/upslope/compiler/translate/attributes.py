@@ -1,0 +1,244 @@
+"""`x.name`, read and assigned, with Python's order of search."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from upslope.compiler import object_graph, registry
+from upslope.compiler.translate import calls, convert, flow, folding, numbers, records, state
+from upslope.compiler.translate.context import Context
+from upslope.compiler.translate.values import (
+    ABSENT,
+    Bound,
+    Const,
+    Items,
+    Pairs,
+    Run,
+    Super,
+    Unknown,
+    Value,
+    has_type,
+    is_const,
+)
+from upslope.compiler.types import MISSING, Fixed, Number, RecordOf
+
+_NOT_DATA = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property, registry.Primitive)
+
+
+def _search(classes: tuple[type, ...], name: str) -> Any:
+    return next((vars(cls)[name] for cls in classes if name in vars(cls)), MISSING)
+
+
+def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
+    """What the class of a value, or the library in its stead, has under a name; and the value in the form it needs."""
+    cls = convert.class_of(value)
+    if isinstance(value, Const) and (stand_in := registry.stand_in(cls)):
+        if hasattr(stand_in, name) and name in getattr(stand_in, "ON_CONSTANTS", ()):
+            return value, _search(stand_in.__mro__, name)
+        if not isinstance(convert.type_of(c, value), Fixed) and convert.type_of(c, value).family != (RecordOf, dict):
+            value = convert.realise(c, value)
+            cls = convert.class_of(value)
+    for base in cls.__mro__:
+        holder = registry.methods(tuple if name == "_replace" and hasattr(base, "_fields") else base)
+        found = _search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
+        if found is not MISSING and (
+            holder or isinstance(found, _NOT_DATA) or object_graph.is_plain(cls) or hasattr(found, "__wrapped__")
+        ):
+            return value, found
+    return value, MISSING
+
+
+def is_of_pandas(cls: type) -> bool:
+    """Whether it is one of the library's stand-ins for the objects of pandas."""
+    return issubclass(cls, tuple) and not registry.is_sequence(cls)
+
+
+def has_special(c: Context, value: Value, name: str) -> bool:
+    return isinstance(member(c, value, name)[1], types.FunctionType | registry.Primitive)
+
+
+def special(c: Context, value: Value, name: str, *args: Value) -> Value:
+    """Call a method such as `__len__`."""
+    if isinstance(value, Unknown):
+        raise value.refusal
+    own, function = member(c, value, name)
+    cls = convert.class_of(value)
+    if (
+        not isinstance(function, types.FunctionType | registry.Primitive)
+        or object_graph.package(function) in object_graph.FOREIGN
+    ):
+        if name == "__getitem__" and object_graph.package(cls) == "pandas":
+            return c.unknown(
+                f"this reads a {cls.__name__} that does not hold plain numbers",
+                "Turn it into an array of numbers in __init__",
+            )
+        if hasattr(registry.ORIGINALS.get(cls, cls), name):
+            c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
+        c.fail(TypeError, f"a {cls.__name__} has no {name}")
+    return calls.call(c, Const(function), [own, *args])
+
+
+def get(c: Context, value: Value, name: str, default: Value | None = None) -> Value:
+    def present(found: Value) -> Value:
+        if not is_const(found, MISSING):
+            return found
+        return default or c.fail(AttributeError, f"there is no attribute {name!r}")
+
+    return flow.cases(c, value, lambda one: unless_missing(c, _get(c, one, name), lambda: present(ABSENT)))
+
+
+def unless_missing(c: Context, found: Value, otherwise: flow.Path) -> Value:
+    return unless(c, found, MISSING, otherwise)
+
+
+def unless(c: Context, found: Value, mark: Any, otherwise: flow.Path) -> Value:
+    if is_const(found, mark):
+        return otherwise() or ABSENT
+    if flow.is_union(found) and any(option.family == Fixed(mark).family for option in found.type.options):  # type: ignore[attr-defined]
+        return flow.cases(c, found, lambda one: otherwise() if is_const(one, mark) else one)
+    return found
+
+
+def _get(c: Context, value: Value, name: str) -> Value:
+    if isinstance(value, Unknown):
+        return Bound(value, name, None) if name in calls.HARMLESS_METHODS else value
+    if isinstance(value, Super):
+        order = convert.class_of(value.receiver).__mro__
+        return _bind(c, value.receiver, name, _search(order[order.index(value.after) + 1 :], name))
+    if isinstance(value, Const) and not object_graph.is_plain(type(value.value)):
+        return _of_constant(c, value, name)
+    cls = convert.class_of(value)
+    if name == "__class__":
+        return Const(registry.ORIGINALS.get(cls, cls))
+    if isinstance(value, Items) and name in (
+        names := getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
+    ):
+        return value.items[names.index(name)]
+    _, found = member(c, value, name)
+    if isinstance(found, property):
+        return _bind(c, value, name, found)
+    own: Value = ABSENT
+    if isinstance(value, Const):
+        own = _of_object(c, value, name)
+    elif has_type(value, RecordOf) and cls is not dict and not isinstance(found, _NOT_DATA):
+        own = records.load(c, value, name)  # type: ignore[arg-type]
+    if not cls.__module__.startswith(registry.LIBRARY):
+        c.reads |= {name} if numbers.is_number(own) else {name, f"{name}[]"}
+    return unless_missing(c, own, lambda: _of_class(c, value, name, found))
+
+
+def _of_object(c: Context, value: Const, name: str) -> Value:
+    thing = value.value
+    if slot := c.facts.slots.get((id(thing), name)):
+        return state.read(c, slot)
+    held = vars(thing) if name in getattr(thing, "__dict__", ()) else object_graph.attributes(thing)
+    if name not in held:
+        return ABSENT
+    c.facts.object_graph.add(held[name], name, shared=False)
+    return state.lift(c, held[name], value.literal and thing is not c.env)
+
+
+def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
+    if found is not MISSING and not isinstance(found, types.MemberDescriptorType):
+        return _bind(c, value, name, found)
+    cls = convert.class_of(value)
+    if has_special(c, value, "__getattr__"):
+        return special(c, value, "__getattr__", Const(name))
+    if is_of_pandas(cls) and not name.startswith("__"):
+        c.refuse(f"`{name}` of a pandas object is not compiled", "Take the numbers out with .values first")
+    original = registry.ORIGINALS.get(cls, cls)
+    if hasattr(original, name) and found is MISSING:
+        c.refuse(
+            f"compiled code has no {original.__name__}.{name}", "Write it with loops, or with what the guide lists"
+        )
+    return ABSENT
+
+
+def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
+    cls = convert.class_of(value)
+    if isinstance(found, property):
+        return calls.call(c, Const(found.fget), [value])
+    if isinstance(found, staticmethod):
+        return Const(found.__func__)
+    if isinstance(found, classmethod):
+        return Bound(Const(cls), name, found.__func__)
+    if isinstance(found, functools.cached_property):
+        if not isinstance(value, Const):
+            c.refuse("a cached_property is not compiled", "Use a plain property")
+        result = calls.call(c, Const(found.func), [value])
+        put(c, value, name, result)
+        return result
+    if isinstance(found, _NOT_DATA) or (callable(found) and hasattr(found, "__get__")):
+        return Bound(value, name, found)
+    return ABSENT if found is MISSING else state.shared(c, found, f"{cls.__name__}.{name}")
+
+
+def _of_constant(c: Context, value: Const, name: str) -> Value:
+    thing = value.value
+    if isinstance(thing, types.ModuleType | type):
+        found = getattr(thing, name, MISSING)
+        return state.shared(c, found, f"{thing.__name__}.{name}")
+    if isinstance(thing, tuple) and name in getattr(thing, "_fields", ()):
+        return state.inside(c, value, getattr(thing, name))
+    if name in getattr(registry.stand_in(type(thing)), "ON_CONSTANTS", ()):
+        return _bind(c, value, name, member(c, value, name)[1])
+    described = getattr(type(thing), name, None)
+    if callable(described) and not isinstance(described, enum.Enum | type):
+        return Bound(value, name, None)
+    if not hasattr(thing, name):
+        return ABSENT
+    if isinstance(getattr(thing, name), object_graph.GENERATORS):  # a space's own
+        c.facts.object_graph.add(getattr(thing, name), name, shared=False)
+        return state.lift(c, getattr(thing, name), False)
+    if not isinstance(thing, object_graph.GENERATORS) and (known := folding.fold(c, getattr, [value, Const(name)])):
+        return known
+    if isinstance(thing, np.ndarray) or registry.stand_in(type(thing)):
+        return _get(c, convert.realise(c, value), name)
+    c.refuse(f"this changes the {name} of a {type(thing).__name__}, which every copy may share", "Copy it first")
+
+
+def put(c: Context, target: Value, name: str, value: Value) -> None:
+    flow.cases(c, target, lambda one: _put(c, one, name, value))
+
+
+def _put(c: Context, target: Value, name: str, value: Value) -> None:
+    if isinstance(target, Unknown):
+        raise target.refusal
+    cls = convert.class_of(target)
+    if (
+        is_const(target, None)
+        or is_const(target, MISSING)
+        or numbers.is_number(target)
+        or isinstance(target, Items | Pairs)
+    ):
+        c.fail(AttributeError, f"the attribute {name!r} cannot be set")
+    if isinstance(target, Const) and isinstance(target.value, types.ModuleType | type):
+        c.refuse(f"`{target.value.__name__}.{name}` is shared by every copy of the environment", "Keep it on self")
+    if not (object_graph.is_plain(cls) or (has_type(target, RecordOf) and cls is not dict)):
+        c.refuse(f"this sets an attribute of a {cls.__name__}", "Keep the value on self, or on a plain object")
+    found = _search(cls.__mro__, name)
+    if isinstance(_search(cls.__mro__, "__setattr__"), types.FunctionType) and not hasattr(cls, "__dataclass_fields__"):
+        c.refuse(f"{cls.__name__} has its own __setattr__", "Use plain attributes or properties")
+    if isinstance(found, property):
+        calls.call(c, Const(found.fset), [target, value])
+    elif isinstance(target, Run):
+        records.store(c, target, name, value)
+    else:
+        state.write(c, state.slot_of(c, target.value, name), value)  # type: ignore[attr-defined]
+
+
+def is_tally(c: Context, target: Value, name: str) -> bool:
+    """Whether `target.name += x` adds to a number that nothing else reads, and so need not be done."""
+    if not (isinstance(target, Const) and object_graph.is_plain(type(target.value))):
+        return False
+    if isinstance(_search(type(target.value).__mro__, name), property):
+        return False
+    slot = state.slot_of(c, target.value, name)
+    first = slot.value()
+    plain = first is None or first is MISSING or numbers.is_number(Const(first))
+    return plain and not slot.read and all(isinstance(option, Number | Fixed) for option in slot.type.options)

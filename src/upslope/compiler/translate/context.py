@@ -1,0 +1,194 @@
+"""The state of one pass of translation, and how it stops: by a refusal now, or by a failure at run time."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple, NoReturn
+
+from upslope.compiler import heap
+from upslope.compiler.facts import Facts, Slot
+from upslope.compiler.refusal import Failure, LimitError, RefusalError, TextError
+from upslope.compiler.translate.code import Bit, Block, Code
+from upslope.compiler.translate.values import NONE, Const, Frame, Unknown, Value
+from upslope.compiler.types import Type
+
+MOST_INSTRUCTIONS = 200_000
+STUMBLES = (AttributeError, TypeError, ValueError, LookupError, AssertionError, ArithmeticError, RecursionError)
+
+
+class UnreachableError(Exception):
+    """Control does not get past this point: it has returned, jumped or failed."""
+
+
+class RestartError(Exception):
+    """A dict turned out to need hashing, which outdates the facts so far."""
+
+
+class Arm(NamedTuple):
+    """A path that has yet to join others. Its block is still open."""
+
+    block: Block
+    variables: dict[Any, Value]
+    done: frozenset[Any]
+    value: Value
+
+
+class Context:
+    def __init__(self, facts: Facts, env: Any) -> None:
+        self.facts, self.env = facts, env
+        # What the pass leaves for the program as a whole.
+        self.constants: list[tuple[Any, Type]] = []
+        self.constant_words = 0
+        self.offsets: dict[Slot, int] = {}
+        self.state_words = 0
+        self.layouts: dict[str, int] = {"": 0}
+        self.failures: dict[Failure, int] = {}
+        self.declarations: dict[str, None] = {}
+        self.dropped: dict[str, None] = {}
+        self.reads: set[str] = set()  # the names of the attributes that are read, and `name[]` if one is no number
+        self.left_out: list[
+            tuple[RefusalError, set[str]]
+        ] = []  # what did not compile, and which of those it may change
+        self.changes = 0  # how many writes to what was already there have been translated
+        self.rough = False  # whether it has float32 results that NumPy may round otherwise
+        self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
+        self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign
+        self.begin("")
+
+    def begin(self, name: str) -> None:
+        """Start a function."""
+        self.code = Code(self.declarations)
+        self.variables: dict[Any, Value] = {}
+        self.done: frozenset[Any] = frozenset()  # what is certain to have happened, such as a slot's assignment
+        self.inherited: dict[Slot, None] = {}  # the slots that it may read before it assigns them
+        self.written: dict[Slot, None] = {}
+        self.frames: dict[int, Frame] = {}
+        self.frame: Frame = None  # type: ignore[assignment]
+        self.handlers: list[tuple[Any, list[Arm]]] = []
+        self.handling: Value = Const(RuntimeError)  # the class that a bare `raise` raises
+        self.building: list[str] = []  # the records whose constructors are running
+        self.path, self.loops, self.depth = self.facts.site(name), 0, 0
+        self.node: ast.AST | None = None
+
+    def site(self, label: Hashable = None) -> int:
+        return self.facts.site(self.path, self.node, label)
+
+    @contextlib.contextmanager
+    def within(self, label: Hashable) -> Iterator[None]:
+        """Give what is translated inside sites of its own."""
+        outer = self.path, self.node, self.facts.place
+        self.path = self.site(label)
+        if self.code.count > MOST_INSTRUCTIONS:
+            self.refuse("the code grows too large once every call is inlined", "Call large helpers from fewer places")
+        try:
+            yield
+        finally:
+            self.path, self.node, self.facts.place = outer
+
+    def arm(self, value: Value = NONE) -> Arm:
+        return Arm(self.code.block, self.variables, self.done, value)
+
+    def leave(self, arms: list[Arm], value: Value = NONE) -> NoReturn:
+        """Jump to wherever `arms` will be merged."""
+        self.code.advance()
+        arms.append(self.arm(value))
+        raise UnreachableError
+
+    def refuse(self, reason: str, advice: str) -> NoReturn:
+        raise RefusalError(self.facts.place, reason, advice)
+
+    def puzzled(self, error: Exception) -> NoReturn:
+        """Refuse a line that translation itself stumbled on."""
+        if isinstance(error, RefusalError):
+            raise error
+        reason = f"the compiler cannot follow this line ({type(error).__name__}: {error!s:.80})"
+        raise RefusalError(self.facts.place, reason, "Write it with plainer Python") from error
+
+    def unknown(self, reason: str, advice: str) -> Unknown:
+        return Unknown(RefusalError(self.facts.place, reason, advice))
+
+    def text(self) -> Unknown:
+        reason = "this builds a string from values that change"
+        return Unknown(TextError(self.facts.place, reason, "Compare or look up by the numbers themselves"))
+
+    def catches(self, error: type[BaseException]) -> bool:
+        return any(issubclass(error, caught) for caught, _ in self.handlers)
+
+    def fail(self, error: type[BaseException], message: str) -> NoReturn:
+        """Raise at run time."""
+        for caught, arms in reversed(self.handlers):
+            if issubclass(error, caught) and not issubclass(error, LimitError):
+                self.leave(arms, Const(error))
+        code = self.failures.setdefault(Failure(error, message, self.facts.place), len(self.failures) + 1)
+        self.code.emit(f"ret i64 {code}")
+        raise UnreachableError
+
+    def check(self, wrong: Bit, error: type[BaseException], message: str) -> None:
+        """Raise at run time if `wrong`."""
+        if isinstance(wrong, bool):
+            return self.fail(error, message) if wrong else None
+        self.code.block, onward = self.code.fork(wrong)
+        variables, self.variables = self.variables, dict(self.variables) if self.handlers else self.variables
+        with contextlib.suppress(UnreachableError):
+            self.fail(error, message)
+        self.code.block, self.variables = onward, variables
+
+    def layout(self, words: str) -> int:
+        """Where the collector finds which of these words are addresses."""
+        key = words.replace("f", "i") if "p" in words else ""
+        return self.layouts.setdefault(key, sum(len(known) + 1 for known in self.layouts))
+
+    def allocate(self, count: str, words: str = "") -> str:
+        """The address of `count` new words, in which the pattern `words` repeats. Addresses in it must be set.
+
+        `count` is at least 1, since a header of zero would mark a constant.
+        """
+        address = self.code.op(f"call i64 @allocate(i64 %heap, i64 {count}, i64 {self.layout(words)})")
+        self.check(self.code.compare("eq", address, 0), MemoryError, "the compiled environment ran out of memory")
+        return address
+
+
+ALLOCATE = f"""
+declare i32 @upslope_grow(i64*, i8**, i64, i64) nounwind
+define internal i64 @grow(i64 %heap, i64 %size) noinline cold nounwind {{
+  %result = alloca i64
+  %error = alloca i8*
+  call i32 @upslope_grow(i64* %result, i8** %error, i64 %heap, i64 %size)
+  %start = load i64, i64* %result
+  ret i64 %start
+}}
+define internal i64 @allocate(i64 %heap, i64 %count, i64 %layout) alwaysinline nounwind {{
+entry:
+  %tops = inttoptr i64 %heap to i64*
+  %ends = getelementptr i64, i64* %tops, i64 {heap.END}
+  %top = load i64, i64* %tops, !tbaa !6
+  %end = load i64, i64* %ends, !tbaa !6
+  %bytes = shl i64 %count, 3
+  %size = add i64 %bytes, 8
+  %next = add i64 %top, %size
+  %fits = icmp ule i64 %next, %end
+  br i1 %fits, label %bump, label %full
+bump:
+  store i64 %next, i64* %tops, !tbaa !6
+  br label %done
+full:
+  %grown = call i64 @grow(i64 %heap, i64 %size)
+  %none = icmp eq i64 %grown, 0
+  br i1 %none, label %out, label %done
+out:
+  ret i64 0
+done:
+  %start = phi i64 [%top, %bump], [%grown, %full]
+  %shifted = shl i64 %count, {heap.SIZE_SHIFT}
+  %header = or i64 %shifted, %layout
+  %headers = inttoptr i64 %start to i64*
+  store i64 %header, i64* %headers, !tbaa !6
+  %block = add i64 %start, 8
+  %valid = icmp ne i64 %block, 0
+  call void @llvm.assume(i1 %valid)
+  ret i64 %block
+}}
+declare void @llvm.assume(i1)
+"""

@@ -1,0 +1,235 @@
+"""Translating `reset` and `step` as two functions that an engine can call, again and again until the facts hold still.
+
+Each takes the addresses in ARGUMENTS. `%input` is the seed for `reset`, and the address of the controls for `step`.
+`%left` is how many more steps the time limit allows.
+Each returns how the step ended, negated, or the number of a failure.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upslope.compiler import library, object_graph, source
+from upslope.compiler.facts import Facts, Slot, cells_in
+from upslope.compiler.refusal import Place, RefusalError, TextError
+from upslope.compiler.translate import (
+    arrays,
+    attributes,
+    calls,
+    code,
+    context,
+    convert,
+    draws,
+    effects,
+    flow,
+    iteration,
+    numbers,
+    operators,
+    records,
+    state,
+    ufuncs,
+)
+from upslope.compiler.translate.context import STUMBLES, Context, RestartError, UnreachableError
+from upslope.compiler.translate.values import Const, Pairs, Run, Unknown, Value
+from upslope.compiler.types import ITEM
+from upslope.gym_wrappers import layers
+from upslope.interfaces import TERMINATED, TRUNCATED
+from upslope.spaces.actions import Actions
+from upslope.spaces.observations import Observations
+from upslope.spaces.tree import nest
+
+ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward")
+_MOST_PASSES = 40
+
+
+class Translation(NamedTuple):
+    text: str  # the LLVM module
+    context: Context  # the last pass: its constants, slots, layouts and failures
+    initial: list[Slot]  # the slots whose values from before a reset matter
+    live: list[Slot]  # those whose values from before a step matter
+    unreset: list[Slot]  # those that `step` assigns and `reset` never does
+    generators: list[Any]  # those that outlive episodes, which each reset seeds anew
+    mask_size: int
+    infos: list[str]  # the keys of the numbers in the last info
+    dropped: list[str]  # what is left out, because training never reads it
+
+
+def generator_seed(seed: Any, index: int) -> Any:
+    return (seed + 0x9E3779B9 * (index + 1)) & 0xFFFFFFFF
+
+
+def translate(env: Any) -> Translation:
+    """Raises a RefusalError if the class cannot compile. It runs none of `reset` and `step`."""
+    _ = env.unwrapped.np_random  # made on first use
+    known, hashed = object_graph.ObjectGraph(env), set[Hashable]()
+    facts = Facts(known, hashed)
+    with _deep_stack():
+        for _ in range(_MOST_PASSES):
+            facts.learned = False
+            try:
+                result: Translation | RefusalError = _Pass(facts, env).run()
+            except RefusalError as refusal:
+                result = refusal
+            except RestartError:
+                facts = Facts(known, hashed)
+                continue
+            facts.settle()
+            if not facts.learned:
+                if isinstance(result, RefusalError):
+                    raise result
+                _refuse_shared_changes(result.context)
+                effects.refuse_if_missed(result.context)
+                return result
+    reason = "the types of its values never settle"
+    raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")
+
+
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Each level of the user's code takes a dozen of Python's frames to translate."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, 8000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _refuse_shared_changes(c: Context) -> None:
+    for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
+        for entry in (c.facts.object_graph.entries[key] for key in (cell.sources if cell.changed else ())):
+            matters = cell.read or isinstance(entry.value, np.ndarray)
+            if entry.shared and matters and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
+                reason = f"this may change {entry.name}, which every copy of the environment shares"
+                raise RefusalError(cell.changed, reason, state.OWN_COPY)
+    for _, kind in c.constants:
+        for cell in cells_in(kind):
+            if cell.changed:
+                raise RefusalError(cell.changed, "this may change data that a DataFrame holds", "Copy it first")
+
+
+class _Pass:
+    def __init__(self, facts: Facts, env: Any) -> None:
+        self.c, self.env = Context(facts, env), env
+        self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
+        self.mask_size = 0
+        self.infos: dict[str, int] = {}
+        entries = facts.object_graph.entries.values()
+        self.generators = [
+            x.value for x in entries if isinstance(x.value, object_graph.GENERATORS) and facts.varies(x.value)
+        ]
+
+    def run(self) -> Translation:
+        c = self.c
+        text, ends = self._function("reset", self._reset)
+        initial, c.from_reset, by_reset = dict(c.inherited), c.done, c.written
+        text += self._function("step", self._step if ends else lambda: c.fail(RuntimeError, "reset always fails"))[0]
+        initial |= {slot: None for slot in c.inherited if slot not in c.from_reset}
+        text += "\n".join([context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, *c.declarations, code.METADATA])
+        unread = [slot.name for slot in c.facts.slots.values() if not slot.read]
+        logs = [
+            slot.name
+            for slot in c.offsets
+            if any(cell.changed and ITEM in cell.fields and not cell.read for cell in cells_in(slot.type))
+        ]
+        dropped = [
+            name for name in [*unread, *logs, *c.dropped] if "._np_random" not in name and "._elapsed" not in name
+        ]
+        unreset = [slot for slot in initial if slot in c.written and slot not in by_reset]
+        return Translation(
+            text,
+            c,
+            list(initial),
+            list(c.inherited),
+            unreset,
+            self.generators,
+            self.mask_size,
+            list(self.infos),
+            dropped,
+        )
+
+    def _function(self, name: str, body: Any) -> tuple[str, bool]:
+        """Its text, and whether it can ever finish."""
+        c, method = self.c, inspect.unwrap(getattr(type(self.env.unwrapped), name))
+        c.begin(name)
+        c.facts.place = Place(source.file_of(method), method.__code__.co_firstlineno)
+        c.code.block.lines += draws.LOCALS
+        ends = False
+        try:
+            c.code.emit(f"ret i64 {body()}")
+            ends = True
+        except UnreachableError:
+            pass
+        except STUMBLES as error:
+            c.puzzled(error)
+        arguments = ", ".join(f"i64 %{argument}" for argument in ARGUMENTS)
+        return f"define i64 @{name}({arguments}) nounwind {{\n{c.code.text()}\n}}\n", ends
+
+    def _row(self, name: str, kind: type, size: int) -> Run:
+        stride = str(np.dtype(kind).itemsize)
+        return arrays.View(kind, self.c.facts.cell(name), "0", f"%{name}", [str(size)], [stride], True).value()
+
+    def _reset(self) -> str:
+        c = self.c
+        for index, generator in enumerate(self.generators):
+            with c.within(index):
+                seed = c.code.op(f"and i64 {c.code.add('%input', generator_seed(0, index))}, {0xFFFFFFFF}")
+                calls.call(c, attributes.get(c, state.lift(c, generator, False), "reseed"), [numbers.integer(seed)])
+        reset = attributes.get(c, Const(self.env), "reset")
+        obs, info = calls.unpacked(c, calls.call(c, reset, [], {"seed": numbers.integer("%input")}), 2)
+        offered = calls.invoke(c, library.episode.offers_mask, info)
+        if self._mask_holder() is not None or not (isinstance(offered, Const) and not offered.value):
+            self.mask_size = self.actions.n_logits
+        self._write_observation(obs)
+        self._write_mask(info)
+        return "0"
+
+    def _step(self) -> str:
+        c, space = self.c, self.env.action_space
+        starts = nest(space, iter([span.start for span in self.actions.spans]))
+        controls = self._row("input", np.float64, self.actions.size)
+        action = calls.invoke(c, library.episode.read_action, Const(space), controls, Const(starts), Const(False))
+        result = calls.call(c, attributes.get(c, Const(self.env), "step"), [action])
+        obs, reward, terminated, truncated, info = calls.unpacked(c, result, 5)
+        self._write_observation(obs)
+        c.code.store("arrays", "%reward", 0, numbers.as_number(c, calls.invoke(c, float, reward)).words[0], "double")
+        over, cut = operators.truth(c, terminated), operators.truth(c, truncated)
+        ended = c.code.any([over, cut, c.code.compare("eq", "%left", 0)])
+        flow.branch(c, ended, lambda: flow.cases(c, info, self._write_info), lambda: self._write_mask(info))
+        return c.code.select(over, str(-TERMINATED), c.code.select(cut, str(-TRUNCATED), "0"))
+
+    def _write_observation(self, obs: Value) -> None:
+        row = self._row("obs", np.float32, self.features)
+        calls.invoke(self.c, library.episode.write_observation, Const(self.env.observation_space), obs, row, Const(0))
+
+    def _mask_holder(self) -> Any:
+        return next((layer for layer in layers(self.env) if hasattr(layer, "action_masks")), None)
+
+    def _write_mask(self, info: Value) -> None:
+        if self.mask_size:
+            sizes, row = Const(tuple(self.actions.sizes.tolist())), self._row("mask", np.bool_, self.mask_size)
+            holder, space = Const(self._mask_holder()), Const(self.env.action_space)
+            calls.invoke(self.c, library.episode.write_mask, holder, info, space, sizes, row)
+
+    def _write_info(self, info: Value) -> None:
+        c = self.c
+
+        def write(key: Value, value: Value) -> None:
+            if isinstance(key, Const) and numbers.is_number(value):
+                place = 8 * self.infos.setdefault(str(key.value), len(self.infos))
+                c.code.store("arrays", "%info", place, numbers.real(c, numbers.as_number(c, value)), "double")
+            elif isinstance(key, Const) and isinstance(value, Unknown) and not isinstance(value.refusal, TextError):
+                c.dropped[f"info[{key.value!r}]"] = None
+
+        if convert.class_of(info) is dict and isinstance(info, Run | Pairs):
+            for name in list(info.pairs if isinstance(info, Pairs) else info.type.cell.fields):
+                flow.all_cases(c, [Const(name), records.lookup(c, info, Const(name))], write)
+        elif operators.truth(c, calls.invoke(c, isinstance, info, Const(dict))):
+            pairs = calls.call(c, attributes.get(c, info, "items"), [])
+            iteration.each(c, pairs, lambda pair: flow.all_cases(c, calls.unpacked(c, pair, 2), write))

@@ -1,0 +1,89 @@
+"""Going through an iterable. Its loop is translated around the consumer's body, so an iterator needs no memory."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from upslope.compiler import object_graph, registry
+from upslope.compiler.translate import arrays, attributes, convert, flow, lists, numbers, state, subscripts
+from upslope.compiler.translate.context import Context
+from upslope.compiler.translate.values import Const, Items, Lazy, Unknown, Value, has_type
+from upslope.compiler.types import ListOf, kind_of, kind_of_dtype
+
+Body = Callable[[Value], object]
+_MOST_UNROLLED = 64
+
+
+def each(c: Context, iterable: Value, body: Body, unroll: bool = False) -> None:
+    """Translate `body` for the items. With `unroll`, constant items stay constants."""
+    flow.cases(c, iterable, lambda one: _each(c, one, body, unroll))
+
+
+def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
+    if isinstance(iterable, Unknown):
+        raise iterable.refusal
+    if isinstance(iterable, Lazy):
+        if iterable in c.done or iterable.loops != c.loops:
+            c.refuse("an iterator is used more than once", "Make a list of it")
+        c.done |= {iterable}
+        iterable.feed(body)
+        return
+    cls = convert.class_of(iterable)
+    if (items := _unrolled(c, iterable, unroll)) is not None:
+        for index, item in enumerate(items):
+            with c.within(index):
+                body(item)
+    elif cls is range:
+        start, stop, step = (numbers.index(c, part) for part in convert.items_of(c, iterable))
+        count = subscripts.steps(c, start, stop, step)
+        flow.repeat(c, count, lambda n: body(numbers.integer(c.code.add(start, c.code.mul(n, step)))))
+    elif arrays.is_array(iterable):
+        array = arrays.view(c, iterable)
+        flow.repeat(c, array.shape[0], lambda n: body(arrays.item(c, array, [n])))
+    elif cls in (list, tuple):
+        own = convert.realise(c, iterable)
+        if has_type(own, ListOf):
+            flow.repeat(c, lambda: lists.length(c, own), lambda n: body(lists.load(c, own, n)))
+        else:
+            _each(c, own, body, unroll)
+    else:
+        each(c, attributes.special(c, iterable, "__iter__"), body, unroll)
+
+
+def _unrolled(c: Context, iterable: Value, wanted: bool) -> Sequence[Value] | None:
+    """The items, where the body is to be translated once for each."""
+    cls = convert.class_of(iterable)
+    if isinstance(iterable, Items) and registry.is_sequence(cls):
+        return iterable.items
+    if not isinstance(iterable, Const) or not isinstance(iterable.value, Iterable) or object_graph.is_plain(cls):
+        return None
+    thing: Any = iterable.value
+    if object_graph.package(cls) == "pandas" and registry.stand_in(cls) and thing.ndim == 1:
+        return None
+    listed = (
+        isinstance(thing, list | range)
+        or type(thing) is tuple
+        or (isinstance(thing, np.ndarray) and kind_of_dtype(thing.dtype))
+    )
+    if not hasattr(thing, "__len__"):
+        c.refuse("this goes through an iterator that outlives the step", "Keep a list and an index instead")
+    if listed and (len(thing) > _MOST_UNROLLED or not (wanted or not len(thing) or any(map(_is_name, thing)))):
+        return None
+    if len(thing) > _MOST_UNROLLED and registry.stand_in(cls):
+        return None
+    return [state.inside(c, iterable, part) for part in thing]
+
+
+def _is_name(thing: Any) -> bool:
+    """Whether a body may need this item as a constant: to name an attribute, say, or to call it."""
+    if isinstance(thing, tuple):
+        return any(map(_is_name, thing))
+    return isinstance(thing, str | enum.Enum) or not (
+        kind_of(thing)
+        or isinstance(thing, (*object_graph.CONTAINERS, np.ndarray))
+        or object_graph.is_plain(type(thing))
+    )

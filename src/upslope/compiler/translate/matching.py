@@ -1,0 +1,51 @@
+"""The `match` statement."""
+
+from __future__ import annotations
+
+import ast
+import operator
+
+from upslope.compiler.translate import (
+    expressions,
+    flow,
+    inlining,
+    lists,
+    operators,
+    statements,
+)
+from upslope.compiler.translate.code import Bit
+from upslope.compiler.translate.context import Context
+from upslope.compiler.translate.values import Const, Items, Value
+
+
+def run_match(c: Context, node: ast.Match) -> None:
+    subject = expressions.evaluate(c, node.subject)
+
+    def try_from(index: int) -> None:
+        if index < len(node.cases):
+            case = node.cases[index]
+            fits = _fits(c, case.pattern, subject)
+            if guard := case.guard:
+                guarded = flow.branch(c, fits, lambda: expressions.evaluate(c, guard), lambda: Const(False))
+                fits = operators.truth(c, guarded)
+            statements.either(c, node, fits, lambda: statements.run(c, case.body), lambda: try_from(index + 1))
+
+    try_from(0)
+
+
+def _fits(c: Context, pattern: ast.pattern, subject: Value) -> Bit:
+    if isinstance(pattern, ast.MatchValue):
+        return operators.truth(c, operators.binary(c, operator.eq, subject, expressions.evaluate(c, pattern.value)))
+    if isinstance(pattern, ast.MatchSingleton):
+        return operators.identical(c, subject, Const(pattern.value))
+    if isinstance(pattern, ast.MatchOr):
+        return c.code.any([_fits(c, option, subject) for option in pattern.patterns])
+    if isinstance(pattern, ast.MatchAs):
+        if pattern.name:
+            inlining.bind(c, pattern.name, subject)
+        return _fits(c, pattern.pattern, subject) if pattern.pattern else True
+    items = lists.known_items(c, subject) if isinstance(subject, Items) else None
+    if not isinstance(pattern, ast.MatchSequence) or items is None or len(items) != len(pattern.patterns):
+        c.refuse("this kind of pattern is not compiled", "Write it with if and elif")
+    pairs = zip(pattern.patterns, items, strict=True)
+    return c.code.negate(c.code.any([c.code.negate(_fits(c, part, item)) for part, item in pairs]))

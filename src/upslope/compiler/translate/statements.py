@@ -1,0 +1,302 @@
+"""Statements: one function for each kind of node."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import importlib
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from upslope.compiler.translate import (
+    attributes,
+    calls,
+    effects,
+    expressions,
+    flow,
+    folding,
+    inlining,
+    iteration,
+    matching,
+    narrowing,
+    operators,
+    state,
+    subscripts,
+)
+from upslope.compiler.translate.code import Bit
+from upslope.compiler.translate.context import STUMBLES, Arm, Context
+from upslope.compiler.translate.values import ABSENT, NONE, Const, Value
+
+
+def run(c: Context, body: Sequence[ast.stmt]) -> None:
+    for node in body:
+        expressions.visit(c, node)
+        if type(node) not in _NODES:
+            c.refuse(f"{type(node).__name__} statements are not compiled", "Move it out of reset and step")
+        c.frame.live = None
+        try:
+            _NODES[type(node)](c, node)
+        except STUMBLES as error:
+            c.puzzled(error)
+
+
+def mangled(c: Context, name: str) -> str:
+    """`self.__name` as Python renames it within a class."""
+    if not name.startswith("__") or name.endswith("__"):
+        return name
+    return f"_{c.frame.function.__qualname__.split('.')[-2:][0].lstrip('_')}{name}"
+
+
+def assign(c: Context, target: ast.expr, value: Value) -> None:
+    outer, c.node = c.node, target
+    if isinstance(target, ast.Name):
+        inlining.bind(c, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        attributes.put(c, expressions.evaluate(c, target.value), mangled(c, target.attr), value)
+    elif isinstance(target, ast.Subscript):
+        subscripts.put(c, expressions.evaluate(c, target.value), expressions.evaluate(c, target.slice), value)
+    else:
+        parts: list[ast.expr] = target.elts  # type: ignore[attr-defined]
+        for part, item in zip(parts, _unpacked(c, parts, value), strict=True):
+            assign(c, part.value if isinstance(part, ast.Starred) else part, item)
+    c.node = outer
+
+
+def _unpacked(c: Context, parts: list[ast.expr], value: Value) -> Sequence[Value]:
+    star = next((index for index, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+    if star is None:
+        return calls.unpacked(c, value, len(parts))
+    whole, after = calls.invoke(c, list, value), len(parts) - star - 1
+    keys = [*range(star), slice(star, -after or None), *range(-after, 0)]
+    return [subscripts.get(c, whole, Const(key)) for key in keys]
+
+
+def _assign(c: Context, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value:
+        value = expressions.evaluate(c, node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(c, target, value)
+
+
+def _augmented(c: Context, node: ast.AugAssign) -> None:
+    target, function = node.target, expressions.OPERATORS[type(node.op)]
+
+    def updated(old: Value) -> Value:
+        return operators.augmented(c, function, old, expressions.evaluate(c, node.value))
+
+    if isinstance(target, ast.Name):
+        return inlining.bind(c, target.id, updated(expressions.evaluate(c, target)))
+    holder = expressions.evaluate(c, target.value)
+    if isinstance(target, ast.Subscript):
+        key = expressions.evaluate(c, target.slice)
+        return subscripts.put(c, holder, key, updated(subscripts.get(c, holder, key)))
+    name = mangled(c, target.attr)
+    if attributes.is_tally(c, holder, name):
+        expressions.evaluate(c, node.value)
+    else:
+        attributes.put(c, holder, name, updated(attributes.get(c, holder, name)))
+
+
+def _expression(c: Context, node: ast.Expr) -> None:
+    if not calls.is_rendering(node.value):
+        expressions.evaluate(c, node.value)
+    elif not effects.optional(c, node.value, lambda: expressions.evaluate(c, node.value)):
+        c.dropped[f"{ast.unparse(node.value.func)}()"] = None  # type: ignore[attr-defined]
+
+
+def _merge_after(c: Context, node: ast.stmt, arms: list[Arm]) -> None:
+    c.frame.live = c.frame.scope.after.get(node)
+    flow.merge(c, arms)
+
+
+def either(c: Context, node: ast.stmt, condition: Bit, yes: flow.Path, no: flow.Path) -> None:
+    if isinstance(condition, bool):
+        (yes if condition else no)()
+    else:
+        _merge_after(c, node, flow.split(c, list(zip(c.code.fork(condition), (yes, no), strict=True))))
+
+
+def _if(c: Context, node: ast.If) -> None:
+    yes = narrowing.knowing(c, node.test, True, lambda: run(c, node.body))
+    no = narrowing.knowing(c, node.test, False, lambda: run(c, node.orelse))
+    either(c, node, expressions.test(c, node.test), yes, no)
+
+
+@functools.lru_cache(4096)
+def builds_names(node: ast.AST) -> bool:
+    """Whether a loop makes strings to look things up by, for which its index must be a constant."""
+    places = [part.slice for part in ast.walk(node) if isinstance(part, ast.Subscript)]
+    places += [part.key for part in ast.walk(node) if isinstance(part, ast.DictComp)]
+    places += [
+        part.args[1]
+        for part in ast.walk(node)
+        if isinstance(part, ast.Call) and getattr(part.func, "id", "").endswith("attr") and part.args[1:]
+    ]
+    places += [part.value for part in ast.walk(node) if isinstance(part, ast.Assign)]
+    return any(
+        isinstance(place, ast.JoinedStr) or getattr(getattr(place, "func", None), "id", "") == "str" for place in places
+    )
+
+
+def _loop(c: Context, node: ast.For | ast.While) -> None:
+    frame, breaks = c.frame, list[Arm]()
+    head = frame.scope.head.get(node)
+
+    def body(item: Value | None = None) -> None:
+        continues: list[Arm] = []
+        with inlining.entered(c, frame):
+            frame.loops.append((breaks, continues))
+            try:
+                if isinstance(node, ast.For):
+                    expressions.visit(c, node)
+                    assign(c, node.target, item or NONE)
+                flow.follow(c, lambda: run(c, node.body), continues)
+            finally:
+                frame.loops.pop()
+                frame.live = head
+            flow.merge(c, continues)
+
+    def turn(_: str, exits: list[Arm]) -> None:
+        flow.leave_if(c, c.code.negate(expressions.test(c, node.test)), exits)  # type: ignore[union-attr]
+        body()
+
+    def to_the_end() -> None:
+        if isinstance(node, ast.For):
+            iterable, frame.live = expressions.evaluate(c, node.iter), head
+            iteration.each(c, iterable, body, builds_names(node))
+        else:
+            frame.live, exits = head, list[Arm]()
+            flow.loop(c, turn, exits)
+            frame.live = None
+            flow.merge(c, exits)
+        run(c, node.orelse)
+
+    flow.follow(c, to_the_end, breaks)
+    _merge_after(c, node, breaks)
+
+
+def _try(c: Context, node: ast.Try) -> None:
+    if node.finalbody:
+        c.refuse("`finally` is not compiled", "Put those lines after the `try`")
+    caught = [
+        folding.required(c, expressions.evaluate(c, handler.type), "the exception") if handler.type else Exception
+        for handler in node.handlers
+    ]
+    raised: list[list[Arm]] = [[] for _ in caught]
+    ends: list[Arm] = []
+
+    def guarded() -> None:
+        outer, c.handlers = c.handlers, [*c.handlers, *reversed(list(zip(caught, raised, strict=True)))]
+        try:
+            run(c, node.body)
+        finally:
+            c.handlers = outer
+        run(c, node.orelse)
+
+    def handle(handler: ast.ExceptHandler, arms: list[Arm]) -> None:
+        c.frame.live = None
+        error = flow.merge(c, arms)
+        if handler.name:
+            inlining.bind(c, handler.name, c.unknown("this looks into an exception", "Tell cases apart by its class"))
+        outer, c.handling = c.handling, error
+        try:
+            run(c, handler.body)
+        finally:
+            c.handling = outer
+
+    c.depth += 1
+    try:
+        flow.follow(c, guarded, ends)
+        for handler, arms in zip(node.handlers, raised, strict=True):
+            flow.follow(c, functools.partial(handle, handler, arms), ends)
+    finally:
+        c.depth -= 1
+    _merge_after(c, node, ends)
+
+
+def _raise(c: Context, node: ast.Raise) -> None:
+    made = node.exc if isinstance(node.exc, ast.Call) else None
+    error = expressions.evaluate(c, made.func if made else node.exc) if node.exc else c.handling
+    words = made.args[0] if made and made.args else None
+    message = str(words.value) if isinstance(words, ast.Constant) else "the environment raised this"
+    flow.cases(c, error, lambda one: c.fail(folding.required(c, one, "the exception"), message))
+
+
+def _assert(c: Context, node: ast.Assert) -> None:
+    def check() -> None:
+        c.check(c.code.negate(expressions.test(c, node.test)), AssertionError, "the assertion failed")
+
+    if c.catches(AssertionError) or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
+        check()
+    else:
+        effects.optional(c, node.test, check)
+
+
+def _with(c: Context, node: ast.With) -> None:
+    for item in node.items:
+        manager = expressions.evaluate(c, getattr(item.context_expr, "func", item.context_expr))
+        if not (
+            isinstance(manager, Const)
+            and manager.value in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
+        ):
+            c.refuse("a `with` block is not compiled", "Open files in __init__ or close, and keep logs in a list")
+        call = item.context_expr
+        given = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
+        modes = [folding.required(c, expressions.evaluate(c, part), "the argument") for part in given]
+        if item.optional_vars or any(mode in ("raise", "call", "log", "error") for mode in map(str, modes)):
+            c.refuse("compiled code neither raises nor records warnings", "Test the values, as with np.isfinite")
+    run(c, node.body)
+
+
+def _delete(c: Context, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Subscript):
+            holder, key = expressions.evaluate(c, target.value), expressions.evaluate(c, target.slice)
+            flow.cases(c, holder, lambda one: attributes.special(c, one, "__delitem__", key))  # noqa: B023
+        else:
+            assign(c, target, ABSENT)
+
+
+def _import(c: Context, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        name = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+        try:
+            module = importlib.import_module(name, c.frame.function.__globals__.get("__package__"))
+        except ImportError as error:
+            c.refuse(f"this import fails ({error})", "Install it, or move the line out of reset and step")
+        if isinstance(node, ast.ImportFrom):
+            inlining.bind(c, alias.asname or alias.name, state.shared(c, getattr(module, alias.name), alias.name))
+        else:
+            top = name.partition(".")[0]
+            inlining.bind(c, alias.asname or top, Const(module if alias.asname else importlib.import_module(top)))
+
+
+def _define(c: Context, node: ast.FunctionDef) -> None:
+    if node.decorator_list:
+        c.refuse("a decorated function within another is not compiled", "Define it outside")
+    inlining.bind(c, node.name, expressions.closure(c, node))
+
+
+_NODES: dict[type, Callable[[Context, Any], None]] = {
+    ast.Return: lambda c, node: c.leave(c.frame.returns, expressions.evaluate(c, node.value) if node.value else NONE),
+    ast.Break: lambda c, node: c.leave(c.frame.loops[-1][0]),
+    ast.Continue: lambda c, node: c.leave(c.frame.loops[-1][1]),
+    ast.Expr: _expression,
+    ast.AugAssign: _augmented,
+    ast.If: _if,
+    ast.Try: _try,
+    ast.Raise: _raise,
+    ast.Assert: _assert,
+    ast.With: _with,
+    ast.Delete: _delete,
+    ast.FunctionDef: _define,
+    ast.Match: matching.run_match,
+    **dict.fromkeys((ast.Assign, ast.AnnAssign), _assign),
+    **dict.fromkeys((ast.For, ast.While), _loop),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), _import),
+    **dict.fromkeys((ast.Pass, ast.Global, ast.Nonlocal), lambda c, node: None),
+}
