@@ -16,6 +16,7 @@ import gymnasium
 
 import upslope
 from benchmarks.problems import TUNING
+from upslope.compiler import codegen
 from upslope.envs.task import Task
 from upslope.settings.options import EnvOptions
 

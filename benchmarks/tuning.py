@@ -24,10 +24,10 @@ from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.evaluation.evaluate import play
 from upslope.interfaces import Members
-from upslope.records.journal import Journal
+from upslope.search import crew, trial
+from upslope.search.journal import Journal
+from upslope.search.plan import Plan
 from upslope.settings.options import EnvOptions
-from upslope.studies.search import crew, trial
-from upslope.studies.search.plan import Plan
 from upslope.training.config import resolve
 from upslope.workers.host import Host
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import upslope
-from upslope.studies.search import crew, trial
+from upslope.search import crew, trial
 from upslope.workers.host import Host
 
 # A preset that learns nothing, and a range in which most rates solve `toys.Aim`.

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from upslope.api import resume, train, tune
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import Evaluation, evaluate
+    from upslope.imitation.run import imitate
     from upslope.policy.policy import Policy, load
     from upslope.policy.sb3 import from_sb3
-    from upslope.training.imitate import imitate
     from upslope.training.presets import preset
     from upslope.training.run import Run
 
@@ -48,7 +48,7 @@ _HOMES = {
     "Policy": "policy.policy",
     "Run": "training.run",
     "evaluate": "evaluation.evaluate",
-    "imitate": "training.imitate",
+    "imitate": "imitation.run",
     "from_sb3": "policy.sb3",
     "load": "policy.policy",
     "preset": "training.presets",

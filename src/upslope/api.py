@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from upslope.errors import require
+from upslope.search.seeds import execute_seeds
 from upslope.settings.common import Settings
-from upslope.studies.seeds import execute_seeds
 from upslope.training import resuming, signals
 from upslope.training.config import resolve
 from upslope.training.launch import OnIteration, execute
 from upslope.training.run import Run
 
 if TYPE_CHECKING:
-    from upslope.studies.search.study import Study
+    from upslope.search.study import Study
 
 
 @overload
@@ -79,7 +79,7 @@ def tune(env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, 
     After Ctrl-C the study is returned all the same, with the preset's settings, and its `stop_reason` says so.
     """
     require("optuna", "tune", "tune")
-    from upslope.studies.search import plan, study
+    from upslope.search import plan, study
 
     with _exiting_if_terminated():
         planned = plan.Plan(env, algorithm, options)

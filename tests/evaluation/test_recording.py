@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from toys import Anything, Constant, Gates, Toy, Walk, one, train
 
 import upslope
-from upslope.evaluation.recording import reading
+from upslope.imitation import logs
 
 SEEN = spaces.Dict(price=spaces.Box(-9, 9, (1,)), hour=spaces.Discrete(3, start=5), wind=spaces.Box(-9, 9, (2,)))
 DONE = spaces.Tuple([spaces.Box(0, 9, (2, 2)), spaces.MultiDiscrete([2, 3])])
@@ -48,7 +48,7 @@ def test_a_recording_reads_back_to_the_bit(name):
         return action
 
     upslope.evaluate(rule, lambda: Anything(SEEN, DONE), 4, against="random", record=name)
-    read = reading.read(Path(name), SEEN, DONE)
+    read = logs.read(Path(name), SEEN, DONE)
     assert np.array_equal(read.obs, [obs for obs, _ in given])
     assert np.array_equal(read.controls.astype("f"), [[*choices, *reals.flat] for _, (reals, choices) in given])
     assert read.starts.tolist() == [True, False, False] * 4
@@ -56,7 +56,7 @@ def test_a_recording_reads_back_to_the_bit(name):
 
 def test_masks_are_recorded():
     upslope.evaluate("random", Gates, 3, record="log.csv")
-    read = reading.read(Path("log.csv"), Gates.observation_space, Gates.action_space)
+    read = logs.read(Path("log.csv"), Gates.observation_space, Gates.action_space)
     assert (read.masks.sum(axis=1) == 2).all()
     assert read.masks[np.arange(27), read.controls[:, 0].astype(int)].all()
 
@@ -82,7 +82,7 @@ def test_names_stay_text():
     for text in {*rows[0], *(row["controller"] for row in rows)}:
         assert not re.search(r"^[-=+@\d]|;[-=+@]|\n", text)
     assert [row["info.é"] for row in rows[:2]] == ["", "0.5"]
-    assert len(reading.read(Path("a.csv"), Hostile.observation_space, Hostile.action_space).obs) == 2
+    assert len(logs.read(Path("a.csv"), Hostile.observation_space, Hostile.action_space).obs) == 2
     with np.load("a.npz") as file:
         assert not [name for name in file if "/" in name]
 
@@ -128,7 +128,7 @@ CLEAN += "0,5,1.5,-2,3,0.25\n0,7,2.5,0,1e-3,-1\n1,6,0.125,4,5,1\n"
 
 def read(text, encoding="utf-8"):
     Path("log.csv").write_text(text, encoding=encoding, newline="")
-    return reading.read(Path("log.csv"), spaces.Dict(sorted(SEEN.items())), spaces.Box(-1, 1, (1,)))
+    return logs.read(Path("log.csv"), spaces.Dict(sorted(SEEN.items())), spaces.Box(-1, 1, (1,)))
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_a_log_that_could_be_read_two_ways_or_not_at_all():
 def test_an_archive_of_plain_arrays():
     box, obs = spaces.Box(-9, 9, (2,)), np.arange(6).reshape(3, 2)
     np.savez("a.npz", obs=obs, actions=[1, 0, 1], dones=[0, 1, 0], version=2)
-    found = reading.read(Path("a.npz"), box, spaces.Discrete(2))
+    found = logs.read(Path("a.npz"), box, spaces.Discrete(2))
     assert (found.obs.tolist(), found.starts.tolist()) == (obs.tolist(), [True, False, True])
     for arrays, said in [
         ({"actions": [1, 0]}, "obs has 3, actions has 2"),
@@ -193,4 +193,4 @@ def test_an_archive_of_plain_arrays():
     ]:
         np.savez("a.npz", obs=obs, **arrays)
         with pytest.raises(upslope.UsageError, match=said):
-            reading.read(Path("a.npz"), box, spaces.Discrete(2))
+            logs.read(Path("a.npz"), box, spaces.Discrete(2))

@@ -14,9 +14,9 @@ from toys import KINDS, MEMORIES, NESTED, UNIT, Anything, Walk, lively, train
 
 import upslope
 from upslope import UsageError
-from upslope.policy import file
 from upslope.policy.export import ports
 from upslope.spaces.tree import nest
+from upslope.storage import container
 
 IMAGE = spaces.Box(0, 255, (40, 36, 3), np.uint8)
 
@@ -100,7 +100,7 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
         np.testing.assert_array_equal(
             played(again.session(), episode(policy)), played(policy.session(), episode(policy))
         )
-    monkeypatch.setattr(file, "FORMAT", 2)
+    monkeypatch.setattr(container, "FORMAT", 2)
     with pytest.raises(UsageError, match="has format 3"):
         upslope.load("p.safetensors")
 
@@ -111,7 +111,9 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
 )
 def test_a_description_must_match_its_tensors(policy, edit, tmp_path):
     description = policy.describe()
-    file.write(tmp_path / "p", "policy", policy.tensors(), description | {"network": description["network"] | edit}, 3)
+    container.write(
+        tmp_path / "p", "policy", policy.tensors(), description | {"network": description["network"] | edit}, 3
+    )
     with pytest.raises(UsageError, match="is damaged"):
         upslope.load("p")
 

@@ -19,8 +19,8 @@ from upslope.envs.adapters.stacked import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import FILLER
 from upslope.kernels import keys
-from upslope.policy import file
 from upslope.settings.options import EnvOptions
+from upslope.storage import container
 
 ALGORITHMS = ["a2c", "ppo", "es"]
 
@@ -101,7 +101,7 @@ def test_kill_9_in_the_middle_of_an_episode():
             assert process.poll() is None
             time.sleep(0.003)
         process.kill()
-    with file.reading_state(Path("a/checkpoint.safetensors"), "checkpoint") as saved:
+    with container.reading_state(Path("a/checkpoint.safetensors"), "checkpoint") as saved:
         assert saved["episodes"]["lengths"].all()
         assert saved["stop_reason"] is None
     assert bits(upslope.resume("a", progress=False)) == bits(whole)

@@ -18,7 +18,7 @@ from upslope import DQN, SAC, UsageError
 from upslope.algorithms import replay_buffer
 from upslope.jit import threads
 from upslope.kernels.torch import devices
-from upslope.policy import file
+from upslope.storage import container
 
 SMALL = {"hidden": (8,), "batch_size": 16, "n_envs": 2, "n_steps": 3, "learning_rate": 3e-3, "horizon": 0.5}
 RUNS = {"sac": ("Pendulum-v1", SAC(**SMALL)), "dqn": ("CartPole-v1", DQN(**SMALL, target_update_interval=50))}
@@ -60,8 +60,10 @@ def test_an_extended_run_is_a_longer_one(name):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_block_is_written_once_and_deleted_when_the_ring_has_dropped_it(monkeypatch):
-    written, write = [], file.write_atomically
-    monkeypatch.setattr(file, "write_atomically", lambda path, data: (written.append(path.name), write(path, data)))
+    written, write = [], container.write_atomically
+    monkeypatch.setattr(
+        container, "write_atomically", lambda path, data: (written.append(path.name), write(path, data))
+    )
     small("dqn", out="a", checkpoint_seconds=0, buffer_size=200)
     blocks = [name for name in written if name.startswith("replay")]
     assert len(blocks) == len(set(blocks)) > 6

@@ -29,11 +29,11 @@ from upslope.kernels.keys import NOISE, fold
 from upslope.kernels.torch import devices, noise
 from upslope.optim.flat import Optimizer
 from upslope.optim.torch_flat import DeviceOptimizer
-from upslope.policy import file
 from upslope.policy.networks.torch.copies import drop_graphs
 from upslope.policy.networks.torch.network import pieces
 from upslope.settings import ES
 from upslope.settings.fields import integer, optional, read_as
+from upslope.storage import container
 
 _BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
 
@@ -188,11 +188,11 @@ class ESAgent:
             model = {name: _as_array(tensor) for name, tensor in self.model.state_dict().items()}
             counters = {"issued": self._family.issued, "dropped": self._family.dropped}
             state = {"model": model, "optimizer": self._family.optimizer.state(), **counters}
-            file.write_state(Path(path), "saved ESAgent", state)
+            container.write_state(Path(path), "saved ESAgent", state)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Continue from what `save` wrote. This runs no code from the file."""
-        with self._family.lock, file.reading_state(Path(path), "saved ESAgent") as state:
+        with self._family.lock, container.reading_state(Path(path), "saved ESAgent") as state:
             ours = {name: tuple(tensor.shape) for name, tensor in self.model.state_dict().items()}
             theirs = {name: array.shape for name, array in state["model"].items()}
             if differing := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):

@@ -10,8 +10,8 @@ import numpy as np
 
 from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
 from upslope.algorithms.horizon import Horizon
-from upslope.algorithms.means import Means
 from upslope.algorithms.replay_buffer import ReplayBuffer
+from upslope.averaging import RunningMeans
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Iteration, Metrics, Rollouts, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
@@ -120,7 +120,7 @@ class OffPolicy(Algorithm[S]):
         """The run has gone from one count of steps to another, and is about to learn."""
 
     def iterate(self, step: int) -> Iteration:
-        settings, first, means = self.settings, step, Means()
+        settings, first, means = self.settings, step, RunningMeans()
         wait = max(settings.learning_starts, min(_REFILL, self.kit.steps // 10) * self.refining)
         self._episodes: tuple[list[float], list[float], list[Metrics]] = [], [], []
         self._seconds, targets = 0.0, self._targets()

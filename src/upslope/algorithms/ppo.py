@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 from upslope import schedules
 from upslope.algorithms import restraint
 from upslope.algorithms.base import Kit, Outline, power_of_two
-from upslope.algorithms.means import Means
 from upslope.algorithms.on_policy import OnPolicy
 from upslope.algorithms.steadying import undo_drift
+from upslope.averaging import RunningMeans
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Iteration
 from upslope.kernels import keys
@@ -73,7 +73,7 @@ class PPOAlgorithm(OnPolicy[PPO]):
         )
 
         rows = self.gather(step)
-        means = Means()
+        means = RunningMeans()
         for minibatch in self._minibatches(rows, keys.fold(self.key, step)):
             grad, metrics = self.learner.gradient(minibatch, objective, self.optimizer.updates)
             if settings.target_kl and metrics.get("approx_kl", 0.0) > 1.5 * settings.target_kl:

@@ -17,12 +17,12 @@ from upslope.errors import require
 from upslope.evaluation import evaluate as evaluation
 from upslope.evaluation import stats
 from upslope.evaluation.contenders import open_policy
+from upslope.imitation import run as imitation
 from upslope.notices import notices
+from upslope.search.seeds import execute_seeds
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
-from upslope.studies.seeds import execute_seeds
 from upslope.training import config, launch, resuming
-from upslope.training import imitate as imitation
 from upslope.training.run import Run
 
 _EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
@@ -136,7 +136,7 @@ def export(policy: str, path: str, masks: bool | None = None, model: str | None 
 def report(folders: list[str], out: str | None = None) -> Outcome:
     for module in ("matplotlib", "jinja2"):
         require(module, "a report", "report")
-    from upslope.records.report import page
+    from upslope.reports import page
 
     path = Path(out or Path(folders[0] if len(folders) == 1 else "", "report.html"))
     count = page.write(folders, path)

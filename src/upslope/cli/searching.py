@@ -8,10 +8,10 @@ from typing import Any
 
 from upslope.cli.new_folder import RUNS, new_folder
 from upslope.cli.quoting import quote
-from upslope.records.outcomes import JOURNAL
+from upslope.search.plan import Plan
+from upslope.search.results import JOURNAL
+from upslope.search.study import Study, execute, is_unfinished
 from upslope.settings.search import BEST_CONFIG
-from upslope.studies.search.plan import Plan
-from upslope.studies.search.study import Study, execute, is_unfinished
 
 
 def search(algorithm: str, env: str, flags: dict[str, Any]) -> Study:

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from upslope.algorithms.means import Means
+from upslope.averaging import RunningMeans
 from upslope.engines import choice
 from upslope.engines.player import CAP
 from upslope.envs.adapters.real import RealEnvs
@@ -86,7 +86,7 @@ class Comparison(Evaluation):
 
 
 def _means(infos: list[Metrics]) -> Metrics:
-    means = Means()
+    means = RunningMeans()
     for info in infos:
         means.add(info)
     return means.take()

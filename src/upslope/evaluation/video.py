@@ -13,7 +13,7 @@ import numpy as np
 from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
-from upslope.policy import file
+from upslope.storage import container
 
 _FORMATS = {".mp4": {"codec": "libx264", "pix_fmt_out": "yuv420p"}, ".gif": {"codec": "gif", "pix_fmt_out": "rgb8"}}
 
@@ -54,7 +54,7 @@ class Filmed:
         """Only a whole film takes the place of an earlier one."""
         self._writer.close()
         try:
-            file.replace(self._draft, self._path)
+            container.replace(self._draft, self._path)
         except OSError as error:
             raise UsageError(f"cannot write {self._path}: {error.strerror}") from error
 

@@ -9,15 +9,14 @@ from typing import Any, Self
 from upslope.errors import UsageError, require
 from upslope.interfaces import PLAIN, Array, State
 from upslope.kernels import moments
-from upslope.policy import file
 from upslope.policy.controller import Controller
 from upslope.policy.export import onnx
 from upslope.policy.export.c import export as c
 from upslope.policy.networks.models import copied
 from upslope.spaces.description import describe, rebuild
 from upslope.spaces.tree import Space
-
-FILE_NAME = "policy.safetensors"
+from upslope.storage import container
+from upslope.storage.run_folder import POLICY
 
 
 class Policy(Controller):
@@ -34,7 +33,7 @@ class Policy(Controller):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything needed to act."""
-        file.write(Path(path), "policy", self.tensors(), self.describe(), self.format)
+        container.write(Path(path), "policy", self.tensors(), self.describe(), self.format)
 
     @property
     def format(self) -> int:
@@ -82,7 +81,7 @@ class Policy(Controller):
         offset = {"value_offset": policy.normalizer.value_offset} if "value_offset" in tensors else {}
         if model is not None:
             _check_same_model(policy.tensors() | offset, tensors)
-        file.fill(policy.tensors() | offset, tensors)
+        container.fill(policy.tensors() | offset, tensors)
         policy.info = dict(description["info"])
         policy.masked = bool(policy.info.get("masked"))
         return policy
@@ -109,7 +108,7 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Policy:
     A policy trained with a custom `model` needs it again: a module, or a function of the two spaces.
     """
     where = Path(path)
-    with file.reading(where / FILE_NAME if where.is_dir() else where, "policy") as (tensors, description):
+    with container.reading(where / POLICY if where.is_dir() else where, "policy") as (tensors, description):
         policy = Policy.restore(tensors, description, model)
         if not moments.all_finite(policy.weights):
             raise ValueError("its weights are not finite")

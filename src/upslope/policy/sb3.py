@@ -12,9 +12,9 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
-from upslope.policy.file import SB3_LINES
 from upslope.policy.policy import Policy
 from upslope.spaces.tree import choices, leaves
+from upslope.storage.container import SB3_LINES
 
 _FLATTENING = ("FlattenExtractor", "CombinedExtractor")
 # Wrappers that leave observations and actions as they are. The last is SuperSuit's.

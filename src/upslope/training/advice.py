@@ -7,8 +7,8 @@ import statistics
 
 import numpy as np
 
-from upslope.records.history import History
 from upslope.training.config import Config
+from upslope.training.history import History
 from upslope.training.run import Run
 from upslope.wording import figure
 

@@ -15,7 +15,7 @@ from upslope.envs.task import Task
 from upslope.evaluation.periodic import Examiner
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
-from upslope.records.stored import conform
+from upslope.storage.validation import conform
 from upslope.training import automatic, first_policy, sizing, staffing
 from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog

@@ -12,8 +12,8 @@ from typing import TypeAlias
 from upslope.errors import RunError, UsageError, require
 from upslope.jit import threads
 from upslope.notices import notices
-from upslope.records import folder as files
-from upslope.training import checkpoint, resuming, signals, staffing
+from upslope.storage import checkpoint, run_folder
+from upslope.training import resuming, signals, staffing
 from upslope.training.advice import advice
 from upslope.training.build import Parts
 from upslope.training.config import Config
@@ -42,7 +42,7 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                 log.info("%s has finished, and is left as it is. A higher --steps extends it.", run.out)
             else:
                 if parts.config.options.tensorboard and recorder.folder:
-                    recorder.folder.add_events(parts.config.algorithm.sb3_tags, run.history)
+                    recorder.add_tensorboard(stack)
                 watchers = [on_iteration] if on_iteration else []
                 if progress:
                     spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
@@ -84,21 +84,21 @@ def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
         require("tensorboard", "--tensorboard", "tensorboard")
         if options.out is None:
             raise UsageError("tensorboard needs out, the folder to write events in")
-    folder = None if options.out is None else files.Folder(Path(options.out), stack)
-    if folder and options.resume and (folder.path / files.CONFIG).exists():
+    folder = None if options.out is None else run_folder.RunFolder(Path(options.out), stack)
+    if folder and options.resume and (folder.path / run_folder.CONFIG).exists():
         return _continue(config, folder, stack)
     if folder:
-        files.check_unused(folder.path)
+        run_folder.check_unused(folder.path)
     parts = Parts(config, None, stack)
     parts.start(None)
     if folder:
         folder.claim()
-        files.check_unused(folder.path)  # another run may have got there meanwhile
+        run_folder.check_unused(folder.path)  # another run may have got there meanwhile
         folder.begin(parts.config.to_toml(), [])
     return Recorder(parts, folder, None)
 
 
-def _continue(config: Config, folder: files.Folder, stack: contextlib.ExitStack) -> Recorder:
+def _continue(config: Config, folder: run_folder.RunFolder, stack: contextlib.ExitStack) -> Recorder:
     folder.claim()
     before = resuming.Stored(folder.path)
     config, new_text = before.keep_schedules(before.keep_settings(config))

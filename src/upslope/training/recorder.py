@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import logging
 import math
@@ -11,12 +12,13 @@ from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
-from upslope.records import folder as files
-from upslope.records.history import History
-from upslope.records.stored import conform, conform_each
+from upslope.storage import run_folder
+from upslope.storage.checkpoint import CUT_SHORT
+from upslope.storage.validation import conform, conform_each
 from upslope.training.build import Parts
-from upslope.training.checkpoint import CUT_SHORT
+from upslope.training.history import History
 from upslope.training.run import Run
+from upslope.training.tensorboard import Events
 
 log = logging.getLogger("upslope")
 
@@ -24,21 +26,22 @@ FINISHED = ("steps", "target_return")  # a run that stopped for any other reason
 
 
 class Recorder:
-    def __init__(self, parts: Parts, folder: files.Folder | None, saved: State | None) -> None:
+    def __init__(self, parts: Parts, folder: run_folder.RunFolder | None, saved: State | None) -> None:
         self.parts, self.folder, self.history = parts, folder, History(parts.config.options.steps)
         self.run = run = Run(parts.policy, parts.config.settings, self.history, parts.engine, parts.task.backend)
         run.out = folder.path if folder else None
+        self._events: Events | None = None
         self._checkpointed = clock()
         self._checkpoint_steps: int | None = None
         if saved and folder:
             folder.blocks = saved.get("stamps", {})
-            self._restore(saved, files.read_metrics(folder.path))
+            self._restore(saved, run_folder.read_metrics(folder.path))
 
     def _restore(self, saved: State, rows: list[Metrics]) -> None:
         run = self.run
         self.history.restore(saved["history"], rows)
         if (lost := saved["history"]["count"] - len(run.history)) > 0:
-            log.warning("%s lacks %d of the run's rows, so its history has a gap.", files.METRICS, lost)
+            log.warning("%s lacks %d of the run's rows, so its history has a gap.", run_folder.METRICS, lost)
         self._checkpoint_steps, self.history.stopwatch.earlier = run.steps, saved["seconds"]
         run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
         conform_each([saved["seconds"], 0.0 if run.best_return is None else run.best_return], 0.0, "seconds and best")
@@ -56,14 +59,23 @@ class Recorder:
         """The file may be from after the checkpoint: from a pause's last evaluation, or from just before a crash."""
         if self.folder and self._checkpoint_steps is not None:
             self.run.policy.info["steps"] = self.run.steps
-            self.folder.save(self.run.best_policy, files.BEST)
+            self.folder.save(self.run.best_policy, run_folder.BEST)
 
     def replace_missing(self) -> None:
         """A finished run's checkpoint holds both of its policies."""
-        for name, policy in ((files.POLICY, self.run.policy), (files.BEST, self.run.best_policy)):
+        for name, policy in ((run_folder.POLICY, self.run.policy), (run_folder.BEST, self.run.best_policy)):
             if self.folder and not (self.folder.path / name).exists():
                 self.folder.save(policy, name)
                 log.warning("%s was missing, and is restored from the checkpoint.", self.folder.path / name)
+
+    def add_tensorboard(self, stack: contextlib.ExitStack) -> None:
+        """Write the history so far as TensorBoard events, and each row from now on."""
+        assert self.folder
+        with self.folder.writing():
+            self._events = Events(self.folder.path, self.parts.config.algorithm.sb3_tags, self.folder.resumed)
+        stack.callback(self._events.close)
+        for row in self.run.history:
+            self._events.log(row)
 
     def log(self, extra: Metrics) -> None:
         if (rate := self.parts.algorithm.optimizer.learning_rate).plateau:
@@ -71,6 +83,8 @@ class Recorder:
         row = self.history.log(extra)
         if self.folder:
             self.folder.log(row)
+        if self._events:
+            self._events.log(row)
 
     def evaluated(self, result: Evaluation) -> None:
         run = self.run
@@ -83,7 +97,7 @@ class Recorder:
             run.policy.info["steps"] = run.steps
             run.best_return, run.best_policy = result.mean_return, run.policy.copy()
             if self.folder:
-                self.folder.save(run.best_policy, files.BEST)
+                self.folder.save(run.best_policy, run_folder.BEST)
 
     def checkpoint_if_due(self) -> None:
         if self.folder and clock() - self._checkpointed >= self.parts.config.options.checkpoint_seconds:
@@ -115,8 +129,8 @@ class Recorder:
             if run.steps != self._checkpoint_steps:  # so that resuming does not take the checkpoint for lost
                 run.policy.info[CUT_SHORT] = True
             try:
-                self.folder.save(run.policy, files.POLICY)
+                self.folder.save(run.policy, run_folder.POLICY)
             finally:
                 run.policy.info.pop(CUT_SHORT, None)
             if run.best_return is None:
-                self.folder.save(run.policy, files.BEST)
+                self.folder.save(run.policy, run_folder.BEST)

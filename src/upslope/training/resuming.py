@@ -12,9 +12,9 @@ import tomli_w
 
 from upslope import schedules
 from upslope.errors import UsageError
-from upslope.records import folder
 from upslope.settings.config_file import BOOKKEEPING, read_toml
 from upslope.settings.options import Options
+from upslope.storage import run_folder
 from upslope.training.config import Config, resolve
 
 log = logging.getLogger("upslope")
@@ -22,29 +22,29 @@ log = logging.getLogger("upslope")
 
 def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
     """The config that continues the run in `path`."""
-    if not (path / folder.CONFIG).is_file():
+    if not (path / run_folder.CONFIG).is_file():
         advice = ""
-        if any(path.glob(f"seed-*/{folder.CONFIG}")):
+        if any(path.glob(f"seed-*/{run_folder.CONFIG}")):
             advice = " It holds several: resume one seed's folder, or repeat the train command with --resume."
-        elif any((path / name).exists() for name in folder.NAMES):
-            advice = f" Put that back. {folder.way_on(path)}"
-        raise UsageError(f"{path} holds no run: it has no {folder.CONFIG}.{advice}")
+        elif any((path / name).exists() for name in run_folder.NAMES):
+            advice = f" Put that back. {run_folder.way_on(path)}"
+        raise UsageError(f"{path} holds no run: it has no {run_folder.CONFIG}.{advice}")
     stored = _read_config(path)
     if env is None and "env" not in stored:
         raise UsageError(f"the environment of {path} was a Python object: pass it again, as upslope.resume(..., env=)")
-    begun = {"init": None} if (path / folder.CHECKPOINT).exists() else {}
-    flags = begun | options | {"config": path / folder.CONFIG, "out": path, "resume": True}
+    begun = {"init": None} if (path / run_folder.CHECKPOINT).exists() else {}
+    flags = begun | options | {"config": path / run_folder.CONFIG, "out": path, "resume": True}
     return resolve(stored["env"] if env is None else env, stored.get("algorithm", ""), flags)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    table = read_toml(path / folder.CONFIG)
+    table = read_toml(path / run_folder.CONFIG)
     if table.get("algorithm") == "imitate":
-        raise UsageError(f"{path} holds an imitation, which cannot be resumed. {folder.way_on(path)}")
+        raise UsageError(f"{path} holds an imitation, which cannot be resumed. {run_folder.way_on(path)}")
     if missing := [name for name in ("algorithm", "env") if name not in (*table, *table.get("needed_again", ()))]:
         raise UsageError(
-            f"{path / folder.CONFIG} is not a run's whole config: it has no {missing[0]}. Put that line back."
-            f" {folder.way_on(path)}"
+            f"{path / run_folder.CONFIG} is not a run's whole config: it has no {missing[0]}. Put that line back."
+            f" {run_folder.way_on(path)}"
         )
     return table
 
@@ -55,7 +55,7 @@ class Stored:
     def __init__(self, path: Path) -> None:
         self.path, self.table = path, _read_config(path)
         self.unknown = set(self.table.get("needed_again", ()))
-        flags = {"config": path / folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
+        flags = {"config": path / run_folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
         self.config = resolve(self.table.get("env", ""), self.table.get("algorithm", ""), flags)
 
     def keep_settings(self, config: Config) -> Config:
@@ -102,5 +102,5 @@ def tell_of_schedules(config: Config, steps: int) -> None:
                     name,
                     "has reached" if now == 0 else f"will by step {length:,} reach",
                     name,
-                    Path(config.options.out or "", folder.CONFIG),
+                    Path(config.options.out or "", run_folder.CONFIG),
                 )

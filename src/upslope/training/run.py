@@ -12,8 +12,8 @@ from upslope.errors import UsageError
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics
 from upslope.policy.policy import Policy
-from upslope.records.history import History
 from upslope.settings.common import Settings
+from upslope.training.history import History
 
 # How the names of those metrics begin that a run may not have yet.
 _COME_LATER = ("info/", "eval_info/", "eval_return", "eval_length", "episode_return", "episode_length", "plateau_cuts")

@@ -11,9 +11,9 @@ from upslope.interfaces import Array, Envs, Rollout, State
 from upslope.jit.compiling import steady
 from upslope.kernels import keys
 from upslope.kernels.rollouts import append_actions
-from upslope.policy.file import fill
 from upslope.policy.policy import Policy
 from upslope.spaces.actions import Actions, to_controls
+from upslope.storage.container import fill
 
 MAX_STEPS, MAX_BYTES = 100_000, 64_000_000  # of one episode, and of the whole log
 

@@ -123,7 +123,7 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
             items.append(value)
         else:
             with c.within(node):
-                if isinstance(value, Items) and value.cls is library.tables.View:
+                if isinstance(value, Items) and value.cls is library.dicts.View:
                     value = calls.invoke(c, list, value)
                 known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
@@ -180,7 +180,7 @@ def dict_of(c: Context, pairs: Sequence[tuple[Value | None, Value]]) -> Value:
         c.facts.allocate({site})
         result = records.display(c, {}, site)
     else:
-        result = calls.invoke(c, library.tables.Table)
+        result = calls.invoke(c, library.dicts.Table)
     for index, (key, value) in enumerate(pairs):
         with c.within(index):
             if key:

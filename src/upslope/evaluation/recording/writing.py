@@ -14,8 +14,8 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns, page
 from upslope.interfaces import Array
-from upslope.policy import file
 from upslope.spaces.tree import leaves
+from upslope.storage import container
 
 MOST_NUMBERS = 16_000  # in an observation: about as many columns as a spreadsheet holds
 # Where a spreadsheet would see a formula, a number or a date begin. Some split cells at semicolons, quoted or not.
@@ -41,7 +41,7 @@ def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
     else:
         data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
     try:
-        file.write_atomically(path, data)
+        container.write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 

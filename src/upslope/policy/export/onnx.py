@@ -8,11 +8,11 @@ import numpy as np
 
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
-from upslope.policy import file
 from upslope.policy.controller import Controller
 from upslope.policy.export import ports, trial
 from upslope.policy.export.trial import EPISODE
 from upslope.policy.networks.mlp import MlpNetwork
+from upslope.storage import container
 
 CHECKED = 256  # observations
 
@@ -38,7 +38,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
     data = model.SerializeToString()
     trial.check(policy, tried, _played(policy, data, feed), "the exported graph")
     try:
-        file.write_atomically(path, data)
+        container.write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     return {"inputs": list(feed), "outputs": ports.output_names(policy)}

@@ -13,12 +13,12 @@ import numpy as np
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
-from upslope.policy import file
 from upslope.policy.controller import Controller
 from upslope.policy.export import trial
 from upslope.policy.export.c.interface import SIGNATURE, Interface
 from upslope.policy.export.c.source import Source
 from upslope.policy.networks.mlp import MlpNetwork
+from upslope.storage import container
 
 log = logging.getLogger("upslope")
 
@@ -63,7 +63,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, Any]
                 raise UsageError(f"{target} is there already, and upslope did not write it: choose another name")
         compiler = _check(policy, interface, *texts.values())
         for target, text in texts.items():
-            file.write_atomically(target, text.encode("ascii"))
+            container.write_atomically(target, text.encode("ascii"))
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or path}: {error.strerror}") from error
     sizes = {"flash": source.flash, "stack": source.stack, "state": interface.state_bytes}

@@ -1,0 +1,1 @@
+"""Imitation learning: DAgger from a controller, and behaviour cloning from a log."""

@@ -1,0 +1,126 @@
+"""Recorded episodes, read back as observations and actions of a task's spaces."""
+
+from __future__ import annotations
+
+import logging
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from upslope.errors import UsageError
+from upslope.evaluation.recording import columns
+from upslope.imitation.table import Table, read_table
+from upslope.interfaces import Array
+from upslope.spaces.actions import Actions
+from upslope.spaces.tree import Leaf, Space, choices
+
+log = logging.getLogger("upslope")
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".npz")
+
+
+class Recording(NamedTuple):
+    """Steps in the order they were taken."""
+
+    obs: Array  # (steps, D), flat as a policy sees them
+    masks: Array  # (steps, L) or (steps, 0)
+    controls: Array  # (steps, A)
+    starts: Array  # (steps,): whether an episode begins here
+
+
+def _spellings(space: Space, root: str) -> list[tuple[Leaf, list[list[str]]]]:
+    """For each leaf, and each of its numbers, the names that its column may have. A Dict's key may stand alone."""
+    found = []
+    for name, leaf in columns.fields(space, root).items():
+        stems = [name, name.removeprefix(f"{root}.")] if isinstance(space, spaces.Dict) else [name]
+        count = math.prod(leaf.space.shape)
+        endings = [["", ".0"]] if count == 1 else [[f".{i}"] for i in range(count)]
+        found.append((leaf, [[stem + ending for stem in stems for ending in own] for own in endings]))
+    return found
+
+
+def read(path: Path, observation_space: Space, action_space: Space) -> Recording:
+    seen, done = _spellings(observation_space, "observation"), _spellings(action_space, "action")
+    wanted = [names for _, numbers in seen + done for names in numbers]
+    table = read_table(path, lambda header: sum(bool(header.places(*names)) for names in wanted))
+    places = _places(table, wanted)
+    if not len(table.rows):
+        raise UsageError(f"{path} has a header and no steps")
+    _keep_first_controller(table)
+    values, actions = table.numbers(places), Actions(action_space)
+    parts, at = [], 0
+    for leaf, numbers in seen + done:
+        parts.append(values[:, at : at + len(numbers)])
+        _check_choices(table, leaf, parts[-1], places[at:])
+        at += len(numbers)
+    obs = np.hstack([_flat(leaf, part) for (leaf, _), part in zip(seen, parts, strict=False)]).astype(np.float32)
+    controls = np.zeros((len(obs), actions.size))
+    for span, part in zip(actions.spans, parts[len(seen) :], strict=True):
+        controls[:, span] = part
+    low, high = actions.mapping[2:]
+    if beyond := int((np.abs(controls - controls.clip(low, high)) > 1e-6 * np.abs(controls)).any(axis=1).sum()):
+        log.warning("In %d rows of %s the action is beyond its bounds, and is clipped.", beyond, path)
+    return Recording(obs, _masks(table, actions), controls.clip(low, high), _starts(table, places))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def _places(table: Table, wanted: list[list[str]]) -> list[int]:
+    found = [table.find(*names) for names in wanted]
+    if missing := [names[0] for names, place in zip(wanted, found, strict=True) if place is None]:
+        has = _listed([f"{name!r:.40}" for name in table.names])
+        raise UsageError(f"{table.path} has no column {_listed(missing)}. Its columns are {has}.")
+    places = [place for place in found if place is not None]
+    if twice := [place for place in set(places) if places.count(place) > 1]:
+        both = " and ".join(names[0] for names, place in zip(wanted, places, strict=True) if place == twice[0])
+        raise UsageError(f"in {table.path}, {table.names[twice[0]]!r} could be {both}: name its columns so")
+    for names in wanted:  # a log of a larger space would fit, and mean something else
+        stem, _, index = names[0].rpartition(".")
+        after = f"{stem}.{int(index) + 1}" if index.isdecimal() else f"{names[0]}.1"
+        if extra := set(table.places(after)) - set(places):
+            raise UsageError(f"{table.path} has a column {table.names[min(extra)]!r}, which the environment has not")
+    return places
+
+
+def _keep_first_controller(table: Table) -> None:
+    """`upslope eval --against` records several."""
+    if (column := table.find("controller")) is not None and len(set(names := table.cells[column])) > 1:
+        table.keep(names == names[0])
+        kept = f"{str(names[0])!r}, in {len(table.rows):,} of {len(names):,} rows"
+        log.warning("%s holds several controllers. Learning from the first: %s.", table.path, kept)
+
+
+def _check_choices(table: Table, leaf: Leaf, values: Array, places: list[int]) -> None:
+    for column, place, (count, first) in zip(values.T, places, choices(leaf.space), strict=False):
+        for row in np.flatnonzero((column != np.rint(column)) | (column < first) | (column >= first + count))[:1]:
+            table.refuse(row, place, f"is not a whole number from {first} to {first + count - 1}")
+
+
+def _flat(leaf: Leaf, values: Array) -> Array:
+    if not isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+        return values
+    options = zip(values.T, choices(leaf.space), strict=True)
+    return np.hstack([column[:, None] == np.arange(first, first + count) for column, (count, first) in options])
+
+
+def _masks(table: Table, actions: Actions) -> Array:
+    wanted = [[name, name.removeprefix("action_")] for name in columns.numbered(columns.MASK, [actions.n_logits])]
+    if not any(table.places(*names) for names in wanted):
+        return np.ones((len(table.rows), 0), bool)
+    flags: Array = table.numbers(_places(table, wanted)) != 0
+    return flags
+
+
+def _starts(table: Table, taken: list[int]) -> Array:
+    """An episode ends with a flag, or where the episode's number changes."""
+    starts: Array = np.arange(len(table.rows)) == 0
+    if (column := table.find("episode", "episode id")) is not None and column not in taken:
+        starts[1:] |= table.cells[column][1:] != table.cells[column][:-1]
+    flags = [column for name in ("terminated", "truncated", "done") for column in table.places(name)]
+    starts[1:] |= table.numbers([column for column in flags if column not in taken])[:-1].any(axis=1)
+    return starts

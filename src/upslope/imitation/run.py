@@ -1,0 +1,154 @@
+"""`upslope.imitate`: a run that learns from a teacher, not from rewards."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from upslope.envs.checks.findings import Findings
+from upslope.envs.fit import check_fit
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.evaluation import stats
+from upslope.evaluation.contenders import RANDOM, Contender, contender
+from upslope.evaluation.evaluate import Comparison, play_any
+from upslope.imitation import logs
+from upslope.imitation.trainer import Teaching
+from upslope.interfaces import Metrics
+from upslope.kernels import keys
+from upslope.memory import check_memory
+from upslope.notices import notices
+from upslope.policy.networks.mlp import tower_size
+from upslope.policy.policy import Policy
+from upslope.settings import imitation
+from upslope.settings.fields import refuse_unknown
+from upslope.settings.options import Options
+from upslope.spaces.actions import Actions
+from upslope.spaces.observations import Observations
+from upslope.storage import run_folder
+from upslope.training.config import Config
+from upslope.training.history import History
+from upslope.training.run import Run
+from upslope.wording import duration
+
+log = logging.getLogger("upslope")
+
+_POOR = 0.03  # a held-out error from which a lower return is worth acting on
+_SHORT = (
+    "A teacher that remembers needs --frame-stack or --recurrent. An intricate one needs a wider --hidden, or more"
+    " --steps and --updates."
+)
+
+
+def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) -> Run:
+    """Fit a policy for `env` to a teacher. Pass the result's `policy` to `train` as `init` to improve on it.
+
+    `teacher` is whatever `evaluate` takes, or a .csv or .npz file of recorded episodes. Every flag of
+    `upslope imitate` is a keyword. The run's `metrics` have `held_out_error` and, unless the teacher is a recording,
+    `teacher_return`. Nothing is written unless `out` is given.
+    """
+    refuse_unknown(options, (*imitation.SETTINGS, *imitation.OPTIONS), "imitate")
+    settings = imitation.Imitation(**{name: options.pop(name) for name in imitation.SETTINGS if name in options})
+    config = Config(env, settings, Options(**imitation.DEFAULTS | options))
+    recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
+    if recorded and "steps" in options:
+        raise UsageError("steps counts the times that a teacher is asked, and a recording cannot be asked")
+    with notices() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+        folder = None if config.options.out is None else run_folder.RunFolder(Path(config.options.out), stack)
+        if folder:
+            run_folder.check_unused(folder.path)
+        stack.enter_context(Findings(interleaved=False))
+        task = stack.enter_context(contextlib.closing(Task(env, config.options, settings.max_episode_steps)))
+        who = None if recorded else _asked(teacher, task)
+        recording = logs.read(Path(teacher), task.observation_space, task.action_space) if recorded else None
+        policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
+        history = History(config.options.steps)
+        run, teaching = (
+            Run(policy, settings, history, "compiled", "gymnasium"),
+            Teaching(policy, settings, config.options.seed, history),
+        )
+        log.info("Imitating %s on %s, seed %d", who.name if who else teacher, task.name, config.options.seed)
+        history.stopwatch.start()
+        if recording:
+            teaching.study(recording)
+        elif who:
+            teaching.ask(who, task, config.options.steps)
+        run.stop_reason, policy.info["steps"] = "steps", run.steps
+        if folder:  # before evaluation, which may be slow enough to be interrupted
+            folder.claim()
+            run_folder.check_unused(folder.path)  # another run may have got there meanwhile
+            folder.begin(_config_text(config), run.history)
+            for name in (run_folder.POLICY, run_folder.BEST):
+                folder.save(policy, name)
+            run.out = folder.path
+        row = history.log(_evaluate(run, who, task, config.options))
+        history.stopwatch.stop()
+        if folder:
+            folder.log(row)
+        log.info(_summary(run))
+    return run
+
+
+def _asked(teacher: Any, task: Task) -> Contender:
+    who = contender(teacher)
+    if who.controller is RANDOM:
+        raise UsageError("there is nothing to learn from random actions: upslope train starts from those")
+    if isinstance(who.controller, Policy):
+        check_fit(who.controller, task)
+    return who
+
+
+def _student(config: Config, task: Task, steps: int) -> Policy:
+    """Its critic says zero everywhere, which is how training knows to fit that first."""
+    settings, width, outputs = config.settings, config.memory["recurrent"] or 0, Actions(task.action_space).n_outputs
+    features = settings.frame_stack * (Observations(task.observation_space).size + outputs)
+    weights = tower_size([features + width, *settings.hidden, outputs]) + 3 * width * (features + width)
+    check_memory(64 * weights, "hidden, recurrent or frame_stack")
+    check_memory(steps * (12 * features + 100), "steps or frame_stack")
+    network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.memory
+    policy = Policy(task.observation_space, task.action_space, network)
+    check_fit(policy, task)
+    policy.perceptron.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
+    policy.weights[policy.perceptron.last_layer("critic")] = 0
+    stored, needed = config.storable()
+    origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
+    policy.info = {name: stored.get(name) for name in origin} | {"needed_again": needed}
+    return policy
+
+
+def _config_text(config: Config) -> str:
+    kept = ("algorithm", "env", "needed_again", *imitation.SETTINGS, *imitation.OPTIONS)
+    return tomli_w.dumps({name: value for name, value in tomllib.loads(config.to_toml()).items() if name in kept})
+
+
+def _evaluate(run: Run, teacher: Contender | None, task: Task, options: Options) -> Metrics:
+    """On the episodes of `upslope eval`, which the student has not seen."""
+    if not options.eval_episodes:
+        return {}
+    results, key = [], keys.fold(options.seed, keys.EVALUATION)
+    for who in filter(None, (contender(run.policy), teacher)):
+        with contextlib.closing(task.open_real(1)) as envs:
+            results.append(play_any(who, envs, task, key, options.eval_episodes))
+    own, *theirs = results
+    run.evaluation = Comparison(**vars(own), name="the student", against={"teacher": theirs[0]}) if theirs else own
+    run.best_return = own.mean_return
+    return {"eval_return": own.mean_return} | ({"teacher_return": theirs[0].mean_return} if theirs else {})
+
+
+def _summary(run: Run) -> str:
+    lines, result = [f"Finished after {run.steps:,} steps in {duration(run.seconds)}"], run.evaluation
+    lines += [f"  return   {stats.of_episodes(result.returns)}"] if result else []
+    verdict = []
+    if isinstance(result, Comparison):
+        teacher = result.against["teacher"]
+        lines.append(f"  teacher  {stats.of_episodes(teacher.returns)}")
+        gap = result.minus(teacher)
+        verdict = [stats.of_pairs("The student", "its teacher", gap).replace("tell The", "tell the")]
+        verdict += [_SHORT] if max(gap.interval or [gap.mean]) < 0 and run.metrics["held_out_error"] > _POOR else []
+    return "\n".join(lines + ([f"  saved    {run.out}"] if run.out else []) + verdict)

@@ -1,0 +1,132 @@
+"""Putting the report together."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from upslope.errors import UsageError, require
+from upslope.evaluation import stats
+from upslope.reports import charts
+from upslope.reports.groups import Group, differences, find, find_searches
+from upslope.storage import container
+from upslope.training.history import History
+from upslope.wording import duration
+
+# Each chart's title, its note, and the metrics across and up.
+_RETURNS = [
+    ("Training return", "", "steps", "episode_return"),
+    ("Training return against time", "", "seconds", "episode_return"),
+    ("Evaluation return", "greedy actions", "steps", "eval_return"),
+    ("Success rate", "in training", "steps", "info/is_success"),
+]
+_DIAGNOSTICS = [
+    ("Policy loss", "", "steps", "policy_loss"),
+    ("Value loss", "", "steps", "value_loss"),
+    ("Q-value", "of the actions replayed", "steps", "q_value"),
+    ("Explained variance", "1 is a perfect critic", "steps", "explained_variance"),
+    ("Entropy", "", "steps", "entropy"),
+    ("KL divergence", "of each update", "steps", "approx_kl"),
+    ("Fitness", "mean, and worst to best member", "steps", "fitness_mean"),
+    ("Learning rate", "▼ marks a plateau cut", "steps", "learning_rate"),
+    ("Entropy bonus", "", "steps", "ent_coef"),
+    ("Clip range", "", "steps", "clip_range"),
+    ("Sigma", "", "steps", "sigma"),
+    ("Epsilon", "the chance of a random action", "steps", "epsilon"),
+]
+# Metrics that get no chart of their own. Any that is not named in this file gets one under its name.
+_UNCHARTED = {
+    *History(1).latest(),
+    *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
+    *("fitness_min", "fitness_max", "fitness_std", "eval_steps"),
+}
+_MARK = b"<header>upslope report on "  # in every page that any release wrote
+
+
+def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
+    last = [run.rows[-1] for run in group.runs if run.rows]
+    steps, seconds = (np.mean([row.get(name, 0) for row in last] or [0]) for name in ("steps", "seconds"))
+    scores, planned = group.scores(measure), group.settings.get("steps")
+    score, _, spread = stats.of_seeds(scores).partition(" ") if scores else ("none yet", "", "")
+    return {
+        "group": group,
+        "style": charts.style(index),
+        "score": score,
+        "spread": spread.strip("()"),
+        "steps": f"{steps:,.0f}" + (f" of {planned:,}" if isinstance(planned, int) and steps < planned else ""),
+        "time": duration(float(seconds)),
+    }
+
+
+def _section(env: str, groups: list[Group]) -> dict[str, Any]:
+    evaluated = all(group.scores("eval_return") for group in groups if group.scores("episode_return"))
+    measure = "eval_return" if evaluated else "episode_return"
+    ranked = sorted((group for group in groups if group.scores(measure)), key=lambda g: -stats.iqm(g.scores(measure)))
+    verdicts = [
+        stats.compare(ranked[0].letter, ranked[0].scores(measure), other.letter, other.scores(measure))
+        for other in ranked[1:]
+    ]
+    if len(verdicts) > 3 and len(ranked[0].scores(measure)) < stats.ENOUGH_SEEDS:
+        verdicts = [
+            f"There are too few seeds to tell {ranked[0].letter} from the others: {stats.ENOUGH_SEEDS} each are needed."
+        ]
+
+    def drawn(table: list[tuple[str, str, str, str]], band: bool) -> list[tuple[str, str, str]]:
+        return [(title, note, svg) for title, note, x, y in table if (svg := charts.curves(groups, x, y, band))]
+
+    known = _UNCHARTED | {y for *_, y in _RETURNS + _DIAGNOSTICS}
+    others = {name for group in groups for run in group.runs for row in run.rows for name in row} - known
+    return {
+        "env": env,
+        "measure": "Latest evaluation" if evaluated else "Latest training return",
+        "rows": [_row(index, group, measure) for index, group in enumerate(groups)],
+        "verdicts": verdicts,
+        "returns": drawn(_RETURNS, band=True),
+        "diagnostics": drawn(_DIAGNOSTICS, band=False),
+        "others": drawn([(name, "", "steps", name) for name in sorted(others)], band=False),
+        "phases": charts.phases(groups),
+        "differences": differences(groups),
+    }
+
+
+def _searches(folders: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
+    if not (found := find_searches(folders)):
+        return []
+    require("optuna", f"a report on the search in {found[0]}", "tune")
+    from upslope.reports import searches
+
+    return [section for section in map(searches.section, found) if section["about"]]
+
+
+def _check_ours(out: Path) -> None:
+    try:
+        there = out.read_bytes() if out.exists() else b""
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from error
+    if there and _MARK not in there:
+        raise UsageError(f"{out} is not a report of upslope's, so it is left alone. Choose another file with --out.")
+
+
+def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
+    """Gives the number of runs on the page."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"a report is an .html file, not {out.name}")
+    _check_ours(out)
+    groups, searches = find(folders), _searches(folders)
+    envs = dict.fromkeys(group.env for group in groups)
+    sections = [_section(env, [group for group in groups if group.env == env]) for env in envs]
+    source = (resources.files("upslope.reports") / "page.html").read_text(encoding="utf-8")
+    count = sum(len(group.runs) for group in groups) + sum(search["runs"] for search in searches)
+    template = jinja2.Template(source, autoescape=True)
+    page = template.render(sections=sections, searches=searches, count=count, phases=charts.PHASES)
+    try:
+        container.write_atomically(out, page.encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from error
+    return count

@@ -1,0 +1,1 @@
+"""Many runs at once: several seeds, and the hyperparameter search of `upslope tune`."""

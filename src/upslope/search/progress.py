@@ -1,0 +1,145 @@
+"""What a search shows on stderr as it goes, and says when it ends."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import textwrap
+import time
+from typing import Any, Self
+
+from upslope.search.crew import Crew
+from upslope.search.plan import Plan
+from upslope.search.results import Result, Verdict
+from upslope.search.stages import Search, runs_after
+from upslope.search.verdict import LOOKS
+from upslope.settings.ranges import spelt
+from upslope.wording import duration, figure
+
+log = logging.getLogger("upslope")
+
+
+class Progress:
+    """A live line on a terminal, and elsewhere plain lines that come ever more rarely."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self._line = search, ""
+        self._bar: Any = None
+        if sys.stderr.isatty():
+            from rich import console, progress, table
+
+            text = progress.TextColumn("{task.description}", markup=False, table_column=table.Column(no_wrap=True))
+            options: dict[str, Any] = {"auto_refresh": False, "transient": True, "redirect_stdout": False}
+            self._bar = progress.Progress(progress.BarColumn(12), text, console=console.Console(stderr=True), **options)
+            self._task = self._bar.add_task("starting", total=1.0)
+            self._bar.start()
+        self._interval, self._next = 0.2 if self._bar else 2.0, 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._next or not (status := self._status()):
+            return
+        share, left, line = status
+        text = f"{share:4.0%}  {line}  about {duration(left)} left"
+        if self._bar:
+            self._bar.update(self._task, completed=share, description=text, refresh=True)
+        elif line != self._line:
+            print(text, file=sys.stderr, flush=True)
+            self._interval, self._line = min(1.3 * self._interval, 60), line
+        self._next = time.monotonic() + self._interval
+
+    def _status(self) -> tuple[float, float, str] | None:
+        search, runner, options = self.search, self.search.runner, self.search.plan.options
+        done, trials = search.results(), search.results("trial")
+        count = len(search.trials) or options.most_trials
+        planned = len(search.orders) if search.stage == "verdict" else count + runs_after(count)
+        if not trials or (left := runner.seconds_for(max(planned - len(done), 1))) is None:
+            return None
+        left = max(min(left, runner.limit - runner.seconds), 0)
+        if search.stage == "trial":
+            best = max(trials, key=lambda result: result.merit)
+            line = (
+                f"{len(trials)} of {count} trials"
+                if options.trials or not options.tune_seconds
+                else f"{len(trials)} trials"
+            )
+            line += f"  best {score(best)} ({name(best.trial)})"
+            line += f"  preset {score(trials[0])}" if best.trial and not trials[0].trial else ""
+        else:
+            orders = search.orders_of(search.stage)
+            who = "racing the best trials" if search.stage == "race" else f"{name(orders[0].trial)} against the preset"
+            line = f"{who}: {len(search.results(search.stage))} of {len(orders)} runs"
+        return runner.seconds / max(runner.seconds + left, 1e-9), left, line
+
+
+def name(trial: int) -> str:
+    return f"trial {trial}" if trial else "the preset"
+
+
+def score(result: Result) -> str:
+    return "failed" if result.score is None else figure(result.score)
+
+
+def announce(plan: Plan, crew: Crew, earlier: int) -> None:
+    options, bounds = plan.preset.options, plan.options
+    count = f"{bounds.most_trials} trials" if bounds.trials or not bounds.tune_seconds else "trials"
+    within = f" within {duration(bounds.tune_seconds)}" if bounds.tune_seconds else ""
+    algorithm = plan.preset.settings.name.upper()
+    log.info(
+        "Tuning %s on %s: %s of %s steps%s, seed %d",
+        algorithm,
+        plan.task_name,
+        count,
+        f"{options.steps:,}",
+        within,
+        options.seed,
+    )
+    rows = {
+        "backend": plan.backend,
+        "workers": f"{crew.width} ({crew.where})",
+        "preset": plan.preset_kind or "none",
+        "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
+        "held": ", ".join(plan.held),
+        "resumed": earlier and f"after {earlier} runs",
+    }
+    for label, text in rows.items():
+        if text:
+            log.info(_row(label, str(text)))
+
+
+def conclusion(verdict: Verdict | None, challenged: bool) -> str:
+    if not verdict:
+        late = f"The time ran out before a verdict, which takes at least {2 * min(LOOKS)} runs."
+        return f"The preset is kept. {late if challenged else 'No other settings gave a score.'}"
+    gap = verdict.mean_return - verdict.preset_return
+    returns = f"{figure(verdict.mean_return)} against {figure(verdict.preset_return)} on {verdict.seeds} unseen seeds"
+    span = f"95% interval {figure(verdict.low)} to {figure(verdict.high)}"
+    span = "the same on each" if verdict.low == verdict.high else span
+    if not verdict.gain:
+        difference = f"a difference of {figure(gap)} ({span})"
+        return f"The preset is kept. The best trial, {verdict.trial}, proved no better: {returns}, {difference}."
+    if verdict.low <= 0:
+        return f"Trial {verdict.trial} replaces the preset, which failed on all {verdict.seeds} unseen seeds."
+    return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {figure(gap)} ({span})."
+
+
+def changes(plan: Plan, result: Result) -> str:
+    """Where a run's settings differ from the preset's."""
+    settings, preset = plan.config(result.trial, result.values).settings.values(), plan.preset.settings.values()
+    return " ".join(f"{setting}={spelt(value)}" for setting, value in settings.items() if value != preset[setting])
+
+
+def summary(headline: str, text: str, **rows: Any) -> str:
+    lines = [_row(label, str(value)) for label, value in rows.items() if value]
+    return "\n".join([headline, textwrap.fill(text, 100, break_on_hyphens=False), *lines])
+
+
+def _row(label: str, text: str) -> str:
+    indents = {"initial_indent": f"  {label:9}", "subsequent_indent": 11 * " "}
+    return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False, **indents)  # type: ignore[arg-type]

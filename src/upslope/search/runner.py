@@ -1,0 +1,149 @@
+"""Getting the result of a run: from the journal if it is there, and otherwise from the crew and into the journal."""
+
+from __future__ import annotations
+
+import logging
+import math
+import statistics
+from collections.abc import Callable, Iterable
+from concurrent import futures
+from dataclasses import replace
+from time import monotonic
+
+from upslope.errors import UsageError
+from upslope.kernels import keys
+from upslope.policy.policy import Policy
+from upslope.search.crew import Crew
+from upslope.search.journal import Journal
+from upslope.search.plan import Plan
+from upslope.search.results import Result
+from upslope.search.trial import Answer, Job
+
+log = logging.getLogger("upslope")
+
+_EPISODES = -1  # no run folds its seed with this, so `upslope eval` plays other episodes whatever its seed
+_POLL_SECONDS = 0.1
+_KEPT = 16  # policies, which is more than can still win
+_MARGIN = 1.2  # on an estimate of time: the settings that score best tend to be the slower ones
+
+
+class StoppedError(Exception):
+    """By a signal."""
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+class Runner:
+    """An order is a `Result` with no score yet. `watch` is called while waiting, and `received` lists signals."""
+
+    def __init__(self, plan: Plan, journal: Journal, crew: Crew, received: list[str]) -> None:
+        self.plan, self.journal, self.width = plan, journal, crew.width
+        self.watch: Callable[[], object] = lambda: None
+        self.limit = plan.options.tune_seconds or math.inf
+        self._crew, self._received, self._portable = crew, received, plan.portable()
+        self._running: dict[futures.Future[Answer], Result] = {}
+        self._best: dict[int, tuple[Result, Policy]] = {}  # of each trial's runs in this sitting
+        self._audited, self._told = set[int](), set[str]()
+        self._origin: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Over every sitting. As in a run, the clock does not count start-up and compilation."""
+        return self.journal.seconds if self._origin is None else monotonic() - self._origin
+
+    def seconds_for(self, runs: int) -> float | None:
+        """An estimate, which allows for the last of them to end alone."""
+        recent = [result.seconds for result in list(self.journal.results.values())[-40:] if not result.failure]
+        return statistics.fmean(recent) * (runs + self.width - 1) / self.width if recent else None
+
+    def has_time_for(self, runs: int) -> bool:
+        """Beyond those that are under way."""
+        return self.seconds + _MARGIN * (self.seconds_for(runs + len(self._running)) or 0) < self.limit
+
+    def has_started(self, order: Result) -> bool:
+        return order.key in self.journal.results or any(order.key == each.key for each in self._running.values())
+
+    def start(self, order: Result) -> None:
+        if self.has_started(order):
+            return
+        try:
+            self._running[self._crew.submit(self._job(order))] = order
+        except UsageError as error:
+            self._record(order, Answer(0, failure=str(error)))
+
+    def wait_for_room(self) -> None:
+        """One job waits its turn, so that no worker is idle while the next is drawn."""
+        self._wait(lambda: len(self._running) <= self.width)
+
+    def results(self, orders: Iterable[Result]) -> list[Result]:
+        wanted, done = list(orders), self.journal.results
+        for order in wanted:
+            self.start(order)
+        self._wait(lambda: all(order.key in done for order in wanted))
+        return [done[order.key] for order in wanted]
+
+    def policy(self, result: Result) -> Policy | None:
+        """That of a run from an earlier sitting is trained again, since the journal keeps none."""
+        if (best := self._best.get(result.trial)) and best[0].key == result.key:
+            return best[1]
+        for future in self._running:
+            future.cancel()
+        self._running, self.limit, again = {}, math.inf, self._crew.submit(self._job(result))
+        while futures.wait([again], _POLL_SECONDS).not_done:
+            if self._received:
+                raise StoppedError
+        return again.result().policy
+
+    def kept(self, trial: int) -> Policy | None:
+        """The best that this sitting has of a trial's settings."""
+        return self._best[trial][1] if trial in self._best else None
+
+    def _job(self, order: Result) -> Job:
+        options, config = dict(self._portable), self.plan.config(order.trial, order.values)
+        seeds = [config.options.seed] + [order.seed] * (order.stage == "verdict")
+        config = replace(config, env=options.pop("env"))
+        config = config.with_options(**options, seed=order.seed, out=None, workers=None, ray=None)
+        audited = _is_first(order) or (order.stage == "verdict" and order.trial not in self._audited)
+        self._audited |= {order.trial} if audited else set()
+        return Job(config, [keys.fold(seed, _EPISODES) for seed in seeds], self.plan.compiled, audited, not order.trial)
+
+    def _wait(self, enough: Callable[[], bool]) -> None:
+        while not enough():
+            done, _ = futures.wait(self._running, _POLL_SECONDS, futures.FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):  # keep what can be kept
+                if not (self._received and future.exception()):
+                    self._record(self._running.pop(future), future.result())
+            if self._received:
+                raise StoppedError
+            # Without the first trial there would be no policy to give.
+            if self.seconds > self.limit and not enough() and not any(map(_is_first, self._running.values())):
+                raise OutOfTimeError
+            self.watch()
+
+    def _record(self, order: Result, answer: Answer) -> None:
+        if self._origin is None and answer.seconds:
+            self._origin = monotonic() - answer.seconds - self.journal.seconds
+        scores = dict(zip(("score", "unseen"), answer.scores, strict=False))
+        result = order._replace(**scores, seconds=answer.seconds, failure=answer.failure)  # type: ignore[arg-type]
+        self.journal.add(result, self.seconds)
+        best = self._best.get(result.trial)
+        if answer.policy and (not best or standing(result) > standing(best[0])):
+            self._best[result.trial] = result, answer.policy
+        if len(self._best) > _KEPT:
+            del self._best[min(filter(None, self._best), key=lambda trial: standing(self._best[trial][0]))]
+        for warning in answer.warnings if _is_first(order) else ():
+            log.warning(warning)
+        if answer.failure and (kind := answer.failure[:20]) not in self._told:
+            self._told.add(kind)
+            log.warning("A run of trial %d scores worst: %s.", order.trial, answer.failure.rstrip("."))
+
+
+def _is_first(order: Result) -> bool:
+    return order.stage == "trial" and order.trial == 0
+
+
+def standing(result: Result) -> tuple[float, int]:
+    """Orders runs in a way that does not depend on which ended first."""
+    return result.merit, result.seed

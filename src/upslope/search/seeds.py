@@ -1,0 +1,144 @@
+"""Training several seeds at once, each in a process of its own."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import functools
+import logging
+import pickle
+import queue
+import signal
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from pathlib import Path
+from typing import Any
+
+from upslope.envs import lookup
+from upslope.errors import RunError, UsageError
+from upslope.evaluation import stats
+from upslope.jit import threads
+from upslope.notices import notices
+from upslope.settings.fields import integer, read_as
+from upslope.storage import run_folder
+from upslope.training import signals
+from upslope.training.config import Config
+from upslope.training.launch import OnIteration, execute
+from upslope.training.run import Run
+from upslope.training.summary import headline
+from upslope.wording import figure
+from upslope.workers.host import WorkerLostError, read_answer
+from upslope.workers.links import shipping
+from upslope.workers.links.process import ProcessLink
+
+log = logging.getLogger("upslope")
+
+MAX_SEEDS = 1000
+_POLL_SECONDS = 0.1
+
+
+def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
+    train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
+    with signals.watched(), notices() if progress else contextlib.nullcontext():
+        runs = _train_seeds(config, read_as("seeds", integer(1), count), train_one)
+        log.info(_summary(runs))
+    return runs
+
+
+def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) -> list[Run]:
+    """The runs of `count` seeds from the config's own upward, in `seed-N` folders. A signal leaves fewer."""
+    options = config.options
+    if options.ray or count > MAX_SEEDS:
+        raise UsageError(f"seeds takes up to {MAX_SEEDS} seeds, on this machine's cores and not on Ray")
+    each_has = options.workers if isinstance(options.workers, int) else None
+    if options.workers == "auto" and count > 1:  # the seeds have the cores
+        config = config.with_options(workers=None)
+    if isinstance(config.env, str):
+        lookup.registered_id(config.env) or lookup.find(config.env)  # a wrong name fails once, and at once
+    configs = [
+        config.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
+        for seed in range(options.seed, options.seed + count)
+    ]
+    for each in (config, *configs) if options.out and not options.resume else ():
+        run_folder.check_unused(Path(str(each.options.out)))
+
+    width = min(count, max(threads.count() // (each_has or 1), 1))
+    log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
+    idle: queue.SimpleQueue[ProcessLink] = queue.SimpleQueue()
+
+    def train(each: Config) -> Run | None:
+        link = idle.get()
+        try:
+            if received or stop.exists():
+                return None
+            parcel = shipping.pack((functools.partial(_train_until, stop, train_one), each))
+            run: Run | None = read_answer(link.call(pickle.dumps(("call", (parcel,))), float("inf")))
+            if run is None and not (received or stop.exists()):
+                raise WorkerLostError("was terminated as it started")
+        except Exception as error:
+            stop.touch()  # the others save themselves, and can be resumed
+            if not isinstance(error, WorkerLostError):
+                raise
+            if received:  # a scheduler signals every process, and one that has only begun cannot yet catch that
+                return None
+            raise RunError(f"the process of seed {each.options.seed} {error}") from None
+        finally:
+            idle.put(link)
+        if run:
+            if run.stop_reason == "terminated" and stop.exists():
+                run.stop_reason = received[0] if received else "interrupted"
+            score = "no evaluation" if run.mean_return is None else f"return {figure(run.mean_return)}"
+            log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
+        return run
+
+    with (
+        signals.deferred() as received,
+        tempfile.TemporaryDirectory() as shared,
+        futures.ThreadPoolExecutor(width) as pool,
+        contextlib.ExitStack() as stack,
+    ):
+        stop = Path(shared, "stop")
+        for _ in range(width):
+            idle.put(stack.enter_context(contextlib.closing(ProcessLink())))
+        running = [pool.submit(train, each) for each in configs]
+        while futures.wait(running, _POLL_SECONDS).not_done:
+            if received:
+                stop.touch()
+    runs = [run for future in running if (run := future.result())]
+    if received and not any(run.stop_reason == received[0] for run in runs) and len(runs) < count:
+        raise SystemExit(143) if received[0] == "terminated" else KeyboardInterrupt
+    return runs
+
+
+def _train_until(stop: Path, train_one: Callable[[Config], Run], config: Config) -> Run | None:
+    """In a seed's process: train, until the file `stop` appears. None if that is before the first step.
+
+    A signal would be lost on a process that is still starting, and on Windows cannot be caught at all.
+    """
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_POLL_SECONDS):
+            if stop.exists():
+                return _thread.interrupt_main(signal.SIGTERM)
+
+    try:
+        with signals.watched(patient=True) as received:  # a second signal is the parent's to act on
+            threading.Thread(target=watch, daemon=True).start()
+            return None if stop.exists() else train_one(config)
+    except SystemExit:
+        if not received:
+            raise
+        return None
+    finally:
+        done.set()
+
+
+def _summary(runs: list[Run]) -> str:
+    scores = [run.mean_return for run in runs if run.mean_return is not None]
+    if not scores:
+        return "No seed was evaluated."
+    missing = f" {len(runs) - len(scores)} more had no final evaluation." if len(scores) < len(runs) else ""
+    return f"Interquartile mean return {stats.of_seeds(scores)}.{missing}"

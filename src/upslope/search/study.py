@@ -1,0 +1,165 @@
+"""Starting a search in its folder, or taking up the one that is there."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from upslope.envs import lookup
+from upslope.errors import RunError, UsageError
+from upslope.notices import notices
+from upslope.policy.networks.models import copied
+from upslope.policy.policy import Policy, load
+from upslope.search import progress as telling
+from upslope.search.crew import Crew
+from upslope.search.journal import Journal, Standing
+from upslope.search.plan import Plan, as_toml
+from upslope.search.results import Result, Verdict
+from upslope.search.runner import OutOfTimeError, Runner, StoppedError, standing
+from upslope.search.stages import Search
+from upslope.settings.common import Settings
+from upslope.settings.search import BEST_CONFIG
+from upslope.storage import container, run_folder
+from upslope.training import signals
+from upslope.wording import duration
+
+log = logging.getLogger("upslope")
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a search found. Unless a trial proved better, the settings are the preset's."""
+
+    settings: Settings
+    policy: Policy | None = field(repr=False)  # the best of the winner's runs; a signal may leave none
+    verdict: Verdict | None
+    trials: list[Result] = field(repr=False)
+    runs: int  # with those of the race and the verdict
+    seconds: float
+    stop_reason: str  # finished, interrupted or terminated
+    out: Path | None
+
+    @property
+    def improved(self) -> bool:
+        return bool(self.verdict and self.verdict.gain)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "improved": self.improved,
+            "verdict": self.verdict and self.verdict._asdict(),
+            "settings": {name: _plain(value) for name, value in self.settings.values().items()},
+            "trials": len(self.trials),
+            **{name: getattr(self, name) for name in ("runs", "seconds", "stop_reason")},
+            "out": self.out and str(self.out),
+        }
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, int | float | tuple | None) else str(value)
+
+
+def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
+    with signals.watched(), notices() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+        folder = run_folder.RunFolder(out, stack) if out else None
+        journal = _open(plan, folder)
+        bounds = [plan.options.most_trials, plan.options.tune_seconds]
+        winner = journal.standing.winner if journal.standing.bounds == bounds else None
+        if out and winner and (out / run_folder.POLICY).exists() and (out / BEST_CONFIG).exists():
+            policy = load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
+            return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
+
+        crew = Crew(plan.preset, stack)
+        telling.announce(plan, crew, len(journal.results))
+        journal.begin(plan.about(), plan.ranges)
+        if journal.standing.bounds != bounds:
+            journal.stand(Standing(bounds))
+        with signals.deferred() as received:
+            search = Search(runner := Runner(plan, journal, crew, received))
+            try:
+                with telling.Progress(search) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
+                    policy = _conclude(search, folder)
+            except StoppedError:
+                return _report_stop(search, out, received[0])
+        trials = len(search.results("trial"))
+        counts = f"{trials} trials and {len(search.results()) - trials} more runs"
+        return _report(plan, journal, out, policy, f"Finished {counts} in {duration(journal.seconds)}")
+
+
+def is_unfinished(plan: Plan, path: Path) -> bool:
+    """Whether this search was begun in a folder, and can be taken up there."""
+    with contextlib.suppress(UsageError), contextlib.ExitStack() as stack:
+        journal = Journal(path)
+        if journal.about == plan.about() and not journal.standing.winner:
+            run_folder.RunFolder(path, stack).claim()
+            return True
+    return False
+
+
+def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:
+    if not folder:
+        return Journal(None)
+    folder.claim()
+    journal, about = Journal(folder.path), plan.about()
+    if not journal.about:
+        for name in (BEST_CONFIG, *run_folder.NAMES):
+            if os.path.lexists(folder.path / name):
+                raise UsageError(f"{folder.path} already holds {name}, and no search. Choose another folder.")
+    elif changed := [name for name in journal.about | about if journal.about.get(name) != about.get(name)]:
+        there, here = (each.get(changed[0], "the default") for each in (journal.about, about))
+        raise UsageError(
+            f"{folder.path} holds another search: its {changed[0]} is {there}, not {here}. Choose another folder."
+        )
+    return journal
+
+
+def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
+    """Run what is left of the three stages, and save the winner."""
+    runner, plan, journal, challenged = search.runner, search.plan, search.runner.journal, True
+    with contextlib.suppress(OutOfTimeError):
+        search.explore(journal.standing.trials)
+        journal.stand(journal.standing._replace(trials=len(search.trials)))
+        if challenged := bool(challenger := search.race()):
+            assert challenger
+            search.compare(challenger)
+    verdict = search.verdict
+    trial = verdict.trial if verdict and verdict.gain else 0
+    winner = max((result for result in search.results() if result.trial == trial), key=standing)
+    if winner.failure or not (policy := runner.policy(winner)):
+        raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
+
+    config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
+    policy.info |= plan.origins
+    if folder:
+        folder.save(policy, run_folder.POLICY)
+        try:
+            container.write_atomically(folder.path / BEST_CONFIG, as_toml(config).encode())
+        except OSError as error:
+            raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
+    conclusion = telling.conclusion(verdict, challenged)
+    journal.stand(Standing(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
+    return policy
+
+
+def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, headline: str) -> Study:
+    *_, winner, verdict, conclusion = journal.standing
+    assert winner
+    settings, trials = plan.config(winner.trial, winner.values).settings, journal.trials()
+    rows = {"settings": telling.changes(plan, winner)}
+    if verdict and not verdict.gain and verdict.mean_return > verdict.preset_return:
+        rows["unproven"] = telling.changes(plan, trials[verdict.trial])
+    log.info(telling.summary(headline, conclusion, **rows, saved=out))
+    return Study(settings, policy, verdict, trials, len(journal.results), journal.seconds, "finished", out)
+
+
+def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
+    trials, journal = search.results("trial"), search.runner.journal
+    best = max(trials, key=standing, default=None)
+    text = f"The best so far is {telling.name(best.trial)}, with {telling.score(best)}. " if best else ""
+    text += "The same command goes on from here." if out else "With out=, a search can be taken up again."
+    log.info(telling.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
+    policy, runs = search.runner.kept(0), len(journal.results)
+    return Study(search.plan.preset.settings, policy, None, trials, runs, journal.seconds, reason, out)

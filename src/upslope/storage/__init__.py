@@ -1,0 +1,1 @@
+"""What is kept on disk: the file container, the run folder, checkpoints, and migrations from earlier formats."""
