@@ -4,7 +4,7 @@ import gymnasium
 import rltools
 import threadpoolctl
 
-from benchmarks.contender import rate
+from benchmarks.load_controller import rate
 
 
 def _pendulum():

@@ -3,7 +3,7 @@
 import pickle
 
 import upslope
-from upslope.workers.links import process
+from upslope.workers.connections import process
 
 CASES = {
     "A2C HalfCheetah-v5, 8 x 5": ("HalfCheetah-v5", upslope.A2C(), 20_000),
@@ -13,7 +13,7 @@ CASES = {
 
 
 def traffic(repeats):
-    sizes, call = [], process.ProcessLink.call
+    sizes, call = [], process.ProcessConnection.call
 
     def counted(link, request, timeout):
         answer = call(link, request, timeout)
@@ -21,7 +21,7 @@ def traffic(repeats):
             sizes.append((len(request), len(answer)))
         return answer
 
-    process.ProcessLink.call = counted
+    process.ProcessConnection.call = counted
     for label, (env, settings, steps) in CASES.items():
         sizes.clear()
         alone, shared = (

@@ -24,12 +24,13 @@ from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.evaluation.evaluate import play
 from upslope.interfaces import Members
-from upslope.search import crew, trial
+from upslope.search import trial
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.settings.options import EnvOptions
 from upslope.training.config import resolve
-from upslope.workers.host import Host
+from upslope.workers import job_pool
+from upslope.workers.server import WorkerServer
 
 PROBLEMS = TUNING | KEPT_OUT
 RUN = {"steps": 30_000, "env_backend": "native"}
@@ -43,14 +44,14 @@ class Here:
         trial._compiled.clear()
 
     def call(self, request, timeout):
-        return Host().handle(request)
+        return WorkerServer().handle(request)
 
     def close(self):
         trial._open.close()
 
 
 def tune(env, **options):
-    with mock.patch.object(crew, "ProcessLink", Here):
+    with mock.patch.object(job_pool, "ProcessConnection", Here):
         return upslope.tune(env, "ppo", workers=1, progress=False, **options)
 
 

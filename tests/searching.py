@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 
 import upslope
-from upslope.search import crew, trial
-from upslope.workers.host import Host
+from upslope.search import trial
+from upslope.workers import job_pool
+from upslope.workers.server import WorkerServer
 
 # A preset that learns nothing, and a range in which most rates solve `toys.Aim`.
 POOR = {"steps": 400, "no_preset": True, "learning_rate": 1e-7, "hidden": [8], "eval_episodes": 2}
@@ -35,14 +36,14 @@ def journal(folder):
 def in_this_process(monkeypatch):
     """A worker without the second that a process takes to start."""
 
-    class Link:
+    class Connection:
         def __init__(self, replacement):
             trial._compiled.clear()
 
         def call(self, request, timeout):
-            return Host().handle(request)
+            return WorkerServer().handle(request)
 
         def close(self):
             trial._open.close()
 
-    monkeypatch.setattr(crew, "ProcessLink", Link)
+    monkeypatch.setattr(job_pool, "ProcessConnection", Connection)

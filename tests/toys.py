@@ -192,7 +192,9 @@ def bits(run):
 
 
 def workers(parent=None):
-    return [p for p in psutil.Process(parent).children() if "upslope.workers.links.child" in " ".join(p.cmdline())]
+    return [
+        p for p in psutil.Process(parent).children() if "upslope.workers.connections.child" in " ".join(p.cmdline())
+    ]
 
 
 def survivors(processes):

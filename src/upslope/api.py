@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, overload
 from upslope.errors import require
 from upslope.search.seeds import execute_seeds
 from upslope.settings.common import Settings
-from upslope.training import resuming, signals
+from upslope.training import signals
 from upslope.training.config import resolve
 from upslope.training.launch import OnIteration, execute
+from upslope.training.resume import stored_config
 from upslope.training.run import Run
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def resume(
     `env` or a `model`, is passed again.
     """
     with _exiting_if_terminated():
-        return execute(resuming.stored_config(Path(out), env, options), progress, on_iteration)
+        return execute(stored_config(Path(out), env, options), progress, on_iteration)
 
 
 def tune(env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, **options: Any) -> Study:

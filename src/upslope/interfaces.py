@@ -36,15 +36,15 @@ class Rollout(NamedTuple):
     values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
     final_obs: Array  # (T, N, D): where TRUNCATED, that observation; (T, N, 0) unless the job asks for it
-    carries: Array  # (T, N, C): from before each step
+    hidden_states: Array  # (T, N, C): from before each step
     endings: Array  # (T, N): where rows are agents, the outcome of each one's whole game; else (T, 0)
     next_obs: Array  # (N, D): where the next rollout starts
-    next_carry: Array  # (N, C)
+    next_hidden_state: Array  # (N, C)
     restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began
 
 
 # Where each field has its N, along which workers' rollouts are joined.
-ENV_AXES = dict.fromkeys(Rollout._fields, 1) | dict.fromkeys(("next_obs", "next_carry", "restarted"), 0)
+ENV_AXES = dict.fromkeys(Rollout._fields, 1) | dict.fromkeys(("next_obs", "next_hidden_state", "restarted"), 0)
 
 
 class Batch(NamedTuple):
@@ -61,7 +61,7 @@ class Batch(NamedTuple):
 class Sequences(NamedTuple):
     """How a batch's rows follow one another, for a recurrent network."""
 
-    carries: Array  # (rows, C)
+    hidden_states: Array  # (rows, C)
     previous: Array  # the row before each in its episode, or -1 where the batch has none
 
 
@@ -107,7 +107,7 @@ class Needs(NamedTuple):
     job: Job
     learner: bool = False  # something to differentiate the network
     critic: bool = False
-    log_std: float = 0.0  # of a new policy's real actions
+    log_std: float = 0.0  # of a new policy's continuous actions
     centered: bool = False  # values have an offset that is kept fitted, and a new network's outputs are all zero
     head: str = PLAIN
 
@@ -143,13 +143,13 @@ class Actor(Protocol):
 
     weights: Any  # an array, or a tensor on a device
     joint: bool  # whether one pass gives both outputs and values
-    carry_size: int
+    hidden_state_size: int
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
-        """Write logits and means, and `values` too if the network is joint. A recurrent one advances `carry`."""
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
+        """Write logits and means, and `values` too if the network is joint. A recurrent one advances `hidden_state`."""
 
-    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
-        """This leaves `carry` as it is."""
+    def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
+        """This leaves `hidden_state` as it is."""
 
     def twin(self) -> Actor:
         """The same network and normaliser over a copy of the weights."""

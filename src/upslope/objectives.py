@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 class A2CObjective(NamedTuple):
     """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H + bound_coef * 0.5 * excess^2
 
-    The excess is how far the mean of a real action lies beyond its bounds.
+    The excess is how far the mean of a continuous action lies beyond its bounds.
     """
 
     ent_coef: float

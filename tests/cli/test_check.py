@@ -99,8 +99,8 @@ def uncompilable():
 def check(cli, monkeypatch):
     """Time is counted in calls, so that what is tested does not depend on the machine."""
     ticks = iter(range(10**9))
-    monkeypatch.setattr("upslope.envs.checks.trial.clock", lambda: next(ticks) * 3e-4)
-    monkeypatch.setattr("upslope.envs.checks.trial._PLAY_SECONDS", 0.5)
+    monkeypatch.setattr("upslope.envs.checks.env_checker.clock", lambda: next(ticks) * 3e-4)
+    monkeypatch.setattr("upslope.envs.checks.env_checker._PLAY_SECONDS", 0.5)
     monkeypatch.setenv("SIM_T", "0")
     Path("sims.py").write_text(SIMS)
     return lambda *words: cli("check", *words)
@@ -171,7 +171,7 @@ def test_endless_episodes_are_said_to_be_so(check):
 
 def test_a_slow_simulator_gets_only_a_few_steps(check, monkeypatch):
     slow = lookup.find("sims.py:Slow")
-    monkeypatch.setattr("upslope.envs.checks.trial.clock", lambda: slow.now)
+    monkeypatch.setattr("upslope.envs.checks.env_checker.clock", lambda: slow.now)
     found = check("sims.py:Slow", "--json").json
     assert (found["step_seconds"], found["repeats"], found["separate"]) == (0.5, True, True)
     assert slow.now <= 6

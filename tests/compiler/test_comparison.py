@@ -8,7 +8,7 @@ from toys import train
 
 import upslope
 from upslope import A2C, ES, RunError, UsageError
-from upslope.envs.native.trial import DifferenceError, random_play
+from upslope.envs.native.equivalence import DifferenceError, random_play
 
 MODULE = "GAIN = 1"
 

@@ -60,7 +60,7 @@ def reference(policy, batch, objective):
         return x
 
     sizes = policy.actions.sizes.tolist()
-    logits, means = tower("actor").split([sum(sizes), policy.actions.n_reals], 1)
+    logits, means = tower("actor").split([sum(sizes), policy.actions.n_continuous], 1)
     logits = logits.masked_fill(masks == 0, -1e30) if masks.numel() else logits
     normal = Normal(means, weights["log_std"].exp())
     log_prob, entropy = normal.log_prob(actions[:, len(sizes) :]).sum(1), normal.entropy().sum(1)
@@ -133,10 +133,10 @@ def test_samples_follow_the_distribution():
     policy = Policy(spaces.Box(0, 1, (1,)), space, {"hidden": (), "activation": "tanh", "critic": True})
     policy.tensors()["actor.0.bias"][:] = [*np.log([0.1, 0.3, 0.6]), 2, -1]
     policy.heads.log_std[:] = np.log([0.5, 2])
-    choices, reals = map(np.array, zip(*(policy.sample([0], seed=seed) for seed in range(8000)), strict=True))
+    choices, continuous = map(np.array, zip(*(policy.sample([0], seed=seed) for seed in range(8000)), strict=True))
     np.testing.assert_allclose(np.bincount(choices) / 8000, [0.1, 0.3, 0.6], atol=0.02)
-    np.testing.assert_allclose([reals.mean(0), reals.std(0)], [[2, -1], [0.5, 2]], atol=0.07)
-    assert np.abs(np.corrcoef([choices, *reals.T]) - np.eye(3)).max() < 0.04
+    np.testing.assert_allclose([continuous.mean(0), continuous.std(0)], [[2, -1], [0.5, 2]], atol=0.07)
+    assert np.abs(np.corrcoef([choices, *continuous.T]) - np.eye(3)).max() < 0.04
 
 
 def test_advantages_by_hand():

@@ -25,7 +25,7 @@ def recurrent_policy(observation_space, action_space, **network):
     return policy
 
 
-def by_autograd(policy, batch, carries, outcomes):
+def by_autograd(policy, batch, hidden_states, outcomes):
     """A2C's gradient, environment by environment, with the state zeroed wherever an episode has ended."""
     weights = {name: torch.tensor(w).double().requires_grad_() for name, w in policy.network.tensors().items()}
     obs, width = torch.tensor(batch.obs).double().view(STEPS, ENVS, -1), policy.network.recurrent
@@ -47,7 +47,7 @@ def by_autograd(policy, batch, carries, outcomes):
             x = (x.tanh() if i else x) @ weights[f"{side}.{i}.weight"] + weights[f"{side}.{i}.bias"]
         return x
 
-    actor, critic = torch.tensor(carries[0]).double().split(width, 1)
+    actor, critic = torch.tensor(hidden_states[0]).double().split(width, 1)
     logits = tower("actor", actor).masked_fill(~torch.tensor(batch.masks), -1e30)
     choices = torch.distributions.Categorical(logits=logits)
     loss = -choices.log_prob(torch.tensor(batch.actions[:, 0])) * torch.tensor(batch.advantages)
@@ -63,18 +63,18 @@ def test_the_gradient_through_time_agrees_with_autograd(engine, width, hidden):
     policy = recurrent_policy(spaces.Box(-9, 9, (5,)), spaces.Discrete(4), recurrent=width, hidden=hidden)
     outcomes = rng.choice([RUNNING, TERMINATED, TRUNCATED], (STEPS, ENVS), p=[0.9, 0.05, 0.05])
     outcomes[:, 0], outcomes[10:12, 1] = RUNNING, (TERMINATED, FILLER)
-    carries = np.zeros((STEPS, ENVS, 2 * width), np.float32)  # only where a sequence starts is it read
-    carries[0] = rng.uniform(-1, 1, carries[0].shape)
+    hidden_states = np.zeros((STEPS, ENVS, 2 * width), np.float32)  # only where a sequence starts is it read
+    hidden_states[0] = rng.uniform(-1, 1, hidden_states[0].shape)
     actions = rng.integers(4, size=(size, 1))
     masks = (rng.random((size, 4)) < 0.6) | (np.arange(4) == actions)
     obs, columns = rng.normal(size=(size, 5)).astype(np.float32), rng.normal(size=(3, size)).astype(np.float32)
     batch, previous = Batch(obs, masks, actions.astype(np.float32), *columns), np.zeros(size, np.int64)
-    expected = by_autograd(policy, batch, carries, outcomes)
+    expected = by_autograd(policy, batch, hidden_states, outcomes)
 
     rows = sequences.link(outcomes, np.flatnonzero(outcomes != FILLER), previous)
     sequences.shuffle(rows, 3, previous)
     learner = choice.learner(engine, policy, None, 0)
-    learner.load(batch, Sequences(carries.reshape(size, -1), previous))
+    learner.load(batch, Sequences(hidden_states.reshape(size, -1), previous))
     learner.gradient(rows[:50], A2CObjective(0.03, 0.7), 0)  # nothing may linger, and the scratch space must grow
     policy.weights[:] = learner.gradient(rows, A2CObjective(0.03, 0.7), 0)[0]
     for name, wanted in expected.items():

@@ -479,6 +479,6 @@ def test_the_checks_take_no_step_and_change_no_bit(monkeypatch):
 
     run = train(Counted, A2C(n_envs=2), steps=1000)
     assert calls == {"step": run.steps, "reset": run.metrics["episodes"] + 2}
-    monkeypatch.setattr("upslope.envs.checks.watch.Watch.step", lambda self, env, action: env.step(action))
-    monkeypatch.setattr("upslope.envs.checks.watch.Watch.reset", lambda self, env, seed: env.reset(seed=seed))
+    monkeypatch.setattr("upslope.envs.checks.monitor.Monitor.step", lambda self, env, action: env.step(action))
+    monkeypatch.setattr("upslope.envs.checks.monitor.Monitor.reset", lambda self, env, seed: env.reset(seed=seed))
     assert bits(train(Counted, A2C(n_envs=2), steps=1000)) == bits(run)

@@ -50,7 +50,9 @@ def test_a_recording_reads_back_to_the_bit(name):
     upslope.evaluate(rule, lambda: Anything(SEEN, DONE), 4, against="random", record=name)
     read = logs.read(Path(name), SEEN, DONE)
     assert np.array_equal(read.obs, [obs for obs, _ in given])
-    assert np.array_equal(read.controls.astype("f"), [[*choices, *reals.flat] for _, (reals, choices) in given])
+    assert np.array_equal(
+        read.controls.astype("f"), [[*choices, *continuous.flat] for _, (continuous, choices) in given]
+    )
     assert read.starts.tolist() == [True, False, False] * 4
 
 

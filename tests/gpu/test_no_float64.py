@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from toys import Anything, train
 
 from upslope.agents import ESAgent
-from upslope.agents.shadows import as_input
+from upslope.agents.model_copies import as_input
 
 
 class NoFloat64(TorchFunctionMode):

@@ -15,7 +15,7 @@ from upslope.registry import ALGORITHMS
 from upslope.search import runner, trial
 from upslope.search.plan import Plan
 from upslope.training.presets import _presets
-from upslope.workers.host import WorkerLostError
+from upslope.workers.server import WorkerLostError
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +70,7 @@ def test_what_is_given_is_held_and_a_range_is_added():
     assert (first["gamma"], first["hidden"]) == (0.998, (64, 64))
     assert all(0.8 <= values["gamma"] <= 0.9 and values["hidden"] in [(4,), (5, 6)] for values in others)
     assert {"learning_rate", "n_epochs"} <= set(first)
-    assert not {"gae_lambda", "horizon", "log_std_init"} & set(first)  # held; would lower gamma; no real actions
+    assert not {"gae_lambda", "horizon", "log_std_init"} & set(first)  # held; would lower gamma; no continuous actions
     assert study.settings.gae_lambda == 0.5
 
     exact = tune(Sign, upslope.A2C(gamma=0.7), steps=50, trials=2)
@@ -147,7 +147,7 @@ def test_it_tunes_a_model_of_ones_own():
     model = "toy_models:Shared"
     options = {"steps": 40, "model": model, "out": "a", "trials": 2}
     assert bits(tune(Aim, **options)) == bits(tune(Aim, **options)) == bits(train(Aim, "a2c", config="a/best.toml"))
-    with pytest.raises(upslope.UsageError, match="not upslope's perceptron"):
+    with pytest.raises(upslope.UsageError, match="not upslope's MLP"):
         tune(Aim, model=model, search="hidden=4,8")
 
 

@@ -4,7 +4,7 @@ import psutil
 import pytest
 from toys import MEMORIES, bits, small
 
-from upslope.workers.links.ray import loopback_only
+from upslope.workers.connections.ray import loopback_only
 
 ALGORITHMS = ["a2c", "ppo", "es"]
 

@@ -1,4 +1,4 @@
-"""Steering a ferry across a river to a slip on the far bank. Only a landing at the slip counts."""
+"""EnvSchedule a ferry across a river to a slip on the far bank. Only a landing at the slip counts."""
 
 import math
 

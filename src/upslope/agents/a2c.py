@@ -12,8 +12,8 @@ import torch
 from gymnasium import spaces
 
 from upslope import schedules
-from upslope.agents.shadows import as_input
-from upslope.agents.tracking import Tracked
+from upslope.agents.model_copies import as_input
+from upslope.agents.tracking import TrackedParameters
 from upslope.engines.torch.losses.a2c import a2c_loss
 from upslope.engines.torch.losses.actor_critic import Batch, Distribution, standardized
 from upslope.errors import DivergedError, UsageError
@@ -55,12 +55,14 @@ class A2CAgent:
             raise UsageError("config must be an upslope.A2C with no plateau_patience: this agent does not evaluate")
         if isinstance(action_space, spaces.Dict | spaces.Tuple):
             raise UsageError("A2CAgent takes a Discrete, MultiDiscrete, MultiBinary or Box action space")
-        self._steps, self._tracked = read_as("steps", optional(integer(1)), steps), Tracked(model)
+        self._steps, self._tracked = read_as("steps", optional(integer(1)), steps), TrackedParameters(model)
         lr, _ = self._coefficients(0)  # a schedule with no length fails here, not later
         self._actions = None if action_space is None else Actions(action_space)
-        parameters, reals = self._tracked.of(model), self._actions.n_reals if self._actions else 0
-        self.log_std = torch.nn.Parameter(_widened(parameters[0].new_empty(reals)).fill_(self.settings.log_std_init))
-        self._parameters = parameters + [self.log_std] * (reals > 0)
+        parameters, continuous = self._tracked.of(model), self._actions.n_continuous if self._actions else 0
+        self.log_std = torch.nn.Parameter(
+            _widened(parameters[0].new_empty(continuous)).fill_(self.settings.log_std_init)
+        )
+        self._parameters = parameters + [self.log_std] * (continuous > 0)
         self.optimizer = _optimizer(self.settings, self._parameters, lr)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class A2CAgent:
         rows, codec = _rows(obs), self._codec(result)
         actions = self._checked("actions", actions, (rows, *(codec.space.shape or ()))).reshape(rows, -1)
         offset, scale, low, high = actions.new_tensor(codec.mapping)
-        if not codec.n_reals and ((actions < low) | (actions > high) | (actions != actions.round())).any():
+        if not codec.n_continuous and ((actions < low) | (actions > high) | (actions != actions.round())).any():
             raise UsageError(f"some actions are not in {codec.space}")
         advantages = self._checked("advantages", advantages, (rows,))
         targets = self._checked("target_values", target_values, (rows,))

@@ -18,10 +18,10 @@ import numpy as np
 import torch
 
 from upslope import schedules
-from upslope.agents import es_config, shadows
+from upslope.agents import es_config, model_copies
+from upslope.agents.model_copies import ModelCopy
 from upslope.agents.sampling_key import NOISE_MASK, SamplingKey
-from upslope.agents.shadows import Shadow
-from upslope.agents.tracking import Tracked
+from upslope.agents.tracking import TrackedParameters
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.kernels import fitness
@@ -80,14 +80,14 @@ class ESAgent:
         self._seed = read_as("seed", optional(integer(0)), stated.get("seed") if seed is None else seed)
         steps = read_as("steps", optional(integer(1)), stated.get("steps") if steps is None else steps)
         self._entropy = secrets.randbits(63)
-        self._tracked, self._steps = Tracked(model), steps
+        self._tracked, self._steps = TrackedParameters(model), steps
         parameters = self._parameters
         wide = any(parameter.dtype == torch.float64 for parameter in parameters)
         like = parameters[0].new_empty(0, dtype=torch.float64 if wide else torch.float32)
         self._family = _Family(self.settings, steps, like, self.param_size)
         self._sigma(), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
-        self._unperturbed = Shadow(model, [])
-        self._perturbed: Shadow | None = None
+        self._unperturbed = ModelCopy(model, [])
+        self._perturbed: ModelCopy | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         drop_graphs(self.model)
@@ -137,7 +137,7 @@ class ESAgent:
             noise_id = fold(fold(fold(seed, NOISE), self.version), pair) & NOISE_MASK
             key = SamplingKey(self.version, noise_id, 1 - 2 * side, self._sigma())
             parameters = self._fresh_copy()
-        shadows.perturb(parameters, key.noise, key.sign * key.sigma)
+        model_copies.perturb(parameters, key.noise, key.sign * key.sigma)
         return key
 
     def apply(self, key: SamplingKey | str) -> None:
@@ -147,17 +147,17 @@ class ESAgent:
             if key.version != self.version:
                 raise UsageError(f"this key perturbs version {key.version} of the weights; these are {self.version}")
             parameters = self._fresh_copy()
-        shadows.perturb(parameters, key.noise, key.sign * key.sigma)
+        model_copies.perturb(parameters, key.noise, key.sign * key.sigma)
 
     @torch.no_grad()
     def predict(self, x: Any, is_eval: bool = False) -> Any:
         """Run the perturbed copy, or with `is_eval` the model itself. Both run in eval mode."""
         if self._perturbed is not None and not is_eval:
-            return self._perturbed.module(shadows.as_input(x, self._perturbed.own[0]))
+            return self._perturbed.module(model_copies.as_input(x, self._perturbed.own[0]))
         with self._family.lock:  # never halfway through an update
             if not self._unperturbed.follows(self.model, []):
-                self._unperturbed = Shadow(self.model, [])
-            return self._unperturbed.module(shadows.as_input(x, self._parameters[0]))
+                self._unperturbed = ModelCopy(self.model, [])
+            return self._unperturbed.module(model_copies.as_input(x, self._parameters[0]))
 
     def update(self, keys: Iterable[SamplingKey | str], rewards: Iterable[float]) -> None:
         """Take one step from any keys in any order. A repeated key's rewards are averaged."""
@@ -208,8 +208,8 @@ class ESAgent:
     def _fresh_copy(self) -> list[torch.nn.Parameter]:
         parameters = self._parameters
         if self._perturbed is None or not self._perturbed.follows(self.model, parameters):
-            self._perturbed = Shadow(self.model, parameters)
-        shadows.copy_into(self._perturbed.own, parameters)
+            self._perturbed = ModelCopy(self.model, parameters)
+        model_copies.copy_into(self._perturbed.own, parameters)
         return self._perturbed.own
 
     def _learn(self, rewards: dict[SamplingKey, float]) -> None:
@@ -232,11 +232,11 @@ class ESAgent:
         grad: Any = flat[0].new_zeros(len(optimizer.weights), dtype=torch.float32)
         ids, scales = np.array([key.noise for key in kept]), np.array([key.sign * key.sigma for key in kept])
         noise.add(grad, *fitness.terms(np.concatenate(utilities), ids, scales))
-        shadows.copy_into(flat, parameters)  # the model is the user's, who may have changed it
+        model_copies.copy_into(flat, parameters)  # the model is the user's, who may have changed it
         optimizer.descend(
             grad if isinstance(optimizer, DeviceOptimizer) else grad.numpy(), optimizer.learning_rate(self.version)
         )
-        shadows.copy_into(parameters, flat)
+        model_copies.copy_into(parameters, flat)
         optimizer.learning_rate.see_return(sum(rewards.values()) / len(rewards), self.version)
         self._family.issued += self._family.issued % 2  # a mirrored pair never spans two versions
 

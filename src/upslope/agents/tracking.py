@@ -9,7 +9,7 @@ import torch
 from upslope.errors import UsageError
 
 
-class Tracked:
+class TrackedParameters:
     """The tensors that were trainable when an agent was made, or those that have since taken their names."""
 
     def __init__(self, model: torch.nn.Module) -> None:

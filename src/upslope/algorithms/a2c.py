@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from upslope.algorithms.base import Kit, Outline
+from upslope.algorithms.base import RunContext, TaskSpec
 from upslope.algorithms.on_policy import OnPolicy
 from upslope.interfaces import Iteration, State
 from upslope.objectives import A2CObjective
@@ -15,7 +15,7 @@ _KL_EVERY = 32  # measuring a step's KL takes a second pass, so only some steps 
 
 class A2CAlgorithm(OnPolicy[A2C]):
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         """With no clipping to hold it back, much momentum makes it overshoot."""
         return OnPolicy.automatic(task) | {
             "n_steps": task.n_steps(task.between(40, 128), remembering=32),
@@ -28,8 +28,8 @@ class A2CAlgorithm(OnPolicy[A2C]):
             "gae_lambda": 0.8,
         }
 
-    def __init__(self, settings: A2C, kit: Kit) -> None:
-        super().__init__(settings, kit)
+    def __init__(self, settings: A2C, context: RunContext) -> None:
+        super().__init__(settings, context)
         self._kl: float | None = None
 
     def iterate(self, step: int) -> Iteration:

@@ -15,7 +15,7 @@ from upslope.settings.ranges import around
 S = TypeVar("S", bound=Settings)
 
 
-class Kit(NamedTuple):
+class RunContext(NamedTuple):
     policy: Policy
     workers: Workers
     learner: Any  # for its head, if its needs ask for one
@@ -37,12 +37,12 @@ class Sizes(NamedTuple):
     steps: int
 
 
-class Outline(NamedTuple):
+class TaskSpec(NamedTuple):
     """All that an automatic preset may depend on. Time and the number of workers are not here."""
 
     steps: int  # the budget
     features: int  # in an observation
-    reals: int  # in an action
+    continuous: int  # in an action
     n_envs: int | None  # where the user or the environment has fixed it
     refining: bool  # whether the run starts from a trained policy
     recurrent: bool = False
@@ -64,7 +64,7 @@ class Outline(NamedTuple):
 
     def bonus(self, start: float) -> str | float:
         """Entropy is a sum over the parts of an action. A trained policy has done its exploring."""
-        return 0.0 if self.refining else f"linear:{start / max(self.reals / 2, 1):.2g}"
+        return 0.0 if self.refining else f"linear:{start / max(self.continuous / 2, 1):.2g}"
 
 
 def power_of_two(x: float) -> int:
@@ -76,24 +76,24 @@ class Algorithm(abc.ABC, Generic[S]):
     sb3_tags: ClassVar[dict[str, str]] = {}  # for metrics that Stable-Baselines3 tags differently for this algorithm
 
     @abc.abstractmethod
-    def __init__(self, settings: S, kit: Kit) -> None: ...
+    def __init__(self, settings: S, context: RunContext) -> None: ...
 
     @staticmethod
     @abc.abstractmethod
     def needs(settings: S) -> Needs: ...
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
-        """Settings for a perceptron on a task that has no tuned preset."""
+    def automatic(task: TaskSpec) -> dict[str, Any]:
+        """Settings for an MLP on a task that has no tuned preset."""
         return {}
 
     @staticmethod
-    def ranges(settings: S, task: Outline) -> dict[str, str]:
+    def ranges(settings: S, task: TaskSpec) -> dict[str, str]:
         """What a search varies, starting from these settings, each written as for `--search`."""
         return {"learning_rate": around(settings.learning_rate, 4)}
 
     @staticmethod
-    def memory(settings: S, sizes: Sizes) -> dict[str, float]:
+    def ram_usage(settings: S, sizes: Sizes) -> dict[str, float]:
         """Bytes beyond the network's, under the names of the settings that would lower them."""
         return {}
 

@@ -54,7 +54,7 @@ class Centering:
         Any level in the critic's outputs suits the offset. Left there, it would hold the scale at its largest for good.
         """
         normalizer, before = self.normalizer, self.normalizer.reward_scale
-        last_layer = self.policy.actor.weights[self.policy.perceptron.last_layer("critic")]
+        last_layer = self.policy.actor.weights[self.policy.mlp.last_layer("critic")]
 
         level = float(targets.sum() / self.sums[0]) if self.follows_mean else 0.0
         for outputs in (last_layer[-1:], rollout.values, rollout.final_values):

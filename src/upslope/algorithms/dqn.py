@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Protocol
 
 from upslope import schedules
-from upslope.algorithms.base import Kit, Outline
+from upslope.algorithms.base import RunContext, TaskSpec
 from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, job, pace
 from upslope.interfaces import Q_VALUES, Array, Metrics, Needs
 from upslope.settings import DQN
@@ -26,13 +26,13 @@ class DQNAlgorithm(OffPolicy[DQN]):
         return Needs(job(settings), learner=True, head=Q_VALUES)
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         own = {"learning_rate": task.rate(2e-3), "horizon": 0.33, "exploration_fraction": 0.5}
         target = {"target_update_interval": 4, "tau": round(task.between(0.04, 0.02), 3)}
         return OffPolicy.automatic(task) | pace(task, 0.5) | own | target
 
     @staticmethod
-    def ranges(settings: DQN, task: Outline) -> dict[str, str]:
+    def ranges(settings: DQN, task: TaskSpec) -> dict[str, str]:
         ranges = OffPolicy.ranges(settings, task) | {
             "target_update_interval": around(settings.target_update_interval, 5)
         }
@@ -41,11 +41,11 @@ class DQNAlgorithm(OffPolicy[DQN]):
             ranges |= {} if task.refining else {"exploration_fraction": "0.05:0.8"}
         return ranges
 
-    def __init__(self, settings: DQN, kit: Kit) -> None:
-        super().__init__(settings, kit)
+    def __init__(self, settings: DQN, context: RunContext) -> None:
+        super().__init__(settings, context)
         first, last = settings.exploration_initial_eps, settings.exploration_final_eps
-        ramp = schedules.Linear(first, last, max(settings.exploration_fraction * kit.steps, 1))
-        self._epsilon = schedules.over(ramp if settings.epsilon is None else settings.epsilon, kit.steps)
+        ramp = schedules.Linear(first, last, max(settings.exploration_fraction * context.steps, 1))
+        self._epsilon = schedules.over(ramp if settings.epsilon is None else settings.epsilon, context.steps)
 
     def epsilon(self, step: int) -> float:
         explored = self.refining and self.settings.epsilon is None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from upslope import schedules
-from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
+from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
 from upslope.interfaces import Episodes, Iteration, Members, Needs
 from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
@@ -24,12 +24,12 @@ class ESAlgorithm(Algorithm[ES]):
         return Needs(Episodes(settings.population, observing=bool(settings.normalize_obs)))
 
     @staticmethod
-    def memory(settings: ES, sizes: Sizes) -> dict[str, float]:
+    def ram_usage(settings: ES, sizes: Sizes) -> dict[str, float]:
         member = 16 * sizes.features + 100 * settings.episodes_per_member
         return {"population or episodes_per_member": settings.population * member}
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         """Episodes are few, so it takes many small steps, with no momentum to carry their noise."""
         sigma = 0.02 if task.refining else 0.08
         return {
@@ -43,7 +43,7 @@ class ESAlgorithm(Algorithm[ES]):
         }
 
     @staticmethod
-    def ranges(settings: ES, task: Outline) -> dict[str, str]:
+    def ranges(settings: ES, task: TaskSpec) -> dict[str, str]:
         """A population must stay even, and hold `top_k` pairs."""
         halves = settings.population % 4 == 0 and 4 * (settings.top_k or 1) <= settings.population
         return {
@@ -52,10 +52,15 @@ class ESAlgorithm(Algorithm[ES]):
             "population": times(settings.population, *[1 / 2] * halves, 1, 2, 4),
         }
 
-    def __init__(self, settings: ES, kit: Kit) -> None:
-        self.settings, self.normalizer, self.workers, self.seed = settings, kit.policy.normalizer, kit.workers, kit.seed
-        self.optimizer = Optimizer(settings, kit.policy.weights[: kit.policy.network.actor_size], kit.steps)
-        self.sigma = schedules.over(settings.sigma, kit.steps)
+    def __init__(self, settings: ES, context: RunContext) -> None:
+        self.settings, self.normalizer, self.workers, self.seed = (
+            settings,
+            context.policy.normalizer,
+            context.workers,
+            context.seed,
+        )
+        self.optimizer = Optimizer(settings, context.policy.weights[: context.policy.network.actor_size], context.steps)
+        self.sigma = schedules.over(settings.sigma, context.steps)
         self._grad = np.zeros_like(self.optimizer.weights)
 
     def iterate(self, step: int) -> Iteration:

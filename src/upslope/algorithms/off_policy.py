@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
+from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
 from upslope.algorithms.horizon import Horizon
 from upslope.algorithms.replay_buffer import ReplayBuffer
 from upslope.averaging import RunningMeans
@@ -19,10 +19,10 @@ from upslope.kernels import keys, rollouts
 from upslope.kernels.replay import Targets, Transitions
 from upslope.optim.flat import Optimizer
 from upslope.settings.common import Settings
-from upslope.settings.off_policy import Replaying
+from upslope.settings.off_policy import OffPolicySettings
 from upslope.settings.ranges import around, times
 
-S = TypeVar("S", bound=Replaying)
+S = TypeVar("S", bound=OffPolicySettings)
 
 _ITERATION = 64  # steps, at least: a single one is too little to repay the run's bookkeeping
 _RESOLUTION = 1e-6  # differences under this share of the reward are rounding, and must not be scaled up
@@ -49,11 +49,11 @@ class ReplayLearner(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-def job(settings: Replaying) -> Rollouts:
+def job(settings: OffPolicySettings) -> Rollouts:
     return Rollouts(settings.n_envs, settings.train_freq, settings.noise_persistence, final_obs=True)
 
 
-def pace(task: Outline, at_30k: float) -> dict[str, int]:
+def pace(task: TaskSpec, at_30k: float) -> dict[str, int]:
     """Updates for each step: `at_30k`, up to twice that for a smaller budget, and half for each tenfold larger one."""
     each_round = (task.n_envs or 4) * task.between(at_30k, at_30k / 2) * min(max(3e4 / task.steps, 1), 2)
     return {"train_freq": max(round(1 / each_round), 1), "gradient_steps": max(round(each_round), 1)}
@@ -63,14 +63,14 @@ class OffPolicy(Algorithm[S]):
     learner: ReplayLearner
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         """What SAC and DQN share. docs/off-policy.md says why each is here."""
         values: dict[str, Any] = {"n_envs": task.n_envs or 4, "learning_starts": min(task.steps // 30, 5000)}
-        values |= {"hidden": (128, 128) if task.steps >= 3e5 or task.reals > 3 else (64, 64), "batch_size": 128}
+        values |= {"hidden": (128, 128) if task.steps >= 3e5 or task.continuous > 3 else (64, 64), "batch_size": 128}
         return values | {"gamma": 0.995, "n_steps": 3, "noise_persistence": 0.3, "eval_share": 0.1}
 
     @staticmethod
-    def ranges(settings: S, task: Outline) -> dict[str, str]:
+    def ranges(settings: S, task: TaskSpec) -> dict[str, str]:
         ranges = {
             "learning_rate": around(settings.learning_rate, 4),
             "batch_size": times(settings.batch_size, 1 / 2, 1, 2),
@@ -80,24 +80,24 @@ class OffPolicy(Algorithm[S]):
         return ranges | ({"horizon": around(settings.horizon, 4)} if settings.horizon else {})
 
     @staticmethod
-    def memory(settings: S, sizes: Sizes) -> dict[str, float]:
+    def ram_usage(settings: S, sizes: Sizes) -> dict[str, float]:
         return {
             "buffer_size": min(settings.buffer_size, sizes.steps) * sizes.replay_bytes,
             "batch_size": 2 * settings.batch_size * sizes.step_bytes,
             "n_envs or train_freq": settings.n_envs * (sizes.env_bytes + 2 * settings.train_freq * sizes.step_bytes),
         }
 
-    def __init__(self, settings: S, kit: Kit) -> None:
-        self.settings, self.policy, self.workers, self.kit = settings, kit.policy, kit.workers, kit
-        self.learner = kit.learner
-        self.optimizer = self.learner.optimizer(settings, kit.steps)
+    def __init__(self, settings: S, context: RunContext) -> None:
+        self.settings, self.policy, self.workers, self.context = settings, context.policy, context.workers, context
+        self.learner = context.learner
+        self.optimizer = self.learner.optimizer(settings, context.steps)
         size = settings.n_envs * settings.train_freq
-        self.replay = self._buffer_for(kit.budget + size)
+        self.replay = self._buffer_for(context.budget + size)
         self.batch = self.replay.blank_batch(settings.batch_size)
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
         self.gamma, self.deadline, self.limit = settings.gamma, False, settings.clip_reward or math.inf
-        self.key = keys.fold(kit.seed, keys.SHUFFLE)
-        self.refining = kit.refining  # whether the run began from a trained policy
+        self.key = keys.fold(context.seed, keys.SHUFFLE)
+        self.refining = context.refining  # whether the run began from a trained policy
         self.rounds, self._rounds_each = 0, math.ceil(_ITERATION / size)
         self.running = np.zeros((settings.n_envs, 3))  # each episode in progress: see rollouts.tally
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
@@ -105,8 +105,10 @@ class OffPolicy(Algorithm[S]):
 
     def _buffer_for(self, steps: int) -> ReplayBuffer:
         """A step takes a row, or at the very most two stacks of frames. So rows are dropped only at `buffer_size`."""
-        capacity = min(self.settings.buffer_size, 2 * self.kit.frames * steps)
-        return ReplayBuffer(self.policy.inputs, self.policy.actions, self.kit.frames, capacity, self.settings.n_envs)
+        capacity = min(self.settings.buffer_size, 2 * self.context.frames * steps)
+        return ReplayBuffer(
+            self.policy.inputs, self.policy.actions, self.context.frames, capacity, self.settings.n_envs
+        )
 
     @abc.abstractmethod
     def update(self, step: int, lr: float, key: int) -> Metrics:
@@ -121,7 +123,7 @@ class OffPolicy(Algorithm[S]):
 
     def iterate(self, step: int) -> Iteration:
         settings, first, means = self.settings, step, RunningMeans()
-        wait = max(settings.learning_starts, min(_REFILL, self.kit.steps // 10) * self.refining)
+        wait = max(settings.learning_starts, min(_REFILL, self.context.steps // 10) * self.refining)
         self._episodes: tuple[list[float], list[float], list[Metrics]] = [], [], []
         self._seconds, targets = 0.0, self._targets()
         while True:
@@ -140,7 +142,7 @@ class OffPolicy(Algorithm[S]):
                         self.learner.load(self.batch)
                         means.add(self.update(step, lr, ~key))
                 self.learner.settle()
-            if self.rounds % self._rounds_each == 0 or step >= self.kit.budget:
+            if self.rounds % self._rounds_each == 0 or step >= self.context.budget:
                 break
         self.policy.epsilon[0] = self.epsilon(step)
         metrics = means.take() | {"learning_rate": lr}
@@ -190,7 +192,7 @@ class OffPolicy(Algorithm[S]):
         self.gamma, self.deadline = float(state["gamma"]), state["deadline"]
         self.learner.restore(state)
         size = len(self._rows)  # the budget may have been lowered
-        self.replay = self._buffer_for(max(self.kit.budget, self.rounds * size) + size)
+        self.replay = self._buffer_for(max(self.context.budget, self.rounds * size) + size)
         self.replay.restore(state)
 
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from upslope import schedules
-from upslope.algorithms.base import Algorithm, Kit, Outline, Sizes
+from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
 from upslope.algorithms.centering import Centering
 from upslope.algorithms.horizon import Horizon
-from upslope.algorithms.restraint import Restraint
+from upslope.algorithms.kl_control import KLControl
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs, Rollouts, Sequences, State
 from upslope.jit.clock import clock
@@ -31,20 +31,20 @@ class OnPolicy(Algorithm[S]):
         return Needs(job, learner=True, critic=True, log_std=settings.log_std_init, centered=settings.center_values)
 
     @staticmethod
-    def memory(settings: S, sizes: Sizes) -> dict[str, float]:
+    def ram_usage(settings: S, sizes: Sizes) -> dict[str, float]:
         return {"n_envs or n_steps": settings.n_envs * (sizes.env_bytes + settings.n_steps * sizes.step_bytes)}
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         """What A2C and PPO share. docs/algorithms.md says why each is here."""
         values = {"activation": "relu", "gamma": 0.998, "gae_lambda": 0.92, "beta2": 0.99, "center_values": True}
         values |= {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2), "noise_persistence": 0.3}
-        if task.reals:
+        if task.continuous:
             values |= {"log_std_init": -0.7, "bound_coef": 1}
         return values
 
     @staticmethod
-    def ranges(settings: S, task: Outline) -> dict[str, str]:
+    def ranges(settings: S, task: TaskSpec) -> dict[str, str]:
         ranges = {
             "learning_rate": around(settings.learning_rate, 3),
             "n_steps": times(settings.n_steps, 1 / 2, 1, 2),
@@ -53,22 +53,22 @@ class OnPolicy(Algorithm[S]):
             "ent_coef": around(settings.ent_coef, 4) if peak(settings.ent_coef) else "1e-5:0.02",
         }
         ranges |= {"horizon": around(settings.horizon, 3)} if settings.horizon else {}
-        return ranges | ({"log_std_init": "-1.7:0"} if task.reals and not task.refining else {})
+        return ranges | ({"log_std_init": "-1.7:0"} if task.continuous and not task.refining else {})
 
-    def __init__(self, settings: S, kit: Kit) -> None:
-        assert kit.learner
-        if settings.center_values and not isinstance(kit.policy.network, MlpNetwork):
-            raise UsageError("center_values rescales a perceptron's last layer, so it cannot serve a CNN or your model")
-        self.settings, self.policy, self.workers = settings, kit.policy, kit.workers
-        self.learner: Learner = kit.learner
-        self.optimizer = self.learner.optimizer(settings, kit.steps)
-        self.ent_coef = schedules.over(settings.ent_coef, kit.steps)
-        self.centering = Centering(kit.policy) if settings.center_values else None
+    def __init__(self, settings: S, context: RunContext) -> None:
+        assert context.learner
+        if settings.center_values and not isinstance(context.policy.network, MlpNetwork):
+            raise UsageError("center_values rescales an MLP's last layer, so it cannot serve a CNN or your model")
+        self.settings, self.policy, self.workers = settings, context.policy, context.workers
+        self.learner: Learner = context.learner
+        self.optimizer = self.learner.optimizer(settings, context.steps)
+        self.ent_coef = schedules.over(settings.ent_coef, context.steps)
+        self.centering = Centering(context.policy) if settings.center_values else None
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
         self.gamma, self.limit = settings.gamma, settings.clip_reward or math.inf
-        self.restraint: Restraint | None = None
+        self.kl_control: KLControl | None = None
         self.rollouts = 0
-        self.running = np.zeros((settings.n_envs * kit.agents, 3))  # each episode in progress: see rollouts.tally
+        self.running = np.zeros((settings.n_envs * context.agents, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * len(self.running)
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
         self._rollout: Any = None
@@ -87,8 +87,8 @@ class OnPolicy(Algorithm[S]):
             advantages, targets = np.zeros((2, size), np.float32)
             self._batch = Batch(obs, masks, actions, rollout.log_probs.ravel(), advantages, targets)
             self._rollout = rollout
-            if rollout.carries.size:
-                self._sequences = Sequences(rollout.carries.reshape(size, -1), np.zeros(size, np.int64))
+            if rollout.hidden_states.size:
+                self._sequences = Sequences(rollout.hidden_states.reshape(size, -1), np.zeros(size, np.int64))
 
         steps = rollout.rewards, rollout.outcomes, rollout.restarted
         self._real, self._ended, squares = self._tally(
@@ -106,10 +106,10 @@ class OnPolicy(Algorithm[S]):
                 self.centering.fit_scale(rollout, self._batch.targets[rows])
         elif settings.normalize_reward:
             normalizer.see_returns(self._real, squares)
-        if self.restraint and len(rows):
+        if self.kl_control and len(rows):
             self._estimate(1.0)
             explained = moments.explained_variance(self._batch.advantages, self._batch.targets, rows)
-            self._estimate(self.restraint.begin(step, explained))
+            self._estimate(self.kl_control.begin(step, explained))
         else:
             self._estimate()
         self.learner.load(self._batch, self._sequences)
@@ -134,7 +134,7 @@ class OnPolicy(Algorithm[S]):
         batch, rows = self._batch, self._rows[: self._real]
         if self._real:
             metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
-            if self.settings.normalize_obs and not self.restraint:  # new statistics would move the actor too
+            if self.settings.normalize_obs and not self.kl_control:  # new statistics would move the actor too
                 packing = self.policy.packing
                 self.policy.normalizer.see_rows(packing.rows(batch.obs) if packing else batch.obs, rows)
         if self.horizon:
@@ -145,7 +145,7 @@ class OnPolicy(Algorithm[S]):
     def state(self) -> State:
         state: State = {"rollouts": self.rollouts, "running": self.running}
         state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
-        state |= {"actor_share": self.restraint.share} if self.restraint else {}
+        state |= {"actor_share": self.kl_control.share} if self.kl_control else {}
         if self.centering:
             state |= {"centering": self.centering.sums, "follows_mean": self.centering.follows_mean}
         return state
@@ -154,7 +154,7 @@ class OnPolicy(Algorithm[S]):
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
         if self.horizon:
             self.horizon.sums[:], self.gamma = state["horizon"], state["gamma"]
-        if self.restraint:
-            self.restraint.share = float(state["actor_share"])
+        if self.kl_control:
+            self.kl_control.share = float(state["actor_share"])
         if self.centering:
             self.centering.sums[:], self.centering.follows_mean = state["centering"], state.get("follows_mean", False)

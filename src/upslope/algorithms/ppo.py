@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from upslope import schedules
-from upslope.algorithms import restraint
-from upslope.algorithms.base import Kit, Outline, power_of_two
+from upslope.algorithms import kl_control
+from upslope.algorithms.base import RunContext, TaskSpec, power_of_two
+from upslope.algorithms.input_rescaling import preserve_outputs
 from upslope.algorithms.on_policy import OnPolicy
-from upslope.algorithms.steadying import undo_drift
 from upslope.averaging import RunningMeans
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Iteration
@@ -24,17 +24,17 @@ class PPOAlgorithm(OnPolicy[PPO]):
     sb3_tags: ClassVar = {"policy_loss": "train/policy_gradient_loss"}
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         """The fewer the steps, the more often and the harder it learns from them."""
         values = OnPolicy.automatic(task) | {
             "n_steps": task.n_steps(power_of_two(task.between(256, 1024)), remembering=64),
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),
             "learning_rate": task.rate(3e-3),
-            "ent_coef": task.bonus(task.between(0.04, 0.03) * (1 if task.reals else 2)),
+            "ent_coef": task.bonus(task.between(0.04, 0.03) * (1 if task.continuous else 2)),
             "clip_range": 0.25,
         }
-        if task.reals >= 3 and task.steps > 5e5:  # as in locomotion, where haste learns to stand still
+        if task.continuous >= 3 and task.steps > 5e5:  # as in locomotion, where haste learns to stand still
             millions = min(max(task.steps / 1e6, 1), 10)
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
             values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
@@ -45,25 +45,25 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values["batch_size"] = max(values["batch_size"], 256)
         if task.imitated:
             values.pop("log_std_init", None)  # the student has its own
-            values |= restraint.automatic(task)
+            values |= kl_control.automatic(task)
         return values
 
     @staticmethod
-    def ranges(settings: PPO, task: Outline) -> dict[str, str]:
+    def ranges(settings: PPO, task: TaskSpec) -> dict[str, str]:
         return OnPolicy.ranges(settings, task) | {
             "n_epochs": times(settings.n_epochs, 2 / 3, 1, 3 / 2, 5 / 2),
             "batch_size": times(settings.batch_size, 1 / 2, 1, 2),
             "clip_range": "0.15:0.5",
         }
 
-    def __init__(self, settings: PPO, kit: Kit) -> None:
-        super().__init__(settings, kit)
-        if settings.steady_inputs and not isinstance(kit.policy.network, MlpNetwork):
-            raise UsageError("steady_inputs rewrites a perceptron's weights, so it cannot serve a CNN or your model")
-        self.clip_range = schedules.over(settings.clip_range, kit.steps)
-        self.key = keys.fold(kit.seed, keys.SHUFFLE)
+    def __init__(self, settings: PPO, context: RunContext) -> None:
+        super().__init__(settings, context)
+        if settings.steady_inputs and not isinstance(context.policy.network, MlpNetwork):
+            raise UsageError("steady_inputs rewrites an MLP's weights, so it cannot serve a CNN or your model")
+        self.clip_range = schedules.over(settings.clip_range, context.steps)
+        self.key = keys.fold(context.seed, keys.SHUFFLE)
         if settings.critic_warmup or settings.kl_step is not None:
-            self.restraint = restraint.Restraint(settings, kit, self.optimizer)
+            self.kl_control = kl_control.KLControl(settings, context, self.optimizer)
 
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
@@ -80,17 +80,17 @@ class PPOAlgorithm(OnPolicy[PPO]):
                 means.add(metrics)
                 break
             metrics["grad_norm"] = self.optimizer.descend(grad, lr, settings.max_grad_norm)
-            if self.restraint:
-                self.restraint.hold_back()
+            if self.kl_control:
+                self.kl_control.hold_back()
             means.add(metrics)
 
         metrics = means.take()
-        metrics |= self.restraint.adapt(metrics.get("approx_kl", 0.0), step) if self.restraint else {}
+        metrics |= self.kl_control.adapt(metrics.get("approx_kl", 0.0), step) if self.kl_control else {}
         normalizer = self.policy.normalizer
         before = normalizer.norm.copy() if settings.steady_inputs and normalizer.normalizes_obs else None
         iteration = self.finish(metrics | {"learning_rate": lr, "ent_coef": ent_coef, "clip_range": clip_range})
         if before is not None:
-            undo_drift(self.policy, before)
+            preserve_outputs(self.policy, before)
         return iteration
 
     def _minibatches(self, rows: Array, key: int) -> Iterator[Array]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from upslope import schedules
-from upslope.algorithms.base import Kit, Outline
+from upslope.algorithms.base import RunContext, TaskSpec
 from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, job, pace
 from upslope.interfaces import SQUASHED, Array, Metrics, Needs, State
 from upslope.kernels import noise
@@ -39,29 +39,29 @@ class SACAlgorithm(OffPolicy[SAC]):
         return Needs(job(settings), learner=True, head=SQUASHED)
 
     @staticmethod
-    def automatic(task: Outline) -> dict[str, Any]:
+    def automatic(task: TaskSpec) -> dict[str, Any]:
         own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "horizon": 0.5, "ent_coef": "auto_0.1"}
         return OffPolicy.automatic(task) | pace(task, 1) | own
 
     @staticmethod
-    def ranges(settings: SAC, task: Outline) -> dict[str, str]:
+    def ranges(settings: SAC, task: TaskSpec) -> dict[str, str]:
         ranges = OffPolicy.ranges(settings, task) | {"tau": "0.003:0.1"}
         automatic = str(settings.ent_coef).startswith("auto")
-        return ranges | ({"target_entropy": f"{-2.5 * task.reals}:0"} if automatic else {})
+        return ranges | ({"target_entropy": f"{-2.5 * task.continuous}:0"} if automatic else {})
 
-    def __init__(self, settings: SAC, kit: Kit) -> None:
-        super().__init__(settings, kit)
-        assert kit.policy.critics
-        reals, self.log_alpha = kit.policy.actions.n_reals, kit.policy.critics.log_alpha
-        self.target_entropy = -reals if settings.target_entropy == "auto" else float(settings.target_entropy)
+    def __init__(self, settings: SAC, context: RunContext) -> None:
+        super().__init__(settings, context)
+        assert context.policy.critics
+        continuous, self.log_alpha = context.policy.actions.n_continuous, context.policy.critics.log_alpha
+        self.target_entropy = -continuous if settings.target_entropy == "auto" else float(settings.target_entropy)
         self.ent_coef = (
-            None if str(settings.ent_coef).startswith("auto") else schedules.over(settings.ent_coef, kit.steps)
+            None if str(settings.ent_coef).startswith("auto") else schedules.over(settings.ent_coef, context.steps)
         )
         if not (self.ent_coef or self.refining):
             self.log_alpha[0] = math.log(settings.first_temperature or 1)
-        self.critic_optimizer = self.learner.critic_optimizer(settings, kit.steps)
-        self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, kit.steps)
-        self._noise = np.zeros((2, settings.batch_size, reals), np.float32)
+        self.critic_optimizer = self.learner.critic_optimizer(settings, context.steps)
+        self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, context.steps)
+        self._noise = np.zeros((2, settings.batch_size, continuous), np.float32)
 
     def update(self, step: int, lr: float, key: int) -> Metrics:
         settings, scale = self.settings, self.policy.normalizer.reward_scale

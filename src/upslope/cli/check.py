@@ -7,10 +7,10 @@ import textwrap
 from typing import Any
 
 from upslope.cli.quoting import quote, quote_json
-from upslope.envs.checks.trial import Report
+from upslope.envs.checks.env_checker import Report
+from upslope.formatting import format_number
 from upslope.jit import threads
 from upslope.settings.options import EnvOptions
-from upslope.wording import figure
 
 _SLOW_STEP_SECONDS = 1e-3  # past which the environment is nearly all of a run's time
 _WIDTH = 100
@@ -73,14 +73,15 @@ def _measures(report: Report) -> dict[str, str]:
     if report.step_seconds is None:
         return {}
     compiled = ", as Python; it trains compiled" if report.backend == "native" else ""
-    rows = {"a step": f"{figure(1000 * report.step_seconds)} ms{compiled}"}
+    rows = {"a step": f"{format_number(1000 * report.step_seconds)} ms{compiled}"}
     limit = f"the time limit is {report.time_limit:,}" if report.time_limit else "no time limit is stated"
     if not report.lengths:
         advice = "" if report.time_limit else ", so consider --max-episode-steps"
         return rows | {"episodes": f"none ended in {report.steps:,} steps; {limit}{advice}"}
     lengths, returns = report.lengths, report.returns
+    length = format_number(statistics.fmean(lengths))
+    mean, low, high = map(format_number, (statistics.fmean(returns), min(returns), max(returns)))
     return rows | {
-        "episodes": f"length {figure(statistics.fmean(lengths))}, from {min(lengths):,} to {max(lengths):,}; {limit}",
-        "random": f"return {figure(statistics.fmean(returns))}, from {figure(min(returns))} to {figure(max(returns))},"
-        f" over {len(returns):,} episode{'s' * (len(returns) != 1)}",
+        "episodes": f"length {length}, from {min(lengths):,} to {max(lengths):,}; {limit}",
+        "random": f"return {mean}, from {low} to {high}, over {len(returns):,} episode{'s' * (len(returns) != 1)}",
     }

@@ -12,17 +12,18 @@ from upslope.cli import check as checking
 from upslope.cli import compare
 from upslope.cli.new_folder import new_folder
 from upslope.cli.quoting import quote, quote_json
-from upslope.envs.checks import trial
+from upslope.console import log_to_stderr
+from upslope.envs.checks import env_checker
 from upslope.errors import require
 from upslope.evaluation import evaluate as evaluation
 from upslope.evaluation import stats
-from upslope.evaluation.contenders import open_policy
+from upslope.evaluation.controllers import open_policy
 from upslope.imitation import run as imitation
-from upslope.notices import notices
 from upslope.search.seeds import execute_seeds
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
-from upslope.training import config, launch, resuming
+from upslope.training import config, launch
+from upslope.training.resume import stored_config
 from upslope.training.run import Run
 
 _EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
 
 def check(env: str, max_episode_steps: str | None = None, **flags: Any) -> Outcome:
     options, limit = EnvOptions(**flags), read_as("max_episode_steps", optional(integer(1)), max_episode_steps)
-    found = trial.check(env, options, limit)
+    found = env_checker.check(env, options, limit)
     shown = env, found, checking.train_command(env, options, limit, found)
     return Outcome(checking.as_data(*shown), checking.as_text(*shown), 1 if found.findings else 0)
 
@@ -83,7 +84,7 @@ def tune(algorithm: str, env: str, **flags: Any) -> Outcome:
 
 
 def resume(out: str, **flags: Any) -> Outcome:
-    return _conclude(launch.execute(resuming.stored_config(Path(out), None, flags), progress=True))
+    return _conclude(launch.execute(stored_config(Path(out), None, flags), progress=True))
 
 
 def _conclude(run: Run) -> Outcome:
@@ -108,16 +109,16 @@ def imitate(teacher: str, env: str, **flags: Any) -> Outcome:
 
 
 def evaluate(policy: str, **flags: Any) -> Outcome:
-    with notices():
+    with log_to_stderr():
         result = evaluation.evaluate(policy, **flags)
     lines = [compare.as_text(result)]
-    lines += [f"Filmed the first episode in {flags['video']}"] if "video" in flags else []
+    lines += [f"VideoEnvs the first episode in {flags['video']}"] if "video" in flags else []
     lines += [f"Recorded in {flags['record']}"] if "record" in flags else []
     return Outcome(compare.as_data(result), "\n".join(lines))
 
 
 def export(policy: str, path: str, masks: bool | None = None, model: str | None = None) -> Outcome:
-    with notices():
+    with log_to_stderr():
         made = open_policy(policy, model)[0].export(path, masks=masks)
     if "header" not in made:
         ports = "".join(f"\n  {side:8} {', '.join(made[side])}" for side in made)

@@ -8,7 +8,7 @@ from typing import Any
 
 from upslope.evaluation import stats
 from upslope.evaluation.evaluate import Comparison, Evaluation
-from upslope.wording import figure
+from upslope.formatting import format_number
 
 
 def as_data(result: Evaluation) -> dict[str, Any]:
@@ -34,13 +34,13 @@ def _table(results: dict[str, Evaluation]) -> list[str]:
     each = results.values()
     rows = {
         "": list(results),
-        "mean return": [figure(result.mean_return) for result in each],
-        "95% interval": [" to ".join(map(figure, result.interval or ())) or "-" for result in each],
-        "worst episode": [figure(min(result.returns)) for result in each],
-        "mean length": [figure(statistics.fmean(result.lengths)) for result in each],
+        "mean return": [format_number(result.mean_return) for result in each],
+        "95% interval": [" to ".join(map(format_number, result.interval or ())) or "-" for result in each],
+        "worst episode": [format_number(min(result.returns)) for result in each],
+        "mean length": [format_number(statistics.fmean(result.lengths)) for result in each],
     }
     for name in dict.fromkeys(name for result in each for name in result.info):
         label = f"info/{name if name.isprintable() else ascii(name)}"
-        rows[label] = [figure(result.info[name]) if name in result.info else "-" for result in each]
+        rows[label] = [format_number(result.info[name]) if name in result.info else "-" for result in each]
     first, widths = max(map(len, rows)), [max(map(len, column)) for column in zip(*rows.values(), strict=True)]
     return ["   ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, cells in rows.items()]

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from upslope.cli import imitate, tune
 from upslope.errors import UsageError, did_you_mean
 from upslope.registry import ALGORITHMS, owners, settings_class
-from upslope.settings import foreign
+from upslope.settings import foreign_names
 from upslope.settings.fields import CLOSE, boolean
 from upslope.settings.options import EnvOptions, Options
 
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
             others = owners(name) if word.startswith("--") else []
             advice = f" It is a setting of {' and '.join(others)}." if others and "_" not in word else ""
             known = [flag.lstrip("-") for flag in self._option_string_actions if flag.startswith("--")]
-            advice = advice or (foreign.advice(name, flag=True) if "steps" in known else "")
+            advice = advice or (foreign_names.advice(name, flag=True) if "steps" in known else "")
             # The dashes would make any two flags look alike.
             advice = advice or did_you_mean(name.replace("_", "-"), known, CLOSE).replace(" '", " '--")
             raise UsageError(f"{self.prog} does not take {word}.{advice}")

@@ -15,10 +15,10 @@ from numpy.lib.array_utils import byte_bounds
 from upslope.compiler import facts, heap, object_graph, registry
 from upslope.compiler.translate.context import Context
 from upslope.compiler.types import (
+    CONTINUOUS,
     ITEM,
     MISSING,
     NOTHING,
-    REALS,
     TAGS,
     ArrayOf,
     Fixed,
@@ -124,7 +124,7 @@ class Image:
         return self._placed[id(whole)], array.ctypes.data - low
 
     def _items(self, items: Sequence[Any], kind: Type) -> list[int]:
-        if isinstance(kind, Number) and kind.words == "f" and set(map(type, items)) <= set(REALS):
+        if isinstance(kind, Number) and kind.words == "f" and set(map(type, items)) <= set(CONTINUOUS):
             return np.array(items, float).view(np.int64).tolist()  # type: ignore[no-any-return]
         return [word for item in items for word in self.encode(item, kind)]
 
@@ -153,8 +153,8 @@ class Image:
 
 def _number(thing: Any, kind: Number) -> list[int]:
     own = kind_of(thing)
-    alike = [other for other in kind.kinds if (other in REALS) == (own in REALS)]
-    if own is None or not alike or (own not in REALS and not -(2**63) <= thing < 2**63):
+    alike = [other for other in kind.kinds if (other in CONTINUOUS) == (own in CONTINUOUS)]
+    if own is None or not alike or (own not in CONTINUOUS and not -(2**63) <= thing < 2**63):
         raise MisfitError
     word = struct.unpack("q", struct.pack("d", thing))[0] if kind.real else int(thing)
     return [word, TAGS[own if own in alike else alike[-1]]][: len(kind.words)]

@@ -16,7 +16,7 @@ from upslope.compiler.refusal import Place, RefusalError
 # A number keeps its exact Python or NumPy class, since that decides rounding, overflow and division by zero.
 INTEGERS: tuple[type, ...] = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
 KINDS: tuple[type, ...] = (bool, int, float, np.bool_, *INTEGERS, np.float32, np.float64)
-REALS: tuple[type, ...] = (float, np.float32, np.float64)
+CONTINUOUS: tuple[type, ...] = (float, np.float32, np.float64)
 TAGS = {kind: tag for tag, kind in enumerate(KINDS)}
 _ALIASES: dict[Any, type] = {np.dtype(kind): kind for kind in KINDS[3:]}
 
@@ -94,7 +94,7 @@ class Number(Type):
 
     def __init__(self, kinds: tuple[type, ...]) -> None:
         self.kinds = kinds
-        self.real = any(kind in REALS for kind in kinds)
+        self.real = any(kind in CONTINUOUS for kind in kinds)
         self.words = ("f" if self.real else "i") + "i" * (len(kinds) > 1)
 
 

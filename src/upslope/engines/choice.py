@@ -1,4 +1,4 @@
-"""Which code plays and differentiates a policy. On the CPU, a perceptron acts through the compiled kernels."""
+"""Which code plays and differentiates a policy. On the CPU, an MLP acts through the compiled kernels."""
 
 from __future__ import annotations
 

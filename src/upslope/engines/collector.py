@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upslope.envs.agents.rows import AgentRows
+from upslope.envs.multi_agent.rows import AgentRows
 from upslope.errors import DivergedError
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
 from upslope.jit.compiling import steady
@@ -36,10 +36,10 @@ class Collector:
             values=np.zeros((n_steps + 1, count, 1), f32),
             final_values=np.zeros((n_steps, count, 1), f32),
             final_obs=np.zeros((n_steps, count, envs.obs.shape[1] * final_obs), envs.obs.dtype),
-            carries=np.zeros((n_steps, count, policy.actor.carry_size), f32),
+            hidden_states=np.zeros((n_steps, count, policy.actor.hidden_state_size), f32),
             endings=np.zeros((n_steps, count * isinstance(envs, AgentRows)), np.int8),
             next_obs=envs.obs,
-            next_carry=np.zeros((count, policy.actor.carry_size), f32),
+            next_hidden_state=np.zeros((count, policy.actor.hidden_state_size), f32),
             restarted=np.zeros(count, bool),
         )
         self.outputs = np.zeros((count, policy.actions.n_outputs), f32)
@@ -54,12 +54,12 @@ class Collector:
             return self.rollout, infos
         if not self.policy.actor.joint:  # one large batch is faster than a small one at each step
             self.policy.actor.values(self._all_obs, self._all_values)
-        self.policy.actor.values(self.envs.obs, self.rollout.values[-1], self.rollout.next_carry)
+        self.policy.actor.values(self.envs.obs, self.rollout.values[-1], self.rollout.next_hidden_state)
         return self.rollout, infos
 
     def play(self, start: int) -> list[Metrics]:
         envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
-        outputs, controls, carry = self.outputs, self.controls, rollout.next_carry
+        outputs, controls, hidden_state = self.outputs, self.controls, rollout.next_hidden_state
         infos: list[Metrics] = []
         for t, outcomes in enumerate(rollout.outcomes):
             if self._packing:
@@ -68,9 +68,9 @@ class Collector:
                 rollout.obs[t] = envs.obs
             if envs.masks.size:
                 rollout.masks[t] = envs.masks
-            if carry.size:
-                rollout.carries[t] = carry
-            network.outputs(envs.obs, outputs, rollout.values[t], carry)
+            if hidden_state.size:
+                rollout.hidden_states[t] = hidden_state
+            network.outputs(envs.obs, outputs, rollout.values[t], hidden_state)
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
             if not self._sample(heads, outputs, envs.masks, self.keys, start + t, actions, log_probs, controls):
                 raise DivergedError(NOT_FINITE)
@@ -82,12 +82,12 @@ class Collector:
                     if outcome == TRUNCATED and rollout.final_obs.size:
                         rollout.final_obs[t, n] = envs.obs[n]
                     elif outcome == TRUNCATED:
-                        network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], carry[n : n + 1])
+                        network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], hidden_state[n : n + 1])
                     if outcome == FILLER and not envs.replayable:  # so that every auto-reset mode draws the same
                         delay(self.keys[n : n + 1])
                     elif outcome not in (RUNNING, FILLER) and envs.infos[n]:
                         infos.append(envs.infos[n])
-                if carry.size:
-                    carry[outcomes != RUNNING] = 0
+                if hidden_state.size:
+                    hidden_state[outcomes != RUNNING] = 0
                 envs.restart()
         return infos

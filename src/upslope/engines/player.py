@@ -59,17 +59,18 @@ class Player:
         outputs = np.zeros((slots, self.policy.actions.n_outputs), np.float32)
         controls = np.zeros((slots, self.policy.actions.size))
         rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
-        carries = np.zeros((slots, 1, self.policy.actor.carry_size), np.float32)
+        hidden_states = np.zeros((slots, 1, self.policy.actor.hidden_state_size), np.float32)
         live: dict[int, tuple[Array, Array, Array, Array]] = {
-            n: (envs.obs[n : n + 1], outputs[n : n + 1], carries[n], scores.moments[first + n]) for n in range(count)
+            n: (envs.obs[n : n + 1], outputs[n : n + 1], hidden_states[n], scores.moments[first + n])
+            for n in range(count)
         }
         returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
         action_keys = ~keys  # the reset draws from the key itself, and its complement starts an unrelated stream
         while live:
             if len(live) < slots:
                 outputs[:] = 0  # idle environments still step, and old masks must not linger in their rows
-            for n, (obs, out, carry, sums) in live.items():
-                self._twins[n].outputs(obs, out, None, carry)
+            for n, (obs, out, hidden_state, sums) in live.items():
+                self._twins[n].outputs(obs, out, None, hidden_state)
                 if self.features:
                     moments.accumulate(obs, only_row, shift, sums)
             if self.sampling:

@@ -13,12 +13,12 @@ from gymnasium.vector import VectorEnv
 from upslope.envs import lookup
 from upslope.envs.adapters import atari
 from upslope.envs.adapters.sb3 import VecEnvAdapter, is_vec_env
-from upslope.envs.agents.game import Game, is_game
-from upslope.envs.agents.turns import Turns
 from upslope.envs.checks import faults, findings, randomness
-from upslope.envs.checks.likeness import check_alike
+from upslope.envs.checks.same_spaces import check_same_spaces
+from upslope.envs.env_schedule import EnvSchedule
+from upslope.envs.multi_agent.game import MultiAgentEnv, is_game
+from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native.env import NativeEnv
-from upslope.envs.steering import Steering
 from upslope.errors import UsageError
 from upslope.gym_wrappers import layers
 from upslope.settings.options import EnvOptions
@@ -45,7 +45,7 @@ def _is_env(thing: Any) -> bool:
 
 def core(env: Any) -> Any:
     """The user's own object, inside every wrapper and adapter."""
-    inner = env.game.env if isinstance(env, Turns) else env.theirs if isinstance(env, VecEnvAdapter) else env
+    inner = env.game.env if isinstance(env, SequentialEnv) else env.theirs if isinstance(env, VecEnvAdapter) else env
     return inner.unwrapped
 
 
@@ -88,7 +88,7 @@ class Source:
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self.schedule = options.env_schedule
-        self.steering: Steering | None = None  # known once an environment is made
+        self.env_schedule: EnvSchedule | None = None  # known once an environment is made
         self._last: Any = None
         self._spaces: tuple[Any, Any] | None = None  # of the first copy
         self._later = 0  # copies since
@@ -114,12 +114,12 @@ class Source:
             if self.schedule:
                 if isinstance(env, VectorEnv):
                     raise UsageError(_VECTOR_SCHEDULE)
-                if isinstance(env, Turns):
+                if isinstance(env, SequentialEnv):
                     raise UsageError("env_schedule does not reach a PettingZoo environment")
-                self.steering = self.steering or Steering(self.schedule, env)
-                self.steering.write(env, self.steering.end)
+                self.env_schedule = self.env_schedule or EnvSchedule(self.schedule, env)
+                self.env_schedule.write(env, self.env_schedule.end)
             self._spaces = self._spaces or _spaces(env)
-            check_alike(self._spaces, _spaces(env), self.name)
+            check_same_spaces(self._spaces, _spaces(env), self.name)
             unless_made.pop_all()
         return env
 
@@ -167,7 +167,13 @@ class Source:
                 raise UsageError(
                     f"the wrapper {getattr(wrap, '__name__', wrap)} must return an environment.{_route(env)}"
                 )
-        return Turns(Game(env, self.limit)) if is_game(env) else VecEnvAdapter(env) if is_vec_env(env) else env
+        return (
+            SequentialEnv(MultiAgentEnv(env, self.limit))
+            if is_game(env)
+            else VecEnvAdapter(env)
+            if is_vec_env(env)
+            else env
+        )
 
     def _limited(self, env: Any, limit: int) -> Any:
         if isinstance(env, VectorEnv) or is_vec_env(env):
@@ -185,7 +191,7 @@ def time_limit(env: Any) -> int | None:
     """The time limit that an environment states, if any."""
     if isinstance(env, VectorEnv):
         return getattr(env.spec, "max_episode_steps", None)
-    if isinstance(env, Turns):
+    if isinstance(env, SequentialEnv):
         return env.game.limit
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
     own = env.unwrapped.max_episode_steps if isinstance(env.unwrapped, NativeEnv) else None

@@ -13,8 +13,8 @@ from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.real import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
-from upslope.envs.agents.rows import AgentRows
-from upslope.envs.agents.turns import Turns
+from upslope.envs.multi_agent.rows import AgentRows
+from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
 from upslope.envs.native.compiled_functions import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
@@ -37,7 +37,7 @@ class Task:
         self.first = self._spare = first = source.make()
         self.limit = time_limit(first)
         self.vector = isinstance(first, VectorEnv)
-        self.many_agents = isinstance(first, Turns)
+        self.many_agents = isinstance(first, SequentialEnv)
         self.agents = len(first.game.names) if self.many_agents else 1  # rows for each copy in a rollout
         self.observation_space = first.single_observation_space if self.vector else first.observation_space
         self.action_space = first.single_action_space if self.vector else first.action_space
@@ -69,28 +69,28 @@ class Task:
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)
 
-    def open(self, count: int, first: int = 0, seed: int = 0, steered: Array | None = None) -> Envs:
+    def open(self, count: int, first: int = 0, seed: int = 0, scheduled: Array | None = None) -> Envs:
         """`count` environments on the chosen backend. `first` is the run's index of the first.
 
         `seed` is for a backend that takes one only when it is made. Each episode starts with the scheduled values
-        that `steered` holds at the time; without it, with those that the schedules end at.
+        that `scheduled` holds at the time; without it, with those that the schedules end at.
         """
         if self.backend == "native":
             return NativeEnvs(
-                self._program, self.limit, count, first, self.end_values() if steered is None else steered
+                self._program, self.limit, count, first, self.end_values() if scheduled is None else scheduled
             )
         if self.backend == "envpool":
             options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
             return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
-        return self.open_real(count, first, steered)
+        return self.open_real(count, first, scheduled)
 
-    def open_real(self, count: int, first: int = 0, steered: Array | None = None) -> RealEnvs:
+    def open_real(self, count: int, first: int = 0, scheduled: Array | None = None) -> RealEnvs:
         """Environments through Gymnasium's own API, whatever the backend."""
         if self.source.atari and count > 1:
             return VectorEnvs(self.source.make(count))
         if self.vector:
             return VectorEnvs(self._copies(1)[0], owned=self.copyable)
-        return PythonEnvs(self._copies(count), first, self.copyable, self.source.steering, steered)
+        return PythonEnvs(self._copies(count), first, self.copyable, self.source.env_schedule, scheduled)
 
     def open_agents(self, rows: range) -> AgentRows:
         """Copies of a PettingZoo environment, for these rows of a rollout."""
@@ -109,7 +109,7 @@ class Task:
 
     def end_values(self) -> Array:
         """Those that the environment's schedules end at."""
-        return self.source.steering.end.copy() if self.source.steering else np.zeros(0)
+        return self.source.env_schedule.end.copy() if self.source.env_schedule else np.zeros(0)
 
     def close(self) -> None:
         if self._spare is not None and self.copyable:
@@ -122,8 +122,8 @@ class Task:
         if self.comparison:
             return self.comparison.program
         assert self._native
-        steered = self.source.steering.names if self.source.steering else []
-        return FunctionsProgram(self._native, self._native is not self.first.unwrapped, steered)
+        scheduled = self.source.env_schedule.names if self.source.env_schedule else []
+        return FunctionsProgram(self._native, self._native is not self.first.unwrapped, scheduled)
 
     def _choose(self, backend: str) -> tuple[str, str]:
         """The backend, and why."""

@@ -24,15 +24,15 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import stats
 from upslope.evaluation import video as filming
-from upslope.evaluation.contenders import RANDOM, Contender, as_trained, contender
+from upslope.evaluation.controllers import RANDOM, NamedController, as_trained, load_controller
+from upslope.evaluation.parallel import Score
 from upslope.evaluation.recording import columns, writing
-from upslope.evaluation.recording.tape import Taped
-from upslope.evaluation.relief import Score
-from upslope.evaluation.rules import Chance, Rule, play_rule
+from upslope.evaluation.recording.recorded_envs import RecordedEnvs
+from upslope.evaluation.rules import RandomController, RuleController, play_rule
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
-from upslope.memory import check_memory
 from upslope.policy.policy import Policy
+from upslope.ram import check_ram
 from upslope.settings.fields import boolean, integer, optional, read_as, several
 from upslope.settings.options import EnvOptions
 
@@ -103,12 +103,18 @@ def play_by(score: Score, key: int, episodes: int) -> Evaluation:
     return Evaluation(returns, lengths, int(scores.capped.sum()), _means(infos))
 
 
-def play_any(who: Contender, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False) -> Evaluation:
+def play_any(
+    who: NamedController, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False
+) -> Evaluation:
     """A policy, a rule or chance: one key gives them all the same episodes."""
     if isinstance(who.controller, Policy):
         return play(who.controller, envs, task.limit, key, episodes, sample)
     space, slots = task.action_space, len(envs.obs)
-    rule = Chance(space, slots) if who.controller is RANDOM else Rule(who.controller, who.name, space, slots)
+    rule = (
+        RandomController(space, slots)
+        if who.controller is RANDOM
+        else RuleController(who.controller, who.name, space, slots)
+    )
     returns, lengths, capped, infos = play_rule(rule, envs, keys.spawn(key, episodes), None if task.limit else CAP)
     return Evaluation(returns, lengths, capped, _means(infos))
 
@@ -139,9 +145,9 @@ def evaluate(
     `record` names a .csv, .npz or .html file for every step, and `video` an .mp4 or .gif for the first episode.
     """
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
-    check_memory(100 * episodes, "episodes")
+    check_ram(100 * episodes, "episodes")
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule)
-    field, sample = _field(contender(policy, model), against), read_as("sample", boolean, sample)
+    field, sample = _field(load_controller(policy, model), against), read_as("sample", boolean, sample)
     policies = [who.controller for who in field if isinstance(who.controller, Policy)]
     if sample and not all(each.samples for each in policies):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
@@ -152,7 +158,7 @@ def evaluate(
         filming.prepare(Path(video))
         with contextlib.closing(Task(env, options, limit, render=True)) as task:
             _check(policies, task, record)
-            with contextlib.closing(filming.Filmed(task, Path(video))) as filmed:
+            with contextlib.closing(filming.VideoEnvs(task, Path(video))) as filmed:
                 play_any(field[0], cast(RealEnvs, filmed), task, key, 1, sample)
                 filmed.keep()
     results, tapes = {}, {}
@@ -161,7 +167,7 @@ def evaluate(
         for who in field:
             with contextlib.closing(task.open_real(1)) as envs:
                 if record is not None or len(field) > 1:
-                    tapes[who.name] = Taped(envs, task, whole=record is not None)
+                    tapes[who.name] = RecordedEnvs(envs, task, whole=record is not None)
                 results[who.name] = play_any(
                     who, cast(RealEnvs, tapes.get(who.name, envs)), task, key, episodes, sample
                 )
@@ -175,12 +181,12 @@ def evaluate(
     return Comparison(**vars(first), name=field[0].name, against=results) if results else first
 
 
-def _field(first: Contender, against: Any) -> list[Contender]:
+def _field(first: NamedController, against: Any) -> list[NamedController]:
     """Everyone who plays, each under a name of their own."""
     if isinstance(against, Mapping):
-        field = [first, *(contender(other)._replace(name=str(name)) for name, other in against.items())]
+        field = [first, *(load_controller(other)._replace(name=str(name)) for name, other in against.items())]
     else:
-        field = [first, *(() if against is None else several(contender)(against))]
+        field = [first, *(() if against is None else several(load_controller)(against))]
     names = columns.distinct(who.name for who in field)
     return [who._replace(name=name) for who, name in zip(field, names, strict=True)]
 

@@ -12,9 +12,9 @@ from upslope.engines import choice
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation.audit import Audit
+from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.evaluate import Evaluation, play_by
-from upslope.evaluation.relief import Relief, Score
+from upslope.evaluation.parallel import ParallelEvaluator, Score
 from upslope.interfaces import Job, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
@@ -35,7 +35,7 @@ def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:
         return task
 
 
-class Examiner:
+class RunEvaluator:
     """Periodic evaluations replay one set of episodes, so that they compare. The final one plays others.
 
     Everything is scheduled by steps, never by time, because evaluations feed the plateau rule.
@@ -74,10 +74,10 @@ class Examiner:
             or not isinstance(job, Rollouts)
             or not self.task.is_same_instance(task)
         )
-        self.periodic = options.eval_episodes > 0 and separate
+        self.is_periodic = options.eval_episodes > 0 and separate
         wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
         for name, value in wanted.items():
-            if value is not None and not self.periodic:
+            if value is not None and not self.is_periodic:
                 fix = "eval_episodes above 0" if separate else "its own environment: pass a factory, or eval_env"
                 raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
@@ -91,26 +91,26 @@ class Examiner:
         self._periodic_episodes = min(options.eval_episodes, _FEWEST) if self._share else options.eval_episodes
         self.last_step, self.last_cost, self.spent = 0, 0, 0
         self.episode_length: float | None = None  # of a recent training episode, which prices an evaluation
-        self.audit = Audit([task, self.task], policy, options.seed, options.steps)
+        self.audit = CompiledEnvCheck([task, self.task], policy, options.seed, options.steps)
 
-    def prepare(self, hire: Callable[[], Score] | None) -> None:
-        """Make the environment now, so that a fault in making it costs no training. `hire` starts helpers."""
+    def prepare(self, start_pool: Callable[[], Score] | None) -> None:
+        """Make the environment now, so that a fault in making it costs no training. `start_pool` starts helpers."""
         self.audit.announce()
         if self.options.eval_episodes:
             envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
             self._really: Score = lambda members: choice.player(self.policy, envs, self.task.limit).score(members)
-            self._really = Relief(self._really, hire).score if hire else self._really
+            self._really = ParallelEvaluator(self._really, start_pool).score if start_pool else self._really
 
     def due(self, steps: int) -> bool:
         options = self.options
-        if not self.periodic:
+        if not self.is_periodic:
             return False
         if options.eval_every:
             return steps // options.eval_every > self.last_step // options.eval_every
         cost = self.last_cost or self._periodic_episodes * (self.episode_length or steps)
         return steps - self.last_step >= max(self._ratio * cost, min(options.steps / 100, steps / 4))
 
-    def examine(self, steps: int) -> Evaluation:
+    def periodic(self, steps: int) -> Evaluation:
         result = self._play(self._periodically, keys.PERIODIC, self._periodic_episodes)
         self.last_step, self.last_cost = steps, sum(result.lengths)
         return result

@@ -27,7 +27,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
         return None
 
 
-class Rule:
+class RuleController:
     """The user's own controller, in one slot for each environment. It sees what the environment returned."""
 
     def __init__(self, thing: Any, name: str, space: Space, slots: int) -> None:
@@ -80,7 +80,7 @@ class Rule:
                     log.warning("%s goes beyond the bounds of the actions, and is clipped as a policy is.", self.name)
 
 
-class Chance:
+class RandomController:
     """Any legal action, as likely as any other. Its draws follow from each episode's key."""
 
     def __init__(self, space: Space, slots: int) -> None:
@@ -94,7 +94,7 @@ class Chance:
         self._generators[slot] = np.random.default_rng(keys.reset_seed(~key))  # unrelated to the environment's
 
     def act(self, slot: int, given: Given, flags: Array, controls: Array) -> None:
-        rng, count = self._generators[slot], self.actions.n_reals
+        rng, count = self._generators[slot], self.actions.n_continuous
         for part, options in enumerate(self._options):
             legal = options[flags[options]] if flags.size else options
             controls[part] = legal[rng.integers(len(legal))] - options[0]
@@ -104,7 +104,7 @@ class Chance:
 
 
 def play_rule(
-    rule: Rule | Chance, envs: RealEnvs, episodes: Array, cap: int | None
+    rule: RuleController | RandomController, envs: RealEnvs, episodes: Array, cap: int | None
 ) -> tuple[list[float], list[int], int, list[Metrics]]:
     """Each episode's return and length, how many were ended at `cap`, and their last infos.
 
@@ -114,7 +114,7 @@ def play_rule(
     controls = np.tile(rule.actions.mapping[0], (slots, 1))
     rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
     returns, lengths, capped, infos = [0.0] * len(episodes), [0] * len(episodes), 0, []
-    idle = Chance(rule.actions.space, slots)  # a vector environment steps those that have ended too
+    idle = RandomController(rule.actions.space, slots)  # a vector environment steps those that have ended too
     for first in range(0, len(episodes), slots):
         wave = episodes[first : first + slots]
         envs.reset(np.resize(wave, slots).tolist())

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upslope.formatting import format_number
 from upslope.interfaces import Array
-from upslope.wording import figure
 
 RESAMPLES = 2000
 ENOUGH_SEEDS, ENOUGH_EPISODES = 5, 10  # below these a bootstrap interval is far too narrow
@@ -37,12 +37,12 @@ def interval(values: Any, statistic: Callable[..., Any]) -> Any:
 
 
 def of_episodes(returns: Sequence[float]) -> str:
-    mean, count = figure(float(np.mean(returns))), len(returns)
+    mean, count = format_number(float(np.mean(returns))), len(returns)
     if count == 1:
         return f"{mean} (one episode)"
     if min(returns) == max(returns):
         return f"{mean} (all {count} episodes returned the same, so there is no interval to give)"
-    low, high = map(figure, interval(returns, np.mean))
+    low, high = map(format_number, interval(returns, np.mean))
     return f"{mean} (95% interval {low} to {high}, over {count} episodes)"
 
 
@@ -70,23 +70,27 @@ def paired(returns: Sequence[float], others: Sequence[float]) -> Difference:
 def of_pairs(name: str, other_name: str, difference: Difference) -> str:
     """A plain verdict on two controllers that played the same episodes."""
     mean, span, wins, losses, count = difference
-    gap, tally = f"{'+' * (mean > 0)}{figure(mean)}", f"better in {wins} of {count} episodes, worse in {losses}"
+    gap, tally = f"{'+' * (mean > 0)}{format_number(mean)}", f"better in {wins} of {count} episodes, worse in {losses}"
     if count < ENOUGH_EPISODES:
         return f"{name} less {other_name} is {gap} ({tally}): it takes {ENOUGH_EPISODES} episodes to judge."
     low, high = span or (mean, mean)
-    doubt = f"95% interval {figure(low)} to {figure(high)}; {tally}" if span else f"the same in all {count} episodes"
+    doubt = (
+        f"95% interval {format_number(low)} to {format_number(high)}; {tally}"
+        if span
+        else f"the same in all {count} episodes"
+    )
     if low <= 0 <= high:
         return f"These episodes do not tell {name} from {other_name}: paired difference {gap} ({doubt})."
     return f"{name} is {'ahead of' if low > 0 else 'behind'} {other_name}: paired difference {gap} ({doubt})."
 
 
 def of_seeds(scores: Sequence[float]) -> str:
-    middle, count = figure(iqm(scores)), len(scores)
+    middle, count = format_number(iqm(scores)), len(scores)
     if count == 1:
         return f"{middle} (one seed, which proves little)"
     if min(scores) == max(scores):
         return f"{middle} (all {count} seeds scored the same, so there is no interval to give)"
-    low, high = map(figure, interval(scores, iqm))
+    low, high = map(format_number, interval(scores, iqm))
     doubt = "" if count >= ENOUGH_SEEDS else ", too few to trust it"
     return f"{middle} (95% interval {low} to {high}, over {count} seeds{doubt})"
 
@@ -99,7 +103,7 @@ def compare(name: str, scores: Sequence[float], other_name: str, others: Sequenc
     rng = np.random.default_rng(0)
     gaps = _resampled(np.sort(scores), iqm, rng) - _resampled(np.sort(others), iqm, rng)
     low, high = np.percentile(gaps, [2.5, 97.5])
-    span = f"95% interval of the difference {figure(low)} to {figure(high)}"
+    span = f"95% interval of the difference {format_number(low)} to {format_number(high)}"
     if low <= 0 <= high:
         return f"These seeds do not tell {name} from {other_name} ({span})."
     return f"{name} is {'ahead of' if low > 0 else 'behind'} {other_name} ({span})."

@@ -29,7 +29,7 @@ def prepare(path: Path) -> None:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
 
-class Filmed:
+class VideoEnvs:
     """Environments that write a frame of the first of them at each reset and step."""
 
     def __init__(self, task: Task, path: Path) -> None:

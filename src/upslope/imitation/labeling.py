@@ -1,4 +1,4 @@
-"""Asking a teacher what it would do, wherever another controller goes."""
+"""LabelingEnvs a teacher what it would do, wherever another controller goes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from upslope.envs.adapters.real import RealEnvs
-from upslope.evaluation.rules import Rule
+from upslope.evaluation.rules import RuleController
 from upslope.interfaces import RUNNING, Array
 
 
-class Asking:
+class LabelingEnvs:
     """Environments that ask `teacher` before each step. While they are `obeying`, its action is the one taken."""
 
-    def __init__(self, envs: RealEnvs, teacher: Rule) -> None:
+    def __init__(self, envs: RealEnvs, teacher: RuleController) -> None:
         self._envs, self._teacher, self.obeying = envs, teacher, False
         self._episodes: list[list[tuple[Array, Array, Array, Array, bool]]] = []
 

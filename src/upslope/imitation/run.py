@@ -11,21 +11,22 @@ from typing import Any
 
 import tomli_w
 
+from upslope.console import log_to_stderr
 from upslope.envs.checks.findings import Findings
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import stats
-from upslope.evaluation.contenders import RANDOM, Contender, contender
+from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
 from upslope.evaluation.evaluate import Comparison, play_any
+from upslope.formatting import format_duration
 from upslope.imitation import logs
-from upslope.imitation.trainer import Teaching
+from upslope.imitation.trainer import ImitationTrainer
 from upslope.interfaces import Metrics
 from upslope.kernels import keys
-from upslope.memory import check_memory
-from upslope.notices import notices
 from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy
+from upslope.ram import check_ram
 from upslope.settings import imitation
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
@@ -35,7 +36,6 @@ from upslope.storage import run_folder
 from upslope.training.config import Config
 from upslope.training.history import History
 from upslope.training.run import Run
-from upslope.wording import duration
 
 log = logging.getLogger("upslope")
 
@@ -59,7 +59,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
     recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
     if recorded and "steps" in options:
         raise UsageError("steps counts the times that a teacher is asked, and a recording cannot be asked")
-    with notices() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+    with log_to_stderr() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
         folder = None if config.options.out is None else run_folder.RunFolder(Path(config.options.out), stack)
         if folder:
             run_folder.check_unused(folder.path)
@@ -71,7 +71,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
         history = History(config.options.steps)
         run, teaching = (
             Run(policy, settings, history, "compiled", "gymnasium"),
-            Teaching(policy, settings, config.options.seed, history),
+            ImitationTrainer(policy, settings, config.options.seed, history),
         )
         log.info("Imitating %s on %s, seed %d", who.name if who else teacher, task.name, config.options.seed)
         history.stopwatch.start()
@@ -95,8 +95,8 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
     return run
 
 
-def _asked(teacher: Any, task: Task) -> Contender:
-    who = contender(teacher)
+def _asked(teacher: Any, task: Task) -> NamedController:
+    who = load_controller(teacher)
     if who.controller is RANDOM:
         raise UsageError("there is nothing to learn from random actions: upslope train starts from those")
     if isinstance(who.controller, Policy):
@@ -109,13 +109,13 @@ def _student(config: Config, task: Task, steps: int) -> Policy:
     settings, width, outputs = config.settings, config.memory["recurrent"] or 0, Actions(task.action_space).n_outputs
     features = settings.frame_stack * (Observations(task.observation_space).size + outputs)
     weights = tower_size([features + width, *settings.hidden, outputs]) + 3 * width * (features + width)
-    check_memory(64 * weights, "hidden, recurrent or frame_stack")
-    check_memory(steps * (12 * features + 100), "steps or frame_stack")
+    check_ram(64 * weights, "hidden, recurrent or frame_stack")
+    check_ram(steps * (12 * features + 100), "steps or frame_stack")
     network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.memory
     policy = Policy(task.observation_space, task.action_space, network)
     check_fit(policy, task)
-    policy.perceptron.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
-    policy.weights[policy.perceptron.last_layer("critic")] = 0
+    policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
+    policy.weights[policy.mlp.last_layer("critic")] = 0
     stored, needed = config.storable()
     origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
     policy.info = {name: stored.get(name) for name in origin} | {"needed_again": needed}
@@ -127,12 +127,12 @@ def _config_text(config: Config) -> str:
     return tomli_w.dumps({name: value for name, value in tomllib.loads(config.to_toml()).items() if name in kept})
 
 
-def _evaluate(run: Run, teacher: Contender | None, task: Task, options: Options) -> Metrics:
+def _evaluate(run: Run, teacher: NamedController | None, task: Task, options: Options) -> Metrics:
     """On the episodes of `upslope eval`, which the student has not seen."""
     if not options.eval_episodes:
         return {}
     results, key = [], keys.fold(options.seed, keys.EVALUATION)
-    for who in filter(None, (contender(run.policy), teacher)):
+    for who in filter(None, (load_controller(run.policy), teacher)):
         with contextlib.closing(task.open_real(1)) as envs:
             results.append(play_any(who, envs, task, key, options.eval_episodes))
     own, *theirs = results
@@ -142,7 +142,7 @@ def _evaluate(run: Run, teacher: Contender | None, task: Task, options: Options)
 
 
 def _summary(run: Run) -> str:
-    lines, result = [f"Finished after {run.steps:,} steps in {duration(run.seconds)}"], run.evaluation
+    lines, result = [f"Finished after {run.steps:,} steps in {format_duration(run.seconds)}"], run.evaluation
     lines += [f"  return   {stats.of_episodes(result.returns)}"] if result else []
     verdict = []
     if isinstance(result, Comparison):

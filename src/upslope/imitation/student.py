@@ -15,7 +15,7 @@ from upslope.policy.policy import Policy
 from upslope.settings.imitation import Imitation
 
 BATCH = 256  # rows
-NOISE = 0.3  # on real actions, as a share of the teacher's own spread
+NOISE = 0.3  # on continuous actions, as a share of the teacher's own spread
 LEAST_NOISE, MOST_NOISE = 0.01, 0.1  # as a share of half the range, where there is one
 DOUBT = 0.05  # the share of sampled choices that are not the greedy one
 _LONGEST = 1000  # steps that a recurrent state is carried through
@@ -23,7 +23,7 @@ _LEAST_LOG_STD = -6.0
 _LIKELIHOOD = A2CObjective(ent_coef=0.0, vf_coef=0.0)  # with every advantage 1, this is -log pi(a|s)
 
 
-class Lessons(NamedTuple):
+class Demonstrations(NamedTuple):
     """Steps in the order they were taken, each with the teacher's action."""
 
     inputs: Array  # (steps, D), as the network takes them
@@ -37,17 +37,17 @@ class Lessons(NamedTuple):
         offset, scale = policy.actions.mapping[:2]
         actions = ((taught - offset) / np.where(scale > 0, scale, 1)).astype(np.float32)
         obs = obs.astype(policy.observations.dtype)
-        return cls(_looking_back(policy, obs, taken, starts) if policy.lookback else obs, masks, actions, starts)
+        return cls(_looking_back(policy, obs, taken, starts) if policy.frame_stack else obs, masks, actions, starts)
 
-    def take(self, rows: Array) -> Lessons:
+    def take(self, rows: Array) -> Demonstrations:
         """Where `rows` skip, a new episode begins."""
-        part = Lessons(*(field[rows] for field in self))
+        part = Demonstrations(*(field[rows] for field in self))
         part.starts[np.diff(rows, prepend=-2) != 1] = True
         return part
 
 
-def joined(parts: list[Lessons]) -> Lessons:
-    return Lessons(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: list[Demonstrations]) -> Demonstrations:
+    return Demonstrations(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _looking_back(policy: Policy, obs: Array, taken: Array, starts: Array) -> Array:
@@ -62,17 +62,17 @@ def _looking_back(policy: Policy, obs: Array, taken: Array, starts: Array) -> Ar
     return inputs
 
 
-def allow_taught(policy: Policy, lessons: Lessons) -> int:
+def allow_taught(policy: Policy, demos: Demonstrations) -> int:
     """Lift the mask wherever the teacher went against it, or its action would have no likelihood. Counts the steps."""
-    if not lessons.masks.size:
+    if not demos.masks.size:
         return 0
     sizes = policy.actions.sizes
     cells = (
-        np.arange(len(lessons.masks))[:, None],
-        sizes.cumsum() - sizes + lessons.actions[:, : len(sizes)].astype(int),
+        np.arange(len(demos.masks))[:, None],
+        sizes.cumsum() - sizes + demos.actions[:, : len(sizes)].astype(int),
     )
-    against = int((~lessons.masks[cells]).any(axis=1).sum())
-    lessons.masks[cells] = True
+    against = int((~demos.masks[cells]).any(axis=1).sum())
+    demos.masks[cells] = True
     return against
 
 
@@ -81,16 +81,16 @@ class Student:
         self.policy, self.learner, self.key = policy, learner, keys.fold(seed, keys.SHUFFLE)
         self.optimizer = learner.optimizer(settings, settings.updates)
 
-    def fit(self, lessons: Lessons, updates: int) -> Iterator[None]:
+    def fit(self, demos: Demonstrations, updates: int) -> Iterator[None]:
         """Take `updates` steps at a rate that falls to zero, and pause after each tenth of them."""
-        count, log_std = len(lessons.starts), self.policy.heads.log_std
+        count, log_std = len(demos.starts), self.policy.heads.log_std
         zeros, ones = np.zeros(count, np.float32), np.ones(count, np.float32)
         links = None
         if self.policy.network.recurrent:
-            ages = np.arange(count) - np.maximum.accumulate(np.arange(count) * lessons.starts)
+            ages = np.arange(count) - np.maximum.accumulate(np.arange(count) * demos.starts)
             previous = np.where(ages % _LONGEST == 0, -1, np.arange(count) - 1)
-            links = Sequences(np.zeros((count, self.policy.network.carry_size), np.float32), previous)
-        self.learner.load(Batch(lessons.inputs, lessons.masks, lessons.actions, zeros, ones, zeros), links)
+            links = Sequences(np.zeros((count, self.policy.network.hidden_state_size), np.float32), previous)
+        self.learner.load(Batch(demos.inputs, demos.masks, demos.actions, zeros, ones, zeros), links)
         rate, batches = self.optimizer.learning_rate(0), self._minibatches(count, links)
         for tenth in np.array_split(np.arange(updates), min(updates, 10)):
             for update, rows in zip(tenth.tolist(), batches, strict=False):
@@ -113,37 +113,40 @@ class Student:
                 keys.shuffle(order, self.key)
             yield from (order[start:stop] for start, stop in itertools.pairwise([*edges.tolist(), count]))
 
-    def outputs(self, lessons: Lessons) -> Array:
+    def outputs(self, demos: Demonstrations) -> Array:
         """The network's, with those of forbidden options at minus infinity."""
-        network, count = self.policy.network, len(lessons.starts)
+        network, count = self.policy.network, len(demos.starts)
         outputs = np.zeros((count, self.policy.actions.n_outputs), np.float32)
         if network.recurrent:  # every episode's first step, then every second step, and so on
-            order, counts = sequences.pack(np.arange(count), np.where(lessons.starts, -1, np.arange(count) - 1))
-            carry, out = np.zeros((counts[0], network.carry_size), np.float32), outputs[: counts[0]].copy()
+            order, counts = sequences.pack(np.arange(count), np.where(demos.starts, -1, np.arange(count) - 1))
+            hidden_state, out = (
+                np.zeros((counts[0], network.hidden_state_size), np.float32),
+                outputs[: counts[0]].copy(),
+            )
             for rows in np.split(order, counts.cumsum()[:-1]):
-                network.outputs(lessons.inputs[rows], out[: len(rows)], None, carry[: len(rows)])
+                network.outputs(demos.inputs[rows], out[: len(rows)], None, hidden_state[: len(rows)])
                 outputs[rows] = out[: len(rows)]
         else:
-            network.outputs(lessons.inputs, outputs)
-        outputs[:, : lessons.masks.shape[1]][~lessons.masks] = -np.inf
+            network.outputs(demos.inputs, outputs)
+        outputs[:, : demos.masks.shape[1]][~demos.masks] = -np.inf
         return outputs
 
-    def errors(self, lessons: Lessons) -> Array:
+    def errors(self, demos: Demonstrations) -> Array:
         """For each choice, the share of steps where it differs. For each real, the root mean square error."""
-        controls, (offset, scale) = np.zeros(lessons.actions.shape), self.policy.actions.mapping[:2]
-        distributions.greedy(self.policy.heads, self.outputs(lessons), lessons.masks, controls)
-        gaps, choices = controls - (offset + scale * lessons.actions), len(self.policy.actions.sizes)
+        controls, (offset, scale) = np.zeros(demos.actions.shape), self.policy.actions.mapping[:2]
+        distributions.greedy(self.policy.heads, self.outputs(demos), demos.masks, controls)
+        gaps, choices = controls - (offset + scale * demos.actions), len(self.policy.actions.sizes)
         return np.concatenate(
             [(gaps[:, :choices] != 0).mean(axis=0), np.sqrt(np.square(gaps[:, choices:]).mean(axis=0))]
         )
 
-    def loosen(self, lessons: Lessons) -> None:
+    def loosen(self, demos: Demonstrations) -> None:
         """Leave it a little exploration, in keeping with the teacher's actions. No greedy action changes."""
-        sizes, tensors, depth = self.policy.actions.sizes, self.policy.tensors(), len(self.policy.perceptron.hidden)
-        spread = lessons.actions[:, len(sizes) :].std(axis=0)
+        sizes, tensors, depth = self.policy.actions.sizes, self.policy.tensors(), len(self.policy.mlp.hidden)
+        spread = demos.actions[:, len(sizes) :].std(axis=0)
         bounded = np.ptp(self.policy.actions.raw_bounds(), axis=0) < 3
         self.policy.heads.log_std[:] = np.log((NOISE * spread).clip(LEAST_NOISE, np.where(bounded, MOST_NOISE, np.inf)))
-        outputs = self.outputs(lessons)
+        outputs = self.outputs(demos)
         for stop, size in zip(sizes.cumsum().tolist(), sizes.tolist(), strict=True):
             factor = _cooling(outputs[:, stop - size : stop])
             for part in ("weight", "bias"):

@@ -17,7 +17,7 @@ import numpy as np
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns
 from upslope.interfaces import Array
-from upslope.memory import check_memory
+from upslope.ram import check_ram
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
@@ -104,7 +104,7 @@ def _number(text: str, comma: bool) -> float:
 def read_table(path: Path, fitness: Callable[[Table], int]) -> Table:
     """`fitness` counts the wanted columns that a header has, which tells it from a title."""
     try:
-        check_memory(20 * path.stat().st_size, f"the size of {path}")
+        check_ram(20 * path.stat().st_size, f"the size of {path}")
         return _read_npz(path) if path.suffix.lower() == ".npz" else _read_csv(path, fitness)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
@@ -150,7 +150,7 @@ def _read_npz(path: Path) -> Table:
             need = sum(member.file_size for member in archive.infolist())
     except zipfile.BadZipFile as error:
         raise UsageError(f"{path} is not an archive from numpy.savez") from error
-    check_memory(3 * need, f"the size of {path}")
+    check_ram(3 * need, f"the size of {path}")
     try:
         with np.load(path, allow_pickle=False) as arrays:
             table = {name: values for name in arrays if np.ndim(values := arrays[name])}

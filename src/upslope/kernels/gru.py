@@ -3,7 +3,7 @@
     a = x @ A + bias        b = h @ B + bias        each in three parts: reset, update and new
     r = sigmoid(a_r + b_r)  z = sigmoid(a_z + b_z)  n = tanh(a_n + r * b_n)        h' = n + z * (h - n)
 
-A cell is a table like a tower's (see kernels.mlp), whose two layers are A and B. The perceptron after it takes x and
+A cell is a table like a tower's (see kernels.mlp), whose two layers are A and B. The MLP after it takes x and
 h' side by side, so what needs no memory is learned as quickly as without.
 """
 
@@ -87,7 +87,7 @@ def _step(weights: Array, tape: Tape, top: int, rows: int) -> None:
 
 @helper
 def join(tape: Tape, top: int, rows: int, level: Array) -> None:
-    """Lay out x and h' side by side for the perceptron."""
+    """Lay out x and h' side by side for the MLP."""
     features, width = tape.cell[0, 1], tape.cell[1, 1]
     for r in range(rows):
         copy(level[r * (features + width) :], tape.inputs[(top + r) * (features + width) :], features)
@@ -95,26 +95,26 @@ def join(tape: Tape, top: int, rows: int, level: Array) -> None:
 
 
 @kernel
-def apply(mlp: Mlp, tower: Array, tape: Tape, obs: Array, carry: Array, levels: Array, out: Array) -> None:
-    """Write a tower's outputs for each row of raw observations, and advance its part of `carry`."""
+def apply(mlp: Mlp, tower: Array, tape: Tape, obs: Array, hidden_state: Array, levels: Array, out: Array) -> None:
+    """Write a tower's outputs for each row of raw observations, and advance its part of `hidden_state`."""
     features, width, n_out = tape.cell[0, 1], tape.cell[1, 1], tower[-1, 2]
     for top in range(0, len(obs), CHUNK):
         rows = min(CHUNK, len(obs) - top)
         for r in range(rows):
             row = tape.inputs[r * (features + width) :]
             normalize_row(mlp.norm, obs[top + r], row)
-            copy(row[features:], carry[top + r, tape.place :], width)
+            copy(row[features:], hidden_state[top + r, tape.place :], width)
         _linear(mlp.weights, tape.cell[0], tape.inputs, features + width, rows, tape.by_input)
         _step(mlp.weights, tape, 0, rows)
         join(tape, 0, rows, levels[0])
         forward(mlp.weights, tower, mlp.relu, levels, rows)
         for r in range(rows):
-            copy(carry[top + r, tape.place :], tape.states[r * width :], width)
+            copy(hidden_state[top + r, tape.place :], tape.states[r * width :], width)
             copy(out[top + r], levels[len(tower), r * n_out :], n_out)
 
 
 @helper
-def unroll(mlp: Mlp, tape: Tape, obs: Array, carries: Array, rows: Array, counts: Array) -> None:
+def unroll(mlp: Mlp, tape: Tape, obs: Array, hidden_states: Array, rows: Array, counts: Array) -> None:
     """Run packed sequences (see kernels.sequences), each from the carry that its first row was played with."""
     features, width = tape.cell[0, 1], tape.cell[1, 1]
     stride, top = features + width, 0
@@ -123,7 +123,7 @@ def unroll(mlp: Mlp, tape: Tape, obs: Array, carries: Array, rows: Array, counts
     _linear(mlp.weights, tape.cell[0], tape.inputs, stride, len(rows), tape.by_input)
     for t in range(len(counts)):
         for r in range(top, top + counts[t]):
-            h = tape.states[(r - counts[t - 1]) * width :] if t else carries[rows[r], tape.place :]
+            h = tape.states[(r - counts[t - 1]) * width :] if t else hidden_states[rows[r], tape.place :]
             copy(tape.inputs[r * stride + features :], h, width)
         _step(mlp.weights, tape, top, counts[t])
         top += counts[t]
@@ -131,7 +131,7 @@ def unroll(mlp: Mlp, tape: Tape, obs: Array, carries: Array, rows: Array, counts
 
 @helper
 def backward(transposed: Array, tape: Tape, counts: Array, rows: int, one: Array, grad: Array) -> None:
-    """Write the cell's part of `grad`, given in `deltas` what each h' adds to the loss through the perceptron."""
+    """Write the cell's part of `grad`, given in `deltas` what each h' adds to the loss through the MLP."""
     features, width = tape.cell[0, 1], tape.cell[1, 1]
     stride, h, top = features + width, tape.inputs[features:], rows
     for t in range(len(counts) - 1, -1, -1):

@@ -1,4 +1,4 @@
-"""Forward and backward passes of a multilayer perceptron whose weights lie in a flat vector.
+"""Forward and backward passes of an MLP whose weights lie in a flat vector.
 
 A tower is a table with a row (offset, inputs, outputs) for each layer. At `offset` lies the layer's
 (inputs, outputs) matrix, and after it the bias. `levels[i]` holds the input of layer i, row after row.

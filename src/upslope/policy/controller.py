@@ -19,10 +19,10 @@ from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.normalizer import Normalizer
 from upslope.policy.session import Session
 from upslope.spaces.actions import Actions
+from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.images import is_image
-from upslope.spaces.lookback import Lookback
+from upslope.spaces.observation_check import ObservationCheck
 from upslope.spaces.observations import Observations
-from upslope.spaces.survey import Survey
 from upslope.spaces.tree import Space
 
 _FIRST_CALLS, _THEN_EVERY = 64, 1021  # whose observations are compared with the bounds, which costs more than acting
@@ -55,8 +55,8 @@ class Controller:
             raise ValueError(f"no head {self.head!r} gives actions of {action_space}")
         self._calls = itertools.count()
         looks = network.get("frame_stack", 1), network.get("observe_action", False)
-        self.lookback = None if looks == (1, False) else Lookback(self.observations, self.actions, *looks)
-        self.inputs = self.lookback.inputs if self.lookback else self.observations  # as the network takes them
+        self.frame_stack = None if looks == (1, False) else FrameStack(self.observations, self.actions, *looks)
+        self.inputs = self.frame_stack.inputs if self.frame_stack else self.observations  # as the network takes them
         self.normalizer = Normalizer(self.inputs.size)
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
@@ -69,7 +69,7 @@ class Controller:
         self.samples = self.network.has_critic or self.head != PLAIN  # whether training drew its actions
         self.masked = False  # whether it trained with action masks
         self.decode = self.actions.decoder()
-        self.has_memory = bool(self.lookback or self.network.recurrent)
+        self.has_memory = bool(self.frame_stack or self.network.recurrent)
 
     def session(self) -> Session:
         """Something to act with through one episode, which holds its memory."""
@@ -105,15 +105,20 @@ class Controller:
 
     def memory(self) -> dict[str, Any]:
         """The settings that say what it remembers."""
-        frames, actions = (self.lookback.frames, self.lookback.action_size > 0) if self.lookback else (1, False)
+        frames, actions = (
+            (self.frame_stack.frames, self.frame_stack.action_size > 0) if self.frame_stack else (1, False)
+        )
         return {"recurrent": self.network.recurrent or None, "frame_stack": frames, "observe_action": actions}
 
     def stack(self, count: int) -> stacking.Stack:
         """Rows of inputs for `count` environments, for a policy that looks back."""
-        assert self.lookback
-        rows, action = np.zeros((count, self.inputs.size), self.inputs.dtype), np.zeros(self.lookback.action_size, "f")
+        assert self.frame_stack
+        rows, action = (
+            np.zeros((count, self.inputs.size), self.inputs.dtype),
+            np.zeros(self.frame_stack.action_size, "f"),
+        )
         return stacking.Stack(
-            rows, action, self.lookback.first, self.lookback.later, self.actions.sizes, self.actions.mapping
+            rows, action, self.frame_stack.first, self.frame_stack.later, self.actions.sizes, self.actions.mapping
         )
 
     def inputs_after(self, last: tuple[Array, Array] | None, obs: Any) -> Array:
@@ -125,7 +130,7 @@ class Controller:
         if (calls := next(self._calls)) < _FIRST_CALLS or not calls % _THEN_EVERY:
             self._survey.see(obs)
             self._survey.check_bounds()
-        if not self.lookback:
+        if not self.frame_stack:
             return row
         stack = self.stack(1)
         if last is None:
@@ -145,8 +150,8 @@ class Controller:
         return masks
 
     @property
-    def perceptron(self) -> MlpNetwork:
-        """The network, for code that works only on perceptrons."""
+    def mlp(self) -> MlpNetwork:
+        """The network, for code that works only on MLPs."""
         assert isinstance(self.network, MlpNetwork)
         return self.network
 
@@ -165,18 +170,18 @@ class Controller:
         return {**self.network.tensors(), **own, **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
 
     @functools.cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.observation_space, self._warn, lenient=True)
+    def _survey(self) -> ObservationCheck:
+        return ObservationCheck(self.observation_space, self._warn, lenient=True)
 
     def _build_critics(self, network: dict[str, Any]) -> Critics:
-        """They have the shape of a perceptron actor."""
+        """They have the shape of an MLP actor."""
         if isinstance(self.network, MlpNetwork):
-            return Critics(self.inputs.size, self.actions.n_reals, self.network.hidden, self.network.activation)
+            return Critics(self.inputs.size, self.actions.n_continuous, self.network.hidden, self.network.activation)
         if not any(is_image(leaf.space) for leaf in self.inputs.leaves):
-            return Critics(self.inputs.size, self.actions.n_reals)
-        from upslope.policy.networks.torch.critics import SeeingCritics
+            return Critics(self.inputs.size, self.actions.n_continuous)
+        from upslope.policy.networks.torch.critics import CnnCritics
 
-        return SeeingCritics(self.inputs, self.actions.n_reals, network.get("seed", 0))
+        return CnnCritics(self.inputs, self.actions.n_continuous, network.get("seed", 0))
 
     def _build(self, network: dict[str, Any], model: Any) -> Network:
         kind, critic, actions = network.get("type", "mlp"), bool(network["critic"]), self.actions
@@ -190,9 +195,9 @@ class Controller:
         if (recurrent := network.get("recurrent") or 0) and kind == "custom":
             raise UsageError("recurrent adds a GRU to upslope's own networks; with your model, use frame_stack")
         if kind == "mlp":
-            ends, shape = (actions.n_outputs, actions.n_reals), (tuple(network["hidden"]), network["activation"])
-            perceptron = self.normalizer.norm, *ends, *shape, critic, tuple(network.get("critic_hidden", shape[0]))
-            return GruNetwork(*perceptron, recurrent=recurrent) if recurrent else MlpNetwork(*perceptron)
+            ends, shape = (actions.n_outputs, actions.n_continuous), (tuple(network["hidden"]), network["activation"])
+            arguments = self.normalizer.norm, *ends, *shape, critic, tuple(network.get("critic_hidden", shape[0]))
+            return GruNetwork(*arguments, recurrent=recurrent) if recurrent else MlpNetwork(*arguments)
         if kind not in ("cnn", "custom"):
             raise ValueError(f"unknown network {kind!r}")
         require("torch", "a policy for images or with its own model", "torch")

@@ -24,7 +24,7 @@ _METHODS = "_predict get_distribution _get_action_dist_from_latent extract_featu
 
 
 def from_sb3(model: Any) -> Policy:
-    """A policy that acts as a PPO or A2C perceptron does, with its VecNormalize if it has one."""
+    """A policy that acts as a PPO or A2C MLP does, with its VecNormalize if it has one."""
     _check(model)
     theirs = model.policy
     actor, critic = _layers(theirs.mlp_extractor.policy_net), _layers(theirs.mlp_extractor.value_net)
@@ -38,7 +38,7 @@ def from_sb3(model: Any) -> Policy:
     if getattr(theirs, "use_sde", False):
         tensors["log_std"][:] = -1
         logging.getLogger("upslope").warning("use_sde is not carried over: predict acts the same, but sample does not.")
-    elif policy.actions.n_reals:
+    elif policy.actions.n_continuous:
         tensors["log_std"][:] = _array(theirs.log_std) - np.log(_nonzero(offset_and_scale[1]))
     if normalizing := model.get_vec_normalize_env():
         _take_statistics(policy, normalizing)
@@ -70,7 +70,7 @@ def _obstacles(model: Any) -> Iterator[str]:
     for extractor in (theirs.pi_features_extractor, theirs.vf_features_extractor):
         for part in (extractor, *getattr(extractor, "extractors", {}).values()):
             if type(part).__name__ not in (*_FLATTENING, "Flatten"):
-                yield f"the features extractor {type(part).__name__}: it takes a perceptron"
+                yield f"the features extractor {type(part).__name__}: it takes an MLP"
     if type(theirs.mlp_extractor).__name__ != "MlpExtractor":
         yield f"your own mlp_extractor, {type(theirs.mlp_extractor).__name__}"
     if (activation := _name(theirs.activation_fn())) not in ("Tanh", "ReLU"):

@@ -32,7 +32,7 @@ class Session:
     def reset(self) -> None:
         """Forget everything, for a new episode."""
         self._last: tuple[Array, Array] | None = None  # the network's inputs, and the controls that it chose
-        self._carry: Array | None = None
+        self._hidden_state: Array | None = None
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The most likely action among those that `mask` allows."""
@@ -52,7 +52,7 @@ class Session:
             raise UsageError("this policy has no value estimate: evolution strategies train no critic")
         row = self._policy.inputs_after(self._last, obs)
         if network.has_critic:
-            network.values(row, value, self._carry_copy())
+            network.values(row, value, self._hidden_state_copy())
         else:
             value[0, 0] = self._greedy_value(row, mask)
         return normalizer.value_offset.item() + float(value[0, 0]) * normalizer.reward_scale
@@ -65,18 +65,22 @@ class Session:
         masks = policy.mask_row(mask)
         return float((outputs[masks] if masks.size else outputs).max())
 
-    def _carry_copy(self) -> Array | None:
-        if self._carry is not None:
-            return self._carry.copy()
-        return np.zeros((1, size), np.float32) if (size := self._policy.network.carry_size) else None
+    def _hidden_state_copy(self) -> Array | None:
+        if self._hidden_state is not None:
+            return self._hidden_state.copy()
+        return np.zeros((1, size), np.float32) if (size := self._policy.network.hidden_state_size) else None
 
     def _act(self, obs: Any, mask: Any, key: Array | None) -> Any:
         policy = self._policy
-        row, masks, carry = policy.inputs_after(self._last, obs), policy.mask_row(mask), self._carry_copy()
+        row, masks, hidden_state = (
+            policy.inputs_after(self._last, obs),
+            policy.mask_row(mask),
+            self._hidden_state_copy(),
+        )
         outputs, controls = np.empty((1, policy.actions.n_outputs), np.float32), np.empty((1, policy.actions.size))
         # The critic's memory keeps pace, for `value`.
-        value = np.empty((1, 1), np.float32) if carry is not None and policy.network.has_critic else None
-        policy.network.outputs(row, outputs, value, carry)
+        value = np.empty((1, 1), np.float32) if hidden_state is not None and policy.network.has_critic else None
+        policy.network.outputs(row, outputs, value, hidden_state)
         if key is None:
             finite = _greedy(policy.heads, outputs, masks, controls)
         else:
@@ -84,5 +88,5 @@ class Session:
             finite = distributions.sample(policy.heads, outputs, masks, key, 0, *unused, controls)
         if not finite:
             raise UsageError("the policy's output for this observation is not finite")
-        self._last, self._carry = (row, controls), carry
+        self._last, self._hidden_state = (row, controls), hidden_state
         return policy.decode(controls[0])

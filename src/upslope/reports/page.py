@@ -13,11 +13,11 @@ import numpy as np
 
 from upslope.errors import UsageError, require
 from upslope.evaluation import stats
+from upslope.formatting import format_duration
 from upslope.reports import charts
 from upslope.reports.groups import Group, differences, find, find_searches
 from upslope.storage import container
 from upslope.training.history import History
-from upslope.wording import duration
 
 # Each chart's title, its note, and the metrics across and up.
 _RETURNS = [
@@ -60,7 +60,7 @@ def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
         "score": score,
         "spread": spread.strip("()"),
         "steps": f"{steps:,.0f}" + (f" of {planned:,}" if isinstance(planned, int) and steps < planned else ""),
-        "time": duration(float(seconds)),
+        "time": format_duration(float(seconds)),
     }
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from upslope.formatting import format_duration
 from upslope.reports.charts import COLOURS, new_axes, to_svg
 from upslope.reports.influence import ENOUGH_TRIALS, influences
 from upslope.search.journal import Journal
 from upslope.search.results import Result
 from upslope.settings.ranges import Choices, Range, spelt
-from upslope.wording import duration
 
 _TRIAL, _PRESET, _CHALLENGER = "#9db4d0", COLOURS[1], COLOURS[0]
 
@@ -43,7 +43,7 @@ def section(folder: Path) -> dict[str, Any]:
         "runs": len(journal.results),
         "trials": len(trials),
         "failed": len(trials) - len(scored),
-        "time": duration(journal.seconds),
+        "time": format_duration(journal.seconds),
         "conclusion": conclusion or "This search has not finished.",
         "best": best,
         "colours": {"preset": _PRESET, "best": _CHALLENGER},

@@ -27,7 +27,7 @@ _STUDY, _OPENING = "upslope", b'{"op_code":'
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-class Standing(NamedTuple):
+class SearchState(NamedTuple):
     """How far the search has come under these bounds. Other bounds take it up again from its trials."""
 
     bounds: list[float | None]
@@ -54,7 +54,7 @@ class Journal:
         self.about: dict[str, Any] = {}  # what is searched; empty until the search has begun
         self.ranges: dict[str, Range] = {}
         self.results: dict[tuple[str, int, int], Result] = {}
-        self.standing, self.seconds = Standing([]), 0.0
+        self.standing, self.seconds = SearchState([]), 0.0
         if self.path and self.path.exists():
             try:
                 self._read()
@@ -94,7 +94,7 @@ class Journal:
             self._study.add_trial(trial)
         self.results[result.key], self.seconds = result, seconds
 
-    def stand(self, standing: Standing) -> None:
+    def stand(self, standing: SearchState) -> None:
         plain = {name: getattr(standing, name) for name in ("winner", "verdict")}
         with self._writing():
             self._study.set_user_attr(
@@ -126,7 +126,7 @@ class Journal:
         for trial in study.get_trials(deepcopy=False):
             result, self.seconds = self._result(trial.user_attrs["run"]), float(trial.user_attrs["seconds"])
             self.results[result.key] = result
-        stored = Standing(**study.user_attrs.get("standing", {"bounds": []}))
+        stored = SearchState(**study.user_attrs.get("standing", {"bounds": []}))
         winner, verdict = stored.winner and self._result(stored.winner), stored.verdict and _verdict(stored.verdict)
         conform([stored.trials or 0, stored.conclusion], [0, ""], "its standing")
         self.standing = stored._replace(winner=winner or None, verdict=verdict or None)

@@ -13,10 +13,10 @@ import tomli_w
 
 from upslope.envs import lookup
 from upslope.errors import UsageError
-from upslope.memory import check_memory
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
+from upslope.ram import check_ram
 from upslope.registry import owners
 from upslope.settings.common import Settings
 from upslope.settings.fields import refuse_unknown
@@ -24,7 +24,7 @@ from upslope.settings.options import Options
 from upslope.settings.ranges import Range, Span, in_place_of, peak, read_range
 from upslope.settings.search import UNFIT, SearchOptions
 from upslope.training.automatic import outline
-from upslope.training.build import Parts
+from upslope.training.build import Components
 from upslope.training.config import Config, resolve
 
 _PROCESS_BYTES = 150e6
@@ -43,12 +43,12 @@ class Plan:
 
         with contextlib.ExitStack() as stack:
             model = copied(lookup.resolved(config.options.model))
-            parts = Parts(config.with_options(model=model, device="cpu"), None, stack)
-        self.task_name, self.backend = parts.task.name, f"{parts.task.backend} ({parts.task.reason})"
-        self.compiled = parts.task.backend == parts.examiner.task.backend == "native"
-        self._spaces = f"{parts.task.observation_space} to {parts.task.action_space}"
-        self.preset_kind, self.origins = parts.config.preset, parts.policy.info
-        self.preset = _settled(config, parts)
+            components = Components(config.with_options(model=model, device="cpu"), None, stack)
+        self.task_name, self.backend = components.task.name, f"{components.task.backend} ({components.task.reason})"
+        self.compiled = components.task.backend == components.evaluator.task.backend == "native"
+        self._spaces = f"{components.task.observation_space} to {components.task.action_space}"
+        self.preset_kind, self.origins = components.config.preset, components.policy.info
+        self.preset = _settled(config, components)
 
         # A range upsets an automatic preset as a value does: with gamma searched, no horizon may lower it.
         self._base = self.preset.with_settings(
@@ -59,11 +59,11 @@ class Plan:
                 if not asked.keys().isdisjoint(field.metadata["yields_to"])
             }
         )
-        decided = _decided(parts)
+        decided = _decided(components)
         for name in asked.keys() & decided.keys():
             raise UsageError(f"{name} cannot be searched: {decided[name]}")
         held = {name for name in config.settings.names() if name in config.chosen or config.asks_for(name)}
-        declared = config.algorithm.ranges(self._base.settings, outline(config, parts.task))
+        declared = config.algorithm.ranges(self._base.settings, outline(config, components.task))
         free = {name: text for name, text in declared.items() if name not in (*held, *decided)}
         self.ranges = {
             name: each.reaching(getattr(self._base.settings, name)) if isinstance(each, Span) else each
@@ -112,8 +112,8 @@ def as_toml(config: Config) -> str:
 
 
 def _at_default(config: Config) -> set[str]:
-    parts = config.options, config.settings
-    return {field.name for part in parts for field in part.fields() if getattr(part, field.name) == field.default}
+    components = config.options, config.settings
+    return {field.name for part in components for field in part.fields() if getattr(part, field.name) == field.default}
 
 
 def _environment(env: Any) -> Any:
@@ -127,7 +127,7 @@ def _check_options(options: Options) -> None:
     if not options.eval_episodes:
         raise UsageError("eval_episodes: a search scores its trials by them, so it needs at least 1")
     if isinstance(options.workers, int) and options.ray in (None, "local"):
-        check_memory(options.workers * _PROCESS_BYTES, "workers")
+        check_ram(options.workers * _PROCESS_BYTES, "workers")
 
 
 def _read_ranges(kind: type[Settings], given: dict[str, Any]) -> dict[str, Range]:
@@ -140,24 +140,24 @@ def _read_ranges(kind: type[Settings], given: dict[str, Any]) -> dict[str, Range
     return {name: read_range(kind, name, each) for name, each in given.items()}
 
 
-def _settled(config: Config, parts: Parts) -> Config:
+def _settled(config: Config, components: Components) -> Config:
     """The preset with every value filled in, so that it and a file of those values train alike."""
-    settled = replace(config, settings=parts.config.settings, preset=None, std_in_action_units=False)
-    if not np.allclose(parts.policy.heads.log_std, parts.config.needs.log_std):
+    settled = replace(config, settings=components.config.settings, preset=None, std_in_action_units=False)
+    if not np.allclose(components.policy.heads.log_std, components.config.needs.log_std):
         # It came from `init`, and only at its default does the setting leave it be.
         fields = [field for field in config.settings.fields() if field.name == "log_std_init"]
         return settled.with_settings(**{field.name: field.default for field in fields})
     return settled
 
 
-def _decided(parts: Parts) -> dict[str, str]:
+def _decided(components: Components) -> dict[str, str]:
     """The settings that a trial cannot change, and why."""
     decided = {"max_episode_steps": "scores over episodes of different lengths do not compare"}
-    if not isinstance(parts.policy.network, MlpNetwork):
-        decided |= dict.fromkeys(("hidden", "activation"), "the network is not upslope's perceptron")
-    if parts.config.options.init is not None:
-        shape = "hidden", "activation", "normalize_obs", *parts.config.memory
+    if not isinstance(components.policy.network, MlpNetwork):
+        decided |= dict.fromkeys(("hidden", "activation"), "the network is not upslope's MLP")
+    if components.config.options.init is not None:
+        shape = "hidden", "activation", "normalize_obs", *components.config.memory
         decided |= dict.fromkeys(shape, "the init policy decides it")
-    if parts.task.fixed_count:
+    if components.task.fixed_count:
         decided["n_envs"] = "the environment that was passed decides it"
     return decided

@@ -8,13 +8,13 @@ import textwrap
 import time
 from typing import Any, Self
 
-from upslope.search.crew import Crew
+from upslope.formatting import format_duration, format_number
 from upslope.search.plan import Plan
 from upslope.search.results import Result, Verdict
 from upslope.search.stages import Search, runs_after
 from upslope.search.verdict import LOOKS
 from upslope.settings.ranges import spelt
-from upslope.wording import duration, figure
+from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
 
@@ -46,7 +46,7 @@ class Progress:
         if time.monotonic() < self._next or not (status := self._status()):
             return
         share, left, line = status
-        text = f"{share:4.0%}  {line}  about {duration(left)} left"
+        text = f"{share:4.0%}  {line}  about {format_duration(left)} left"
         if self._bar:
             self._bar.update(self._task, completed=share, description=text, refresh=True)
         elif line != self._line:
@@ -83,13 +83,13 @@ def name(trial: int) -> str:
 
 
 def score(result: Result) -> str:
-    return "failed" if result.score is None else figure(result.score)
+    return "failed" if result.score is None else format_number(result.score)
 
 
-def announce(plan: Plan, crew: Crew, earlier: int) -> None:
+def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
     options, bounds = plan.preset.options, plan.options
     count = f"{bounds.most_trials} trials" if bounds.trials or not bounds.tune_seconds else "trials"
-    within = f" within {duration(bounds.tune_seconds)}" if bounds.tune_seconds else ""
+    within = f" within {format_duration(bounds.tune_seconds)}" if bounds.tune_seconds else ""
     algorithm = plan.preset.settings.name.upper()
     log.info(
         "Tuning %s on %s: %s of %s steps%s, seed %d",
@@ -102,7 +102,7 @@ def announce(plan: Plan, crew: Crew, earlier: int) -> None:
     )
     rows = {
         "backend": plan.backend,
-        "workers": f"{crew.width} ({crew.where})",
+        "workers": f"{pool.width} ({pool.where})",
         "preset": plan.preset_kind or "none",
         "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
         "held": ", ".join(plan.held),
@@ -118,15 +118,16 @@ def conclusion(verdict: Verdict | None, challenged: bool) -> str:
         late = f"The time ran out before a verdict, which takes at least {2 * min(LOOKS)} runs."
         return f"The preset is kept. {late if challenged else 'No other settings gave a score.'}"
     gap = verdict.mean_return - verdict.preset_return
-    returns = f"{figure(verdict.mean_return)} against {figure(verdict.preset_return)} on {verdict.seeds} unseen seeds"
-    span = f"95% interval {figure(verdict.low)} to {figure(verdict.high)}"
+    ours, theirs = format_number(verdict.mean_return), format_number(verdict.preset_return)
+    returns = f"{ours} against {theirs} on {verdict.seeds} unseen seeds"
+    span = f"95% interval {format_number(verdict.low)} to {format_number(verdict.high)}"
     span = "the same on each" if verdict.low == verdict.high else span
     if not verdict.gain:
-        difference = f"a difference of {figure(gap)} ({span})"
+        difference = f"a difference of {format_number(gap)} ({span})"
         return f"The preset is kept. The best trial, {verdict.trial}, proved no better: {returns}, {difference}."
     if verdict.low <= 0:
         return f"Trial {verdict.trial} replaces the preset, which failed on all {verdict.seeds} unseen seeds."
-    return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {figure(gap)} ({span})."
+    return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {format_number(gap)} ({span})."
 
 
 def changes(plan: Plan, result: Result) -> str:

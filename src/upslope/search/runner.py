@@ -13,11 +13,11 @@ from time import monotonic
 from upslope.errors import UsageError
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.search.crew import Crew
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.search.results import Result
 from upslope.search.trial import Answer, Job
+from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
 
@@ -38,11 +38,11 @@ class OutOfTimeError(Exception):
 class Runner:
     """An order is a `Result` with no score yet. `watch` is called while waiting, and `received` lists signals."""
 
-    def __init__(self, plan: Plan, journal: Journal, crew: Crew, received: list[str]) -> None:
-        self.plan, self.journal, self.width = plan, journal, crew.width
+    def __init__(self, plan: Plan, journal: Journal, pool: JobPool, received: list[str]) -> None:
+        self.plan, self.journal, self.width = plan, journal, pool.width
         self.watch: Callable[[], object] = lambda: None
         self.limit = plan.options.tune_seconds or math.inf
-        self._crew, self._received, self._portable = crew, received, plan.portable()
+        self._pool, self._received, self._portable = pool, received, plan.portable()
         self._running: dict[futures.Future[Answer], Result] = {}
         self._best: dict[int, tuple[Result, Policy]] = {}  # of each trial's runs in this sitting
         self._audited, self._told = set[int](), set[str]()
@@ -69,7 +69,7 @@ class Runner:
         if self.has_started(order):
             return
         try:
-            self._running[self._crew.submit(self._job(order))] = order
+            self._running[self._pool.submit(self._job(order))] = order
         except UsageError as error:
             self._record(order, Answer(0, failure=str(error)))
 
@@ -90,7 +90,7 @@ class Runner:
             return best[1]
         for future in self._running:
             future.cancel()
-        self._running, self.limit, again = {}, math.inf, self._crew.submit(self._job(result))
+        self._running, self.limit, again = {}, math.inf, self._pool.submit(self._job(result))
         while futures.wait([again], _POLL_SECONDS).not_done:
             if self._received:
                 raise StoppedError

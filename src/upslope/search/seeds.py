@@ -16,11 +16,12 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any
 
+from upslope.console import log_to_stderr
 from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
 from upslope.evaluation import stats
+from upslope.formatting import format_number
 from upslope.jit import threads
-from upslope.notices import notices
 from upslope.settings.fields import integer, read_as
 from upslope.storage import run_folder
 from upslope.training import signals
@@ -28,10 +29,9 @@ from upslope.training.config import Config
 from upslope.training.launch import OnIteration, execute
 from upslope.training.run import Run
 from upslope.training.summary import headline
-from upslope.wording import figure
-from upslope.workers.host import WorkerLostError, read_answer
-from upslope.workers.links import shipping
-from upslope.workers.links.process import ProcessLink
+from upslope.workers.connections import serialization
+from upslope.workers.connections.process import ProcessConnection
+from upslope.workers.server import WorkerLostError, read_answer
 
 log = logging.getLogger("upslope")
 
@@ -41,7 +41,7 @@ _POLL_SECONDS = 0.1
 
 def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
     train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
-    with signals.watched(), notices() if progress else contextlib.nullcontext():
+    with signals.watched(), log_to_stderr() if progress else contextlib.nullcontext():
         runs = _train_seeds(config, read_as("seeds", integer(1), count), train_one)
         log.info(_summary(runs))
     return runs
@@ -66,15 +66,15 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
 
     width = min(count, max(threads.count() // (each_has or 1), 1))
     log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
-    idle: queue.SimpleQueue[ProcessLink] = queue.SimpleQueue()
+    idle: queue.SimpleQueue[ProcessConnection] = queue.SimpleQueue()
 
     def train(each: Config) -> Run | None:
         link = idle.get()
         try:
             if received or stop.exists():
                 return None
-            parcel = shipping.pack((functools.partial(_train_until, stop, train_one), each))
-            run: Run | None = read_answer(link.call(pickle.dumps(("call", (parcel,))), float("inf")))
+            payload = serialization.pack((functools.partial(_train_until, stop, train_one), each))
+            run: Run | None = read_answer(link.call(pickle.dumps(("call", (payload,))), float("inf")))
             if run is None and not (received or stop.exists()):
                 raise WorkerLostError("was terminated as it started")
         except Exception as error:
@@ -89,7 +89,7 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
         if run:
             if run.stop_reason == "terminated" and stop.exists():
                 run.stop_reason = received[0] if received else "interrupted"
-            score = "no evaluation" if run.mean_return is None else f"return {figure(run.mean_return)}"
+            score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
             log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
         return run
 
@@ -101,7 +101,7 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
     ):
         stop = Path(shared, "stop")
         for _ in range(width):
-            idle.put(stack.enter_context(contextlib.closing(ProcessLink())))
+            idle.put(stack.enter_context(contextlib.closing(ProcessConnection())))
         running = [pool.submit(train, each) for each in configs]
         while futures.wait(running, _POLL_SECONDS).not_done:
             if received:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from upslope.console import log_to_stderr
 from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
-from upslope.notices import notices
+from upslope.formatting import format_duration
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
 from upslope.search import progress as telling
-from upslope.search.crew import Crew
-from upslope.search.journal import Journal, Standing
+from upslope.search.journal import Journal, SearchState
 from upslope.search.plan import Plan, as_toml
 from upslope.search.results import Result, Verdict
 from upslope.search.runner import OutOfTimeError, Runner, StoppedError, standing
@@ -25,7 +25,7 @@ from upslope.settings.common import Settings
 from upslope.settings.search import BEST_CONFIG
 from upslope.storage import container, run_folder
 from upslope.training import signals
-from upslope.wording import duration
+from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
 
@@ -63,7 +63,7 @@ def _plain(value: Any) -> Any:
 
 
 def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
-    with signals.watched(), notices() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+    with signals.watched(), log_to_stderr() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
         folder = run_folder.RunFolder(out, stack) if out else None
         journal = _open(plan, folder)
         bounds = [plan.options.most_trials, plan.options.tune_seconds]
@@ -72,13 +72,13 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
             policy = load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
             return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
 
-        crew = Crew(plan.preset, stack)
-        telling.announce(plan, crew, len(journal.results))
+        pool = JobPool(plan.preset, stack)
+        telling.announce(plan, pool, len(journal.results))
         journal.begin(plan.about(), plan.ranges)
         if journal.standing.bounds != bounds:
-            journal.stand(Standing(bounds))
+            journal.stand(SearchState(bounds))
         with signals.deferred() as received:
-            search = Search(runner := Runner(plan, journal, crew, received))
+            search = Search(runner := Runner(plan, journal, pool, received))
             try:
                 with telling.Progress(search) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
                     policy = _conclude(search, folder)
@@ -86,7 +86,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
                 return _report_stop(search, out, received[0])
         trials = len(search.results("trial"))
         counts = f"{trials} trials and {len(search.results()) - trials} more runs"
-        return _report(plan, journal, out, policy, f"Finished {counts} in {duration(journal.seconds)}")
+        return _report(plan, journal, out, policy, f"Finished {counts} in {format_duration(journal.seconds)}")
 
 
 def is_unfinished(plan: Plan, path: Path) -> bool:
@@ -140,7 +140,7 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
         except OSError as error:
             raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
     conclusion = telling.conclusion(verdict, challenged)
-    journal.stand(Standing(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
+    journal.stand(SearchState(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
     return policy
 
 

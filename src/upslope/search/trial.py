@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, UsageError
-from upslope.evaluation.audit import Audit
+from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.evaluate import play
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
-from upslope.training.build import Parts
+from upslope.training.build import Components
 from upslope.training.config import Config
 from upslope.training.loop import Loop
 from upslope.training.recorder import Recorder
-from upslope.workers.host import WorkerLostError
+from upslope.workers.server import WorkerLostError
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 1024
 
@@ -49,8 +49,8 @@ def run(job: Job) -> Answer:
     with _warnings() as records:
         if job.compiled and not _compiled:
             with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
-                first = Parts(job.config, None, _open)
-                _compiled.extend((first.task, first.examiner.task))
+                first = Components(job.config, None, _open)
+                _compiled.extend((first.task, first.evaluator.task))
         began, answer = clock(), _attempt(job, records)
     told = () if answer.failure else tuple(record.getMessage() for record in records)
     return answer._replace(seconds=clock() - began, warnings=told)
@@ -60,36 +60,40 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
     try:
         with contextlib.ExitStack() as stack:
             try:
-                parts, judge = _build(job, stack)
+                components, judge = _build(job, stack)
                 records.clear()  # the plan met these, and has told them
-                parts.start(None)
+                components.start(None)
             except UsageError as error:
                 if job.preset:
                     raise
                 return Answer(0, failure=str(error))
-            recorder = Recorder(parts, None, None)
+            recorder = Recorder(components, None, None)
             Loop(recorder, []).train()
             if recorder.run.stop_reason == "diverged":
                 raise DivergedError
             if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
                 raise WorkerLostError(f"was {recorder.run.stop_reason}")
-            return Answer(0, tuple(_score(parts.policy, judge, job.config, key) for key in job.episodes), parts.policy)
+            return Answer(
+                0, tuple(_score(components.policy, judge, job.config, key) for key in job.episodes), components.policy
+            )
     except DivergedError:
         return Answer(0, failure="it diverged")
     except MemoryError:
         return Answer(0, failure="it does not fit in memory")
 
 
-def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Parts, Task]:
+def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Components, Task]:
     """The run's parts, and the task that scores it. Only the plateau rule needs evaluations on the way."""
     config, options = job.config, job.config.options
     if config.settings.plateau_patience is None:
         config = config.with_options(eval_episodes=0)
         config = config.with_options(eval_env=None, eval_env_kwargs=None) if _compiled else config
-    parts = Parts(config, None, stack, _compiled[0] if _compiled else None)
-    tasks = _compiled or [parts.task, parts.examiner.task]
-    parts.examiner.audit = Audit(tasks if job.audited else [], parts.policy, options.seed, options.steps)
-    return parts, tasks[1]
+    components = Components(config, None, stack, _compiled[0] if _compiled else None)
+    tasks = _compiled or [components.task, components.evaluator.task]
+    components.evaluator.audit = CompiledEnvCheck(
+        tasks if job.audited else [], components.policy, options.seed, options.steps
+    )
+    return components, tasks[1]
 
 
 def _score(policy: Policy, task: Task, config: Config, key: int) -> float:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from upslope import schedules
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.fields import Checked, Reader, boolean, choice, integer, number, setting, several
+from upslope.settings.fields import Reader, Validated, boolean, choice, integer, number, setting, several
 
 FRACTION, DECAY = number(0, 1), number(0, 1, below=True)
 POSITIVE, NOT_NEGATIVE = number(0, above=True), number(0)
@@ -32,7 +32,7 @@ def scheduled(read: Reader) -> Reader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Checked):
+class Settings(Validated):
     """What every algorithm has: a network, an optimizer and a learning rate."""
 
     name: ClassVar[str]
@@ -46,7 +46,7 @@ class Settings(Checked):
     )
     activation: str = setting("tanh", choice("tanh", "relu"), "tanh or relu", overruled=True)
     normalize_obs: bool | None = setting(
-        None, boolean, "standardise observations (default: for a perceptron)", overruled=True
+        None, boolean, "standardise observations (default: for an MLP)", overruled=True
     )
     frame_stack: int = setting(
         1, integer(1), "the network sees this many of the last observations", metavar="K", overruled=True

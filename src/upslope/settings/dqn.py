@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from upslope.schedules import Scheduled
 from upslope.settings.common import FRACTION, scheduled
 from upslope.settings.fields import inherited, integer, setting
-from upslope.settings.off_policy import Replaying
+from upslope.settings.off_policy import OffPolicySettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQN(Replaying):
+class DQN(OffPolicySettings):
     """Double deep Q-learning: Discrete actions, learned in few steps from a replay buffer."""
 
     name = "dqn"
 
-    learning_rate: Scheduled = inherited(Replaying, "learning_rate", 1e-4)
-    train_freq: int = inherited(Replaying, "train_freq", 4)
-    batch_size: int = inherited(Replaying, "batch_size", 32)
-    tau: float = inherited(Replaying, "tau", 1.0)
-    max_grad_norm: float | None = inherited(Replaying, "max_grad_norm", 10.0)
+    learning_rate: Scheduled = inherited(OffPolicySettings, "learning_rate", 1e-4)
+    train_freq: int = inherited(OffPolicySettings, "train_freq", 4)
+    batch_size: int = inherited(OffPolicySettings, "batch_size", 32)
+    tau: float = inherited(OffPolicySettings, "tau", 1.0)
+    max_grad_norm: float | None = inherited(OffPolicySettings, "max_grad_norm", 10.0)
     target_update_interval: int = setting(
         10_000, integer(1), "environment steps between moves of the target network", yields_to=("tau",)
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias
 
 from upslope.errors import UsageError, did_you_mean
-from upslope.settings import foreign
+from upslope.settings import foreign_names
 
 Reader: TypeAlias = Callable[[Any], Any]
 
@@ -56,7 +56,7 @@ def _hint(name: str, known: Iterable[str]) -> str:
 
     if name in ("env", *Options.names()):
         return " It belongs to the run: pass it to upslope.train."
-    return foreign.advice(name) or did_you_mean(name, known, CLOSE)
+    return foreign_names.advice(name) or did_you_mean(name, known, CLOSE)
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
@@ -66,7 +66,7 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
             raise UsageError(f"{name!r} is not a setting of {of}.{_hint(name, choices)}")
 
 
-class Checked:
+class Validated:
     """A frozen dataclass made of `setting` fields."""
 
     def __new__(cls, *args: Any, **values: Any) -> Any:
@@ -97,7 +97,7 @@ class Checked:
             object.__setattr__(self, field.name, value)
 
 
-def inherited(owner: type[Checked], name: str, value: Any) -> Any:
+def inherited(owner: type[Validated], name: str, value: Any) -> Any:
     """An inherited setting with another default."""
     metadata = next(field.metadata for field in owner.fields() if field.name == name)
     return dataclasses.field(default=value, metadata=metadata)

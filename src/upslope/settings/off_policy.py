@@ -23,7 +23,7 @@ def _frequency(value: Any) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Replaying(Settings):
+class OffPolicySettings(Settings):
     """What the algorithms that learn from a replay buffer share."""
 
     activation: str = inherited(Settings, "activation", "relu")

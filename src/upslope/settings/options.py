@@ -10,7 +10,7 @@ from typing import Any
 
 from upslope import schedules
 from upslope.errors import UsageError
-from upslope.settings.fields import Checked, boolean, choice, integer, number, setting, several
+from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
 
 
 def _anything(value: Any) -> Any:
@@ -53,7 +53,7 @@ def _assignments(value: Any) -> tuple[str, ...] | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvOptions(Checked):
+class EnvOptions(Validated):
     """How the environment and the model are made, for training and evaluation alike."""
 
     env_kwargs: dict[str, Any] | None = setting(None, _keywords, "arguments for the environment", metavar="JSON")

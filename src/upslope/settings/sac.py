@@ -8,7 +8,7 @@ from typing import Any
 from upslope.schedules import Scheduled
 from upslope.settings.common import NOT_NEGATIVE, POSITIVE, scheduled
 from upslope.settings.fields import inherited, integer, number, setting
-from upslope.settings.off_policy import Replaying
+from upslope.settings.off_policy import OffPolicySettings
 
 
 def _temperature(value: Any) -> Any:
@@ -23,12 +23,12 @@ def _entropy(value: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SAC(Replaying):
+class SAC(OffPolicySettings):
     """Soft actor-critic: Box actions, learned in few steps from a replay buffer."""
 
     name = "sac"
 
-    hidden: tuple[int, ...] = inherited(Replaying, "hidden", (256, 256))
+    hidden: tuple[int, ...] = inherited(OffPolicySettings, "hidden", (256, 256))
     ent_coef: Scheduled = setting(
         "auto", _temperature, "entropy bonus: auto, auto_START, or a number or a schedule in the rewards' units"
     )

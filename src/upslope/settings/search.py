@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
-from upslope.settings.fields import Checked, integer, number, setting
+from upslope.settings.fields import Validated, integer, number, setting
 
 BEST_CONFIG = "best.toml"  # in a search's folder
 TRIALS, MOST_TRIALS = 24, 10_000
@@ -35,7 +35,7 @@ def _ranges(value: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(Checked):
+class SearchOptions(Validated):
     trials: int | None = setting(
         None, integer(2), f"settings to try, the preset first (default: {TRIALS}, without a time limit)", metavar="N"
     )

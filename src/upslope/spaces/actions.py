@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Array
-from upslope.spaces.survey import Tell, ignore
+from upslope.spaces.observation_check import Tell, ignore
 from upslope.spaces.tree import Space, choices, leaves, nest, refuse_unknown
 
 _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
@@ -54,8 +54,8 @@ class Actions:
         if not options and not intervals:
             raise UsageError(f"the action space {space} is empty")
         self.sizes = np.array([n for n, _ in options], np.int64)
-        self.n_logits, self.n_reals = int(self.sizes.sum()), len(intervals)
-        self.n_outputs, self.size = self.n_logits + self.n_reals * (1 + squashed), len(options) + self.n_reals
+        self.n_logits, self.n_continuous = int(self.sizes.sum()), len(intervals)
+        self.n_outputs, self.size = self.n_logits + self.n_continuous * (1 + squashed), len(options) + self.n_continuous
         columns = [(first, 1, first, first + n - 1) for n, first in options] + intervals
         self.mapping = np.array(columns, np.float64).T.copy()
         self.spans, cursors = [], {False: 0, True: len(options)}  # where each leaf lies in a row of controls

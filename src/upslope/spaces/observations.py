@@ -12,7 +12,7 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.spaces.images import is_image
-from upslope.spaces.survey import Tell, check_array, ignore
+from upslope.spaces.observation_check import Tell, check_array, ignore
 from upslope.spaces.tree import Leaf, Space, leaves, refuse_unknown
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from upslope.algorithms.base import Outline
+from upslope.algorithms.base import TaskSpec
 from upslope.envs.task import Task
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
 from upslope.training.config import Config
 
 
-def outline(config: Config, task: Task) -> Outline:
+def outline(config: Config, task: Task) -> TaskSpec:
     options, given = config.options, config.settings.values()
-    return Outline(
+    return TaskSpec(
         steps=options.schedule_steps or options.steps,
         features=Observations(task.observation_space).size,
-        reals=Actions(task.action_space).n_reals,
+        continuous=Actions(task.action_space).n_continuous,
         n_envs=task.fixed_count or (given["n_envs"] if "n_envs" in config.chosen else None),
         refining=options.init is not None,
         agents=task.agents,

@@ -8,22 +8,22 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from upslope.algorithms.base import Algorithm, Kit
+from upslope.algorithms.base import Algorithm, RunContext
 from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.envs.task import Task
-from upslope.evaluation.periodic import Examiner
+from upslope.evaluation.periodic import RunEvaluator
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
 from upslope.storage.validation import conform
-from upslope.training import automatic, first_policy, sizing, staffing
+from upslope.training import automatic, initial_policy, ram_estimate, worker_setup
 from upslope.training.config import Config
 from upslope.workers.episode_log import EpisodeLog
 
 log = logging.getLogger("upslope")
 
 
-class Parts:
+class Components:
     """Everything that trains, new or as a checkpoint `saved` it. What must be closed goes on `stack`."""
 
     algorithm: Algorithm[Any]
@@ -39,7 +39,7 @@ class Parts:
         )
         if not task:
             stack.callback(self.task.close)
-        self.config, self.policy = first_policy.first_policy(config, self.task, saved and saved["policy"])
+        self.config, self.policy = initial_policy.first_policy(config, self.task, saved and saved["policy"])
         settings, options, policy = self.config.settings, self.config.options, self.policy
         job = self.config.needs.job
         stored, needed = self.config.storable()
@@ -48,24 +48,24 @@ class Parts:
         policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
         policy.info |= {"env_schedule": stored["env_schedule"]} if options.env_schedule else {}
 
-        self.engine, self._why = first_policy.choose_engine(self.config, policy.describe()["network"])
-        self.examiner = Examiner(config.env, settings, options, job, self.task, policy, stack)
+        self.engine, self._why = initial_policy.choose_engine(self.config, policy.describe()["network"])
+        self.evaluator = RunEvaluator(config.env, settings, options, job, self.task, policy, stack)
         if options.device == "cuda":
             self._mirror_on_gpu()
-        self._steered = self.task.end_values()  # shared with the workers and the log
-        self.steer(0)
+        self._scheduled = self.task.end_values()  # shared with the workers and the log
+        self.apply_env_schedule(0)
         self.episodes = (
-            EpisodeLog(policy, job.n_envs * self.task.agents, options.seed, self._steered)
+            EpisodeLog(policy, job.n_envs * self.task.agents, options.seed, self._scheduled)
             if isinstance(job, Rollouts)
             else None
         )
 
-    def steer(self, step: int) -> Metrics:
+    def apply_env_schedule(self, step: int) -> Metrics:
         """Have episodes start, from now on, with the values that the environment's schedules have at `step`."""
-        if not (steering := self.task.source.steering):
+        if not (env_schedule := self.task.source.env_schedule):
             return {}
-        self._steered[:] = steering.at(step, self.config.options.schedule_steps or self.config.options.steps)
-        return {f"env/{name}": value for name, value in zip(steering.names, self._steered.tolist(), strict=True)}
+        self._scheduled[:] = env_schedule.at(step, self.config.options.schedule_steps or self.config.options.steps)
+        return {f"env/{name}": value for name, value in zip(env_schedule.names, self._scheduled.tolist(), strict=True)}
 
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""
@@ -81,27 +81,37 @@ class Parts:
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
         if options.workers == "auto":  # on Ray, that is one for each of the cluster's cores
-            config = config.with_options(workers=None if options.ray else staffing.worthwhile(config, task))
-        workers, learner = staffing.hire(config, task, self.policy, self.episodes, self._steered, self._stack), None
+            config = config.with_options(workers=None if options.ray else worker_setup.auto_worker_count(config, task))
+        workers, learner = (
+            worker_setup.start_workers(config, task, self.policy, self.episodes, self._scheduled, self._stack),
+            None,
+        )
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
             learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
         lengths, refining = (options.schedule_steps or options.steps, options.steps), options.init is not None
-        kit = Kit(
-            self.policy, workers, learner, options.seed, *lengths, refining, sizing.frames(config, task), task.agents
+        context = RunContext(
+            self.policy,
+            workers,
+            learner,
+            options.seed,
+            *lengths,
+            refining,
+            ram_estimate.frames(config, task),
+            task.agents,
         )
-        self.algorithm = config.algorithm(config.settings, kit)
+        self.algorithm = config.algorithm(config.settings, context)
         self.iterate = self.algorithm.iterate
         if options.device == "cuda":
             from upslope.engines.torch.device import mirrored
 
             self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
-        self.examiner.prepare(staffing.examiners(config, self.examiner.task, self.policy, self._stack))
+        self.evaluator.prepare(worker_setup.evaluation_pool(config, self.evaluator.task, self.policy, self._stack))
         if saved:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
-            self.examiner.restore(saved)
+            self.evaluator.restore(saved)
 
     def state(self) -> State:
         return {
@@ -109,7 +119,7 @@ class Parts:
             "optimizer": self.algorithm.optimizer.state(),
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
-            **self.examiner.state(),
+            **self.evaluator.state(),
         }
 
     def _preset(self) -> str:

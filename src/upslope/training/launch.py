@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
+from upslope.console import log_to_stderr
 from upslope.errors import RunError, UsageError, require
 from upslope.jit import threads
-from upslope.notices import notices
 from upslope.storage import checkpoint, run_folder
-from upslope.training import resuming, signals, staffing
-from upslope.training.advice import advice
-from upslope.training.build import Parts
+from upslope.training import resume, signals, worker_setup
+from upslope.training.build import Components
 from upslope.training.config import Config
+from upslope.training.diagnosis import advice
 from upslope.training.loop import Loop
 from upslope.training.progress import Progress
 from upslope.training.recorder import Recorder
@@ -31,24 +31,24 @@ OnIteration: TypeAlias = Callable[[Run], object] | None
 
 
 def execute(config: Config, progress: bool, on_iteration: OnIteration = None) -> Run:
-    with signals.watched() as received, notices() if progress else contextlib.nullcontext():
+    with signals.watched() as received, log_to_stderr() if progress else contextlib.nullcontext():
         with contextlib.ExitStack() as stack:
             try:
                 recorder = _prepare(config, stack)
             except MemoryError as error:  # the estimate is of the least that a run needs
                 raise UsageError(f"this does not fit in memory: {_SMALLER}") from error
-            run, parts = recorder.run, recorder.parts
+            run, components = recorder.run, recorder.components
             if run.stop_reason:
                 log.info("%s has finished, and is left as it is. A higher --steps extends it.", run.out)
             else:
-                if parts.config.options.tensorboard and recorder.folder:
+                if components.config.options.tensorboard and recorder.folder:
                     recorder.add_tensorboard(stack)
                 watchers = [on_iteration] if on_iteration else []
                 if progress:
-                    spare_cores = min(staffing.most_workers(parts.config, parts.task), threads.count())
+                    spare_cores = min(worker_setup.max_workers(components.config, components.task), threads.count())
                     watchers.append(
                         stack.enter_context(
-                            Progress(run, parts.config.options, spare_cores, parts.task.looks_compilable)
+                            Progress(run, components.config.options, spare_cores, components.task.looks_compilable)
                         )
                     )
                 try:
@@ -58,7 +58,7 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                     raise
                 if len(received) > 1:
                     _wait_for_kernels()
-        log.info(summary(run, advice(run, recorder.history, parts.config)))
+        log.info(summary(run, advice(run, recorder.history, components.config)))
     return run
 
 
@@ -89,37 +89,37 @@ def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
         return _continue(config, folder, stack)
     if folder:
         run_folder.check_unused(folder.path)
-    parts = Parts(config, None, stack)
-    parts.start(None)
+    components = Components(config, None, stack)
+    components.start(None)
     if folder:
         folder.claim()
         run_folder.check_unused(folder.path)  # another run may have got there meanwhile
-        folder.begin(parts.config.to_toml(), [])
-    return Recorder(parts, folder, None)
+        folder.begin(components.config.to_toml(), [])
+    return Recorder(components, folder, None)
 
 
 def _continue(config: Config, folder: run_folder.RunFolder, stack: contextlib.ExitStack) -> Recorder:
     folder.claim()
-    before = resuming.Stored(folder.path)
+    before = resume.Stored(folder.path)
     config, new_text = before.keep_schedules(before.keep_settings(config))
     saved = checkpoint.read(folder.path)
     before.check_same(config, settled=False)
     checkpoint.check_current(folder.path, saved, before.config.options.steps)
     with checkpoint.restoring(folder.path, saved):
-        parts = Parts(config, saved, stack)
-        before.check_same(parts.config, settled=True)
-        recorder = Recorder(parts, folder, saved)
+        components = Components(config, saved, stack)
+        before.check_same(components.config, settled=True)
+        recorder = Recorder(components, folder, saved)
         run = recorder.run
         if run.stop_reason and not (new_text and run.steps < config.options.steps):
             recorder.replace_missing()
             return recorder
 
         run.stop_reason = run.evaluation = None
-        parts.steer(run.steps)
-        parts.start(saved)
+        components.apply_env_schedule(run.steps)
+        components.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
     if new_text:
-        resuming.tell_of_schedules(parts.config, run.steps)
+        resume.tell_of_schedules(components.config, run.steps)
     checkpoint.keep_later_policies(folder, saved)
     folder.begin(new_text, run.history)
     recorder.rewind_best()

@@ -22,7 +22,7 @@ class Loop:
 
     def __init__(self, recorder: Recorder, watchers: list[Callable[[Run], object]]) -> None:
         self.recorder, self.run, self.history, self.watchers = recorder, recorder.run, recorder.history, watchers
-        self.parts, self.options = recorder.parts, recorder.parts.config.options
+        self.components, self.options = recorder.components, recorder.components.config.options
         critics = self.run.policy.critics
         self._live = [*self.run.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
@@ -71,9 +71,9 @@ class Loop:
         for copy, array in zip(self._trying, self._live, strict=True):
             copy[...] = array
         began = clock()
-        steered = self.parts.steer(self.run.steps)
-        iteration = self.parts.iterate(self.run.steps)
-        iteration.metrics.update(steered)
+        scheduled = self.components.apply_env_schedule(self.run.steps)
+        iteration = self.components.iterate(self.run.steps)
+        iteration.metrics.update(scheduled)
         # Weights are proven good once they have played, and given a finite gradient.
         self._trying, self._proven = self._proven, self._trying
         self.history.add(iteration, clock() - began)
@@ -84,20 +84,20 @@ class Loop:
 
     def _review(self) -> None:
         """Evaluate and log, if it is time."""
-        run, target, examiner = self.run, self.options.target_return, self.parts.examiner
-        steps, lengths, rate = run.steps, self.history.lengths, self.parts.algorithm.optimizer.learning_rate
-        examiner.episode_length = lengths[-1] if lengths else None
+        run, target, evaluator = self.run, self.options.target_return, self.components.evaluator
+        steps, lengths, rate = run.steps, self.history.lengths, self.components.algorithm.optimizer.learning_rate
+        evaluator.episode_length = lengths[-1] if lengths else None
         if steps >= self.options.steps:
             run.stop_reason = "steps"
         else:
-            examiner.audit.review(steps)
+            evaluator.audit.review(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
-        if (not run.stop_reason or rate.plateau) and examiner.due(steps):
-            result = self._evaluate(lambda: examiner.examine(steps))
+        if (not run.stop_reason or rate.plateau) and evaluator.due(steps):
+            result = self._evaluate(lambda: evaluator.periodic(steps))
             rate.see_return(result.mean_return, steps)
             self.recorder.evaluated(result)
             if target is not None and result.mean_return >= target:
-                final = self._evaluate(examiner.final)  # one lucky evaluation, or a twin's, is not enough
+                final = self._evaluate(evaluator.final)  # one lucky evaluation, or a twin's, is not enough
                 if final.mean_return >= target:
                     run.stop_reason, run.evaluation = "target_return", final
         elif run.stop_reason or self.history.due():
@@ -108,9 +108,9 @@ class Loop:
         if run.stop_reason not in FINISHED:  # first, so that what follows leaves no trace on a resumed run
             recorder.checkpoint()
         if evaluate:
-            self.parts.examiner.audit.conclude(run.steps)
+            self.components.evaluator.audit.conclude(run.steps)
         if evaluate and not run.evaluation and self.options.eval_episodes:
-            run.evaluation = self._evaluate(self.parts.examiner.final)
+            run.evaluation = self._evaluate(self.components.evaluator.final)
             recorder.evaluated(run.evaluation)
         if run.stop_reason in FINISHED:
             recorder.save_policy()  # a checkpoint that says "finished" vouches for the policy file

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
+from upslope.formatting import format_duration, format_number
 from upslope.jit.clock import clock
 from upslope.settings.options import Options
 from upslope.training.run import Run
-from upslope.wording import duration, figure
 
 log = logging.getLogger("upslope")
 
@@ -82,10 +82,10 @@ class Progress:
         done = run.steps / self.options.steps
         done = min(max(done, (run.seconds - self._from[1]) / (self.options.max_seconds or math.inf)), 1)
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
-        parts += [] if run.stop_reason else [f"{duration(left)} left"]
+        parts += [] if run.stop_reason else [f"{format_duration(left)} left"]
         labels = {"episode_return": "return", "eval_return": "eval"}
         line = "  ".join(
-            parts + [f"{label} {figure(metrics[name])}" for name, label in labels.items() if name in metrics]
+            parts + [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
         )
         if self._bar:
             self._bar.update(self._task, completed=done, description=line, refresh=True)

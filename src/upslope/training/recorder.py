@@ -15,7 +15,7 @@ from upslope.policy.policy import Policy
 from upslope.storage import run_folder
 from upslope.storage.checkpoint import CUT_SHORT
 from upslope.storage.validation import conform, conform_each
-from upslope.training.build import Parts
+from upslope.training.build import Components
 from upslope.training.history import History
 from upslope.training.run import Run
 from upslope.training.tensorboard import Events
@@ -26,9 +26,11 @@ FINISHED = ("steps", "target_return")  # a run that stopped for any other reason
 
 
 class Recorder:
-    def __init__(self, parts: Parts, folder: run_folder.RunFolder | None, saved: State | None) -> None:
-        self.parts, self.folder, self.history = parts, folder, History(parts.config.options.steps)
-        self.run = run = Run(parts.policy, parts.config.settings, self.history, parts.engine, parts.task.backend)
+    def __init__(self, components: Components, folder: run_folder.RunFolder | None, saved: State | None) -> None:
+        self.components, self.folder, self.history = components, folder, History(components.config.options.steps)
+        self.run = run = Run(
+            components.policy, components.config.settings, self.history, components.engine, components.task.backend
+        )
         run.out = folder.path if folder else None
         self._events: Events | None = None
         self._checkpointed = clock()
@@ -48,7 +50,7 @@ class Recorder:
         if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
             raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
         if saved["best"]:
-            run.best_policy = Policy.restore(**saved["best"], model=copied(self.parts.policy.model))
+            run.best_policy = Policy.restore(**saved["best"], model=copied(self.components.policy.model))
         if saved["evaluation"] is not None:
             run.evaluation = result = Evaluation(**saved["evaluation"])
             like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
@@ -72,13 +74,13 @@ class Recorder:
         """Write the history so far as TensorBoard events, and each row from now on."""
         assert self.folder
         with self.folder.writing():
-            self._events = Events(self.folder.path, self.parts.config.algorithm.sb3_tags, self.folder.resumed)
+            self._events = Events(self.folder.path, self.components.config.algorithm.sb3_tags, self.folder.resumed)
         stack.callback(self._events.close)
         for row in self.run.history:
             self._events.log(row)
 
     def log(self, extra: Metrics) -> None:
-        if (rate := self.parts.algorithm.optimizer.learning_rate).plateau:
+        if (rate := self.components.algorithm.optimizer.learning_rate).plateau:
             extra = extra | {"plateau_cuts": rate.cuts}
         row = self.history.log(extra)
         if self.folder:
@@ -90,7 +92,7 @@ class Recorder:
         run = self.run
         self.log(
             {"eval_return": result.mean_return, "eval_length": sum(result.lengths) / len(result.lengths)}
-            | {"eval_steps": self.parts.examiner.spent}
+            | {"eval_steps": self.components.evaluator.spent}
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
         if run.best_return is None or result.mean_return >= run.best_return:
@@ -100,7 +102,7 @@ class Recorder:
                 self.folder.save(run.best_policy, run_folder.BEST)
 
     def checkpoint_if_due(self) -> None:
-        if self.folder and clock() - self._checkpointed >= self.parts.config.options.checkpoint_seconds:
+        if self.folder and clock() - self._checkpointed >= self.components.config.options.checkpoint_seconds:
             self.checkpoint()
             self.save_policy()
 
@@ -118,7 +120,7 @@ class Recorder:
             "best_return": run.best_return,
             "best": None if run.best_policy is run.policy else run.best_policy.state(),
         }
-        if self.folder.checkpoint(self.parts.state() | outcome, run.policy.format):
+        if self.folder.checkpoint(self.components.state() | outcome, run.policy.format):
             self._checkpoint_steps = run.steps
         self._checkpointed = clock()
 

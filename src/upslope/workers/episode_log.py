@@ -22,36 +22,36 @@ class Episode(NamedTuple):
     key: int
     actions: Array | None  # None once the episode has outgrown the log
     obs: Array | None  # where those actions led; None before the first rollout
-    carry: Array  # replay cannot rebuild it, since the weights have moved during the episode
-    steered: Array  # the environment's scheduled values as it began
+    hidden_state: Array  # replay cannot rebuild it, since the weights have moved during the episode
+    scheduled: Array  # the environment's scheduled values as it began
 
 
 class EpisodeLog:
     """The episode in progress in each environment, kept up from the rollouts alone.
 
-    `steered` holds the environment's scheduled values, as they are for the next rollout.
+    `scheduled` holds the environment's scheduled values, as they are for the next rollout.
     """
 
-    def __init__(self, policy: Policy, count: int, seed: int, steered: Array) -> None:
-        self._steered, self.began_with = steered, np.tile(steered, (count, 1))
+    def __init__(self, policy: Policy, count: int, seed: int, scheduled: Array) -> None:
+        self._scheduled, self.began_with = scheduled, np.tile(scheduled, (count, 1))
         parts = policy.actions.size
         self.keys, self.lengths = keys.spawn(keys.fold(seed, keys.RESETS), count), np.zeros(count, np.int64)
         # Pages that no episode reaches take no memory.
         self.actions = np.zeros((count, min(MAX_STEPS, MAX_BYTES // (4 * count * parts)), parts), np.float32)
         self.obs: Array | None = None
-        self.carry = np.zeros((count, policy.network.carry_size), np.float32)
+        self.hidden_state = np.zeros((count, policy.network.hidden_state_size), np.float32)
         self._policy = policy
         self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
-        before = self.keys.copy() if self._steered.size else None
+        before = self.keys.copy() if self._scheduled.size else None
         steps = (
             rollout._replace(outcomes=rollout.endings) if rollout.endings.size else rollout
         )  # a game is replayed whole
         self._append(steps, self.keys, self.lengths, self.actions)
         if before is not None:
-            self.began_with[self.keys != before] = self._steered
-        self.obs, self.carry[:] = rollout.next_obs.copy(), rollout.next_carry
+            self.began_with[self.keys != before] = self._scheduled
+        self.obs, self.hidden_state[:] = rollout.next_obs.copy(), rollout.next_hidden_state
 
     def episodes(self, share: range) -> list[Episode]:
         return [
@@ -59,7 +59,7 @@ class EpisodeLog:
                 int(self.keys[n]),
                 self.actions[n, : self.lengths[n]] if self.lengths[n] <= self.actions.shape[1] else None,
                 None if self.obs is None else self.obs[n],
-                self.carry[n],
+                self.hidden_state[n],
                 self.began_with[n],
             )
             for n in share
@@ -70,7 +70,7 @@ class EpisodeLog:
         return self._of_fixed_size() | {"actions": kept, "obs": self.obs}
 
     def _of_fixed_size(self) -> State:
-        optional = {"carry": self.carry, "steered": self.began_with}
+        optional = {"carry": self.hidden_state, "steered": self.began_with}
         return {"keys": self.keys, "lengths": self.lengths} | {name: x for name, x in optional.items() if x.size}
 
     def restore(self, state: State) -> None:
@@ -90,10 +90,10 @@ class EpisodeLog:
         self.obs = state["obs"]
 
 
-def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: Array, agents: int) -> Array:
+def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, scheduled: Array, agents: int) -> Array:
     """Put `envs` where `episodes` left off. Flags those that had to start their next episode instead.
 
-    `envs` start an episode with the scheduled values in `steered`, which holds the run's present ones.
+    `envs` start an episode with the scheduled values in `scheduled`, which holds the run's present ones.
     Each has `agents` rows.
     """
     under_way = episodes[0].obs is not None
@@ -101,13 +101,13 @@ def bring_back(envs: Envs, episodes: list[Episode], actions: Actions, steered: A
         envs.reset([keys.fold(episode.key, keys.NEXT) for episode in episodes])
         return np.ones(len(episodes), bool)
     envs.reset([episode.key for episode in episodes])
-    restarted, present = np.zeros(len(episodes), bool), steered.copy()
+    restarted, present = np.zeros(len(episodes), bool), scheduled.copy()
     for index in range(0, len(episodes) * under_way, agents):
         env, rows = envs.single(index), episodes[index : index + agents]
-        if steered.size:
-            steered[:] = rows[0].steered
+        if scheduled.size:
+            scheduled[:] = rows[0].scheduled
             env.reset([row.key for row in rows])
-            steered[:] = present
+            scheduled[:] = present
         if not _replays(env, rows, actions):
             env.reset([keys.fold(row.key, keys.NEXT) for row in rows])
             restarted[index : index + agents] = True

@@ -16,17 +16,17 @@ from upslope.workers.episode_log import Episode, bring_back
 class Worker:
     """Plays `policy` in the run's rows `share`, which are environments or their agents, from where `episodes` stand.
 
-    Each episode starts with the scheduled values that `steered` holds at the time.
+    Each episode starts with the scheduled values that `scheduled` holds at the time.
     """
 
     def __init__(
-        self, task: Task, policy: Policy, job: Job, seed: int, share: range, episodes: list[Episode], steered: Array
+        self, task: Task, policy: Policy, job: Job, seed: int, share: range, episodes: list[Episode], scheduled: Array
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs: Envs = (
             task.open_agents(share)
             if task.many_agents and isinstance(job, Rollouts)
-            else task.open(len(share), share.start, keys.reset_seed(first_key) // 2, steered)
+            else task.open(len(share), share.start, keys.reset_seed(first_key) // 2, scheduled)
         )
         self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
@@ -34,15 +34,17 @@ class Worker:
             unless_ready.callback(self.envs.close)
             if isinstance(job, Rollouts):
                 self.envs = seen_by(policy, self.envs)
-                restarted = bring_back(self.envs, episodes, policy.actions, steered, task.agents)
+                restarted = bring_back(self.envs, episodes, policy.actions, scheduled, task.agents)
                 self.restarts = int(restarted.sum())
                 action_keys = keys.spawn(keys.fold(seed, keys.ACTIONS), len(share), share.start)
                 self._collector = choice.collector(
                     policy, self.envs, job.n_steps, action_keys, job.persistence, job.final_obs
                 )
                 self._collector.rollout.restarted[:] = restarted
-                for carry, episode, lost in zip(self._collector.rollout.next_carry, episodes, restarted, strict=True):
-                    carry[:] = 0 if lost else episode.carry
+                for hidden_state, episode, lost in zip(
+                    self._collector.rollout.next_hidden_state, episodes, restarted, strict=True
+                ):
+                    hidden_state[:] = 0 if lost else episode.hidden_state
             else:
                 self._player = choice.player(policy, self.envs, task.limit, job.observing)
             unless_ready.pop_all()

@@ -164,7 +164,7 @@ def loop(c: Context, body: Callable[[str, list[Arm]], object], exits: list[Arm])
             kinds = {key: kind for key, kind in carried.items() if _is_live(c, key)}
             for key in kinds:
                 kinds[key] = carried[key] = c.facts.join(kinds[key], convert.type_of(c, entry.get(key, ABSENT)))
-            first = _carry(c, entry, kinds)
+            first = _hidden_state(c, entry, kinds)
             before, head = code.block, code.advance()
             names = {key: [code.name() for _ in kind.words] for key, kind in kinds.items()}
             top = entry | {key: convert.unpack(c, kind, names[key]) for key, kind in kinds.items()}
@@ -181,7 +181,7 @@ def loop(c: Context, body: Callable[[str, list[Arm]], object], exits: list[Arm])
         c.loops, c.depth = c.loops - 1, c.depth - 1
     rows, blocks = [[*first, "0"]], [before]
     if ends:
-        rows.append([*_carry(c, c.variables, kinds), code.add(turn, 1)])
+        rows.append([*_hidden_state(c, c.variables, kinds), code.add(turn, 1)])
         blocks.append(code.block)
         code.jump(head)
     phis = [name for group in names.values() for name in group] + [turn]
@@ -189,7 +189,7 @@ def loop(c: Context, body: Callable[[str, list[Arm]], object], exits: list[Arm])
     head.lines[:0] = [_phi(*phi, blocks) for phi in zip(phis, words, zip(*rows, strict=True), strict=True)]
 
 
-def _carry(c: Context, variables: dict[Any, Value], kinds: dict[Any, Type]) -> list[str]:
+def _hidden_state(c: Context, variables: dict[Any, Value], kinds: dict[Any, Type]) -> list[str]:
     return [word for key, kind in kinds.items() for word in convert.words(c, variables.get(key, ABSENT), kind)]
 
 

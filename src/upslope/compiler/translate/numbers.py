@@ -12,9 +12,9 @@ from upslope.compiler.translate import convert
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value
-from upslope.compiler.types import KINDS, REALS, TAGS, Number, kind_of, number
+from upslope.compiler.types import CONTINUOUS, KINDS, TAGS, Number, kind_of, number
 
-WHOLE = tuple(kind for kind in KINDS if kind not in REALS)
+WHOLE = tuple(kind for kind in KINDS if kind not in CONTINUOUS)
 PYTHON = (bool, int, float)
 EXACT = 2**53  # doubles hold every integer up to this
 TOO_LARGE = "this integer has outgrown what compiled code holds exactly; keep it smaller, or make it a float"
@@ -71,7 +71,7 @@ def whole(c: Context, x: Run) -> str:
 def index(c: Context, value: Value, error: type[Exception] = TypeError) -> str:
     """A number that must be an integer."""
     x = as_number(c, value)
-    c.check(is_kind(c, x, REALS), error, "an integer is needed, not a float")
+    c.check(is_kind(c, x, CONTINUOUS), error, "an integer is needed, not a float")
     return whole(c, x)
 
 
@@ -115,7 +115,7 @@ def cast(c: Context, value: Value, kind: type, strict: bool = True) -> Run:
         return x
     if kind in (bool, np.bool_):
         return convert.realise(c, boolean(c, truth(c, x), kind))  # type: ignore[no-any-return]
-    if kind in REALS:
+    if kind in CONTINUOUS:
         return Run(number(kind), [single(c, real(c, x)) if kind is np.float32 else real(c, x)])
     if x.type.real:
         if strict:

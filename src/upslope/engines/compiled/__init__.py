@@ -1,1 +1,1 @@
-"""The engine for multilayer perceptrons, compiled by Numba."""
+"""The engine for MLPs, compiled by Numba."""

@@ -81,6 +81,6 @@ class NativeCollector(Collector):
 
     @functools.cached_property
     def _play(self) -> Callable[[int], int]:
-        mlp, buffers = self.policy.perceptron.mlp, (self.outputs, self.controls, self._infos)
+        mlp, buffers = self.policy.mlp.mlp, (self.outputs, self.controls, self._infos)
         parts = (mlp, self.heads, self.envs.world, self.rollout, self.keys, workspace(mlp), *buffers)
         return functools.partial(steady(_play), *parts)

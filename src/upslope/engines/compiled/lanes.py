@@ -1,4 +1,4 @@
-"""Many perceptrons with different weights, side by side in the lanes of a vector register.
+"""Many MLPs with different weights, side by side in the lanes of a vector register.
 
 Every array here has a last axis of LANES. Sums run in the order of kernels.matmul, so the bits are the same.
 """
@@ -59,7 +59,7 @@ _four, _one = _neurons(4), _neurons(1)
 
 @helper
 def load_lane(tower: Array, flat: Array, weights: Array, lane: int) -> None:
-    """Put one perceptron into a lane, neuron by neuron: each one's weights, then its bias."""
+    """Put one MLP into a lane, neuron by neuron: each one's weights, then its bias."""
     for i in range(len(tower)):
         offset, n_in, n_out = tower[i, 0], tower[i, 1], tower[i, 2]
         source, target = flat[offset:], weights[offset:]
@@ -88,7 +88,7 @@ def forward(mlp: Mlp, weights: Array, levels: Array) -> None:
 
 @helper
 def recur(tape: Tape, weights: Array, level: Array) -> None:
-    """Advance every lane's GRU. Its state stays in `level`, after the inputs, where the perceptron reads it."""
+    """Advance every lane's GRU. Its state stays in `level`, after the inputs, where the MLP reads it."""
     h, size = level[tape.cell[0, 1] * LANES :], tape.cell[1, 1] * LANES
     _linear(weights, tape.cell[0], level, tape.by_input)
     _linear(weights, tape.cell[1], h, tape.by_state)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from upslope.engines.compiled.gradient_thread import GradientThread
 from upslope.engines.compiled.losses.actor_critic import ACTOR_LOSSES, Scratch, actor_delta, critic_delta, standardizer
-from upslope.engines.compiled.partner import Partner
 from upslope.interfaces import Array, Batch, Metrics, Sequences
 from upslope.jit import handoff
 from upslope.jit.compiling import helper, kernel, steady
@@ -51,7 +51,7 @@ class Buffers(NamedTuple):
 class Unrolling(NamedTuple):
     """What a recurrent network's gradient needs beside. Its rows are packed: see kernels.sequences."""
 
-    carries: Array
+    hidden_states: Array
     counts: Array
     tapes: tuple[gru.Tape, ...]  # each tower's
 
@@ -88,7 +88,7 @@ def _tower_gradient(
     transpose(mlp.weights, tower, buffers.transposed, recurrent)
     if unrolling is not None:
         tape = unrolling.tapes[side]
-        gru.unroll(mlp, tape, batch.obs, unrolling.carries, rows, unrolling.counts)
+        gru.unroll(mlp, tape, batch.obs, unrolling.hidden_states, rows, unrolling.counts)
     for top in range(0, len(rows), CHUNK):
         chunk = rows[top : top + CHUNK]
         if unrolling is None:
@@ -131,7 +131,7 @@ def _gradient(work: Work, desk: Array, as_partner: bool) -> None:
 
 class CompiledLearner:
     def __init__(self, policy: Policy) -> None:
-        network = self._network = policy.perceptron
+        network = self._network = policy.mlp
         self._mlp, self._heads, size = network.mlp, policy.heads, len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape
         losses, actions = np.zeros(len(LOSSES)), policy.actions
@@ -141,7 +141,7 @@ class CompiledLearner:
         levels, upstream = aligned(2, depth, width), aligned(2, width)
         self._buffers = Buffers(grad, aligned(size), levels, upstream, np.ones(1, np.float32), losses, scratch)
         self._kernels: dict[type, Any] = collections.defaultdict(lambda: steady(_gradient))  # by the objective's class
-        self._partner, self._size = Partner(waking=4e6, burst=1e-4), size
+        self._partner, self._size = GradientThread(waking=4e6, burst=1e-4), size
         self._tapes: tuple[gru.Tape, ...] = ()
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
@@ -161,4 +161,4 @@ class CompiledLearner:
         if not self._tapes or len(self._tapes[0].states) < len(rows) * self._network.recurrent:
             self._tapes = self._network.tapes(len(rows))
         rows, counts = pack(rows, sequences.previous)
-        return rows, Unrolling(sequences.carries, counts, self._tapes)
+        return rows, Unrolling(sequences.hidden_states, counts, self._tapes)

@@ -176,7 +176,7 @@ class NativePlayer:
             envs.world.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
             if not envs.run(
-                _play, self.policy.perceptron.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes, *memory
+                _play, self.policy.mlp.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes, *memory
             ):
                 raise DivergedError(NOT_FINITE)
 
@@ -187,7 +187,7 @@ class NativePlayer:
 
     def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]:
         """What one thread plays with."""
-        network, actions, envs = self.policy.perceptron, self.policy.actions, self.envs.others(count, self.cap)
+        network, actions, envs = self.policy.mlp, self.policy.actions, self.envs.others(count, self.cap)
         lanes = _Lanes(
             weights=aligned(network.actor_size, LANES),
             flat=aligned(network.actor_size),
@@ -200,5 +200,5 @@ class NativePlayer:
             returns=np.zeros(count),
             moments=np.zeros((2, self.policy.inputs.size, LANES)),
         )
-        stack = self.policy.stack(count) if self.policy.lookback else None
+        stack = self.policy.stack(count) if self.policy.frame_stack else None
         return envs, lanes, stack, network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from upslope.engines.compiled.halves import Halves, blank_sums
 from upslope.engines.compiled.losses import dqn, sac
+from upslope.engines.compiled.split_gradient import SplitGradient, blank_sums
 from upslope.interfaces import Q_VALUES, SQUASHED, Array, Metrics, State
 from upslope.jit.compiling import f32, kernel, use_widest_vectors
 from upslope.kernels.mlp import CHUNK, aligned
@@ -31,7 +31,7 @@ class _Learner:
     """`live` are the weights that the target network follows."""
 
     def __init__(self, policy: Policy, live: Array) -> None:
-        self._mlp, self._live, self._target = policy.perceptron.mlp, live, aligned(len(live))
+        self._mlp, self._live, self._target = policy.mlp.mlp, live, aligned(len(live))
         self._target[:] = live
         self._batch: Transitions | None = None
 
@@ -65,7 +65,7 @@ class CompiledQLearner(_Learner):
 
     def _prepare(self, batch: Transitions, rows: int) -> None:
         size, levels = len(self._live), _levels(self._mlp.actor)
-        sums, self._halves = blank_sums(size, rows, size), Halves(rows * size)
+        sums, self._halves = blank_sums(size, rows, size), SplitGradient(rows * size)
         scratch = aligned(size), levels, aligned(2, levels.shape[2]), np.zeros(rows), np.ones(1, np.float32)
         self._work = dqn.Work(self._mlp, self._target, batch, sums, *scratch)
         self._grad, self._losses = sums.grads[0, :size], sums.losses[0, :2]
@@ -82,7 +82,7 @@ class CompiledSoftLearner(_Learner):
         self._towers = policy.critics.towers
 
     def _prepare(self, batch: Transitions, rows: int) -> None:
-        actor, critics, reals = len(self._mlp.weights), len(self._live), batch.actions.shape[1]
+        actor, critics, continuous = len(self._mlp.weights), len(self._live), batch.actions.shape[1]
         actor_levels, critic_levels = (_levels(self._mlp.actor, self._towers[0]) for _ in range(2))
         scratch = sac.Scratch(
             actor=actor_levels,
@@ -90,11 +90,11 @@ class CompiledSoftLearner(_Learner):
             upstream=aligned(2, actor_levels.shape[2]),
             log_probs=aligned(2, CHUNK),
             values=aligned(2, 2, CHUNK),
-            spreads=aligned(2, CHUNK * reals),
-            slopes=aligned(2, 2, CHUNK * reals),
+            spreads=aligned(2, CHUNK * continuous),
+            slopes=aligned(2, 2, CHUNK * continuous),
             one=np.ones(1, np.float32),
         )
-        self._halves, self._sizes = Halves(rows * (actor + critics)), (critics, actor)
+        self._halves, self._sizes = SplitGradient(rows * (actor + critics)), (critics, actor)
         self._sums = [blank_sums(size, rows, actor + critics) for size in self._sizes]
         self._networks = self._mlp, self._towers, self._live, self._target, batch
         self._memory = aligned(actor), aligned(critics), scratch

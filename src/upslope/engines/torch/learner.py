@@ -32,12 +32,12 @@ def _built_in(name: str) -> Any:
 class _Unrolled(torch.nn.Module):
     """A recurrent module over packed sequences, which a loss calls like any other."""
 
-    def __init__(self, module: torch.nn.Module, carry: Tensor, counts: list[int]) -> None:
+    def __init__(self, module: torch.nn.Module, hidden_state: Tensor, counts: list[int]) -> None:
         super().__init__()
-        self.module, self.carry, self.counts = module, carry, counts
+        self.module, self.hidden_state, self.counts = module, hidden_state, counts
 
     def forward(self, obs: Any) -> Any:
-        return self.module(obs, self.carry, self.counts)[:2]
+        return self.module(obs, self.hidden_state, self.counts)[:2]
 
 
 class TorchLearner:
@@ -83,8 +83,8 @@ class TorchLearner:
         module = self.tensors.module
         if self._sequences:
             rows, counts = pack(rows, self._sequences.previous)
-            carry = self._grad.new_tensor(self._sequences.carries[rows[: counts[0]]])
-            module = _Unrolled(module, carry, counts.tolist())
+            hidden_state = self._grad.new_tensor(self._sequences.hidden_states[rows[: counts[0]]])
+            module = _Unrolled(module, hidden_state, counts.tolist())
         module.train()
         try:
             with seeded(keys.fold(self._key, update), self._grad.device), torch.enable_grad(), self._buffers.held():

@@ -23,12 +23,12 @@ class Tensors:
 
     def __init__(self, policy: Policy) -> None:
         self.policy, network = policy, policy.network
-        self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron)
+        self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.mlp)
         self.weights, self.norm = torch.from_numpy(policy.weights), torch.from_numpy(policy.normalizer.norm)
         self._places = [
             ((p.data_ptr() - self.weights.data_ptr()) // 4 if p.numel() else 0, p.shape) for p in trainable(self.module)
         ]
-        self._places.append((network.log_std_span.start, torch.Size([policy.actions.n_reals])))
+        self._places.append((network.log_std_span.start, torch.Size([policy.actions.n_continuous])))
         self._bound = trainable(self.module), self.pieces(self.weights)
 
     def pieces(self, flat: Tensor) -> list[Tensor]:
@@ -56,7 +56,7 @@ class Mirror(Tensors):
 
     def __init__(self, policy: Policy, device: torch.device) -> None:
         super().__init__(policy)
-        self.device, self._host, self.carry_size = device, self._state(), policy.network.carry_size
+        self.device, self._host, self.hidden_state_size = device, self._state(), policy.network.hidden_state_size
         self.norm = self.norm.to(device, copy=True)
         buffers = {id(buffer): buffer.to(device, copy=True) for buffer in self.module.buffers()}  # tied ones stay tied
         module = replica(self.module, buffers)
@@ -77,14 +77,16 @@ class Mirror(Tensors):
         for ours, theirs in zip(self._state(), self._host, strict=True):
             theirs.copy_(ours)
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
-        outputs, value = self._forward(upload(obs, self.device).clone(), carry)  # a module may write to its input
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
+        outputs, value = self._forward(
+            upload(obs, self.device).clone(), hidden_state
+        )  # a module may write to its input
         out[:] = outputs.numpy(force=True)
         if values is not None:
             values[:, 0] = value.numpy(force=True)
 
-    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
-        out[:, 0] = self._forward(upload(obs, self.device), copy.copy(carry))[1].numpy(force=True)
+    def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
+        out[:, 0] = self._forward(upload(obs, self.device), copy.copy(hidden_state))[1].numpy(force=True)
 
     def twin(self) -> Self:
         other = copy.copy(self)
@@ -106,8 +108,8 @@ class Mirror(Tensors):
             parameter.data = piece
 
     @torch.no_grad()
-    def _forward(self, rows: Tensor, carry: Array | None) -> tuple[Tensor, Tensor]:
+    def _forward(self, rows: Tensor, hidden_state: Array | None) -> tuple[Tensor, Tensor]:
         width, critic = self.policy.actions.n_outputs, self.policy.network.has_critic
-        result = stepped(self.module, self.inputs(rows), carry)
+        result = stepped(self.module, self.inputs(rows), hidden_state)
         bind(*self._bound)
         return inputs.split_outputs(result, len(rows), width, critic)

@@ -17,7 +17,7 @@ from upslope.kernels.replay import Transitions
 from upslope.kernels.torch.devices import upload
 from upslope.optim.flat import Optimizer
 from upslope.optim.torch_flat import DeviceOptimizer
-from upslope.policy.networks.torch.critics import SeeingCritics
+from upslope.policy.networks.torch.critics import CnnCritics
 from upslope.policy.networks.torch.inputs import split_outputs
 from upslope.policy.networks.torch.network import normalized, seeded, trainable
 from upslope.policy.policy import Policy
@@ -146,9 +146,7 @@ class TorchSoftLearner(_Learner):
             return x[:, 0]
 
         def values(rows: Tensor, actions: Tensor) -> Tensor:
-            seen = (
-                critics.features(weights, norm, rows) if isinstance(critics, SeeingCritics) else normalized(norm, rows)
-            )
+            seen = critics.features(weights, norm, rows) if isinstance(critics, CnnCritics) else normalized(norm, rows)
             return torch.stack([value(tower, torch.cat([seen, actions], 1)) for tower in critics.towers])
 
         return values

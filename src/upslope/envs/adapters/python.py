@@ -13,8 +13,8 @@ import numpy as np
 
 from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
-from upslope.envs.checks.watch import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Watch
-from upslope.envs.steering import Steering
+from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
+from upslope.envs.env_schedule import EnvSchedule
 from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
@@ -26,7 +26,7 @@ from upslope.spaces.observations import Observations
 class PythonEnvs:
     """`first` is the run's index of the first environment, and `owned` says whether to close them.
 
-    With `steering`, each episode starts with the values that `steered` holds at the time, or else the end values.
+    With `env_schedule`, each episode starts with the values that `scheduled` holds at the time, or else the end values.
     """
 
     replayable = True
@@ -36,10 +36,10 @@ class PythonEnvs:
         envs: list[gymnasium.Env[Any, Any]],
         first: int = 0,
         owned: bool = True,
-        steering: Steering | None = None,
-        steered: Array | None = None,
+        env_schedule: EnvSchedule | None = None,
+        scheduled: Array | None = None,
     ) -> None:
-        self._steering, self._steered = steering, steered
+        self._env_schedule, self._scheduled = env_schedule, scheduled
         self.envs, self._first, self._owned = envs, first, owned
         tell = findings.current().tell
         self._observations = Observations(envs[0].observation_space, tell)
@@ -56,7 +56,7 @@ class PythonEnvs:
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
-        self._watch = Watch(envs, envs[0].observation_space, any(self._mask_methods))
+        self._watch = Monitor(envs, envs[0].observation_space, any(self._mask_methods))
         self._ended: list[int] = []
         self._steps = 0
         self._masked: bool | None = None  # known after the first reset
@@ -134,15 +134,15 @@ class PythonEnvs:
             self._blame(index, error, "the reset after ")
         if not (self._bytes or all_finite(self.obs[index : index + 1])):
             self._blame(*faults.first_nonfinite(self._observations, self.obs, None), "the reset after ")
-        if not self._steering:  # or one seed may rightly begin in two ways
+        if not self._env_schedule:  # or one seed may rightly begin in two ways
             self._watch.see_start(key, self._rows[index])
 
     def _start(self, env: gymnasium.Env[Any, Any], seed: int) -> Any:
-        if not (steering := self._steering):
+        if not (env_schedule := self._env_schedule):
             return self._watch.reset(env, seed=seed)
-        steering.write(env, steering.end if self._steered is None else self._steered)
-        before, result = steering.read(env), self._watch.reset(env, seed=seed)
-        steering.check_kept(env, before)
+        env_schedule.write(env, env_schedule.end if self._scheduled is None else self._scheduled)
+        before, result = env_schedule.read(env), self._watch.reset(env, seed=seed)
+        env_schedule.check_kept(env, before)
         return result
 
     def _read_mask(self, index: int, info: Mapping[str, Any]) -> None:

@@ -45,4 +45,4 @@ class StackedEnvs:
 
 def seen_by(policy: Policy, envs: Envs) -> Envs:
     """`envs`, with the rows that the policy's network takes as their observations."""
-    return StackedEnvs(envs, policy.stack(len(envs.obs))) if policy.lookback else envs
+    return StackedEnvs(envs, policy.stack(len(envs.obs))) if policy.frame_stack else envs

@@ -14,14 +14,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
-from upslope.envs.checks.watch import FIRST_STEPS, THEN_EVERY, Spied, Watch
+from upslope.envs.checks.monitor import FIRST_STEPS, THEN_EVERY, Monitor, MonitoredEnv
 from upslope.errors import UsageError
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
 from upslope.spaces.actions import Actions
+from upslope.spaces.observation_check import check_array
 from upslope.spaces.observations import Observations
-from upslope.spaces.survey import check_array
 
 _FINAL_KEYS = ("final_obs", "final_observation")  # the second is from before Gymnasium 1.0
 
@@ -67,7 +67,7 @@ class VectorEnvs:
                 (lambda: call("action_masks")) if all(call("has_wrapper_attr", "action_masks")) else None
             )
 
-        self._watch = Watch([env], env.single_observation_space, self._mask_method is not None, count)
+        self._watch = Monitor([env], env.single_observation_space, self._mask_method is not None, count)
         self._ended = np.zeros(count, bool)
         self._fresh: Any = None  # in same-step mode, the first observations and infos of the next episodes
         self._given_masks: list[Any] = [None] * count
@@ -175,7 +175,7 @@ class VectorEnvs:
         if not isinstance(core := self.env.unwrapped, SyncVectorEnv):
             yield
             return
-        copies, core.envs = core.envs, [Spied(env, self._watch) for env in core.envs]  # type: ignore[misc]
+        copies, core.envs = core.envs, [MonitoredEnv(env, self._watch) for env in core.envs]  # type: ignore[misc]
         try:
             yield
         finally:

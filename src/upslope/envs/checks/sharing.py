@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from upslope.envs.checks import randomness, reach
-from upslope.spaces.survey import Tell
+from upslope.envs.checks import randomness, reachable_state
+from upslope.spaces.observation_check import Tell
 
 REMEDY = "Give each copy a simulator of its own, or a process of its own, as with --n-envs 4 --workers 4."
 
@@ -48,21 +48,21 @@ class Sharing:
 
     @contextlib.contextmanager
     def around(self, env: Any, call: str) -> Iterator[None]:
-        before = reach.snapshot(self._witness)
+        before = reachable_state.snapshot(self._witness)
         yield
-        for name, now in reach.snapshot(self._witness).items():
+        for name, now in reachable_state.snapshot(self._witness).items():
             then = before.get(name)
-            if isinstance(now, reach.Stream):
+            if isinstance(now, reachable_state.Stream):
                 if now != then:
                     self._see_stream(name, now, env)
-            elif then is not None and not isinstance(then, reach.Stream) and np.shape(now) == np.shape(then):
+            elif then is not None and not isinstance(then, reachable_state.Stream) and np.shape(now) == np.shape(then):
                 self._see_numbers(name, then, now, env, call)
 
     def _spend(self, account: tuple[str, int], allowance: int) -> bool:
         self._looks[account] += 1
         return self._looks[account] <= allowance
 
-    def _see_stream(self, name: str, stream: reach.Stream, env: Any) -> None:
+    def _see_stream(self, name: str, stream: reachable_state.Stream, env: Any) -> None:
         (movers := self._movers[name, 0, "draw"]).add(id(env))
         if stream.unseeded or len(movers) > 1:
             why = "which reset's seed does not reach" if stream.unseeded else "which its copies share"

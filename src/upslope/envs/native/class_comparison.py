@@ -18,7 +18,7 @@ from upslope.compiler.translate.entry import generator_seed
 from upslope.compiler.types import MISSING, kind_of
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.native.compiled_class import ClassProgram, Home
-from upslope.envs.native.trial import DifferenceError, Outputs, random_play
+from upslope.envs.native.equivalence import DifferenceError, Outputs, random_play
 from upslope.envs.native.world import NativeEnvs
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array

@@ -19,11 +19,11 @@ from numba.core import cgutils, errors
 from numba.np.arrayobj import populate_array
 
 from upslope.envs.native import diagnosis
+from upslope.envs.native.cache_key import stamp
 from upslope.envs.native.env import NativeEnv, action_type
 from upslope.envs.native.generator import generator
 from upslope.envs.native.guards import Guarded
 from upslope.envs.native.parameters import Parameters
-from upslope.envs.native.stamp import stamp
 from upslope.errors import RunError
 from upslope.interfaces import RUNNING, TERMINATED, Array
 from upslope.jit import compiling
@@ -177,10 +177,10 @@ def _mask_writer(mask: Any, space: Any) -> Any:
 class FunctionsProgram:
     """The compiled block of `env`, which is cached on disk. Unless it is built in, it is tried out and checked.
 
-    The params named in `steered` are read from the end of each environment's row of state.
+    The params named in `scheduled` are read from the end of each environment's row of state.
     """
 
-    def __init__(self, env: NativeEnv, built_in: bool, steered: list[str]) -> None:
+    def __init__(self, env: NativeEnv, built_in: bool, scheduled: list[str]) -> None:
         if not built_in:
             diagnosis.trial(env)
         self.observation_space, self.state_size = env.observation_space, len(env.state)
@@ -193,8 +193,8 @@ class FunctionsProgram:
         functions = _with_callees(given)
         compiled = _jitable(functions, checked=not built_in)
         parts = [compiled.get(function, function) for function in given]
-        block = _block(env, parts, self._parameters, built_in, steered)
-        sizes = env.state.shape, env.obs_shape, repr(env.action_space), tuple(steered)
+        block = _block(env, parts, self._parameters, built_in, scheduled)
+        sizes = env.state.shape, env.obs_shape, repr(env.action_space), tuple(scheduled)
         name = stamp(built_in, given, self._parameters.built_in(), sizes)
         block.__qualname__ = f"block_{name}"  # this names its file in the cache
         self._dispatcher = numba.njit(**compiling.OPTIONS)(block)
@@ -208,20 +208,20 @@ class FunctionsProgram:
         return self._parameters
 
 
-def _state_reader(size: int, parameters: Parameters, steered: list[str]) -> Any:
+def _state_reader(size: int, parameters: Parameters, scheduled: list[str]) -> Any:
     """A function that gives one environment's own state and params."""
-    shape, override = (size + len(steered),), parameters.overrider(steered)
-    if not steered:
+    shape, override = (size + len(scheduled),), parameters.overrider(scheduled)
+    if not scheduled:
         return _inlined(lambda state, i, params: (_row(state, i, shape), params))
     return _inlined(lambda state, i, params: (_row(state, i, shape)[:size], override(params, _row(state, i, shape))))
 
 
-def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool, steered: list[str]) -> Any:
+def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool, scheduled: list[str]) -> Any:
     reset, step, observe, mask, *numbers = compiled
     action, read, extras = _action_reader(env), parameters.reader(), bool(mask or numbers)
     write_mask, write_info = _mask_writer(mask, env.action_space), _info_writer(numbers)
     state_shape, obs_shape, obs_size = env.state.shape, env.obs_shape, math.prod(env.obs_shape)
-    own_of = _state_reader(len(env.state), parameters, steered)
+    own_of = _state_reader(len(env.state), parameters, scheduled)
 
     def block(
         home: int,

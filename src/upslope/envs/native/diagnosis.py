@@ -11,7 +11,7 @@ from typing import Any
 
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.native.env import NativeEnv
-from upslope.envs.native.trial import random_play
+from upslope.envs.native.equivalence import random_play
 from upslope.errors import UsageError
 
 TRIAL_STEPS = 1000

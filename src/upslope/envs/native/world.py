@@ -50,7 +50,7 @@ class World(NamedTuple):
     home: int
     limit: int
     state: Array  # each row ends with the scheduled values that its episode began with
-    steered: Array  # those for the episodes that begin now
+    scheduled: Array  # those for the episodes that begin now
     obs: Array
     masks: Array
     infos: Array  # the numbers in each one's last info, with NaN for those that it lacks
@@ -94,8 +94,8 @@ def restart(world: World, chain: bool) -> None:
             if chain:
                 world.episodes[i] = fold(world.episodes[i], NEXT)
             world.streams[i], world.left[i] = world.episodes[i], world.limit
-            for j in range(len(world.steered)):
-                world.state[i, j - len(world.steered)] = world.steered[j]
+            for j in range(len(world.scheduled)):
+                world.state[i, j - len(world.scheduled)] = world.scheduled[j]
     _advance(world, world.state[:0], True)
     if not all_finite(world.obs):
         raise NotFiniteError
@@ -105,15 +105,15 @@ class NativeEnvs:
     replayable = True
 
     def __init__(
-        self, program: Program, limit: int | None, count: int, first: int = 0, steered: Array | None = None
+        self, program: Program, limit: int | None, count: int, first: int = 0, scheduled: Array | None = None
     ) -> None:
         self._program, self._limit, self._first = program, limit, first
         self._observations = Observations(program.observation_space)
         self.obs = np.zeros((count, self._observations.size), np.float32)
         self.masks = np.ones((count, program.mask_size), bool)
         self.infos: list[Metrics] = [{}] * count
-        steered = np.zeros(0) if steered is None else steered
-        state = np.zeros((count, program.state_size + len(steered)))
+        scheduled = np.zeros(0) if scheduled is None else scheduled
+        state = np.zeros((count, program.state_size + len(scheduled)))
         self.home = program.furnish(state)
         episodes, streams, left = np.zeros((3, count), np.int64)
         self.world = World(
@@ -121,7 +121,7 @@ class NativeEnvs:
             self.home.address,
             limit or NO_LIMIT,
             state,
-            steered,
+            scheduled,
             self.obs,
             self.masks,
             np.zeros((count, len(program.info_names))),
@@ -135,7 +135,7 @@ class NativeEnvs:
 
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
-        return NativeEnvs(self._program, self._limit or cap, count, 0, self.world.steered)
+        return NativeEnvs(self._program, self._limit or cap, count, 0, self.world.scheduled)
 
     def single(self, index: int) -> NativeEnvs:
         one, span = copy.copy(self), slice(index, index + 1)

@@ -10,8 +10,8 @@ import numpy as np
 
 from upslope.evaluation import stats
 from upslope.evaluation.recording import columns
+from upslope.formatting import format_number
 from upslope.interfaces import Array
-from upslope.wording import figure
 
 MOST_CHARTS = 36  # of each kind: actions, observations, and numbers in info
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")  # Okabe and Ito's
@@ -73,7 +73,7 @@ def _section(title: str, tables: dict[str, dict[str, Array]], episode: int) -> s
         own = columns.as_columns({field: values[table["episode"] == episode] for field, values in table.items()})
         played.append(own | {"return so far": own["reward"].cumsum()})
         ending = f"{'terminated' if own['terminated'][-1] else 'truncated'} after {len(own['step']):,} steps"
-        keys += f"<span>{_key(index, name)} {figure(own['reward'].sum())} <small>{ending}</small></span>"
+        keys += f"<span>{_key(index, name)} {format_number(own['reward'].sum())} <small>{ending}</small></span>"
     names, longest = dict.fromkeys(itertools.chain(*played)), max(len(own["step"]) for own in played)
     groups = {"Rewards": ["reward", "return so far"]}
     for heading, root in {"Actions": "action", "Observations": "observation", "Info": "info"}.items():

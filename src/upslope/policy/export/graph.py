@@ -1,4 +1,4 @@
-"""A perceptron policy as an ONNX graph, built without PyTorch."""
+"""An MLP policy as an ONNX graph, built without PyTorch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from upslope.policy.controller import Controller
 from upslope.policy.export import ports
 from upslope.spaces.actions import Actions
-from upslope.spaces.lookback import Lookback
+from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.tree import Leaf, choices
 
 OPSET = 18
@@ -63,9 +63,9 @@ def _features(g: _Graph, name: str, leaf: Leaf) -> list[str]:
     return [g.cast(flags, np.float32) for flags in hot]
 
 
-def _look_back(g: _Graph, lookback: Lookback, obs: str, begun: str, row: str, action: str) -> str:
+def _look_back(g: _Graph, frame_stack: FrameStack, obs: str, begun: str, row: str, action: str) -> str:
     sources = g("Concat", row, obs, action, axis=1)
-    later, first = (g("Gather", sources, table, axis=1) for table in (lookback.later, lookback.first))
+    later, first = (g("Gather", sources, table, axis=1) for table in (frame_stack.later, frame_stack.first))
     return g("Where", g.cast(begun, bool), later, first)
 
 
@@ -90,8 +90,8 @@ def _network(g: _Graph, policy: Controller, x: str, h: str) -> tuple[str, str]:
         x = g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit)
     if policy.network.recurrent:
         x = g("Concat", x, h := _gru(g, policy, x, h), axis=1)
-    for i in range(len(policy.perceptron.hidden) + 1):
-        x = _linear(g, policy, str(i), g(policy.perceptron.activation.title(), x) if i else x)
+    for i in range(len(policy.mlp.hidden) + 1):
+        x = _linear(g, policy, str(i), g(policy.mlp.activation.title(), x) if i else x)
     return x, h
 
 
@@ -102,8 +102,8 @@ def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
     for size in actions.sizes.tolist():
         parts.append(g.cast(g("ArgMax", g.columns(logits, at, size), axis=1), np.float64))
         at += size
-    if actions.n_reals:
-        means = g.columns(outputs, at, actions.n_reals)
+    if actions.n_continuous:
+        means = g.columns(outputs, at, actions.n_continuous)
         parts.append(g.cast(g("Tanh", means) if actions.squashed else means, np.float64))
     offset, scale, low, high = actions.mapping
     return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
@@ -113,20 +113,20 @@ def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
     offset, scale = actions.mapping[:2]
     raw = g.cast(g("Div", g("Sub", controls, offset), np.where(scale > 0, scale, 1)), np.float32)
     hot = (g("Equal", g.cast(g.columns(raw, i, 1), np.int64), np.arange(n)) for i, n in enumerate(actions.sizes))
-    reals = [g.columns(raw, len(actions.sizes), actions.n_reals)] if actions.n_reals else []
-    return g("Concat", *(g.cast(flags, np.float32) for flags in hot), *reals, axis=1)
+    continuous = [g.columns(raw, len(actions.sizes), actions.n_continuous)] if actions.n_continuous else []
+    return g("Concat", *(g.cast(flags, np.float32) for flags in hot), *continuous, axis=1)
 
 
 def _act(g: _Graph, policy: Controller, rows: str, masked: bool) -> str:
     """The controls. With memory, this also reads the state and writes the next."""
-    sizes, lookback = ports.state_sizes(policy), policy.lookback
+    sizes, frame_stack = ports.state_sizes(policy), policy.frame_stack
     h, begun, row, action = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
-    if lookback:
-        rows = _look_back(g, lookback, rows, begun, row, action)
+    if frame_stack:
+        rows = _look_back(g, frame_stack, rows, begun, row, action)
     outputs, h = _network(g, policy, rows, h)
     controls = _controls(g, policy, outputs, masked)
     if policy.has_memory:
-        looked = [g("Max", begun, np.float32(1)), rows] if lookback else []
+        looked = [g("Max", begun, np.float32(1)), rows] if frame_stack else []
         g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), axis=1, name=ports.NEXT_STATE)
     return controls
 

@@ -41,17 +41,19 @@ class PolicyModule(torch.nn.Module):
         super().__init__()
         network = policy.network
         self.flat = not isinstance(network, TorchNetwork)
-        self.network = replica(network.module if isinstance(network, TorchNetwork) else MlpModule(policy.perceptron))
+        self.network = replica(network.module if isinstance(network, TorchNetwork) else MlpModule(policy.mlp))
         self.observation_space, self.action_space = policy.observation_space, policy.action_space
         self.sizes, self.spans = policy.actions.sizes.tolist(), policy.actions.spans
-        self.reals, self.squashed = policy.actions.n_reals, policy.actions.squashed
+        self.continuous, self.squashed = policy.actions.n_continuous, policy.actions.squashed
         self.normalizes = policy.normalizer.normalizes_obs
         self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
         self.input_space, self.state_sizes = policy.inputs.space, ports.state_sizes(policy)
         self.state_size = sum(self.state_sizes)
-        if policy.lookback:
-            self.register_buffer("sources", torch.tensor(np.array([policy.lookback.first, policy.lookback.later])))
+        if policy.frame_stack:
+            self.register_buffer(
+                "sources", torch.tensor(np.array([policy.frame_stack.first, policy.frame_stack.later]))
+            )
         self.eval()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -78,8 +80,8 @@ class PolicyModule(torch.nn.Module):
         outputs, count = result[0] if isinstance(result, tuple | list) else result, sum(self.sizes)
         logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
         parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
-        means = outputs[:, count : count + self.reals]
-        parts += [means.tanh() if self.squashed else means] if self.reals else []
+        means = outputs[:, count : count + self.continuous]
+        parts += [means.tanh() if self.squashed else means] if self.continuous else []
         controls = to_controls(self.mapping, torch.cat([x.to(self.widest) for x in parts], 1))
         members = [
             _as_member(leaf.space, controls[:, span])

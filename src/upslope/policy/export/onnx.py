@@ -9,8 +9,8 @@ import numpy as np
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
 from upslope.policy.controller import Controller
-from upslope.policy.export import ports, trial
-from upslope.policy.export.trial import EPISODE
+from upslope.policy.export import ports, verification
+from upslope.policy.export.verification import EPISODE
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.storage import container
 
@@ -21,13 +21,13 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
     """Gives the names of the graph's inputs and outputs."""
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"the file to export to must end in .onnx or .c, not {path.name}")
-    masked = trial.is_masked(policy, masks)
-    perceptron = isinstance(policy.network, MlpNetwork)
-    for module in ("onnx", "onnxruntime", *(() if perceptron else ("onnxscript",))):
+    masked = verification.is_masked(policy, masks)
+    is_mlp = isinstance(policy.network, MlpNetwork)
+    for module in ("onnx", "onnxruntime", *(() if is_mlp else ("onnxscript",))):
         require(module, "export", "onnx")
 
-    feed = _feed(policy, tried := trial.examples(policy, masked, CHECKED))
-    if perceptron:
+    feed = _feed(policy, tried := verification.examples(policy, masked, CHECKED))
+    if is_mlp:
         from upslope.policy.export import graph
 
         model = graph.build(policy, masked)
@@ -36,7 +36,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
 
         model = torch_module.to_onnx(policy, feed)
     data = model.SerializeToString()
-    trial.check(policy, tried, _played(policy, data, feed), "the exported graph")
+    verification.check(policy, tried, _played(policy, data, feed), "the exported graph")
     try:
         container.write_atomically(path, data)
     except OSError as error:
@@ -44,7 +44,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
     return {"inputs": list(feed), "outputs": ports.output_names(policy)}
 
 
-def _feed(policy: Controller, tried: trial.Examples) -> dict[str, Array]:
+def _feed(policy: Controller, tried: verification.Examples) -> dict[str, Array]:
     feed = dict(zip(ports.inputs(policy), tried.batches, strict=True))
     if tried.masks is not None:
         feed[ports.MASK] = tried.masks

@@ -28,8 +28,8 @@ def output_names(policy: Controller) -> list[str]:
 
 def state_sizes(policy: Controller) -> list[int]:
     """The state's parts: the GRU's; then 1 once an episode is under way, the last inputs and the last action."""
-    lookback = policy.lookback
-    return [policy.network.recurrent, *([1, policy.inputs.size, lookback.action_size] if lookback else [0, 0, 0])]
+    frame_stack = policy.frame_stack
+    return [policy.network.recurrent, *([1, policy.inputs.size, frame_stack.action_size] if frame_stack else [0, 0, 0])]
 
 
 def inputs(policy: Controller) -> dict[str, Leaf]:

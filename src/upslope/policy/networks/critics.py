@@ -13,12 +13,17 @@ from upslope.policy.networks.mlp import layer_table, orthogonal
 
 
 class Critics:
-    """Two perceptrons from `features` and an action to its value, in one flat vector with `spare` weights after."""
+    """Two MLPs from `features` and an action to its value, in one flat vector with `spare` weights after."""
 
     def __init__(
-        self, features: int, reals: int, hidden: tuple[int, ...] = (256, 256), activation: str = "relu", spare: int = 0
+        self,
+        features: int,
+        continuous: int,
+        hidden: tuple[int, ...] = (256, 256),
+        activation: str = "relu",
+        spare: int = 0,
     ) -> None:
-        shapes = list(itertools.pairwise([features + reals, *hidden, 1]))
+        shapes = list(itertools.pairwise([features + continuous, *hidden, 1]))
         first, size = layer_table(shapes, 0)
         self.towers, self.relu = np.stack([first, layer_table(shapes, size)[0]]), activation == "relu"
         self.weights = mlp.aligned(2 * size + spare)

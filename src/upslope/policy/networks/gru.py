@@ -1,4 +1,4 @@
-"""Perceptrons with a GRU before each, so that actor and critic keep memories of their own."""
+"""MLPs with a GRU before each, so that actor and critic keep memories of their own."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def first_bias(width: int) -> Array:
 class GruNetwork(MlpNetwork):
     joint = True
 
-    def __init__(self, *perceptron: Any, recurrent: int) -> None:
+    def __init__(self, *mlp_arguments: Any, recurrent: int) -> None:
         self.recurrent = recurrent
         self.cells: dict[str, Array] = {}
-        super().__init__(*perceptron)
-        self.carry_size = recurrent * len(self.cells)
+        super().__init__(*mlp_arguments)
+        self.hidden_state_size = recurrent * len(self.cells)
 
     def _add_tower(self, side: str, widths: list[int], offset: int) -> int:
         features, width = widths[0], self.recurrent
@@ -60,17 +60,17 @@ class GruNetwork(MlpNetwork):
         """Scratch space for each tower's passes of up to `rows` rows."""
         return tuple(gru.blank_tape(cell, i * self.recurrent, rows) for i, cell in enumerate(self.cells.values()))
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
-        self._apply(0, obs, carry, out)
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
+        self._apply(0, obs, hidden_state, out)
         if values is not None:
-            self._apply(1, obs, carry, values)
+            self._apply(1, obs, hidden_state, values)
 
-    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
-        assert carry is not None
-        self._apply(1, obs, carry.copy(), out)
+    def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
+        assert hidden_state is not None
+        self._apply(1, obs, hidden_state.copy(), out)
 
-    def _apply(self, side: int, obs: Array, carry: Array | None, out: Array) -> None:
+    def _apply(self, side: int, obs: Array, hidden_state: Array | None, out: Array) -> None:
         if not hasattr(self._scratch, "tapes"):
             self._scratch.tapes = self.tapes(CHUNK)
         tower = self.mlp.critic if side else self.mlp.actor
-        _APPLY[obs.dtype](self.mlp, tower, self._scratch.tapes[side], obs, carry, self.levels(), out)
+        _APPLY[obs.dtype](self.mlp, tower, self._scratch.tapes[side], obs, hidden_state, self.levels(), out)

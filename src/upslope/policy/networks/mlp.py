@@ -1,4 +1,4 @@
-"""Separate actor and critic perceptrons, laid out in one flat vector: actor, log_std, critic."""
+"""Separate actor and critic MLPs, laid out in one flat vector: actor, log_std, critic."""
 
 from __future__ import annotations
 
@@ -48,13 +48,13 @@ def orthogonal(weight: Array, gain: float, key: int) -> None:
 
 
 class MlpNetwork:
-    joint, recurrent, carry_size = False, 0, 0
+    joint, recurrent, hidden_state_size = False, 0, 0
 
     def __init__(
         self,
         norm: Array,
         n_outputs: int,
-        n_reals: int,
+        n_continuous: int,
         hidden: tuple[int, ...],
         activation: str,
         critic: bool,
@@ -64,11 +64,11 @@ class MlpNetwork:
         if activation not in ("tanh", "relu") or not all(
             type(width) is int and width > 0 for width in hidden + self.critic_hidden
         ):
-            raise ValueError(f"no perceptron has the widths {hidden} and the activation {activation!r}")
+            raise ValueError(f"no MLP has the widths {hidden} and the activation {activation!r}")
         self.hidden, self.activation, self.has_critic = hidden, activation, critic
         self.towers: dict[str, Array] = {}
         self.actor_size = self._add_tower("actor", [norm.shape[1], *hidden, n_outputs], 0)
-        self.log_std_span = slice(self.actor_size, size := self.actor_size + n_reals)
+        self.log_std_span = slice(self.actor_size, size := self.actor_size + n_continuous)
         self.weights = mlp.aligned(
             self._add_tower("critic", [norm.shape[1], *self.critic_hidden, 1], size) if critic else size
         )
@@ -136,8 +136,8 @@ class MlpNetwork:
         levels: Array = self._scratch.levels
         return levels
 
-    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
         _APPLY[obs.dtype](self.mlp, self.mlp.actor, obs, self.levels(), out)
 
-    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
+    def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
         _APPLY[obs.dtype](self.mlp, self.mlp.critic, obs, self.levels(), out)

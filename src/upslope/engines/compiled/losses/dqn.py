@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from upslope.engines.compiled.halves import TRANSPOSE, Sums, span
+from upslope.engines.compiled.split_gradient import TRANSPOSE, Sums, span
 from upslope.interfaces import Array
 from upslope.jit.compiling import helper, inline
 from upslope.kernels.mlp import CHUNK, Mlp, backward, forward, normalize_row, transpose

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from upslope.engines.compiled.halves import TRANSPOSE, Sums, span
+from upslope.engines.compiled.split_gradient import TRANSPOSE, Sums, span
 from upslope.interfaces import Array
 from upslope.jit.compiling import helper
 from upslope.kernels.distributions import HALF_LOG_TAU, LOG_STD_RANGE
@@ -59,20 +59,20 @@ class Work(NamedTuple):
 @helper
 def _act(work: Work, half: int, obs: Array, noise: Array) -> None:
     """Draw an action for each row, with its log-probability, and lay out the critics' inputs."""
-    mlp, scratch, (rows, width), reals = work.mlp, work.scratch, obs.shape, noise.shape[1]
+    mlp, scratch, (rows, width), continuous = work.mlp, work.scratch, obs.shape, noise.shape[1]
     levels, inputs = scratch.actor[half], scratch.critic[half, 0]
     for r in range(rows):
         normalize_row(mlp.norm, obs[r], levels[0, r * width :])
-        normalize_row(mlp.norm, obs[r], inputs[r * (width + reals) :])
+        normalize_row(mlp.norm, obs[r], inputs[r * (width + continuous) :])
     forward(mlp.weights, mlp.actor, mlp.relu, levels, rows)
     for r in range(rows):
-        outputs, log_prob = levels[len(mlp.actor), 2 * r * reals :], 0.0
-        for i in range(reals):
-            log_std = clip(outputs[reals + i], _LEAST, _MOST)
-            spread = scratch.spreads[half, r * reals + i] = math.exp(log_std) * noise[r, i]
+        outputs, log_prob = levels[len(mlp.actor), 2 * r * continuous :], 0.0
+        for i in range(continuous):
+            log_std = clip(outputs[continuous + i], _LEAST, _MOST)
+            spread = scratch.spreads[half, r * continuous + i] = math.exp(log_std) * noise[r, i]
             u = outputs[i] + spread
             e = math.exp(-2 * abs(u))  # which gives tanh, and log(1 - tanh^2) even where tanh rounds to one
-            inputs[r * (width + reals) + width + i] = math.copysign((1 - e) / (1 + e), u)
+            inputs[r * (width + continuous) + width + i] = math.copysign((1 - e) / (1 + e), u)
             log_prob -= 0.5 * noise[r, i] * noise[r, i] + log_std + HALF_LOG_TAU
             log_prob -= 2 * (_LOG_TWO - abs(u) - math.log(1 + e))
         scratch.log_probs[half, r] = log_prob
@@ -81,7 +81,7 @@ def _act(work: Work, half: int, obs: Array, noise: Array) -> None:
 @helper
 def _critic_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> None:
     batch, scratch, relu, (size, width) = work.batch, work.scratch, work.mlp.relu, work.batch.obs.shape
-    levels, losses, reals = scratch.critic[half], work.sums.losses[half], work.noise.shape[1]
+    levels, losses, continuous = scratch.critic[half], work.sums.losses[half], work.noise.shape[1]
     values, y = levels[work.towers.shape[1]], scratch.values[half, 0]
     _act(work, half, batch.next_obs[top : top + rows], work.noise[top : top + rows])
     for k in range(2):
@@ -90,9 +90,9 @@ def _critic_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> N
             y[r] = y[r] if k and y[r] < values[r] else values[r]
     for r in range(rows):
         y[r] = batch.returns[top + r] + batch.discounts[top + r] * (y[r] - work.alpha * scratch.log_probs[half, r])
-        normalize_row(work.mlp.norm, batch.obs[top + r], levels[0, r * (width + reals) :])
-        for i in range(reals):
-            levels[0, r * (width + reals) + width + i] = batch.actions[top + r, i]
+        normalize_row(work.mlp.norm, batch.obs[top + r], levels[0, r * (width + continuous) :])
+        for i in range(continuous):
+            levels[0, r * (width + continuous) + width + i] = batch.actions[top + r, i]
     for k in range(2):
         forward(work.critics, work.towers[k], relu, levels, rows)
         for r in range(rows):
@@ -123,7 +123,7 @@ def _value_and_slope(work: Work, half: int, k: int, rows: int) -> None:
 def _actor_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> None:
     """With u = mean + std * noise and a = tanh(u): d log pi / du = 2a, and da / du = 1 - a^2."""
     mlp, scratch, alpha, (size, width) = work.mlp, work.scratch, work.alpha, work.batch.obs.shape
-    levels, losses, reals = scratch.actor[half], work.sums.losses[half], work.noise.shape[1]
+    levels, losses, continuous = scratch.actor[half], work.sums.losses[half], work.noise.shape[1]
     _act(work, half, work.batch.obs[top : top + rows], work.noise[top : top + rows])
     for k in range(2):
         _value_and_slope(work, half, k, rows)
@@ -131,13 +131,13 @@ def _actor_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> No
         lesser = int(scratch.values[half, 1, r] < scratch.values[half, 0, r])
         losses[0] += (alpha * scratch.log_probs[half, r] - scratch.values[half, lesser, r]) / size
         losses[1] -= scratch.log_probs[half, r] / size
-        outputs = levels[len(mlp.actor), 2 * r * reals :]
-        for i in range(reals):
-            action = scratch.critic[half, 0, r * (width + reals) + width + i]
-            by_u = 2 * alpha * action - scratch.slopes[half, lesser, r * reals + i] * (1 - action * action)
-            by_log_std = by_u * scratch.spreads[half, r * reals + i] - alpha
+        outputs = levels[len(mlp.actor), 2 * r * continuous :]
+        for i in range(continuous):
+            action = scratch.critic[half, 0, r * (width + continuous) + width + i]
+            by_u = 2 * alpha * action - scratch.slopes[half, lesser, r * continuous + i] * (1 - action * action)
+            by_log_std = by_u * scratch.spreads[half, r * continuous + i] - alpha
             outputs[i] = by_u / size
-            outputs[reals + i] = by_log_std / size if _LEAST <= outputs[reals + i] <= _MOST else 0
+            outputs[continuous + i] = by_log_std / size if _LEAST <= outputs[continuous + i] <= _MOST else 0
     upstream, grad = scratch.upstream[half], work.sums.grads[half]
     backward(work.actor_transposed, mlp.actor, mlp.relu, levels, upstream, scratch.one, rows, add, grad)
 

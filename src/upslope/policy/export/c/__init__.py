@@ -1,1 +1,1 @@
-"""A perceptron policy as C99, for a device with no operating system."""
+"""An MLP policy as C99, for a device with no operating system."""

@@ -14,7 +14,7 @@ import numpy as np
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
 from upslope.policy.controller import Controller
-from upslope.policy.export import trial
+from upslope.policy.export import verification
 from upslope.policy.export.c.interface import SIGNATURE, Interface
 from upslope.policy.export.c.source import Source
 from upslope.policy.networks.mlp import MlpNetwork
@@ -50,11 +50,11 @@ int main(void)
 def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, Any]:
     """Gives the header's path, the function's prototype, the bytes that it needs, and the compiler that checked it."""
     if not isinstance(policy.network, MlpNetwork):
-        raise UsageError("only upslope's perceptrons export to C: export the CNN or your own model to .onnx")
+        raise UsageError("only upslope's MLPs export to C: export the CNN or your own model to .onnx")
     if policy.network.actor_size > MOST_WEIGHTS:
         raise UsageError(f"C takes up to {MOST_WEIGHTS:,} weights, not {policy.network.actor_size:,}: export to .onnx")
     header = path.with_suffix(".h")
-    interface = Interface(policy, path.stem, trial.is_masked(policy, masks))
+    interface = Interface(policy, path.stem, verification.is_masked(policy, masks))
     source = Source(policy, interface)
     texts = {header: interface.header(), path: source.text()}
     try:
@@ -74,7 +74,7 @@ def _check(policy: Controller, interface: Interface, header: str, source: str) -
     if not (compiler := next(filter(shutil.which, _COMPILERS), None)):
         log.warning("There is no C compiler here (%s), so the C is not checked.", ", ".join(_COMPILERS))
         return None
-    tried = trial.examples(policy, interface.masked, CHECKED)
+    tried = verification.examples(policy, interface.masked, CHECKED)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, text in {"exported.h": header, "exported.c": source, "main.c": _driver(interface)}.items():
@@ -90,11 +90,11 @@ def _check(policy: Controller, interface: Interface, header: str, source: str) -
         played = np.fromfile(folder / "played", np.float32 if interface.kind == "float" else np.intc).reshape(
             CHECKED, -1
         )
-    trial.check(policy, tried, [played[:, span] for span in interface.spans], "the exported C")
+    verification.check(policy, tried, [played[:, span] for span in interface.spans], "the exported C")
     return compiler
 
 
-def _given(policy: Controller, tried: trial.Examples) -> Array:
+def _given(policy: Controller, tried: verification.Examples) -> Array:
     """A row of bytes for each step: the observation, the mask, and one more, since C has no empty array."""
     rows = np.zeros((CHECKED, policy.observations.size), np.float32)
     for obs, row in zip(tried.observations, rows, strict=True):
@@ -112,6 +112,6 @@ def _driver(interface: Interface) -> str:
         flags=interface.masked * policy.actions.n_logits,
         actions=policy.actions.size,
         state=f"static {name}_state state;" * policy.has_memory,
-        reset=f"if (step % {trial.EPISODE} == 0) {name}_reset(&state);" * policy.has_memory,
+        reset=f"if (step % {verification.EPISODE} == 0) {name}_reset(&state);" * policy.has_memory,
         arguments=", ".join(["&state"] * policy.has_memory + ["obs"] + ["mask"] * interface.masked + ["action"]),
     )

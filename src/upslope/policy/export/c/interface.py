@@ -45,16 +45,20 @@ def _shape(leaf: Leaf) -> str:
 class Interface:
     def __init__(self, policy: Controller, stem: str, masked: bool) -> None:
         self.policy, self.name, self.masked = policy, identifier(stem), masked
-        actions, lookback = policy.actions, policy.lookback
+        actions, frame_stack = policy.actions, policy.frame_stack
         largest = np.abs(actions.mapping[2:, : len(actions.sizes)]).max(initial=0)
-        if largest > (2**24 if actions.n_reals else 2**31 - 1):
+        if largest > (2**24 if actions.n_continuous else 2**31 - 1):
             raise UsageError(f"the choices in {policy.action_space} are numbered too high for C: start them lower")
-        self.kind = "float" if actions.n_reals else "int"
+        self.kind = "float" if actions.n_continuous else "int"
         ends = itertools.accumulate((span.stop - span.start for span in actions.spans), initial=0)
         self.spans = list(itertools.starmap(slice, itertools.pairwise(ends)))  # of each leaf in the caller's `action`
-        sizes = policy.network.recurrent, policy.inputs.size * bool(lookback), lookback.action_size if lookback else 0
+        sizes = (
+            policy.network.recurrent,
+            policy.inputs.size * bool(frame_stack),
+            frame_stack.action_size if frame_stack else 0,
+        )
         self.arrays = {name: size for name, size in zip(("memory", "inputs", "action"), sizes, strict=True) if size}
-        self.state_bytes = 4 * (sum(sizes) + bool(lookback))
+        self.state_bytes = 4 * (sum(sizes) + bool(frame_stack))
         state, mask = [f"{self.name}_state *state"] * policy.has_memory, ["const unsigned char *mask"] * masked
         self.act = f"int {self.name}_act({', '.join([*state, 'const float *obs', *mask, f'{self.kind} *action'])})"
         self.reset = f"void {self.name}_reset({self.name}_state *state)"
@@ -74,7 +78,7 @@ class Interface:
         ]
         if policy.has_memory:
             members = [f"float {name}[{size}];" for name, size in self.arrays.items()]
-            body = "".join(f"    {member}\n" for member in members + ["int begun;"] * bool(policy.lookback))
+            body = "".join(f"    {member}\n" for member in members + ["int begun;"] * bool(policy.frame_stack))
             parts.append(f"/* One episode's memory. */\ntypedef struct {{\n{body}}} {self.name}_state;")
             parts.append(f"/* Call this before each episode. */\n{self.reset};")
         parts += [f"{comment(self._manual())}\n{self.act};", "#ifdef __cplusplus\n}\n#endif", "#endif\n"]

@@ -79,7 +79,7 @@ class Source:
         self._locals: list[str] = []
         self._kept: list[str] = []  # the state is written last, so that a call that fails leaves it as it was
         checks = [f"if (!all_finite(obs, {policy.observations.size}))\n    return 1;"]
-        self._steps = [checks, self._inputs(), self._gru(), self._perceptron(), *self._action(), self._kept]
+        self._steps = [checks, self._inputs(), self._gru(), self._mlp(), *self._action(), self._kept]
 
     def text(self) -> str:
         interface = self.interface
@@ -88,7 +88,7 @@ class Source:
         if self.policy.has_memory:
             clearing = [_each(size, f"state->{name}[i] = 0.0f;") for name, size in interface.arrays.items()]
             functions.append(
-                _function(interface.reset, "\n".join(clearing + ["state->begun = 0;"] * bool(self.policy.lookback)))
+                _function(interface.reset, "\n".join(clearing + ["state->begun = 0;"] * bool(self.policy.frame_stack)))
             )
         functions.append(_function(interface.act, body))
         # C allows these to be declared without math.h, which a policy that is called math would hide.
@@ -127,12 +127,12 @@ class Source:
         policy, lines, raw = self.policy, [], "obs[i]"
         size, seen = policy.inputs.size, policy.inputs.size + policy.observations.size
         self._local("x", size + policy.network.recurrent)
-        if lookback := policy.lookback:
+        if frame_stack := policy.frame_stack:
             self._local("inputs", size)
-            first, later = self._table("at_first", lookback.first), self._table("at_later", lookback.later)
+            first, later = self._table("at_first", frame_stack.first), self._table("at_later", frame_stack.later)
             newest = (
                 f"at < {seen} ? obs[at - {size}] : state->action[at - {seen}]"
-                if lookback.action_size
+                if frame_stack.action_size
                 else f"obs[at - {size}]"
             )
             source = f"long at = state->begun ? {later}[i] : {first}[i];"
@@ -167,9 +167,9 @@ class Source:
             ),
         ]
 
-    def _perceptron(self) -> list[str]:
+    def _mlp(self) -> list[str]:
         """Fill `outputs`. The hidden layers take turns in two arrays."""
-        network, lines, x = self.policy.perceptron, [], "x"
+        network, lines, x = self.policy.mlp, [], "x"
         for turn, name in enumerate(("even", "odd")[: len(network.hidden)]):
             self._local(name, max(network.hidden[turn::2]))
         for i, width in enumerate(network.hidden):
@@ -178,9 +178,8 @@ class Source:
             lines += [self._dense(str(i), x, y), _each(width, f"{y}[i] = {activated};")]
             x = y
         self._local("outputs", len(self.policy.tensors()[f"actor.{len(network.hidden)}.bias"]))
-        check = (
-            f"if (!all_finite(outputs, {self.policy.actions.n_logits + self.policy.actions.n_reals}))\n    return 1;"
-        )
+        count = self.policy.actions.n_logits + self.policy.actions.n_continuous
+        check = f"if (!all_finite(outputs, {count}))\n    return 1;"
         return [*lines, self._dense(str(len(network.hidden)), x, "outputs"), check]
 
     def _action(self) -> list[list[str]]:
@@ -202,7 +201,7 @@ class Source:
             if observed:
                 self._kept.append(_each(actions.n_logits, "state->action[i] = 0.0f;"))
                 self._kept.append(_each(count, f"state->action[{edges}[i] + chosen[i]] = 1.0f;"))
-        if actions.n_reals:
+        if actions.n_continuous:
             writing += self._reals(places[count:], observed)
         return [choosing, writing]
 
@@ -213,7 +212,9 @@ class Source:
         offset, scale, low, high, to = (self._table(f"real_{name}s", values) for name, values in parts.items())
         raw = f"tanhf({output})" if actions.squashed else output
         lines = [
-            _each(actions.n_reals, f"action[{to}[i]] = clip({offset}[i] + {scale}[i] * {raw}, {low}[i], {high}[i]);")
+            _each(
+                actions.n_continuous, f"action[{to}[i]] = clip({offset}[i] + {scale}[i] * {raw}, {low}[i], {high}[i]);"
+            )
         ]
         for leaf, span, own in zip(leaves(actions.space), self.interface.spans, actions.spans, strict=True):
             if own.stop > own.start >= len(actions.sizes) and leaf.space.dtype.kind != "f":
@@ -223,7 +224,7 @@ class Source:
         if observed:
             least, most = map(self._table, ("raw_lows", "raw_highs"), actions.raw_bounds())
             kept = f"state->action[{actions.n_logits} + i] = clip({raw}, {least}[i], {most}[i]);"
-            self._kept.append(_each(actions.n_reals, kept))
+            self._kept.append(_each(actions.n_continuous, kept))
         return lines
 
 

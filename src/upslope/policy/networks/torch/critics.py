@@ -1,4 +1,4 @@
-"""SAC's critics for images: the two perceptrons look through one Nature CNN of their own."""
+"""SAC's critics for images: the two MLPs look through one Nature CNN of their own."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from upslope.spaces.observations import Observations
 _FEATURES = 64
 
 
-class SeeingCritics(Critics):
-    def __init__(self, observations: Observations, reals: int, seed: int) -> None:
+class CnnCritics(Critics):
+    def __init__(self, observations: Observations, continuous: int, seed: int) -> None:
         with seeded(keys.fold(seed, 0)):
             self._eyes, self._space = NatureCNN(observations.space, _FEATURES), observations.space
             torch.nn.init.orthogonal_(self._eyes.actor.weight)
         first = torch.nn.utils.parameters_to_vector(self._eyes.parameters()).detach().numpy()
-        super().__init__(_FEATURES, reals, spare=len(first))
+        super().__init__(_FEATURES, continuous, spare=len(first))
         self._start = len(self.weights) - len(first)
         self.weights[self._start :] = first
 
@@ -30,7 +30,7 @@ class SeeingCritics(Critics):
         return super().tensors() | {f"q.{name}": x.numpy() for name, x in self._named(self.weights).items()}
 
     def features(self, weights: Tensor, norm: Tensor, rows: Tensor) -> Tensor:
-        """What the perceptrons see of raw observation rows, under any vector like `self.weights`."""
+        """What the MLPs see of raw observation rows, under any vector like `self.weights`."""
         scaled = normalized(norm, rows) if norm[2, 0].isfinite() else rows
         obs = inputs.unflatten(self._space, rows, scaled)
         features: Tensor = torch.func.functional_call(self._eyes, self._named(weights), (obs,))[0]

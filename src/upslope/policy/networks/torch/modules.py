@@ -40,9 +40,9 @@ class Gru(nn.Module):
 
 
 class MlpModule(nn.Module):
-    """The compiled engine's perceptrons, over the very same memory. It takes flat, normalised rows.
+    """The compiled engine's MLPs, over the very same memory. It takes flat, normalised rows.
 
-    Given a `carry`, this and `NatureCNN` also return the carry after each row.
+    Given a `hidden_state`, this and `NatureCNN` also return the carry after each row.
     """
 
     def __init__(self, network: MlpNetwork) -> None:
@@ -58,11 +58,15 @@ class MlpModule(nn.Module):
         cells = network.cells.values() if isinstance(network, GruNetwork) else ()
         self.cells = nn.ModuleList(Gru(weights(cell)) for cell in cells)
 
-    def forward(self, obs: Tensor, carry: Tensor | None = None, counts: list[int] | None = None) -> tuple[Any, ...]:
-        if carry is None:
+    def forward(
+        self, obs: Tensor, hidden_state: Tensor | None = None, counts: list[int] | None = None
+    ) -> tuple[Any, ...]:
+        if hidden_state is None:
             return self._towers([obs, obs])
         # A carry that holds only the actor's state leaves the critic out.
-        states = [cell(obs, h, counts) for cell, h in zip(self.cells, carry.split(self.recurrent, 1), strict=False)]
+        states = [
+            cell(obs, h, counts) for cell, h in zip(self.cells, hidden_state.split(self.recurrent, 1), strict=False)
+        ]
         return *self._towers([torch.cat([obs, h], 1) for h in states]), torch.cat(states, 1)
 
     def _towers(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor | None]:
@@ -121,10 +125,12 @@ class NatureCNN(nn.Module):
                 [by_input, torch.tensor(first_bias(recurrent)).float(), by_state, torch.zeros(3 * recurrent)]
             )
 
-    def forward(self, obs: Any, carry: Tensor | None = None, counts: list[int] | None = None) -> tuple[Tensor, ...]:
+    def forward(
+        self, obs: Any, hidden_state: Tensor | None = None, counts: list[int] | None = None
+    ) -> tuple[Tensor, ...]:
         eyes, parts = iter(self.eyes), ((leaf.space, leaf.pick(obs)) for leaf in self.leaves)
         features = [next(eyes)(x) if is_image(leaf) else flatten_leaf(leaf, x) for leaf, x in parts]
         hidden = self.dense(torch.cat(features, 1) if len(features) > 1 else features[0]).relu_()
-        states = [] if carry is None else [self.gru(hidden, carry, counts)]
+        states = [] if hidden_state is None else [self.gru(hidden, hidden_state, counts)]
         hidden = torch.cat([hidden, *states], 1) if states else hidden
         return self.actor(hidden), self.critic(hidden)[:, 0], *states

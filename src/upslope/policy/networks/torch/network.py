@@ -68,12 +68,12 @@ def normalized(norm: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     return torch.clamp((rows - shift) * scale, -limit, limit)
 
 
-def stepped(module: torch.nn.Module, obs: Any, carry: Array | None) -> Any:
-    """What `module` gives for one step. A `carry` of any width is advanced, in place."""
-    if carry is None or not carry.size:
+def stepped(module: torch.nn.Module, obs: Any, hidden_state: Array | None) -> Any:
+    """What `module` gives for one step. A `hidden_state` of any width is advanced, in place."""
+    if hidden_state is None or not hidden_state.size:
         return module(obs)
-    *result, states = module(obs, torch.from_numpy(carry).to(next(module.parameters()).device))
-    carry[:] = states.numpy(force=True)
+    *result, states = module(obs, torch.from_numpy(hidden_state).to(next(module.parameters()).device))
+    hidden_state[:] = states.numpy(force=True)
     return result
 
 
@@ -100,7 +100,7 @@ class TorchNetwork:
         seed: int,
         recurrent: int,
     ) -> None:
-        self.recurrent = self.carry_size = recurrent
+        self.recurrent = self.hidden_state_size = recurrent
         mixed = observations.dtype != np.uint8 and any(is_image(leaf.space) for leaf in observations.leaves)
         self.packing = Packing(observations) if mixed else None
         self.observations, self.actions, self.normalizer, self.has_critic = observations, actions, normalizer, critic
@@ -129,7 +129,7 @@ class TorchNetwork:
     def _bind(self) -> None:
         self._parameters = trainable(self.module)
         self.actor_size = sum(parameter.numel() for parameter in self._parameters)
-        self.log_std_span = slice(self.actor_size, self.actor_size + self.actions.n_reals)
+        self.log_std_span = slice(self.actor_size, self.actor_size + self.actions.n_continuous)
         self.weights = np.zeros(self.log_std_span.stop, np.float32)
         self._views = pieces(self.weights, self._parameters)
         bind(self._parameters, self._views)
@@ -167,20 +167,20 @@ class TorchNetwork:
     def perturb(self, keys: Array, scales: Array) -> None:
         noise.add(self.weights[: self.actor_size], keys, scales)
 
-    def forward(self, obs: Array, carry: Array | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, obs: Array, hidden_state: Array | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         raw = torch.from_numpy(obs.copy())  # a copy, since a module may write to its input
         scaled = normalized(torch.from_numpy(self.normalizer.norm), raw) if self.normalizer.normalizes_obs else raw
-        result = stepped(self.module, inputs.unflatten(self.observations.space, raw, scaled), carry)
+        result = stepped(self.module, inputs.unflatten(self.observations.space, raw, scaled), hidden_state)
         bind(self._parameters, self._views)
         return inputs.split_outputs(result, len(obs), self.actions.n_outputs, self.has_critic)
 
     @torch.no_grad()
-    def outputs(self, obs: Array, out: Array, values: Array | None = None, carry: Array | None = None) -> None:
-        outputs, value = self.forward(obs, carry)
+    def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
+        outputs, value = self.forward(obs, hidden_state)
         out[:] = outputs.detach().numpy()
         if values is not None:
             values[:, 0] = value.detach().numpy()
 
     @torch.no_grad()
-    def values(self, obs: Array, out: Array, carry: Array | None = None) -> None:
-        out[:, 0] = self.forward(obs, copy.copy(carry))[1].detach().numpy()
+    def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
+        out[:, 0] = self.forward(obs, copy.copy(hidden_state))[1].detach().numpy()

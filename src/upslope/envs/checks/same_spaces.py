@@ -1,0 +1,32 @@
+"""Whether copies of an environment have the same spaces."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from upslope.envs.checks import findings
+from upslope.errors import UsageError
+from upslope.spaces.actions import Actions
+from upslope.spaces.observations import Observations
+from upslope.spaces.tree import Space
+
+
+def check_same_spaces(first: tuple[Space, Space], other: tuple[Space, Space], name: str) -> None:
+    """Compare two copies' observation and action spaces. The kernels would read past rows of another size."""
+    if first == other:
+        return
+    role, ours, theirs = next(
+        each for each in zip(("observation", "action"), first, other, strict=True) if each[1] != each[2]
+    )
+    message = (
+        f"the copies of {name} are not alike: one's {role} space is {ours}, and another's is {theirs}. One policy"
+        " plays them all, so give every copy, in every process, the same spaces."
+    )
+    if _sizes(*first) != _sizes(*other):
+        raise UsageError(message)
+    findings.current().tell("copies", message)
+
+
+def _sizes(observation_space: Space, action_space: Space) -> tuple[Any, ...]:
+    observations, actions = Observations(observation_space), Actions(action_space)
+    return observations.size, observations.dtype, actions.sizes.tolist(), actions.n_continuous

@@ -1,0 +1,90 @@
+"""Playing at random before training, and telling how a compiled environment differs from its Python form."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import flatdim
+
+from upslope.interfaces import RUNNING, Envs
+from upslope.spaces.actions import Actions, to_controls
+from upslope.spaces.tree import leaves
+
+STEPS, LONGEST = 400, 150  # in all, and of one episode
+_ENDINGS = ("goes on", "is terminated", "is truncated")
+
+
+class DifferenceError(Exception):
+    """`step` counts from the episode's reset."""
+
+    def __init__(self, step: int, difference: str) -> None:
+        super().__init__(step, difference)
+
+    @classmethod
+    def of(cls, step: int, field: str, python: Any, compiled: Any) -> DifferenceError:
+        return cls(step, f"{field} is {python!s:.200} in Python, but {compiled!s:.200} compiled")
+
+    def __str__(self) -> str:
+        step, difference = self.args
+        return f"{f'at step {step} of an episode' if step else 'after a reset'}, {difference}"
+
+
+def random_play(envs: Envs, space: Any) -> None:
+    """Step one environment through a few episodes. Some hold each action for a while, which goes further."""
+    actions, rng = Actions(space), np.random.default_rng(0)
+    rewards, outcomes, steps = np.zeros(1), np.zeros(1, np.int8), 0
+    ends = np.cumsum(actions.sizes).tolist()
+    for episode in itertools.count(1):
+        envs.reset([episode])
+        for age in range(LONGEST):
+            if age == 0 or episode % 2 or rng.random() < 0.15:
+                scores, continuous = rng.random(actions.n_logits), rng.normal(size=actions.n_continuous)
+            allowed = scores + envs.masks[0] if envs.masks.size else scores
+            chosen = [allowed[start:end].argmax() for start, end in zip([0, *ends], ends, strict=False)]
+            steps += 1
+            if envs.step(to_controls(actions.mapping, np.array([*chosen, *continuous]))[None], rewards, outcomes):
+                break
+        if steps >= STEPS or episode >= STEPS // 10:
+            return
+
+
+class Outputs:
+    """Compares what two forms of one environment give to training."""
+
+    def __init__(self, space: Any, info_names: Sequence[str]) -> None:
+        fields = [(leaf.name("observation"), flatdim(leaf.space)) for leaf in leaves(space)]
+        self._names = [f"{name}[{index}]" if size > 1 else name for name, size in fields for index in range(size)]
+        self._info_names = info_names
+
+    def compare(
+        self, python: Envs, compiled: Any, results: tuple[float, int] | None, step: int, is_close: Callable[..., Any]
+    ) -> bool:
+        """Raises a DifferenceError, or says if they are equal to the bit. `results` is Python's reward and outcome."""
+        world, exact = compiled.world, python.obs.tobytes() == compiled.obs.tobytes()
+        if not exact and not (close := is_close(python.obs[0], compiled.obs[0], True)).all():
+            index = int(close.argmin())
+            raise DifferenceError.of(step, self._names[index], python.obs[0, index], compiled.obs[0, index])
+        reward, outcome = results or (world.rewards[0], RUNNING)
+        if reward != world.rewards[0]:
+            exact = False
+            if not is_close(reward, world.rewards[0], False):
+                raise DifferenceError.of(step, "the reward", reward, world.rewards[0])
+        if results and outcome != world.outcomes[0]:
+            raise DifferenceError(
+                step, f"the episode {_ENDINGS[outcome]} in Python, but {_ENDINGS[world.outcomes[0]]} compiled"
+            )
+        if outcome == RUNNING and (
+            python.masks.tobytes() != compiled.masks.tobytes() if python.masks.size else not compiled.masks.all()
+        ):
+            raise DifferenceError.of(
+                step, "the action mask", python.masks[0].astype(int), compiled.masks[0].astype(int)
+            )
+        for name in self._info_names if outcome != RUNNING else ():
+            ours, theirs = (envs.infos[0].get(name, math.nan) for envs in (python, compiled))
+            if not math.isnan(ours) and not is_close(ours, theirs, True):
+                raise DifferenceError.of(step, f"info[{name!r}]", ours, theirs)
+        return bool(exact)

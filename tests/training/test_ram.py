@@ -1,0 +1,52 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from toys import Sign, train
+
+from upslope import A2C, RunError, UsageError
+
+OVERSIZED = {"n_envs": 1000, "n_steps": 50_000, "steps": 1}  # 3.7 GB in CartPole
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these")
+@pytest.mark.parametrize("flag", ["-v", "-d"])
+def test_a_run_is_held_to_the_ulimit(flag):
+    command = f'ulimit {flag} 3000000; exec "$0" -m upslope train a2c CartPole-v1 --n-envs 1000 --n-steps 50000'
+    done = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, f"ulimit {flag} leaves" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/", {"memory.max": "500000000"}),
+        ("0::/jobs/7/step", {"jobs/7/step/memory.max": "max", "jobs/7/memory.max": "500000000"}),
+        ("5:cpu,cpuacct:/\n4:memory:/docker/abc\n0::/", {"memory/memory.limit_in_bytes": "500000000"}),
+        (
+            "4:memory:/job",
+            {"memory/memory.limit_in_bytes": 2**63 - 4096, "memory/job/memory.limit_in_bytes": 500000000},
+        ),
+    ],
+    ids=["v2 container", "v2 parent", "v1 container", "v1 job"],
+)
+def test_a_run_is_held_to_its_cgroup(monkeypatch, membership, limits):
+    Path("membership").write_text(membership)
+    for name, limit in limits.items():
+        Path("groups", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("groups", name).write_text(f"{limit}\n")
+    monkeypatch.setattr("upslope.ram._MEMBERSHIP", Path("membership"))
+    monkeypatch.setattr("upslope.ram._CGROUPS", Path("groups"))
+    with pytest.raises(UsageError, match=r"limited to 0\.50 GB: lower n_envs or n_steps"):
+        train("CartPole-v1", "a2c", **OVERSIZED)
+    assert train("CartPole-v1", "a2c", steps=1).stop_reason == "steps"
+
+
+def test_running_out_all_the_same_keeps_the_policy():
+    def exhaust(run):
+        raise MemoryError
+
+    with pytest.raises(RunError, match="out of memory") as caught:
+        train(Sign, A2C(), on_iteration=exhaust)
+    assert caught.value.run.steps == 40
