@@ -102,7 +102,7 @@ def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
     )
     rows = {
         "backend": plan.backend,
-        "workers": f"{pool.width} ({pool.where})",
+        "workers": f"{pool.size} ({pool.where})",
         "preset": plan.preset_kind or "none",
         "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
         "held": ", ".join(plan.held),

@@ -1,4 +1,4 @@
-"""Getting the result of a run: from the journal if it is there, and otherwise from the crew and into the journal."""
+"""Getting the result of a run: from the journal if it is there, and otherwise from the job pool and into the journal."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from concurrent import futures
 from dataclasses import replace
 from time import monotonic
 
-from upslope.errors import UsageError
+from upslope.errors import RunError, UsageError
 from upslope.kernels import keys
 from upslope.policy.policy import Policy
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.search.results import Result
-from upslope.search.trial import Answer, Job
+from upslope.search.trial import Answer, Job, run_trial
 from upslope.workers.job_pool import JobPool
+from upslope.workers.server import WorkerLostError
 
 log = logging.getLogger("upslope")
 
@@ -39,7 +40,7 @@ class Runner:
     """An order is a `Result` with no score yet. `watch` is called while waiting, and `received` lists signals."""
 
     def __init__(self, plan: Plan, journal: Journal, pool: JobPool, received: list[str]) -> None:
-        self.plan, self.journal, self.width = plan, journal, pool.width
+        self.plan, self.journal, self.width = plan, journal, pool.size
         self.watch: Callable[[], object] = lambda: None
         self.limit = plan.options.tune_seconds or math.inf
         self._pool, self._received, self._portable = pool, received, plan.portable()
@@ -69,7 +70,7 @@ class Runner:
         if self.has_started(order):
             return
         try:
-            self._running[self._pool.submit(self._job(order))] = order
+            self._running[self._pool.submit(run_trial, self._job(order))] = order
         except UsageError as error:
             self._record(order, Answer(0, failure=str(error)))
 
@@ -90,11 +91,11 @@ class Runner:
             return best[1]
         for future in self._running:
             future.cancel()
-        self._running, self.limit, again = {}, math.inf, self._pool.submit(self._job(result))
+        self._running, self.limit, again = {}, math.inf, self._pool.submit(run_trial, self._job(result))
         while futures.wait([again], _POLL_SECONDS).not_done:
             if self._received:
                 raise StoppedError
-        return again.result().policy
+        return self._answer(result, again).policy
 
     def kept(self, trial: int) -> Policy | None:
         """The best that this sitting has of a trial's settings."""
@@ -114,13 +115,23 @@ class Runner:
             done, _ = futures.wait(self._running, _POLL_SECONDS, futures.FIRST_COMPLETED)
             for future in sorted(done, key=lambda future: future.exception() is not None):  # keep what can be kept
                 if not (self._received and future.exception()):
-                    self._record(self._running.pop(future), future.result())
+                    order = self._running.pop(future)
+                    self._record(order, self._answer(order, future))
             if self._received:
                 raise StoppedError
             # Without the first trial there would be no policy to give.
             if self.seconds > self.limit and not enough() and not any(map(_is_first, self._running.values())):
                 raise OutOfTimeError
             self.watch()
+
+    def _answer(self, order: Result, future: futures.Future[Answer]) -> Answer:
+        try:
+            return future.result()
+        except WorkerLostError as error:
+            if order.trial:  # as when the system kills it for its memory
+                return Answer(0, failure=f"its worker {error}")
+            restarts = self.plan.preset.options.max_restarts
+            raise RunError(f"a worker {error}, after {restarts} restarts on one run of the preset") from None
 
     def _record(self, order: Result, answer: Answer) -> None:
         if self._origin is None and answer.seconds:

@@ -6,8 +6,6 @@ import _thread
 import contextlib
 import functools
 import logging
-import pickle
-import queue
 import signal
 import tempfile
 import threading
@@ -29,9 +27,8 @@ from upslope.training.config import Config
 from upslope.training.launch import OnIteration, execute
 from upslope.training.run import Run
 from upslope.training.summary import headline
-from upslope.workers.connections import serialization
-from upslope.workers.connections.process import ProcessConnection
-from upslope.workers.server import WorkerLostError, read_answer
+from upslope.workers.job_pool import JobPool
+from upslope.workers.server import WorkerLostError
 
 log = logging.getLogger("upslope")
 
@@ -66,50 +63,44 @@ def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run])
 
     width = min(count, max(threads.count() // (each_has or 1), 1))
     log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
-    idle: queue.SimpleQueue[ProcessConnection] = queue.SimpleQueue()
-
-    def train(each: Config) -> Run | None:
-        link = idle.get()
-        try:
-            if received or stop.exists():
-                return None
-            payload = serialization.pack((functools.partial(_train_until, stop, train_one), each))
-            run: Run | None = read_answer(link.call(pickle.dumps(("call", (payload,))), float("inf")))
-            if run is None and not (received or stop.exists()):
-                raise WorkerLostError("was terminated as it started")
-        except Exception as error:
-            stop.touch()  # the others save themselves, and can be resumed
-            if not isinstance(error, WorkerLostError):
-                raise
-            if received:  # a scheduler signals every process, and one that has only begun cannot yet catch that
-                return None
-            raise RunError(f"the process of seed {each.options.seed} {error}") from None
-        finally:
-            idle.put(link)
-        if run:
-            if run.stop_reason == "terminated" and stop.exists():
-                run.stop_reason = received[0] if received else "interrupted"
-            score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
-            log.info("  seed %d: %s. %s", each.options.seed, score, headline(run))
-        return run
-
-    with (
-        signals.deferred() as received,
-        tempfile.TemporaryDirectory() as shared,
-        futures.ThreadPoolExecutor(width) as pool,
-        contextlib.ExitStack() as stack,
-    ):
-        stop = Path(shared, "stop")
-        for _ in range(width):
-            idle.put(stack.enter_context(contextlib.closing(ProcessConnection())))
-        running = [pool.submit(train, each) for each in configs]
-        while futures.wait(running, _POLL_SECONDS).not_done:
-            if received:
-                stop.touch()
-    runs = [run for future in running if (run := future.result())]
-    if received and not any(run.stop_reason == received[0] for run in runs) and len(runs) < count:
+    with signals.deferred() as received, tempfile.TemporaryDirectory() as shared, contextlib.ExitStack() as stack:
+        stop, pool, runs, errors = Path(shared, "stop"), JobPool(stack, width), {}, list[BaseException]()
+        job = functools.partial(_train_until, stop, train_one)
+        running = {pool.submit(job, each): each.options.seed for each in configs}
+        while running:
+            for future in futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
+                seed = running.pop(future)
+                try:
+                    if run := _outcome(future, seed, received, stop.exists()):
+                        runs[seed] = run
+                except Exception as error:
+                    errors.append(error)
+            if received or errors:
+                running = {future: seed for future, seed in running.items() if not future.cancel()}
+                stop.touch()  # the others save themselves, and can be resumed
+    if errors:
+        raise errors[0]
+    if received and not any(run.stop_reason == received[0] for run in runs.values()) and len(runs) < count:
         raise SystemExit(143) if received[0] == "terminated" else KeyboardInterrupt
-    return runs
+    return [runs[seed] for seed in sorted(runs)]
+
+
+def _outcome(future: futures.Future[Run | None], seed: int, received: list[str], stopping: bool) -> Run | None:
+    """A seed's run, which is announced. None if it was stopped before its first step."""
+    try:
+        run = future.result()
+        if run is None and not (received or stopping):
+            raise WorkerLostError("was terminated as it started")
+    except WorkerLostError as error:
+        if received:  # a scheduler signals every process, and one that has only begun cannot yet catch that
+            return None
+        raise RunError(f"the process of seed {seed} {error}") from None
+    if run:
+        if run.stop_reason == "terminated" and stopping:
+            run.stop_reason = received[0] if received else "interrupted"
+        score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
+        log.info("  seed %d: %s. %s", seed, score, headline(run))
+    return run
 
 
 def _train_until(stop: Path, train_one: Callable[[Config], Run], config: Config) -> Run | None:

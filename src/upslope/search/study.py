@@ -72,7 +72,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
             policy = load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
             return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
 
-        pool = JobPool(plan.preset, stack)
+        pool = _start_pool(plan, stack)
         telling.announce(plan, pool, len(journal.results))
         journal.begin(plan.about(), plan.ranges)
         if journal.standing.bounds != bounds:
@@ -97,6 +97,14 @@ def is_unfinished(plan: Plan, path: Path) -> bool:
             run_folder.RunFolder(path, stack).claim()
             return True
     return False
+
+
+def _start_pool(plan: Plan, stack: contextlib.ExitStack) -> JobPool:
+    options = plan.preset.options
+    size = options.workers if isinstance(options.workers, int) else None
+    # A whole run is one piece of work here, and may well take longer than that option's default.
+    timeout = options.worker_timeout if "worker_timeout" in plan.preset.chosen else None
+    return JobPool(stack, size, ray=options.ray, timeout=timeout, max_restarts=options.max_restarts)
 
 
 def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:

@@ -45,7 +45,7 @@ class Answer(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def run(job: Job) -> Answer:
+def run_trial(job: Job) -> Answer:
     with _warnings() as records:
         if job.compiled and not _compiled:
             with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
