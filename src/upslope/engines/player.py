@@ -6,8 +6,9 @@ import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
 from upslope.envs.adapters.stacked import seen_by
+from upslope.envs.episodes import Act, play_episodes
 from upslope.errors import DivergedError
-from upslope.interfaces import RUNNING, Array, Envs, Members, Metrics, Scores
+from upslope.interfaces import Array, Envs, Members, Metrics, Scores
 from upslope.jit.compiling import steady
 from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
@@ -44,54 +45,41 @@ class Player:
                 if members.scales[m]:
                     twin.perturb(members.noise[m : m + 1], members.scales[m : m + 1])
             for episode in range(members.episodes.shape[1]):
-                keys = np.resize(members.episodes[wave, episode], len(self._twins))
-                self.envs.reset(keys.tolist())
-                infos += self._play(first, len(wave), episode, keys, scores)
+                keys = members.episodes[wave, episode]
+                results = play_episodes(self.envs, keys, self._actor(keys, scores.moments[first:]), self.cap)
+                for m, result in zip(wave, results, strict=True):
+                    scores.returns[m, episode], scores.lengths[m, episode], scores.capped[m, episode], info = result
+                    infos += [info] if info else []
         return scores, infos
 
-    def _play(self, first: int, count: int, episode: int, keys: Array, scores: Scores) -> list[Metrics]:
-        envs, heads, shift, slots = (
-            self.envs,
-            self.policy.heads,
-            self.policy.normalizer.norm[0],
-            len(self._twins),
-        )
+    def _actor(self, keys: Array, sums: Array) -> Act:
+        """For one episode of each of a wave's members. `sums` takes the moments of what each observes."""
+        envs, heads, twins, slots = self.envs, self.policy.heads, self._twins, len(self._twins)
+        shift, only_row = self.policy.normalizer.norm[0], np.zeros(1, np.int64)
         outputs = np.zeros((slots, self.policy.actions.n_outputs), np.float32)
         controls = np.zeros((slots, self.policy.actions.size))
-        rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
         hidden_states = np.zeros((slots, 1, self.policy.actor.hidden_state_size), np.float32)
-        live: dict[int, tuple[Array, Array, Array, Array]] = {
-            n: (envs.obs[n : n + 1], outputs[n : n + 1], hidden_states[n], scores.moments[first + n])
-            for n in range(count)
-        }
-        returns, infos, age, only_row = [0.0] * count, [], 0, np.zeros(1, np.int64)
-        action_keys = ~keys  # the reset draws from the key itself, and its complement starts an unrelated stream
-        while live:
+        rows = [(envs.obs[n : n + 1], outputs[n : n + 1], hidden_states[n]) for n in range(slots)]
+        # The reset draws from the key itself, and its complement starts an unrelated stream.
+        action_keys, unused = (
+            ~np.resize(keys, slots),
+            (np.empty(controls.shape, np.float32), np.empty(slots, np.float32)),
+        )
+
+        def act(live: list[int], age: int) -> Array:
             if len(live) < slots:
                 outputs[:] = 0  # idle environments still step, and old masks must not linger in their rows
-            for n, (obs, out, hidden_state, sums) in live.items():
-                self._twins[n].outputs(obs, out, None, hidden_state)
+            for n in live:
+                obs, out, hidden_state = rows[n]
+                twins[n].outputs(obs, out, None, hidden_state)
                 if self.features:
-                    moments.accumulate(obs, only_row, shift, sums)
+                    moments.accumulate(obs, only_row, shift, sums[n])
             if self.sampling:
-                unused = np.empty(controls.shape, np.float32), np.empty(slots, np.float32)
                 finite = sample(heads, outputs, envs.masks, action_keys, age, *unused, controls)
             else:
                 finite = self._greedy(heads, outputs, envs.masks, controls)
             if not finite:
                 raise DivergedError(NOT_FINITE)
-            ended = envs.step(controls, rewards, outcomes)
-            age += 1
-            for n in live:
-                returns[n] += rewards.item(n)
-            if ended or age == self.cap:
-                for n in [n for n in live if outcomes[n] != RUNNING or age == self.cap]:
-                    del live[n]
-                    cell = first + n, episode
-                    scores.returns[cell], scores.lengths[cell] = returns[n], age
-                    scores.capped[cell] = outcomes[n] == RUNNING
-                    if outcomes[n] != RUNNING and envs.infos[n]:
-                        infos.append(envs.infos[n])
-                if live:
-                    envs.restart()
-        return infos
+            return controls
+
+        return act

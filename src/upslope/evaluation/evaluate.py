@@ -115,8 +115,9 @@ def play_any(
         if who.controller is RANDOM
         else RuleController(who.controller, who.name, space, slots)
     )
-    returns, lengths, capped, infos = play_rule(rule, envs, keys.spawn(key, episodes), None if task.limit else CAP)
-    return Evaluation(returns, lengths, capped, _means(infos))
+    results = play_rule(rule, envs, keys.spawn(key, episodes), None if task.limit else CAP)
+    returns, lengths, capped, infos = map(list, zip(*results, strict=True))
+    return Evaluation(returns, lengths, sum(capped), _means(infos))
 
 
 def evaluate(

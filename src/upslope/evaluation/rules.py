@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import logging
 from collections.abc import Callable
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from upslope.envs.adapters.real import Given, RealEnvs
+from upslope.envs.episodes import EpisodeResult, play_episodes
 from upslope.errors import UsageError
-from upslope.interfaces import RUNNING, Array, Metrics
+from upslope.interfaces import Array
 from upslope.kernels import keys
 from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Space, leaves
@@ -105,35 +107,17 @@ class RandomController:
 
 def play_rule(
     rule: RuleController | RandomController, envs: RealEnvs, episodes: Array, cap: int | None
-) -> tuple[list[float], list[int], int, list[Metrics]]:
-    """Each episode's return and length, how many were ended at `cap`, and their last infos.
-
-    Episodes go to the environments in the same waves as a policy's do.
-    """
+) -> list[EpisodeResult]:
+    """Episodes go to the environments in the same waves as a policy's do."""
     slots = len(envs.obs)
-    controls = np.tile(rule.actions.mapping[0], (slots, 1))
-    rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
-    returns, lengths, capped, infos = [0.0] * len(episodes), [0] * len(episodes), 0, []
-    idle = RandomController(rule.actions.space, slots)  # a vector environment steps those that have ended too
-    for first in range(0, len(episodes), slots):
-        wave = episodes[first : first + slots]
-        envs.reset(np.resize(wave, slots).tolist())
-        live, age = set(range(len(wave))), 0
-        for slot in sorted(live):
-            rule.reset(slot, int(wave[slot]))
-        while live:
-            for slot in range(slots):
-                (rule if slot in live else idle).act(slot, envs.given(slot), envs.masks[slot], controls[slot])
-            envs.step(controls, rewards, outcomes)
-            age += 1
-            for slot in sorted(live):
-                returns[first + slot] += rewards.item(slot)
-                lengths[first + slot] = age
-                if outcomes[slot] != RUNNING:
-                    live.remove(slot)
-                    infos.append(envs.infos[slot])
-            if age == cap:
-                capped, live = capped + len(live), set()
-            if live:
-                envs.restart()
-    return returns, lengths, capped, infos
+    controls, idle = np.tile(rule.actions.mapping[0], (slots, 1)), RandomController(rule.actions.space, slots)
+
+    def act(keys: Array, live: list[int], age: int) -> Array:
+        for slot in range(slots):
+            if age == 0 and slot in live:
+                rule.reset(slot, int(keys[slot]))
+            (rule if slot in live else idle).act(slot, envs.given(slot), envs.masks[slot], controls[slot])
+        return controls
+
+    waves = (episodes[first : first + slots] for first in range(0, len(episodes), slots))
+    return [result for keys in waves for result in play_episodes(envs, keys, functools.partial(act, keys), cap)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from upslope.interfaces import RUNNING, Envs
+from upslope.envs.episodes import play_episodes
+from upslope.interfaces import RUNNING, Array, Envs
 from upslope.spaces.actions import Actions, to_controls
 from upslope.spaces.tree import leaves
 
@@ -36,19 +37,19 @@ class DifferenceError(Exception):
 def random_play(envs: Envs, space: Any) -> None:
     """Step one environment through a few episodes. Some hold each action for a while, which goes further."""
     actions, rng = Actions(space), np.random.default_rng(0)
-    rewards, outcomes, steps = np.zeros(1), np.zeros(1, np.int8), 0
-    ends = np.cumsum(actions.sizes).tolist()
-    for episode in itertools.count(1):
-        envs.reset([episode])
-        for age in range(LONGEST):
-            if age == 0 or episode % 2 or rng.random() < 0.15:
-                scores, continuous = rng.random(actions.n_logits), rng.normal(size=actions.n_continuous)
-            allowed = scores + envs.masks[0] if envs.masks.size else scores
-            chosen = [allowed[start:end].argmax() for start, end in zip([0, *ends], ends, strict=False)]
-            steps += 1
-            if envs.step(to_controls(actions.mapping, np.array([*chosen, *continuous]))[None], rewards, outcomes):
-                break
-        if steps >= STEPS or episode >= STEPS // 10:
+    ends, steps, drawn = np.cumsum(actions.sizes).tolist(), 0, list[Array]()
+
+    def act(holding: bool, live: list[int], age: int) -> Array:
+        if age == 0 or not holding or rng.random() < 0.15:
+            drawn[:] = rng.random(actions.n_logits), rng.normal(size=actions.n_continuous)
+        scores, continuous = drawn
+        allowed = scores + envs.masks[0] if envs.masks.size else scores
+        chosen = [allowed[start:end].argmax() for start, end in zip([0, *ends], ends, strict=False)]
+        return to_controls(actions.mapping, np.array([*chosen, *continuous]))[None]
+
+    for episode in range(1, STEPS // 10 + 1):
+        steps += play_episodes(envs, np.array([episode]), functools.partial(act, episode % 2 == 0), LONGEST)[0].length
+        if steps >= STEPS:
             return
 
 

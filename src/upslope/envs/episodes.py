@@ -1,0 +1,45 @@
+"""The loop that plays whole episodes from Python, whatever chooses the actions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from upslope.interfaces import RUNNING, Array, Envs, Metrics
+
+# From the environments whose episodes are still going, and their steps so far, to controls for all environments.
+Act: TypeAlias = Callable[[list[int], int], Array]
+
+
+class EpisodeResult(NamedTuple):
+    total_reward: float
+    length: int
+    capped: bool  # upslope ended it, not the environment
+    info: Metrics  # the numbers in its last info
+
+
+def play_episodes(envs: Envs, keys: Array, act: Act, cap: int | None) -> list[EpisodeResult]:
+    """Play the episode with each key, side by side, for at most `cap` steps. There is an environment for each.
+
+    A vector environment steps all of its copies, so those that are spare or have finished still take actions.
+    """
+    slots, age = len(envs.obs), 0
+    rewards, outcomes = np.zeros(slots), np.zeros(slots, np.int8)
+    live, returns, results = list(range(len(keys))), [0.0] * len(keys), {}
+    envs.reset(np.resize(keys, slots).tolist())
+    while live:
+        ended = envs.step(act(live, age), rewards, outcomes)
+        age += 1
+        for n in live:
+            returns[n] += rewards.item(n)
+        if ended or age == cap:
+            for n in live:
+                if outcomes[n] != RUNNING:
+                    results[n] = EpisodeResult(returns[n], age, False, envs.infos[n])
+                elif age == cap:
+                    results[n] = EpisodeResult(returns[n], age, True, {})
+            if live := [n for n in live if n not in results]:
+                envs.restart()
+    return [results[n] for n in range(len(keys))]
