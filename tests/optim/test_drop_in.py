@@ -120,12 +120,3 @@ def test_a_plateau_subclass_overrides_what_it_would_in_torch(subclass):
     metrics = [9, 8, 7, 7, 7, 7, 7, 7, 6, 5.5, 5, 5, 5]
     assert rates(subclass(ReduceLROnPlateau), metrics) == rates(subclass(THEIR_PLATEAU), metrics)
     assert rates(subclass(ReduceLROnPlateau), metrics) != rates(THEIR_PLATEAU, metrics)
-
-
-@pytest.mark.skipif(not hasattr(THEIR_PLATEAU, "_is_better"), reason="this torch passes the best to is_better")
-def test_a_plateau_subclass_may_judge_the_metric_alone():
-    class Never(ReduceLROnPlateau):
-        def is_better(self, metric):
-            return False
-
-    assert rates(Never, [3, 2]) == [1, 0.1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class Optimizer:
     def __init__(self, settings: Settings, weights: Any, total_steps: int | None) -> None:
         self.weights, self.kind, self.updates = weights, settings.optimizer, 0
         self.learning_rate = LearningRate(settings, total_steps)
+        self.after_step: list[Callable[[], None]] = []
         tf = self.kind == "rmsprop-tf"
         constants = {name: value for name, value in settings.values().items() if name in optimizers.Rule._fields}
         self.rule = optimizers.Rule(**constants, eps_in_sqrt=tf, lr_in_momentum=tf)
@@ -84,6 +86,12 @@ class Optimizer:
 
     def descend(self, grad: Array, lr: float, max_norm: float | None = None) -> float:
         """Take one step against `grad`, clipped to `max_norm`, and give its norm before clipping."""
+        norm = self._descend(grad, lr, max_norm)
+        for hook in self.after_step:
+            hook()
+        return norm
+
+    def _descend(self, grad: Array, lr: float, max_norm: float | None) -> float:
         norm = optimizers.norm(grad)
         if not math.isfinite(norm):
             raise DivergedError("the gradient is not finite")

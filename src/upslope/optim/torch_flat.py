@@ -23,7 +23,7 @@ class DeviceOptimizer(Optimizer):
     def restore(self, state: State) -> None:
         super().restore(state | {name: torch.tensor(state[name]) for name in self.averages})
 
-    def descend(self, grad: Any, lr: float, max_norm: float | None = None) -> Any:
+    def _descend(self, grad: Any, lr: float, max_norm: float | None) -> Any:
         """This uses up `grad`. The norm stays on the device, and the caller must see that it is finite."""
         p, g, rule = self.weights, grad.to(self.weights.dtype), self.rule
         norm = torch.linalg.vector_norm(g)

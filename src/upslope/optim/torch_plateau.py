@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any, SupportsFloat
 
 import torch
@@ -52,8 +51,8 @@ class ReduceLROnPlateau(Plateau, torch.optim.lr_scheduler.ReduceLROnPlateau):  #
         return rule.is_better(metric)
 
     def _is_better(self, a: float, best: float) -> bool:
-        """The later name of torch's `is_better`. A subclass's own may take the best, or only the metric."""
-        return self.is_better(*(a, best)[: len(inspect.signature(self.is_better).parameters)])
+        """The later name of torch's `is_better`."""
+        return self.is_better(a, best)
 
     def _reduce_lr(self, epoch: int) -> None:
         for index, group in enumerate(self.optimizer.param_groups):

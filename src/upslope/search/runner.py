@@ -1,4 +1,4 @@
-"""Getting the result of a run: from the journal if it is there, and otherwise from the job pool and into the journal."""
+"""Getting the result of a run: from the journal, or else from the job pool and into the journal."""
 
 from __future__ import annotations
 

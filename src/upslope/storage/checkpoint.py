@@ -68,8 +68,8 @@ def check_current(path: Path, saved: State | None, total: int) -> None:
         return
     if saved is None:
         raise UsageError(
-            f"{path} holds a trained policy but no {run_folder.CHECKPOINT}, so resuming would start again"
-            f" over it. {run_folder.way_on(path)}"
+            f"{path} holds a trained policy but no {run_folder.CHECKPOINT}, so resuming would start"
+            f" again over it. {run_folder.way_on(path)}"
         )
     if info["steps"] >= total and info["steps"] > _steps(saved):
         raise UsageError(

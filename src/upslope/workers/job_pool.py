@@ -20,7 +20,8 @@ from upslope.workers.server import WorkerLostError, read_answer
 
 log = logging.getLogger("upslope")
 
-Argument, Result = TypeVar("Argument"), TypeVar("Result")
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
 _NEVER = 1e8  # seconds; Ray takes no infinity
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,16 +57,11 @@ class TorchLearner:
 
     def optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         optimizer = self._optimizer(settings, total_steps)
-        optimizer.descend = functools.partial(self._step, optimizer.descend)  # type: ignore[method-assign]
+        optimizer.after_step.append(self._buffers.advance)
         return optimizer
 
     def _optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         return Optimizer(settings, self.tensors.policy.weights, total_steps)
-
-    def _step(self, descend: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        norm = descend(*args, **options)
-        self._buffers.advance()
-        return norm
 
     def load(self, batch: Batch, sequences: Sequences | None = None) -> None:
         self._batch, self._sequences = batch, sequences
