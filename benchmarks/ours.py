@@ -85,7 +85,7 @@ def gradient(hidden, rows):
     obs, actions, *columns = (np.random.randn(rows, *shape).astype(np.float32) for shape in ([17], [6], [], [], []))
     arguments = np.arange(rows), PPOObjective(0.0, 1.0, 0.2), 0
     # Three products for each layer, or two for the first, whose input needs no derivative.
-    matrices = {name: x.size for name, x in policy.tensors().items() if name.endswith("weight")}
+    matrices = {name: x.size for name, x in policy._core.tensors().items() if name.endswith("weight")}
     flops = sum(2 * rows * size * (2 if ".0." in name else 3) for name, size in matrices.items())
     learner = CompiledLearner(policy)
     learner.load(Batch(obs, np.ones((rows, 0), bool), actions, *columns))

@@ -188,7 +188,7 @@ def small(env, algorithm, **options):
 
 
 def bits(run):
-    return {name: tensor.tobytes() for name, tensor in run.policy.tensors().items()}
+    return {name: tensor.tobytes() for name, tensor in run.policy._core.tensors().items()}
 
 
 def workers(parent=None):

@@ -92,7 +92,7 @@ def test_rescaling_changes_no_value():
     gaps = []
 
     def note(run):
-        gaps.append((run.policy.value(one(1)) - run.policy.value(one(0)), run.policy.normalizer.reward_scale))
+        gaps.append((run.policy.value(one(1)) - run.policy.value(one(0)), run.policy._core.normalizer.reward_scale))
 
     options = {"learning_rate": "piecewise:0=0.01,1=0", "normalize_obs": False}
     train(Invest, CENTERED[1], steps=600, on_iteration=note, **options)
@@ -119,7 +119,10 @@ def test_the_scale_forgets_early_disasters():
     scales = []
     settings = A2C(n_steps=25, learning_rate="linear:3e-3", center_values=True, normalize_obs=False)
     run = train(
-        Recovering, settings, steps=80_000, on_iteration=lambda run: scales.append(run.policy.normalizer.reward_scale)
+        Recovering,
+        settings,
+        steps=80_000,
+        on_iteration=lambda run: scales.append(run.policy._core.normalizer.reward_scale),
     )
     assert scales[0] == pytest.approx(500, rel=0.01)
     assert scales[-1] < 50
@@ -185,7 +188,9 @@ def test_persistent_noise_is_standard_and_correlated(persistence):
 def test_the_bound_term_holds_a_mean_near_its_bound(engine):
     def mean(bound_coef):
         settings = A2C(hidden=(), learning_rate="linear:0.1", normalize_advantage=True, bound_coef=bound_coef)
-        return train(partial(Aim, 0, 5, 50), settings, steps=6000, engine=engine).policy.tensors()["actor.0.bias"][0]
+        return train(partial(Aim, 0, 5, 50), settings, steps=6000, engine=engine).policy._core.tensors()[
+            "actor.0.bias"
+        ][0]
 
     assert 0.9 < mean(10) < 1.2 < mean(0)
 
@@ -200,7 +205,7 @@ def test_persistent_choices_keep_the_policys_odds():
 
     heard = []
     policy = train(Listening, A2C(hidden=()), steps=1).policy
-    policy.tensors()["actor.0.bias"][:], heard[:] = np.log([0.1, 0.3, 0.6]), []
+    policy._core.tensors()["actor.0.bias"][:], heard[:] = np.log([0.1, 0.3, 0.6]), []
     train(Listening, A2C(n_envs=1, n_steps=40_000, noise_persistence=0.6), steps=1, init=policy)
     assert np.bincount(heard) / len(heard) == pytest.approx([0.1, 0.3, 0.6], abs=0.02)
     assert np.corrcoef(heard[1:], heard[:-1])[0, 1] > 0.3

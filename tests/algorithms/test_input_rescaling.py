@@ -44,7 +44,7 @@ def test_narrower_observations_change_neither_actions_nor_values(recurrent):
 
 def test_wider_observations_grow_no_weight():
     settings = PPO(n_envs=1, n_steps=64, learning_rate=0, steady_inputs=True)
-    first, last = (train(partial(Drifting, 1000), settings, steps=steps).policy.tensors() for steps in (64, 128))
+    first, last = (train(partial(Drifting, 1000), settings, steps=steps).policy._core.tensors() for steps in (64, 128))
     np.testing.assert_array_equal(last["actor.0.weight"], first["actor.0.weight"])
 
 

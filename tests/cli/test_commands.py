@@ -30,7 +30,7 @@ def test_train_then_eval(cli):
     assert "preset   CartPole-v1" in trained.err
     assert "\x1b" not in trained.err
     policy = upslope.load(trained.json["out"])
-    assert (policy.network.hidden, policy.normalizer.normalizes_obs) == ((8, 8), False)
+    assert (policy._core.network.hidden, policy._core.normalizer.normalizes_obs) == ((8, 8), False)
 
     suggested = shlex.split(trained.err.split("Next:\n")[1].splitlines()[0], posix=os.name == "posix")
     evaluated = cli(*suggested[1:], "--episodes", 10, "--json").json
@@ -142,7 +142,7 @@ def test_a_signal_saves_the_policy(number, code):
         next(line for line in process.stderr if "left" in line)
         process.send_signal(number)
         assert process.wait(60) == code
-    assert upslope.load("a").info["steps"] > 0
+    assert upslope.load("a").origin.steps > 0
 
 
 def test_the_command_still_collects_an_environments_garbage():

@@ -51,7 +51,7 @@ def test_a_difference_in_training_stops_the_run_and_keeps_the_policy(settings, c
 
     with pytest.raises(RunError, match=r"differs from its Python form: at step 1 of an episode, observation\[0\]"):
         train(env, settings, steps=4000, env_backend="native", out="run", on_iteration=meddle)
-    stopped = upslope.load("run").info["steps"]
+    stopped = upslope.load("run").origin.steps
     assert changed_at <= stopped < changed_at + 1200
 
 

@@ -120,7 +120,7 @@ def test_an_instance_is_copied_with_what_was_done_to_it():
     env.observe = lambda: np.ones(11, np.float32)
     run = train(env, A2C(n_envs=4), steps=200, env_backend="native")
     assert not hasattr(env, "stock")
-    assert np.allclose(run.policy.normalizer.norm[0], 1, atol=0.01)
+    assert np.allclose(run.policy._core.normalizer.norm[0], 1, atol=0.01)
 
 
 def test_evaluation_is_compiled_where_it_can_be_and_ends_in_python(caplog, monkeypatch):

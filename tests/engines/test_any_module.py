@@ -14,6 +14,7 @@ from toys import Sign, one, train
 import upslope
 from upslope import A2C, PPO
 from upslope.losses import a2c_loss
+from upslope.policy.core import PolicyCore
 
 
 class Plain(nn.Module):
@@ -140,9 +141,7 @@ def test_it_learns_and_loads_and_resumes(kind, algorithm):
 
 @pytest.mark.parametrize("kind", MODULES)
 def test_a_twin_has_weights_of_its_own(kind):
-    network = upslope.Policy(
-        Sign.observation_space, Sign.action_space, {"type": "custom", "critic": True}, kind
-    ).network
+    network = PolicyCore(Sign.observation_space, Sign.action_space, {"type": "custom", "critic": True}, kind).network
     obs = np.ones((1, 1), np.float32)
     before, twin = network.forward(obs)[0].detach(), network.twin()
     torch.testing.assert_close(twin.forward(obs)[0], before)

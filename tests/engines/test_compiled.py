@@ -12,7 +12,7 @@ from upslope.engines.compiled.learner import CompiledLearner
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch
 from upslope.kernels import distributions, keys, returns, rollouts
 from upslope.objectives import A2CObjective, PPOObjective
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 ACTIONS = {
     "discrete": spaces.Discrete(4),
@@ -29,7 +29,7 @@ OBJECTIVES = {
 
 def problem(space, hidden, activation, size, masked):
     rng = np.random.default_rng(0)
-    policy = Policy(spaces.Box(-9, 9, (7,)), space, {"hidden": hidden, "activation": activation, "critic": True})
+    policy = PolicyCore(spaces.Box(-9, 9, (7,)), space, {"hidden": hidden, "activation": activation, "critic": True})
     policy.weights[:] = rng.normal(0, 0.15, policy.weights.size)
     obs = rng.normal(3, 2, (size, 7)).astype(np.float32)
     policy.normalizer.see_rows(obs, np.arange(size))
@@ -130,7 +130,7 @@ def test_sampled_log_probabilities_agree_with_torch(actions):
 
 def test_samples_follow_the_distribution():
     space = spaces.Tuple([spaces.Discrete(3), spaces.Box(-np.inf, np.inf, (2,))])
-    policy = Policy(spaces.Box(0, 1, (1,)), space, {"hidden": (), "activation": "tanh", "critic": True})
+    policy = PolicyCore(spaces.Box(0, 1, (1,)), space, {"hidden": (), "activation": "tanh", "critic": True})
     policy.tensors()["actor.0.bias"][:] = [*np.log([0.1, 0.3, 0.6]), 2, -1]
     policy.heads.log_std[:] = np.log([0.5, 2])
     choices, continuous = map(np.array, zip(*(policy.sample([0], seed=seed) for seed in range(8000)), strict=True))

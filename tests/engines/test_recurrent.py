@@ -13,14 +13,16 @@ from upslope.envs.task import Task
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch, Members, Sequences
 from upslope.kernels import keys, sequences
 from upslope.objectives import A2CObjective
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.options import EnvOptions
 
 STEPS, ENVS = 40, 7
 
 
 def recurrent_policy(observation_space, action_space, **network):
-    policy = Policy(observation_space, action_space, {"hidden": (9,), "activation": "tanh", "critic": True} | network)
+    policy = PolicyCore(
+        observation_space, action_space, {"hidden": (9,), "activation": "tanh", "critic": True} | network
+    )
     policy.weights[:] = np.random.default_rng(0).normal(0, 0.2, policy.weights.size)
     return policy
 

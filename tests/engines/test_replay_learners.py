@@ -11,7 +11,7 @@ from upslope.engines.torch import replay_learners as reference
 from upslope.engines.torch.losses.sac import squashed
 from upslope.interfaces import Q_VALUES, SQUASHED
 from upslope.kernels.replay import Transitions
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 # The last is shared between two halves, each of more than one chunk.
 SHAPES = [((), "relu", 1), ((7,), "tanh", 5), ((9, 20, 6), "relu", 33), ((40, 33), "tanh", 301)]
@@ -21,7 +21,7 @@ def learners(head, hidden, activation, rows):
     """Both engines' over one policy and one batch, with targets unlike the live weights."""
     rng, space = np.random.default_rng(rows), spaces.Box(-1, 1, (3,)) if head == SQUASHED else spaces.Discrete(4)
     network = {"hidden": hidden, "activation": activation, "critic": False, "head": head}
-    policy = Policy(spaces.Box(-9, 9, (5,)), space, network)
+    policy = PolicyCore(spaces.Box(-9, 9, (5,)), space, network)
 
     def random(*shape):
         return rng.normal(size=shape).astype(np.float32)

@@ -65,7 +65,7 @@ def test_an_instance_is_trained_in_place_and_log_std_is_ours():
     model = Net(Aim.observation_space, Aim().action_space)
     run = train(Aim, A2C(learning_rate="linear:3e-3"), model=model, steps=10_000, eval_episodes=1, eval_every=500)
     assert 2.5 + 2.5 * model(torch.zeros(1, 1))[0].item() == pytest.approx(4, abs=0.2)
-    assert run.policy.heads.log_std[0] < run.settings.log_std_init
+    assert run.policy._core.heads.log_std[0] < run.settings.log_std_init
     assert run.best_policy.model is not model
 
 
@@ -155,7 +155,7 @@ class Spot(Toy):
 def test_the_cnn_learns_a_pixel_task(shape, nested):
     env = partial(Spot, shape, nested)
     run = train(env, PPO(n_steps=16, n_epochs=2), steps=3000, out="a")
-    assert run.policy.network.describe()["type"] == "cnn"
+    assert run.policy._core.network.describe()["type"] == "cnn"
     assert upslope.evaluate("a", env).mean_return > 0.95
 
 
@@ -173,7 +173,7 @@ def test_small_grids_are_not_images():
 
     for space in (spaces.Box(0, 255, (7, 7, 3), np.uint8), spaces.Box(0, 5, (40, 40), np.uint8)):
         assert train(partial(Grid, space), "a2c", steps=1).engine == "compiled"
-    assert train(Spot, "a2c", steps=1, engine="compiled").policy.network.describe()["type"] == "mlp"
+    assert train(Spot, "a2c", steps=1, engine="compiled").policy._core.network.describe()["type"] == "mlp"
 
 
 def test_atari_reports_true_scores_and_learns_from_clipped_ones():
@@ -245,7 +245,7 @@ class StampReader(nn.Linear):
 def test_a_picture_in_a_dict_is_kept_as_bytes_and_learned_from_unchanged():
     run = train(Stamped, A2C(n_envs=4, n_steps=4), model=StampReader(2, 2), steps=48)
     assert run.policy.model.checked >= 3
-    assert run.policy.packing.width == 37 * 37 + 4 * (3 + 2)
+    assert run.policy._core.packing.width == 37 * 37 + 4 * (3 + 2)
 
 
 def test_packed_rows_feed_the_statistics_and_cross_from_workers():

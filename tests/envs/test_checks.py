@@ -13,8 +13,8 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from toys import Constant, Sign, Toy, Walk, bits, one, train
 
-import upslope
 from upslope import A2C, RunError, UsageError
+from upslope.policy.core import PolicyCore
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_a_value_that_does_not_fit_its_space(told, caplog, misfit):
     assert expected in message
 
     caplog.clear()
-    policy = upslope.Policy(space, spaces.Discrete(2), {"hidden": (), "activation": "tanh", "critic": False})
+    policy = PolicyCore(space, spaces.Discrete(2), {"hidden": (), "activation": "tanh", "critic": False})
     for obs in (space.sample(), value, value):
         policy.predict(obs)
     assert caplog.messages == [message]

@@ -89,7 +89,7 @@ def test_agents_that_come_and_leave_learn_their_known_values(algorithm):
     options = {"gamma": 0.5, "n_steps": 5, "learning_rate": "linear:0.01", "optimizer": "adam", "no_preset": True}
     run = train(Relay, algorithm, steps=10_000, eval_episodes=2, **options)
     assert [run.policy.value(obs) for obs in range(4)] == pytest.approx([1, 2, 1.5, 1], abs=0.03)
-    assert run.policy.normalizer.stats[0] == pytest.approx([0.25] * 4, abs=0.01)  # nobody's absence was seen
+    assert run.policy._core.normalizer.stats[0] == pytest.approx([0.25] * 4, abs=0.01)  # nobody's absence was seen
     assert run.steps == 8 * 5 * run.metrics["iterations"]  # one agent acts in each round
     assert (run.evaluation.returns, run.evaluation.lengths) == (pytest.approx([4 / 3] * 2), [4, 4])
     assert run.metrics["episode_return"] == pytest.approx(4 / 3, abs=0.1)

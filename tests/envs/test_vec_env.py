@@ -31,7 +31,7 @@ class GatesByInfo(Gates):
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_masks_are_used_and_a_seed_repeats(gates, algorithm):
     first, second = (train(lambda: DummyVecEnv([gates] * 3), algorithm, steps=600, eval_episodes=4) for _ in range(2))
-    assert first.policy.masked  # and Gates asserts that no shut gate is taken
+    assert first.policy._core.masked  # and Gates asserts that no shut gate is taken
     assert first.evaluation.lengths == [9] * 4
     assert first.evaluation.returns == second.evaluation.returns
 

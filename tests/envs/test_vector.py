@@ -73,7 +73,7 @@ def test_a_filler_row_enters_no_loss_statistic_or_count(algorithm):
     taken = []
     run = train(vector(OneStep, AutoresetMode.NEXT_STEP), algorithm, steps=3000, learning_rate="linear:1e-2")
     assert run.steps == len(taken) == run.metrics["episodes"]
-    assert run.policy.normalizer.stats.tolist() == [[0], [0]]
+    assert run.policy._core.normalizer.stats.tolist() == [[0], [0]]
     assert (run.policy.value(one()), run.metrics["info/score"]) == pytest.approx((1, 7), rel=0.02)
 
 

@@ -39,8 +39,8 @@ class Counting(nn.Linear):
 
 
 def assert_same(run, expected):
-    for name, tensor in expected.policy.tensors().items():
-        np.testing.assert_allclose(run.policy.tensors()[name], tensor, atol=1e-4, rtol=1e-4, err_msg=name)
+    for name, tensor in expected.policy._core.tensors().items():
+        np.testing.assert_allclose(run.policy._core.tensors()[name], tensor, atol=1e-4, rtol=1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -128,7 +128,7 @@ def test_a_minibatch_neither_waits_for_the_device_nor_mixes_devices(optimizer):
         spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)]),
     )
     policy = train(lambda: Anything(PICTURES, space), settings, steps=1).policy
-    obs = np.zeros((8, policy.packing.width), np.uint8)
+    obs = np.zeros((8, policy._core.packing.width), np.uint8)
     batch = Batch(obs, np.ones((8, 2), bool), np.zeros((8, 2), np.float32), *np.zeros((3, 8), np.float32))
     meta = torch.device("meta")
     mirror = Mirror(policy, meta)

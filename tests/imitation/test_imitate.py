@@ -60,7 +60,7 @@ def test_real_actions_in_their_own_units_and_the_same_bits():
 @pytest.mark.parametrize("env", [Gates, lambda: SyncVectorEnv([Gates] * 3)])
 def test_masks(env):
     run = imitate(best_gate, env)
-    assert run.policy.masked
+    assert run.policy._core.masked
     assert run.mean_return > 0.98 * run.metrics["teacher_return"]
     rng = np.random.default_rng(0)
     pairs = [(rng.uniform(-1, 1, 3), rng.permutation(3) > 0) for _ in range(500)]

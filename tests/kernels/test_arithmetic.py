@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from upslope.kernels import elementary, keys, mlp, moments
+from upslope.policy.core import PolicyCore
 from upslope.policy.normalizer import Normalizer
-from upslope.policy.policy import Policy
 
 
 def random_policy(features, hidden, outputs, activation="tanh"):
     network = {"hidden": hidden, "activation": activation, "critic": True}
-    policy = Policy(spaces.Box(-9, 9, (features,)), spaces.Discrete(outputs), network)
+    policy = PolicyCore(spaces.Box(-9, 9, (features,)), spaces.Discrete(outputs), network)
     policy.weights[:] = np.random.default_rng(0).normal(0, 0.2, policy.weights.size)
     return policy
 

@@ -15,7 +15,7 @@ def test_a_batch_gives_what_predict_gives(space):
     space.seed(0)
     each = [space.sample() for _ in range(9)]
     batched = utils.concatenate(space, each, utils.create_empty_array(space, 9))
-    sizes = policy.actions.sizes
+    sizes = policy._core.actions.sizes
     masks = np.hstack([rng.permuted(np.tile(np.arange(n) > 0, (9, 1)), axis=1) for n in sizes]) if len(sizes) else None
     for observations, given in [(each, None), (batched, masks)]:
         actions = policy.predict_batch(observations, given)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from toys import KINDS, MEMORIES, NESTED, train
 
 import upslope
+from upslope.policy.core import PolicyCore
 from upslope.policy.export.c import source
 from upslope.spaces.tree import leaves
 
@@ -22,7 +23,7 @@ BOX, STEPS = spaces.Box(-3, 3, (3,)), 1000
 
 def policy_for(seen, done, **network):
     """Random weights and statistics, so that the action depends on what it sees."""
-    policy = upslope.Policy(seen, done, {"hidden": [12, 9, 7], "activation": "tanh", "critic": True} | network)
+    policy = PolicyCore(seen, done, {"hidden": [12, 9, 7], "activation": "tanh", "critic": True} | network)
     rng = np.random.default_rng(0)
     policy.weights[:] = rng.normal(0, 0.4, policy.weights.size)
     policy.normalizer.see_rows(rng.normal(0.5, 0.3, (50, policy.inputs.size)).astype("f"), np.arange(50))

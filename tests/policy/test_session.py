@@ -42,17 +42,17 @@ def test_the_stack_is_gymnasiums(kind):
     bare, policy = Anything(KINDS[kind], UNIT), lively(KINDS[kind], UNIT, frame_stack=3)
     stacked, obs, last = env.reset()[0], bare.reset()[0], None
     for _ in range(3):
-        row = policy.inputs_after(last, obs)
-        np.testing.assert_allclose(row[0], spaces.flatten(policy.inputs.space, stacked), rtol=1e-6)
+        row = policy._core.inputs_after(last, obs)
+        np.testing.assert_allclose(row[0], spaces.flatten(policy._core.inputs.space, stacked), rtol=1e-6)
         stacked, obs, last = env.step(np.float32([0]))[0], bare.step(np.float32([0]))[0], (row, np.zeros((1, 1)))
 
 
 def test_the_observed_action_is_one_hot_and_rescaled():
     actions = spaces.Tuple([spaces.Box(2, 6, (1,)), spaces.Discrete(3, start=5)])
     policy = lively(UNIT, actions, frame_stack=2, observe_action=True)
-    first = policy.inputs_after(None, [0.25])
+    first = policy._core.inputs_after(None, [0.25])
     assert first.tolist() == [[0.25, 0.25, 0, 0, 0, 0, 0, 0, 0, 0]]
-    second = policy.inputs_after((first, np.array([[7.0, 5.0]])), [0.5])
+    second = policy._core.inputs_after((first, np.array([[7.0, 5.0]])), [0.5])
     assert second.tolist() == [[0.25, 0.5, 0, 0, 0, 0, 0, 0, 1, 0.5]]
 
 
@@ -110,9 +110,9 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
     [{"recurrent": None}, {"recurrent": 10**9}, {"recurrent": 4}, {"frame_stack": 10**12}, {"observe_action": False}],
 )
 def test_a_description_must_match_its_tensors(policy, edit, tmp_path):
-    description = policy.describe()
+    description = policy._core.describe()
     container.write(
-        tmp_path / "p", "policy", policy.tensors(), description | {"network": description["network"] | edit}, 3
+        tmp_path / "p", "policy", policy._core.tensors(), description | {"network": description["network"] | edit}, 3
     )
     with pytest.raises(UsageError, match="is damaged"):
         upslope.load("p")
@@ -126,8 +126,8 @@ def check_exports(policy, masked=False, count=20, steps=5):
     state = np.zeros((count, graph.get_inputs()[-1].shape[1]), np.float32)
     for t in range(steps):
         feed = {name: np.array([leaf.pick(e[t]) for e in episodes]) for name, leaf in ports.inputs(policy).items()}
-        masks = np.random.default_rng(t).random((count, policy.actions.n_logits)) < 0.6
-        masks[:, policy.actions.sizes.cumsum() - 1] = True
+        masks = np.random.default_rng(t).random((count, policy._core.actions.n_logits)) < 0.6
+        masks[:, policy._core.actions.sizes.cumsum() - 1] = True
         batch = nest(policy.observation_space, map(torch.tensor, feed.values()))
         by_torch, torch_state = module(batch, torch.tensor(masks) if masked else None, torch_state)
         *by_onnx, state = graph.run(None, feed | {"state": state} | ({"action_mask": masks} if masked else {}))
@@ -152,8 +152,8 @@ def test_exports_with_masks_and_a_key_named_state(memory):
 
 def test_a_gru_after_the_cnn():
     policy = lively(IMAGE, KINDS["box"], recurrent=6, frame_stack=2)
-    assert policy.tensors()["model.eyes.0.layers.0.weight"].shape[1] == 2 * 3  # frames become channels
-    assert policy.inputs.dtype == np.uint8
+    assert policy._core.tensors()["model.eyes.0.layers.0.weight"].shape[1] == 2 * 3  # frames become channels
+    assert policy._core.inputs.dtype == np.uint8
     check_exports(policy.copy(), count=3, steps=3)
 
 

@@ -137,7 +137,7 @@ def test_it_goes_on_from_a_policy_as_train_does():
     study = tune("toys:Aim", steps=80, init="first", search={"n_steps": [10**13, 10**14]}, out="a")
     plain = train(Aim, "a2c", steps=80, init="first", seed=study.trials[0].seed)
     assert bits(study) == bits(plain) == bits(train(Aim, "a2c", config="a/best.toml"))
-    assert study.policy.info["env"] == "toys:Aim"
+    assert study.policy.origin.env == "toys:Aim"
     with pytest.raises(upslope.UsageError, match="the init policy decides"):
         tune(Aim, init="first", search="hidden=4,8")
     assert "log_std_init" in Plan(Aim, "a2c", {"init": "first", "search": "log_std_init=-3:-1"}).ranges

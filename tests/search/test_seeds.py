@@ -33,7 +33,7 @@ def test_ctrl_c_saves_the_seeds_where_terminate_cannot_be_caught(monkeypatch):
     threading.Thread(target=interrupt, daemon=True).start()
     runs = train("CartPole-v1", "a2c", steps=10**10, seeds=3, out="a")
     assert [run.stop_reason for run in runs] == ["interrupted"] * 2
-    assert [upslope.load(run.out).info["steps"] for run in runs] == [run.steps for run in runs]
+    assert [upslope.load(run.out).origin.steps for run in runs] == [run.steps for run in runs]
 
 
 def test_one_seeds_failure_lets_the_others_save_themselves(cli):

@@ -8,6 +8,7 @@ from toys import Toy, one, train
 
 import upslope
 from upslope import RunError, UsageError
+from upslope.policy.core import PolicyCore
 
 
 class Menu(Toy):
@@ -76,7 +77,7 @@ def test_an_all_false_mask_is_an_error():
 )
 def test_masks_for_nested_spaces(mask):
     space = spaces.Dict(aim=spaces.Box(0, 1), pick=spaces.MultiDiscrete([2, 3]))
-    policy = upslope.Policy(spaces.Box(0, 1), space, {"hidden": (), "activation": "tanh", "critic": False})
+    policy = PolicyCore(spaces.Box(0, 1), space, {"hidden": (), "activation": "tanh", "critic": False})
     assert policy.predict(one(), mask=mask)["pick"].tolist() == [1, 2]
 
 

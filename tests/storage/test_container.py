@@ -34,7 +34,7 @@ def rewrite(path, **changes):
 def test_the_file_alone_gives_the_same_actions(policy):
     shutil.move("run/policy.safetensors", "p.safetensors")
     shutil.rmtree("run")
-    assert policy.normalizer.normalizes_obs
+    assert policy._core.normalizer.normalizes_obs
     for copy in (upslope.load("p.safetensors"), pickle.loads(pickle.dumps(policy))):
         assert [copy.predict(x) for x in OBS] == [policy.predict(x) for x in OBS]
         assert [copy.value(x) for x in OBS] == [policy.value(x) for x in OBS]

@@ -81,7 +81,9 @@ def test_a_new_total_keeps_the_preset_and_goes_on_learning():
     first = train(Gates, "ppo", steps=2000, out="a")
     longer = train(Gates, "ppo", steps=1e6, out="a", resume=True, on_iteration=lambda run: True)
     assert longer.settings == first.settings
-    assert not np.array_equal(longer.policy.tensors()["actor.0.weight"], first.policy.tensors()["actor.0.weight"])
+    assert not np.array_equal(
+        longer.policy._core.tensors()["actor.0.weight"], first.policy._core.tensors()["actor.0.weight"]
+    )
 
 
 @each

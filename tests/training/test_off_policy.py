@@ -162,10 +162,10 @@ def test_your_own_model_resumes_to_the_same_bits(name):
 def test_every_export_acts_as_the_policy_does(env, name):
     policy = train(env, RUNS[name][1], steps=300).policy
     obs = np.random.default_rng(0).uniform(-1, 1, (20, *policy.observation_space.shape)).astype(np.float32)
-    masks = np.arange(3) != np.arange(20)[:, None] % 3 if policy.masked else [None] * 20
+    masks = np.arange(3) != np.arange(20)[:, None] % 3 if policy._core.masked else [None] * 20
     expected = np.array(list(map(policy.predict, obs, masks)))
     policy.export("a.onnx")
-    feeds = {"observation": obs} | ({"action_mask": masks} if policy.masked else {})
+    feeds = {"observation": obs} | ({"action_mask": masks} if policy._core.masked else {})
     np.testing.assert_allclose(onnxruntime.InferenceSession("a.onnx").run(None, feeds)[0], expected, atol=1e-5)
     np.testing.assert_allclose(policy.to_torch()(*map(torch.tensor, feeds.values())).detach(), expected, atol=1e-5)
 
@@ -178,15 +178,17 @@ def test_init_keeps_the_networks_and_their_units_and_plays_them_at_once(name):
         assert (
             key.startswith("obs_")
             or key in ("totals", "epsilon")
-            or np.array_equal(second.policy.tensors()[key], tensor)
+            or np.array_equal(second.policy._core.tensors()[key], tensor)
         )
-    later = small(name, init="a").policy.normalizer
+    later = small(name, init="a").policy._core.normalizer
     assert (later.value_offset, later.reward_scale) == (first.normalizer.value_offset, first.normalizer.reward_scale)
 
 
 def test_a_temperature_that_is_asked_for_replaces_that_of_init():
     first = small("sac").policy
-    assert small("sac", init=first, steps=96, ent_coef="auto_5").policy.tensors()["log_alpha"] == np.float32(np.log(5))
+    assert small("sac", init=first, steps=96, ent_coef="auto_5").policy._core.tensors()["log_alpha"] == np.float32(
+        np.log(5)
+    )
 
 
 def test_init_from_another_kind_of_network_names_who_can_go_on():

@@ -110,10 +110,10 @@ def test_a_resumed_runs_best_file_is_its_best_policy():
         return run.steps == 120
 
     paused = train(Fickle, "a2c", **options, on_iteration=pause)
-    assert paused.best_policy.info["steps"] == upslope.load("a/best.safetensors").info["steps"] == 120
+    assert paused.best_policy.origin.steps == upslope.load("a/best.safetensors").origin.steps == 120
     pay[0] = 0.0
     resumed = resume("a", env=Fickle)
-    assert resumed.best_policy.info["steps"] == upslope.load("a/best.safetensors").info["steps"] == 80
+    assert resumed.best_policy.origin.steps == upslope.load("a/best.safetensors").origin.steps == 80
     assert np.array_equal(upslope.load("a/best.safetensors").weights, resumed.best_policy.weights)
 
 

@@ -229,7 +229,7 @@ def test_a_bad_number_stops_the_run_before_any_update(fault, message):
     with pytest.raises(RunError, match=f"environment 2, step 7: {message}") as caught:
         train(lambda: next(envs), PPO(n_envs=3, n_steps=5))
     good = train(Sign, PPO(n_envs=3, n_steps=5), steps=15).policy
-    for name, tensor in caught.value.run.policy.tensors().items():
+    for name, tensor in caught.value.run.policy._core.tensors().items():
         assert np.array_equal(tensor, good.tensors()[name])
 
 
@@ -243,7 +243,7 @@ def test_ctrl_c_returns_the_run():
 
 def test_sampled_evaluation_follows_the_policys_odds(cli):
     policy = train(Sign, "a2c", hidden=(), steps=1, normalize_obs=False).policy
-    policy.tensors()["actor.0.weight"][:], policy.tensors()["actor.0.bias"][:] = [[0, np.log(3)]], 0
+    policy._core.tensors()["actor.0.weight"][:], policy._core.tensors()["actor.0.bias"][:] = [[0, np.log(3)]], 0
     greedy, sampled, again = (upslope.evaluate(policy, Sign, 2000, sample=on) for on in (False, True, True))
     assert greedy.mean_return == 1
     assert sampled.mean_return == pytest.approx(0.75, abs=0.03)  # the odds are three to one for the right sign

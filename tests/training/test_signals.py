@@ -117,7 +117,7 @@ def test_each_seed_saves_itself(everyone):
             each.send_signal(signal.SIGTERM)
         assert process.wait(60) == 143
     for seed in ("a/seed-0", "a/seed-1"):
-        saved = upslope.load(seed).info["steps"]
+        saved = upslope.load(seed).origin.steps
         assert upslope.resume(seed, progress=False, on_iteration=lambda run: True).steps > saved > 0
 
 
@@ -131,7 +131,7 @@ def test_sigterm_in_the_last_evaluation_still_ends_the_program():
     finished = []
     with pytest.raises(SystemExit) as caught:
         train(Late, "a2c", steps=40, eval_episodes=1, out="a", on_iteration=finished.append)
-    assert (caught.value.code, upslope.load("a").info["steps"]) == (143, 40)
+    assert (caught.value.code, upslope.load("a").origin.steps) == (143, 40)
 
 
 def test_a_forked_childs_signal_is_not_a_second_one(python):

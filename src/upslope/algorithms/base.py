@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from upslope.interfaces import Iteration, Needs, State, Workers
 from upslope.optim.flat import Optimizer
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.common import Settings
 from upslope.settings.ranges import around
 
@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class RunContext(NamedTuple):
-    policy: Policy
+    policy: PolicyCore
     workers: Workers
     learner: Any  # for its head, if its needs ask for one
     seed: int

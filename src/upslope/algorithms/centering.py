@@ -9,7 +9,7 @@ import numpy as np
 from upslope.interfaces import Array, Rollout
 from upslope.jit.compiling import steady
 from upslope.kernels import returns
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 _LEAST_MEMORY = 5000  # steps: enough to span the episodes that several environments play side by side
 _RESOLUTION = 1e-6  # differences under this share of the reward are rounding, and must not be scaled up
@@ -23,10 +23,9 @@ class Centering:
     nothing terminates this is reward centring (Naik et al., 2024), and it stays right where episodes do.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         self.policy, self.normalizer = policy, policy.normalizer
         self.sums = np.zeros(3)  # see returns.bellman_sums
-        self.follows_mean = True  # a run that was paused without this ends as it would have
         self._bellman_sums = steady(returns.bellman_sums)
 
     def fit_offset(self, rollout: Rollout, limit: float, gamma: float, step: int) -> None:
@@ -56,7 +55,7 @@ class Centering:
         normalizer, before = self.normalizer, self.normalizer.reward_scale
         last_layer = self.policy.actor.weights[self.policy.mlp.last_layer("critic")]
 
-        level = float(targets.sum() / self.sums[0]) if self.follows_mean else 0.0
+        level = float(targets.sum() / self.sums[0])
         for outputs in (last_layer[-1:], rollout.values, rollout.final_values):
             outputs -= level
         normalizer.value_offset[0] += before * level

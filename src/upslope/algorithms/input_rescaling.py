@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 
-def preserve_outputs(policy: Policy, before: Array) -> None:
+def preserve_outputs(policy: PolicyCore, before: Array) -> None:
     """Rewrite the first layers for the normaliser's move from `before`, as PopArt rewrites a last one.
 
     As a regulator learns, what it sees narrows, and the growing scale would keep raising its gain. A feature that

@@ -6,7 +6,7 @@ from typing import Any
 
 from upslope import schedules
 from upslope.algorithms.base import RunContext, TaskSpec, power_of_two
-from upslope.interfaces import Metrics
+from upslope.interfaces import Metrics, State
 from upslope.optim.flat import Optimizer
 from upslope.settings import PPO
 
@@ -39,6 +39,8 @@ class KLControl:
         self._warmup, self._lambda = settings.critic_warmup or 0, settings.gae_lambda
         self._goal = None if settings.kl_step is None else schedules.over(settings.kl_step, context.steps)
         self.share, self._now = _FIRST_SHARE if self._goal else 1.0, 0.0
+        # New statistics would move a trained actor too. A new one has none yet, and must gather them.
+        self.frozen_statistics = context.refining
 
     def begin(self, step: int, explained: float) -> float:
         """Before an update. Gives its lambda, from the share of the plain returns' variance that the critic explains.
@@ -61,3 +63,9 @@ class KLControl:
             correction = (self._goal(step) / max(kl, 1e-12)) ** 0.5
             self.share = min(self.share * min(max(correction**0.5, 0.25), 2), 1)
         return {"actor_share": self._now}
+
+    def state(self) -> State:
+        return {"actor_share": self.share, "frozen_statistics": self.frozen_statistics}
+
+    def restore(self, state: State) -> None:
+        self.share, self.frozen_statistics = float(state["actor_share"]), state["frozen_statistics"]

@@ -134,7 +134,7 @@ class OnPolicy(Algorithm[S]):
         batch, rows = self._batch, self._rows[: self._real]
         if self._real:
             metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
-            if self.settings.normalize_obs and not self.kl_control:  # new statistics would move the actor too
+            if self.settings.normalize_obs and not (self.kl_control and self.kl_control.frozen_statistics):
                 packing = self.policy.packing
                 self.policy.normalizer.see_rows(packing.rows(batch.obs) if packing else batch.obs, rows)
         if self.horizon:
@@ -145,16 +145,14 @@ class OnPolicy(Algorithm[S]):
     def state(self) -> State:
         state: State = {"rollouts": self.rollouts, "running": self.running}
         state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
-        state |= {"actor_share": self.kl_control.share} if self.kl_control else {}
-        if self.centering:
-            state |= {"centering": self.centering.sums, "follows_mean": self.centering.follows_mean}
-        return state
+        state |= self.kl_control.state() if self.kl_control else {}
+        return state | ({"centering": self.centering.sums} if self.centering else {})
 
     def restore(self, state: State) -> None:
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
         if self.horizon:
             self.horizon.sums[:], self.gamma = state["horizon"], state["gamma"]
         if self.kl_control:
-            self.kl_control.share = float(state["actor_share"])
+            self.kl_control.restore(state)
         if self.centering:
-            self.centering.sums[:], self.centering.follows_mean = state["centering"], state.get("follows_mean", False)
+            self.centering.sums[:] = state["centering"]

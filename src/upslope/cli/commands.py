@@ -100,7 +100,7 @@ def imitate(teacher: str, env: str, **flags: Any) -> Outcome:
     with contextlib.nullcontext(flags["out"]) if "out" in flags else new_folder("imitate", env) as out:
         run = imitation.imitate(teacher, env, progress=True, **flags | {"out": out})
     folder, again = _word(str(out)), ""
-    again += f" --env-kwargs {quote_json(run.policy.info['env_kwargs'])}" if "env_kwargs" in flags else ""
+    again += f" --env-kwargs {quote_json(run.policy.origin.env_kwargs)}" if "env_kwargs" in flags else ""
     again += f" --wrapper {' '.join(map(quote, flags['wrapper']))}" if "wrapper" in flags else ""
     again += f" --max-episode-steps {limit}" if (limit := run.settings.max_episode_steps) else ""
     _suggest(f"train ppo {quote(env)} --init {folder}{again}", f"eval {folder} --record episode.html")

@@ -12,15 +12,15 @@ from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import CAP, Player
 from upslope.envs.native.world import NativeEnvs
 from upslope.interfaces import PLAIN, Array, Envs
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import MlpNetwork
-from upslope.policy.policy import Policy
 
 
-def _fusable(envs: Envs, policy: Policy) -> TypeGuard[NativeEnvs]:
+def _fusable(envs: Envs, policy: PolicyCore) -> TypeGuard[NativeEnvs]:
     return isinstance(envs, NativeEnvs) and isinstance(policy.actor, MlpNetwork)
 
 
-def learner(engine: str, policy: Policy, loss: Any, key: int) -> Any:
+def learner(engine: str, policy: PolicyCore, loss: Any, key: int) -> Any:
     """A `Learner` for the plain head. Each other head has a protocol of its own, beside its algorithm."""
     if policy.head != PLAIN:
         return importlib.import_module(f"upslope.engines.{engine}.replay_learners").LEARNERS[policy.head](policy)
@@ -36,7 +36,7 @@ def learner(engine: str, policy: Policy, loss: Any, key: int) -> Any:
 
 
 def collector(
-    policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
+    policy: PolicyCore, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
 ) -> Collector:
     """`envs` are as the policy sees them. With memory, learning costs so much more that fusing would gain little."""
     fused = _fusable(envs, policy) and not policy.has_memory
@@ -44,7 +44,7 @@ def collector(
 
 
 def player(
-    policy: Policy, envs: Envs, limit: int | None, observing: bool = False, sampling: bool = False
+    policy: PolicyCore, envs: Envs, limit: int | None, observing: bool = False, sampling: bool = False
 ) -> Player | NativePlayer:
     """`limit` is the time limit that the environments state, if any."""
     cap = None if limit else CAP

@@ -10,7 +10,7 @@ from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics,
 from upslope.jit.compiling import steady
 from upslope.kernels.distributions import sample
 from upslope.kernels.keys import delay
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 NOT_FINITE = "the policy's outputs are not finite"
 
@@ -19,7 +19,13 @@ class Collector:
     """Fills one reused rollout from environments that have been reset. `keys` drive each one's actions."""
 
     def __init__(
-        self, policy: Policy, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
+        self,
+        policy: PolicyCore,
+        envs: Envs,
+        n_steps: int,
+        keys: Array,
+        persistence: float = 0.0,
+        final_obs: bool = False,
     ) -> None:
         self.policy, self.envs, self.keys = policy, envs, keys
         self.heads = policy.heads._replace(persistence=persistence)

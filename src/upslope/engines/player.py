@@ -12,7 +12,7 @@ from upslope.interfaces import Array, Envs, Members, Metrics, Scores
 from upslope.jit.compiling import steady
 from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 CAP = 10_000  # steps after which an episode is ended, where the environment states no time limit
 
@@ -29,7 +29,9 @@ class Player:
     Actions are greedy, or with `sampling` drawn from each episode's key.
     """
 
-    def __init__(self, policy: Policy, envs: Envs, cap: int | None, observing: bool, sampling: bool = False) -> None:
+    def __init__(
+        self, policy: PolicyCore, envs: Envs, cap: int | None, observing: bool, sampling: bool = False
+    ) -> None:
         self.policy, self.envs, self.cap, self.sampling = policy, seen_by(policy, envs), cap, sampling
         self.features = policy.inputs.size if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]

@@ -6,7 +6,7 @@ from typing import Any
 
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.spaces.actions import Actions
 from upslope.spaces.description import describe
 from upslope.spaces.observations import Observations
@@ -19,7 +19,7 @@ def _layout(description: Any) -> Any:
     return [_layout(part) for part in description] if isinstance(description, list) else description
 
 
-def check_fit(policy: Policy, task: Task) -> None:
+def check_fit(policy: PolicyCore, task: Task) -> None:
     Observations(task.observation_space), Actions(task.action_space)  # these refuse an unknown space
     ours, theirs = policy.observation_space, task.observation_space
     if _layout(describe(ours)) != _layout(describe(theirs)):

@@ -12,7 +12,7 @@ from upslope.envs.task import Task
 from upslope.errors import RunError
 from upslope.interfaces import Members
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 log = logging.getLogger("upslope")
 
@@ -24,7 +24,7 @@ _LONGEST_DURING = 1000
 class CompiledEnvCheck:
     """It plays in an environment of its own, so when it does so has no effect on the run."""
 
-    def __init__(self, tasks: list[Task], policy: Policy, seed: int, steps: int) -> None:
+    def __init__(self, tasks: list[Task], policy: PolicyCore, seed: int, steps: int) -> None:
         self._comparisons = [task.comparison for task in dict.fromkeys(tasks) if task.comparison]
         self._policy, self._key, self._quarter = policy, keys.fold(seed, keys.PERIODIC), steps / 4
         self._due = min(self._quarter, _DURING * _TRAINED_PER_COMPARED)

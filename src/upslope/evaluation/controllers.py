@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import json
 import os
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 
 from upslope.envs import lookup
 from upslope.errors import UsageError
-from upslope.policy.policy import Policy, load
+from upslope.policy.core import PolicyCore
+from upslope.policy.policy import Policy, core_of, load
 from upslope.settings.config_file import RUN_CONFIG, read_toml
 from upslope.settings.options import EnvOptions
 from upslope.settings.search import BEST_CONFIG
@@ -22,7 +24,7 @@ _CODE = re.compile(r".+\.py(:[\w.]+)?|[\w.]{2,}:[\w.]+", re.DOTALL)  # one lette
 
 class NamedController(NamedTuple):
     name: str
-    controller: Any  # a Policy, a function, an object with `predict`, or RANDOM
+    controller: Any  # a PolicyCore, a function, an object with `predict`, or RANDOM
     config: dict[str, Any]  # of a policy's run, if it was named by its folder
 
 
@@ -38,14 +40,15 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
 def load_controller(given: Any, model: Any = None) -> NamedController:
     """A name is first of all a path, so a run folder may be called anything."""
     if isinstance(given, Policy):
-        return NamedController("policy", given, {})
+        return NamedController("policy", core_of(given), {})
     name = getattr(given, "__name__", type(given).__name__)
     if isinstance(given, str | os.PathLike):
         name = str(os.fspath(given))
         if name == RANDOM and not Path(name).exists():
             return NamedController(name, RANDOM, {})
         if not _CODE.fullmatch(name) or (os.path.exists(name) and not name.endswith(".py")):
-            return NamedController(name, *open_policy(given, model))
+            policy, config = open_policy(given, model)
+            return NamedController(name, core_of(policy), config)
         if name.endswith(".py"):
             raise UsageError(f"say what to call in {name}, as in {name}:rule")
         given = lookup.find(name)
@@ -65,12 +68,12 @@ def as_trained(
     controllers: list[NamedController], env: Any, given: EnvOptions, limit: Any
 ) -> tuple[Any, EnvOptions, Any]:
     """Fill in what the caller left out from how the first policy was trained. Only a config may name code."""
-    first = next((each for each in controllers if isinstance(each.controller, Policy)), None)
+    first = next((each for each in controllers if isinstance(each.controller, PolicyCore)), None)
     if first is None:
         if env is None:
             raise UsageError(f"{controllers[0].name} is no trained policy, so it names no environment: pass --env")
         return env, given, limit
-    trained, trusted = first.config or first.controller.info, bool(first.config)
+    trained, trusted = first.config or dataclasses.asdict(first.controller.origin), bool(first.config)
     name, limit = trained.get("env"), trained.get("max_episode_steps") if limit is None else limit
     if env is None:
         if not isinstance(name, str):

@@ -31,7 +31,7 @@ from upslope.evaluation.recording.recorded_envs import RecordedEnvs
 from upslope.evaluation.rules import RandomController, RuleController, play_rule
 from upslope.interfaces import Envs, Members, Metrics
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.ram import check_ram
 from upslope.settings.fields import boolean, integer, optional, read_as, several
 from upslope.settings.options import EnvOptions
@@ -92,7 +92,9 @@ def _means(infos: list[Metrics]) -> Metrics:
     return means.take()
 
 
-def play(policy: Policy, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False) -> Evaluation:
+def play(
+    policy: PolicyCore, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False
+) -> Evaluation:
     return play_by(choice.player(policy, envs, limit, sampling=sample).score, key, episodes)
 
 
@@ -107,7 +109,7 @@ def play_any(
     who: NamedController, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False
 ) -> Evaluation:
     """A policy, a rule or chance: one key gives them all the same episodes."""
-    if isinstance(who.controller, Policy):
+    if isinstance(who.controller, PolicyCore):
         return play(who.controller, envs, task.limit, key, episodes, sample)
     space, slots = task.action_space, len(envs.obs)
     rule = (
@@ -149,7 +151,7 @@ def evaluate(
     check_ram(100 * episodes, "episodes")
     given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule)
     field, sample = _field(load_controller(policy, model), against), read_as("sample", boolean, sample)
-    policies = [who.controller for who in field if isinstance(who.controller, Policy)]
+    policies = [who.controller for who in field if isinstance(who.controller, PolicyCore)]
     if sample and not all(each.samples for each in policies):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
     env, options, limit = as_trained(field, env, given, max_episode_steps)
@@ -192,7 +194,7 @@ def _field(first: NamedController, against: Any) -> list[NamedController]:
     return [who._replace(name=name) for who, name in zip(field, names, strict=True)]
 
 
-def _check(policies: list[Policy], task: Task, record: str | os.PathLike[str] | None) -> None:
+def _check(policies: list[PolicyCore], task: Task, record: str | os.PathLike[str] | None) -> None:
     for policy in policies:
         check_fit(policy, task)
     if record is not None:

@@ -17,7 +17,7 @@ from upslope.evaluation.evaluate import Evaluation, play_by
 from upslope.evaluation.parallel import ParallelEvaluator, Score
 from upslope.interfaces import Job, Rollouts, State
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.common import Settings
 from upslope.settings.options import EnvOptions, Options
 
@@ -48,7 +48,7 @@ class RunEvaluator:
         options: Options,
         job: Job,
         task: Task,
-        policy: Policy,
+        policy: PolicyCore,
         stack: contextlib.ExitStack,
     ) -> None:
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
@@ -124,10 +124,10 @@ class RunEvaluator:
         return self._play(self._really, keys.EVALUATION, episodes)
 
     def state(self) -> State:
-        return {"examiner": [self.last_step, self.last_cost], "eval_steps": self.spent}
+        return {"last_step": self.last_step, "last_cost": self.last_cost, "steps": self.spent}
 
     def restore(self, state: State) -> None:
-        (self.last_step, self.last_cost), self.spent = state["examiner"], state.get("eval_steps", 0)
+        self.last_step, self.last_cost, self.spent = state["last_step"], state["last_cost"], state["steps"]
 
     def _play(self, score: Score, purpose: int, episodes: int) -> Evaluation:
         result = play_by(score, keys.fold(self.options.seed, purpose), episodes)

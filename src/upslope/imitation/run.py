@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
 from upslope.interfaces import Metrics
 from upslope.kernels import keys
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy
 from upslope.ram import check_ram
@@ -70,7 +72,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
         policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
         history = History(config.options.steps)
         run, teaching = (
-            Run(policy, settings, history, "compiled", "gymnasium"),
+            Run(Policy(policy), settings, history, "compiled", "gymnasium"),
             ImitationTrainer(policy, settings, config.options.seed, history),
         )
         log.info("Imitating %s on %s, seed %d", who.name if who else teacher, task.name, config.options.seed)
@@ -79,7 +81,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) ->
             teaching.study(recording)
         elif who:
             teaching.ask(who, task, config.options.steps)
-        run.stop_reason, policy.info["steps"] = "steps", run.steps
+        run.stop_reason, policy.origin = "steps", replace(policy.origin, steps=run.steps)
         if folder:  # before evaluation, which may be slow enough to be interrupted
             folder.claim()
             run_folder.check_unused(folder.path)  # another run may have got there meanwhile
@@ -99,26 +101,24 @@ def _asked(teacher: Any, task: Task) -> NamedController:
     who = load_controller(teacher)
     if who.controller is RANDOM:
         raise UsageError("there is nothing to learn from random actions: upslope train starts from those")
-    if isinstance(who.controller, Policy):
+    if isinstance(who.controller, PolicyCore):
         check_fit(who.controller, task)
     return who
 
 
-def _student(config: Config, task: Task, steps: int) -> Policy:
-    """Its critic says zero everywhere, which is how training knows to fit that first."""
+def _student(config: Config, task: Task, steps: int) -> PolicyCore:
+    """Its critic says zero everywhere, until training fits it."""
     settings, width, outputs = config.settings, config.memory["recurrent"] or 0, Actions(task.action_space).n_outputs
     features = settings.frame_stack * (Observations(task.observation_space).size + outputs)
     weights = tower_size([features + width, *settings.hidden, outputs]) + 3 * width * (features + width)
     check_ram(64 * weights, "hidden, recurrent or frame_stack")
     check_ram(steps * (12 * features + 100), "steps or frame_stack")
     network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.memory
-    policy = Policy(task.observation_space, task.action_space, network)
+    policy = PolicyCore(task.observation_space, task.action_space, network)
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.mlp.last_layer("critic")] = 0
-    stored, needed = config.storable()
-    origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
-    policy.info = {name: stored.get(name) for name in origin} | {"needed_again": needed}
+    policy.origin = config.origin()
     return policy
 
 

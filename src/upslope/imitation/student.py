@@ -11,7 +11,7 @@ import numpy as np
 from upslope.interfaces import TERMINATED, Array, Batch, Learner, Sequences
 from upslope.kernels import distributions, keys, sequences, stacking
 from upslope.objectives import A2CObjective
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.imitation import Imitation
 
 BATCH = 256  # rows
@@ -32,7 +32,7 @@ class Demonstrations(NamedTuple):
     starts: Array  # (steps,): whether an episode begins here
 
     @classmethod
-    def of(cls, policy: Policy, obs: Array, masks: Array, taken: Array, taught: Array, starts: Array) -> Self:
+    def of(cls, policy: PolicyCore, obs: Array, masks: Array, taken: Array, taught: Array, starts: Array) -> Self:
         """From flat observations, and controls: those that were `taken`, and the teacher's."""
         offset, scale = policy.actions.mapping[:2]
         actions = ((taught - offset) / np.where(scale > 0, scale, 1)).astype(np.float32)
@@ -50,7 +50,7 @@ def joined(parts: list[Demonstrations]) -> Demonstrations:
     return Demonstrations(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _looking_back(policy: Policy, obs: Array, taken: Array, starts: Array) -> Array:
+def _looking_back(policy: PolicyCore, obs: Array, taken: Array, starts: Array) -> Array:
     stack, inputs = policy.stack(1), np.zeros((len(obs), policy.inputs.size), policy.inputs.dtype)
     ended = np.full(1, TERMINATED, np.int8)
     for t, begins in enumerate(starts.tolist()):
@@ -62,7 +62,7 @@ def _looking_back(policy: Policy, obs: Array, taken: Array, starts: Array) -> Ar
     return inputs
 
 
-def allow_taught(policy: Policy, demos: Demonstrations) -> int:
+def allow_taught(policy: PolicyCore, demos: Demonstrations) -> int:
     """Lift the mask wherever the teacher went against it, or its action would have no likelihood. Counts the steps."""
     if not demos.masks.size:
         return 0
@@ -77,7 +77,7 @@ def allow_taught(policy: Policy, demos: Demonstrations) -> int:
 
 
 class Student:
-    def __init__(self, policy: Policy, learner: Learner, settings: Imitation, seed: int) -> None:
+    def __init__(self, policy: PolicyCore, learner: Learner, settings: Imitation, seed: int) -> None:
         self.policy, self.learner, self.key = policy, learner, keys.fold(seed, keys.SHUFFLE)
         self.optimizer = learner.optimizer(settings, settings.updates)
 

@@ -24,7 +24,7 @@ from upslope.imitation.student import Demonstrations, Student
 from upslope.interfaces import Array, Envs, Iteration
 from upslope.jit.clock import clock
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.imitation import Imitation
 from upslope.training.history import History
 
@@ -36,7 +36,7 @@ _LEAST_STEPS = 20
 
 
 class ImitationTrainer:
-    def __init__(self, policy: Policy, settings: Imitation, seed: int, history: History) -> None:
+    def __init__(self, policy: PolicyCore, settings: Imitation, seed: int, history: History) -> None:
         self.policy, self.updates, self.seed, self.history = policy, settings.updates, seed, history
         self.student = Student(policy, choice.learner("compiled", policy, None, 0), settings, seed)
 
@@ -45,7 +45,7 @@ class ImitationTrainer:
 
         So the student learns what to do in the states that its own mistakes, and its exploration, lead to.
         """
-        teacher = who.controller.session() if isinstance(who.controller, Policy) else who.controller
+        teacher = who.controller.session() if isinstance(who.controller, PolicyCore) else who.controller
         parts: list[Demonstrations] = []
         key, against = keys.fold(self.seed, keys.RESETS), 0
         with contextlib.closing(task.open_real(1)) as envs:

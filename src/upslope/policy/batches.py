@@ -15,7 +15,7 @@ from upslope.spaces.observations import Observations
 from upslope.spaces.tree import nest
 
 if TYPE_CHECKING:
-    from upslope.policy.controller import Controller
+    from upslope.policy.core import PolicyCore
 
 _ROWS = 1024  # in one pass, which bounds a CNN's memory
 
@@ -32,7 +32,7 @@ def _each(observations: Observations, batch: Any) -> Any:
         raise UsageError(f"this is no batch of observations of {observations.space}: {batch!r:.200}") from error
 
 
-def _rows(policy: Controller, each: Any) -> Array:
+def _rows(policy: PolicyCore, each: Any) -> Array:
     observations, space = policy.observations, policy.observation_space
     rows = np.empty((len(each), observations.size), observations.dtype)
     plain = isinstance(space, spaces.Box) and isinstance(each, np.ndarray) and each.shape[1:] == space.shape
@@ -48,7 +48,7 @@ def _rows(policy: Controller, each: Any) -> Array:
     return rows
 
 
-def predict_batch(policy: Controller, observations: Any, masks: Any) -> Any:
+def predict_batch(policy: PolicyCore, observations: Any, masks: Any) -> Any:
     rows, actions = _rows(policy, _each(policy.observations, observations)), policy.actions
     if masks is not None and len(masks) != len(rows):
         raise UsageError(f"there are {len(masks)} masks for {len(rows)} observations")

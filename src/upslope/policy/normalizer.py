@@ -51,6 +51,4 @@ class Normalizer:
         return [self.norm, self.stats, self.totals, self.value_offset]
 
     def tensors(self) -> dict[str, Array]:
-        """With no offset they are those of format 1."""
-        offset = {"value_offset": self.value_offset} if self.value_offset[0] else {}
-        return {"obs_norm": self.norm, "obs_stats": self.stats, "totals": self.totals, **offset}
+        return dict(zip(("obs_norm", "obs_stats", "totals", "value_offset"), self.arrays(), strict=True))

@@ -12,6 +12,8 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
+from upslope.policy.core import PolicyCore
+from upslope.policy.origin import Origin
 from upslope.policy.policy import Policy
 from upslope.spaces.tree import choices, leaves
 from upslope.storage.container import SB3_LINES
@@ -29,7 +31,7 @@ def from_sb3(model: Any) -> Policy:
     theirs = model.policy
     actor, critic = _layers(theirs.mlp_extractor.policy_net), _layers(theirs.mlp_extractor.value_net)
     network = {"hidden": _widths(actor), "activation": _name(theirs.activation_fn()).lower(), "critic": True}
-    policy = Policy(model.observation_space, model.action_space, network | {"critic_hidden": _widths(critic)})
+    policy = PolicyCore(model.observation_space, model.action_space, network | {"critic_hidden": _widths(critic)})
     tensors, offset_and_scale = policy.tensors(), policy.actions.mapping[:2]
     actor.append(_in_our_units(*_layers([theirs.action_net])[0], model.action_space, *offset_and_scale))
     for side, layers in (("actor", actor), ("critic", critic + _layers([theirs.value_net]))):
@@ -43,8 +45,8 @@ def from_sb3(model: Any) -> Policy:
     if normalizing := model.get_vec_normalize_env():
         _take_statistics(policy, normalizing)
     policy.masked = any(kind.__name__ == "MaskablePPO" for kind in type(model).__mro__)
-    policy.info = {"algorithm": f"Stable-Baselines3's {type(model).__name__}", "steps": int(model.num_timesteps)}
-    return policy
+    policy.origin = Origin(f"Stable-Baselines3's {type(model).__name__}", int(model.num_timesteps))
+    return Policy(policy)
 
 
 def _check(model: Any) -> None:
@@ -127,7 +129,7 @@ def _in_our_units(weight: Array, bias: Array, space: Any, offset: Array, scale: 
     return weight, bias
 
 
-def _take_statistics(policy: Policy, theirs: Any) -> None:
+def _take_statistics(policy: PolicyCore, theirs: Any) -> None:
     ours = policy.normalizer
     if theirs.norm_reward:
         ours.see_returns(theirs.ret_rms.count, theirs.ret_rms.count * (float(theirs.ret_rms.var) + theirs.epsilon))

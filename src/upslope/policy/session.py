@@ -14,7 +14,7 @@ from upslope.kernels import distributions, keys
 from upslope.settings.fields import integer
 
 if TYPE_CHECKING:
-    from upslope.policy.controller import Controller
+    from upslope.policy.core import PolicyCore
 
 _greedy = steady(distributions.greedy)
 
@@ -25,7 +25,7 @@ class Session:
     `predict` and `sample` take a step; a call that raises leaves the memory as it was.
     """
 
-    def __init__(self, policy: Controller) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         self._policy = policy
         self.reset()
 

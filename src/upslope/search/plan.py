@@ -15,7 +15,7 @@ from upslope.envs import lookup
 from upslope.errors import UsageError
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.models import copied
-from upslope.policy.policy import Policy, load
+from upslope.policy.policy import Policy, core_of
 from upslope.ram import check_ram
 from upslope.registry import owners
 from upslope.settings.common import Settings
@@ -47,7 +47,7 @@ class Plan:
         self.task_name, self.backend = components.task.name, f"{components.task.backend} ({components.task.reason})"
         self.compiled = components.task.backend == components.evaluator.task.backend == "native"
         self._spaces = f"{components.task.observation_space} to {components.task.action_space}"
-        self.preset_kind, self.origins = components.config.preset, components.policy.info
+        self.preset_kind, self.origin = components.config.preset, components.policy.origin
         self.preset = _settled(config, components)
 
         # A range upsets an automatic preset as a value does: with gamma searched, no horizon may lower it.
@@ -101,7 +101,7 @@ class Plan:
             "wrapper": options.wrapper and tuple(map(lookup.wrapper, options.wrapper)),
             "model": model,
             "loss": lookup.resolved(options.loss),
-            "init": init if init is None or isinstance(init, Policy) else load(init, copied(model)),
+            "init": init and Policy(core_of(init, copied(model))),
         }
 
 

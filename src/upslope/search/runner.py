@@ -12,7 +12,7 @@ from time import monotonic
 
 from upslope.errors import RunError, UsageError
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.search.results import Result
@@ -45,7 +45,7 @@ class Runner:
         self.limit = plan.options.tune_seconds or math.inf
         self._pool, self._received, self._portable = pool, received, plan.portable()
         self._running: dict[futures.Future[Answer], Result] = {}
-        self._best: dict[int, tuple[Result, Policy]] = {}  # of each trial's runs in this sitting
+        self._best: dict[int, tuple[Result, PolicyCore]] = {}  # of each trial's runs in this sitting
         self._audited, self._told = set[int](), set[str]()
         self._origin: float | None = None
 
@@ -85,7 +85,7 @@ class Runner:
         self._wait(lambda: all(order.key in done for order in wanted))
         return [done[order.key] for order in wanted]
 
-    def policy(self, result: Result) -> Policy | None:
+    def policy(self, result: Result) -> PolicyCore | None:
         """That of a run from an earlier sitting is trained again, since the journal keeps none."""
         if (best := self._best.get(result.trial)) and best[0].key == result.key:
             return best[1]
@@ -97,7 +97,7 @@ class Runner:
                 raise StoppedError
         return self._answer(result, again).policy
 
-    def kept(self, trial: int) -> Policy | None:
+    def kept(self, trial: int) -> PolicyCore | None:
         """The best that this sitting has of a trial's settings."""
         return self._best[trial][1] if trial in self._best else None
 

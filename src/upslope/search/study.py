@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +140,7 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
         raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
 
     config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
-    policy.info |= plan.origins
+    policy.origin = replace(plan.origin, steps=policy.origin.steps)
     if folder:
         folder.save(policy, run_folder.POLICY)
         try:
@@ -149,7 +149,7 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
             raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
     conclusion = telling.conclusion(verdict, challenged)
     journal.stand(SearchState(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
-    return policy
+    return Policy(policy)
 
 
 def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, headline: str) -> Study:
@@ -170,4 +170,13 @@ def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
     text += "The same command goes on from here." if out else "With out=, a search can be taken up again."
     log.info(telling.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
     policy, runs = search.runner.kept(0), len(journal.results)
-    return Study(search.plan.preset.settings, policy, None, trials, runs, journal.seconds, reason, out)
+    return Study(
+        search.plan.preset.settings,
+        Policy(policy) if policy else None,
+        None,
+        trials,
+        runs,
+        journal.seconds,
+        reason,
+        out,
+    )

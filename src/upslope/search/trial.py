@@ -15,7 +15,7 @@ from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.evaluate import play
 from upslope.jit.clock import clock
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.training.build import Components
 from upslope.training.config import Config
 from upslope.training.loop import Loop
@@ -40,7 +40,7 @@ class Job(NamedTuple):
 class Answer(NamedTuple):
     seconds: float
     scores: tuple[float, ...] = ()
-    policy: Policy | None = None
+    policy: PolicyCore | None = None
     failure: str | None = None
     warnings: tuple[str, ...] = ()
 
@@ -96,7 +96,7 @@ def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Components, Task]:
     return components, tasks[1]
 
 
-def _score(policy: Policy, task: Task, config: Config, key: int) -> float:
+def _score(policy: PolicyCore, task: Task, config: Config, key: int) -> float:
     """The mean greedy return. Unless the user counts them, episodes double until they have taken enough steps.
 
     A compiled step without learning is nearly free, so there that is all of the run's steps, and elsewhere a tenth.

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import logging
 from pathlib import Path
-from typing import Any
 
 from upslope.errors import UsageError
 from upslope.interfaces import State
@@ -14,8 +13,6 @@ from upslope.storage import container, run_folder
 from upslope.storage.validation import conform
 
 log = logging.getLogger("upslope")
-
-CUT_SHORT = "cut_short"  # in the info of a policy that was saved with no checkpoint at its step
 
 
 def read(path: Path) -> State | None:
@@ -50,11 +47,11 @@ def restoring(path: Path, saved: State | None) -> contextlib.AbstractContextMana
     return container.blaming(what, f". {run_folder.way_on(path)}")
 
 
-def _info(path: Path) -> dict[str, Any]:
-    """A policy file's info, with its `steps`. One that cannot be read holds no work to lose."""
+def _saved_at(path: Path) -> tuple[int, bool]:
+    """A policy file's step, and whether its run was cut short. One that cannot be read holds no work to lose."""
     with contextlib.suppress(UsageError), container.reading(path, "policy") as (_, description):
-        return dict(description["info"], steps=int(description["info"]["steps"]))
-    return {"steps": 0}
+        return description["origin"]["steps"], bool(description["cut_short"])
+    return 0, False
 
 
 def _steps(saved: State | None) -> int:
@@ -63,17 +60,17 @@ def _steps(saved: State | None) -> int:
 
 def check_current(path: Path, saved: State | None, total: int) -> None:
     """Refuse to go back over a policy whose checkpoint has been taken away, or replaced by an earlier one."""
-    info = _info(path / run_folder.POLICY)
-    if not (path / run_folder.POLICY).exists() or info.get(CUT_SHORT):
+    steps, cut_short = _saved_at(path / run_folder.POLICY)
+    if not (path / run_folder.POLICY).exists() or cut_short:
         return
     if saved is None:
         raise UsageError(
             f"{path} holds a trained policy but no {run_folder.CHECKPOINT}, so resuming would start"
             f" again over it. {run_folder.way_on(path)}"
         )
-    if info["steps"] >= total and info["steps"] > _steps(saved):
+    if steps >= total and steps > _steps(saved):
         raise UsageError(
-            f"{path} finished at step {info['steps']:,}, but its {run_folder.CHECKPOINT} is from step {_steps(saved):,}."
+            f"{path} finished at step {steps:,}, but its {run_folder.CHECKPOINT} is from step {_steps(saved):,}."
             f" {run_folder.way_on(path)}"
         )
 
@@ -81,5 +78,5 @@ def check_current(path: Path, saved: State | None, total: int) -> None:
 def keep_later_policies(folder: run_folder.RunFolder, saved: State | None) -> None:
     """Copy what was saved after the checkpoint: the run may stop sooner this time, or go another way."""
     for name in (run_folder.POLICY, run_folder.BEST):
-        if (steps := _info(folder.path / name)["steps"]) > _steps(saved):
+        if (steps := _saved_at(folder.path / name)[0]) > _steps(saved):
             log.info("  kept     %s, which is later than the checkpoint", folder.keep(name, steps))

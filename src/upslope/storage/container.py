@@ -23,8 +23,8 @@ import safetensors.numpy
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
 from upslope.spaces.description import measure
+from upslope.storage.migrations import FORMAT, migrate_policy, migrate_state
 
-FORMAT = 3  # the newest that is read; a file is written in the oldest that describes it
 PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # matches what a crash in `write_atomically` leaves
 _TENSOR, _SEAL = "$tensor", "metadata_crc32"
 _REPLACE_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
@@ -90,9 +90,9 @@ def _seal(tensors: dict[str, Array], header: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps([rest, layout], sort_keys=True).encode())
 
 
-def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any], format: int = 1) -> None:
+def write(path: Path, kind: str, tensors: dict[str, Array], metadata: dict[str, Any]) -> None:
     tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
-    header = json.loads(json.dumps({"format": format, "kind": kind, "crc32": _checksum(tensors), **metadata}))
+    header = json.loads(json.dumps({"format": FORMAT, "kind": kind, "crc32": _checksum(tensors), **metadata}))
     header[_SEAL] = _seal(tensors, header)
     write_atomically(path, safetensors.numpy.save(tensors, {"upslope": json.dumps(header)}))
 
@@ -127,6 +127,7 @@ def reading(path: Path, kind: str, advice: str = "") -> Iterator[tuple[dict[str,
         except MemoryError as error:
             raise UsageError(f"{path} does not fit in memory") from error
         if kind == "policy":
+            migrate_policy(metadata["format"], tensors, metadata)
             check_policy(tensors, metadata)
         yield tensors, metadata
 
@@ -171,7 +172,7 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     if _checksum(tensors) != metadata["crc32"]:
         raise ValueError("its checksum does not match")
-    if _SEAL in metadata and metadata[_SEAL] != _seal(tensors, metadata):  # release 0.1.0 wrote none
+    if _SEAL in metadata and metadata[_SEAL] != _seal(tensors, metadata):  # format 1 may have none
         raise ValueError("its metadata does not match its checksum, so it was changed after it was saved")
     return tensors, metadata
 
@@ -181,14 +182,14 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
     _, features = measure(description["observation_space"])
     parts, outputs = measure(description["action_space"])
     network = description["network"]
-    frames, recurrent = network.get("frame_stack", 1), network.get("recurrent")
-    looks_at_action = network.get("observe_action", False)
+    frames, recurrent = network["frame_stack"], network["recurrent"]
+    looks_at_action = network["observe_action"]
     if not (all(type(n) is int and n > 0 for n in (frames, recurrent or 1)) and type(looks_at_action) is bool):
         raise ValueError("its memory is malformed")
     features = frames * (features + outputs * looks_at_action)
     if tensors["obs_norm"].shape[1] != features or tensors["action_mapping"].shape[1] != parts:
         raise ValueError("its spaces do not match its tensors")
-    kind, stored = network.get("type", "mlp"), sum(tensor.size for tensor in tensors.values())
+    kind, stored = network["type"], sum(tensor.size for tensor in tensors.values())
     widths = [features, *network["hidden"], outputs] if kind == "mlp" else [1, outputs] if kind == "cnn" else []
     for tower in (widths, [features, *network["critic_hidden"], 1] if "critic_hidden" in network else []):
         if not all(type(width) is int and width > 0 for width in tower):
@@ -201,9 +202,8 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
         raise ValueError("its GRU does not match its tensors")
     if kind == "mlp" and f"actor.{len(widths) - 1}.weight" in tensors:
         raise ValueError("its network has fewer layers than its tensors")
-    info = description["info"]
-    if not isinstance(info, dict) or not isinstance(info.get("needed_again", []), list):
-        raise ValueError("its info is malformed")
+    if not (isinstance(description["origin"]["needed_again"], list) and type(description["origin"]["steps"]) is int):
+        raise ValueError("its origin is malformed")
 
 
 def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
@@ -214,11 +214,11 @@ def fill(targets: dict[str, Array], tensors: dict[str, Array]) -> None:
         target[...] = tensors[name]
 
 
-def write_state(path: Path, kind: str, state: State, format: int = 1) -> None:
+def write_state(path: Path, kind: str, state: State) -> None:
     """Write nested dicts and lists of arrays and JSON values."""
     tensors: dict[str, Array] = {}
     skeleton = _set_aside(state, "", tensors)
-    write(path, kind, tensors, {"state": skeleton}, format)
+    write(path, kind, tensors, {"state": skeleton})
 
 
 # These two are no closures: one that calls itself is a cycle, which would keep the tensors until a full collection.
@@ -246,4 +246,6 @@ def _put_back(value: Any, name: str, tensors: dict[str, Array]) -> Any:
 @contextlib.contextmanager
 def reading_state(path: Path, kind: str, advice: str = "") -> Iterator[State]:
     with reading(path, kind, advice) as (tensors, metadata):
-        yield _put_back({**metadata["state"]}, "", tensors)
+        state = _put_back({**metadata["state"]}, "", tensors)
+        migrate_state(metadata["format"], kind, state)
+        yield state

@@ -74,7 +74,7 @@ def _row(line: bytes) -> Metrics:
 
 
 class Saveable(Protocol):
-    def save(self, path: Path) -> None: ...
+    def save(self, path: Path, cut_short: bool) -> None: ...
 
 
 class RunFolder:
@@ -121,8 +121,8 @@ class RunFolder:
             while line:
                 line = line[self._metrics.write(line) :]
 
-    def save(self, policy: Saveable, name: str) -> None:
-        self._replace(name, policy.save)
+    def save(self, policy: Saveable, name: str, cut_short: bool = False) -> None:
+        self._replace(name, lambda path: policy.save(path, cut_short))
 
     def keep(self, name: str, steps: int) -> Path:
         """Copy a policy file to a name that nothing will overwrite."""
@@ -133,16 +133,14 @@ class RunFolder:
             container.write_atomically(kept, data)
         return kept
 
-    def checkpoint(self, state: State, format: int = 1) -> bool:
+    def checkpoint(self, state: State) -> bool:
         """Says whether it is in place. The algorithm's `blocks` are functions, called only for those that are new."""
         with self.writing():
             os.fsync(self._metrics.fileno())  # the checkpoint counts on these rows
             if (blocks := state["algorithm"].get("blocks")) is not None:
-                self.blocks = {
-                    name: self.blocks.get(name) or self._add(name, blocks[name](), format) for name in blocks
-                }
+                self.blocks = {name: self.blocks.get(name) or self._add(name, blocks[name]()) for name in blocks}
                 state = state | {"algorithm": state["algorithm"] | {"blocks": self.blocks}}
-        placed = self._replace(CHECKPOINT, lambda path: container.write_state(path, "checkpoint", state, format))
+        placed = self._replace(CHECKPOINT, lambda path: container.write_state(path, "checkpoint", state))
         if placed and blocks is not None:
             found = {*(self.path / BLOCKS).glob("*-*.safetensors"), *(self.path / BLOCKS).glob(container.PARTIAL)}
             for spent in found - {block_path(self.path, name) for name in self.blocks}:
@@ -150,11 +148,11 @@ class RunFolder:
                     spent.unlink()
         return placed
 
-    def _add(self, name: str, block: State, format: int) -> str:
+    def _add(self, name: str, block: State) -> str:
         """Write a block, and give the stamp that tells it from another run's."""
         (self.path / BLOCKS).mkdir(exist_ok=True)
         stamp = uuid.uuid4().hex
-        container.write_state(block_path(self.path, name), "block", {"stamp": stamp, "block": block}, format)
+        container.write_state(block_path(self.path, name), "block", {"stamp": stamp, "block": block})
         return stamp
 
     def _replace(self, name: str, write: Callable[[Path], None]) -> bool:

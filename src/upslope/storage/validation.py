@@ -12,7 +12,7 @@ _MOST_COUNTED, _LARGEST = 2**53, 1e300  # beyond these, sums overflow
 def conform(stored: Any, live: Any, name: str) -> None:
     """Raise ValueError unless `stored` has the structure and types of `live`, the state before any step.
 
-    What is None or empty in `live` says nothing. A missing key is left to its reader, since old files lack new ones.
+    What is None or empty in `live` says nothing. A missing key is left to its reader.
     """
     if isinstance(live, dict) and isinstance(stored, dict):
         for key in live:

@@ -42,11 +42,7 @@ class Components:
         self.config, self.policy = initial_policy.first_policy(config, self.task, saved and saved["policy"])
         settings, options, policy = self.config.settings, self.config.options, self.policy
         job = self.config.needs.job
-        stored, needed = self.config.storable()
-        origin = ("algorithm", "env", "env_kwargs", "wrapper", "max_episode_steps")
-        policy.info = dict(saved["policy"]["description"]["info"]) if saved else {}
-        policy.info |= {name: stored.get(name) for name in origin} | {"needed_again": needed}
-        policy.info |= {"env_schedule": stored["env_schedule"]} if options.env_schedule else {}
+        policy.origin = self.config.origin()
 
         self.engine, self._why = initial_policy.choose_engine(self.config, policy.describe()["network"])
         self.evaluator = RunEvaluator(config.env, settings, options, job, self.task, policy, stack)
@@ -111,7 +107,7 @@ class Components:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
-            self.evaluator.restore(saved)
+            self.evaluator.restore(saved["evaluator"])
 
     def state(self) -> State:
         return {
@@ -119,7 +115,7 @@ class Components:
             "optimizer": self.algorithm.optimizer.state(),
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
-            **self.evaluator.state(),
+            "evaluator": self.evaluator.state(),
         }
 
     def _preset(self) -> str:

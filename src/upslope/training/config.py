@@ -12,6 +12,7 @@ import tomli_w
 from upslope.algorithms.base import Algorithm
 from upslope.errors import UsageError
 from upslope.interfaces import Needs
+from upslope.policy.origin import Origin
 from upslope.registry import algorithm_class, owners, settings_class
 from upslope.schedules import Schedule
 from upslope.settings.common import Settings
@@ -67,6 +68,12 @@ class Config:
             elif name not in Options.names(stored=False):
                 stored[name] = plain
         return stored, needed
+
+    def origin(self) -> Origin:
+        """That of a policy that this config has yet to train."""
+        stored, needed = self.storable()
+        names = "algorithm", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps"
+        return Origin(**{name: stored[name] for name in names if name in stored}, needed_again=needed)
 
     def to_toml(self) -> str:
         stored, needed = self.storable()

@@ -14,9 +14,10 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError, require
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Rollouts, State
 from upslope.kernels import keys
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.models import copied
-from upslope.policy.policy import Policy, load
+from upslope.policy.policy import core_of
 from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.tree import leaves
@@ -38,7 +39,7 @@ def _with(config: Config, why: str, **values: Any) -> Config:
     return config.with_settings(**values)
 
 
-def _remembering_as(source: Policy, config: Config, why: str) -> Config:
+def _remembering_as(source: PolicyCore, config: Config, why: str) -> Config:
     """A preset leaves memory to the starting policy. A settings object does not, since it is another network."""
     if source.network.recurrent and "recurrent" not in config.settings.names():
         raise UsageError(f"{config.settings.name.upper()} trains no recurrent network, and the init policy is one")
@@ -54,7 +55,7 @@ def _in_half_ranges(config: Config, task: Task) -> Config:
     return replace(config.with_settings(log_std_init=round(log_std, 4)), std_in_action_units=False)
 
 
-def _check_head(config: Config, task: Task, source: Policy | None) -> None:
+def _check_head(config: Config, task: Task, source: PolicyCore | None) -> None:
     name, head, suited = config.settings.name.upper(), config.needs.head, Actions(task.action_space).suited_head()
     if head not in (PLAIN, suited):
         others = _TRAINERS[PLAIN] if suited == PLAIN else f"{_TRAINERS[suited]}, {_TRAINERS[PLAIN]}"
@@ -70,7 +71,7 @@ def _check_head(config: Config, task: Task, source: Policy | None) -> None:
         raise UsageError(f"your own loss replaces that of A2C or PPO, not {name}'s")
 
 
-def _is_imitated(source: Policy) -> bool:
+def _is_imitated(source: PolicyCore) -> bool:
     """Imitation leaves a critic that says zero everywhere, and has seen no return."""
     if not (isinstance(source.network, MlpNetwork) and source.network.has_critic):
         return False
@@ -106,19 +107,17 @@ def choose_engine(config: Config, network: dict[str, Any]) -> tuple[str, str]:
     return "compiled", words + (f" after a GRU of {network['recurrent']}" if network.get("recurrent") else "")
 
 
-def _kind(config: Config, task: Task, source: Policy | None) -> str:
+def _kind(config: Config, task: Task, source: PolicyCore | None) -> str:
     if source:
         return str(source.network.describe()["type"])
     options, images = config.options, any(is_image(leaf.space) for leaf in leaves(task.observation_space))
     return "custom" if options.model is not None else "cnn" if images and options.engine != "compiled" else "mlp"
 
 
-def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Config, Policy]:
+def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Config, PolicyCore]:
     """A policy that is new, `saved` or built on `init`, and the config as it and the environment leave it."""
     init, model = config.options.init, lookup.resolved(config.options.model)
-    if saved:
-        init = Policy.restore(**saved, model=copied(model))
-    source = init if init is None or isinstance(init, Policy) else load(init, copied(model))
+    source = PolicyCore.restore(**saved, model=copied(model)) if saved else init and core_of(init, copied(model))
     _check_head(config, task, source)
     config = _in_half_ranges(config, task) if config.std_in_action_units else config
     kind, why = _kind(config, task, source), f"the {'saved' if saved else 'init'} policy decides it"
@@ -158,7 +157,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
         config = config.with_settings(n_envs=task.fixed_count)
     check_sizes(config, task)
 
-    policy = Policy(task.observation_space, task.action_space, network, model)
+    policy = PolicyCore(task.observation_space, task.action_space, network, model)
     check_fit(policy, task)
     if network["type"] == "mlp":
         policy.mlp.initialize(network["seed"])
@@ -178,7 +177,7 @@ def first_policy(config: Config, task: Task, saved: State | None) -> tuple[Confi
     return config, policy
 
 
-def _inherit(policy: Policy, source: Policy, critic: bool) -> None:
+def _inherit(policy: PolicyCore, source: PolicyCore, critic: bool) -> None:
     """Take over the actor and the normaliser; log_std, where both policies train it; and with `critic` that too."""
     given, critic = source.tensors(), critic and policy.samples
     for name, tensor in policy.tensors().items():

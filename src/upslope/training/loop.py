@@ -23,8 +23,8 @@ class Loop:
     def __init__(self, recorder: Recorder, watchers: list[Callable[[Run], object]]) -> None:
         self.recorder, self.run, self.history, self.watchers = recorder, recorder.run, recorder.history, watchers
         self.components, self.options = recorder.components, recorder.components.config.options
-        critics = self.run.policy.critics
-        self._live = [*self.run.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
+        critics = recorder.policy.critics
+        self._live = [*recorder.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
         self._told_of_cap = False
 
@@ -77,7 +77,7 @@ class Loop:
         # Weights are proven good once they have played, and given a finite gradient.
         self._trying, self._proven = self._proven, self._trying
         self.history.add(iteration, clock() - began)
-        if not math.isfinite(optimizers.norm(self.run.policy.weights)):
+        if not math.isfinite(optimizers.norm(self.recorder.policy.weights)):
             raise DivergedError("the weights are not finite")
         if iteration.metrics.get("capped_fraction"):
             self._tell_of_cap()

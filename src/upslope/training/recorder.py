@@ -10,10 +10,10 @@ import math
 from upslope.evaluation.evaluate import Evaluation
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
 from upslope.storage import run_folder
-from upslope.storage.checkpoint import CUT_SHORT
 from upslope.storage.validation import conform, conform_each
 from upslope.training.build import Components
 from upslope.training.history import History
@@ -29,9 +29,14 @@ class Recorder:
     def __init__(self, components: Components, folder: run_folder.RunFolder | None, saved: State | None) -> None:
         self.components, self.folder, self.history = components, folder, History(components.config.options.steps)
         self.run = run = Run(
-            components.policy, components.config.settings, self.history, components.engine, components.task.backend
+            Policy(components.policy),
+            components.config.settings,
+            self.history,
+            components.engine,
+            components.task.backend,
         )
         run.out = folder.path if folder else None
+        self.policy = self._best = components.policy
         self._events: Events | None = None
         self._checkpointed = clock()
         self._checkpoint_steps: int | None = None
@@ -45,27 +50,33 @@ class Recorder:
         if (lost := saved["history"]["count"] - len(run.history)) > 0:
             log.warning("%s lacks %d of the run's rows, so its history has a gap.", run_folder.METRICS, lost)
         self._checkpoint_steps, self.history.stopwatch.earlier = run.steps, saved["seconds"]
+        self._stamp()
         run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
         conform_each([saved["seconds"], 0.0 if run.best_return is None else run.best_return], 0.0, "seconds and best")
         if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
             raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
         if saved["best"]:
-            run.best_policy = Policy.restore(**saved["best"], model=copied(self.components.policy.model))
+            self._keep_as_best(PolicyCore.restore(**saved["best"], model=copied(self.policy.model)))
         if saved["evaluation"] is not None:
             run.evaluation = result = Evaluation(**saved["evaluation"])
             like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
             conform(saved["evaluation"], dataclasses.asdict(like), "evaluation")
             conform_each({**result.info}, math.nan, "evaluation/info")
 
+    def _stamp(self) -> None:
+        self.policy.origin = dataclasses.replace(self.policy.origin, steps=self.run.steps)
+
+    def _keep_as_best(self, policy: PolicyCore) -> None:
+        self._best, self.run.best_policy = policy, Policy(policy)
+
     def rewind_best(self) -> None:
         """The file may be from after the checkpoint: from a pause's last evaluation, or from just before a crash."""
         if self.folder and self._checkpoint_steps is not None:
-            self.run.policy.info["steps"] = self.run.steps
-            self.folder.save(self.run.best_policy, run_folder.BEST)
+            self.folder.save(self._best, run_folder.BEST)
 
     def replace_missing(self) -> None:
         """A finished run's checkpoint holds both of its policies."""
-        for name, policy in ((run_folder.POLICY, self.run.policy), (run_folder.BEST, self.run.best_policy)):
+        for name, policy in ((run_folder.POLICY, self.policy), (run_folder.BEST, self._best)):
             if self.folder and not (self.folder.path / name).exists():
                 self.folder.save(policy, name)
                 log.warning("%s was missing, and is restored from the checkpoint.", self.folder.path / name)
@@ -96,10 +107,11 @@ class Recorder:
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
         if run.best_return is None or result.mean_return >= run.best_return:
-            run.policy.info["steps"] = run.steps
-            run.best_return, run.best_policy = result.mean_return, run.policy.copy()
+            self._stamp()
+            run.best_return = result.mean_return
+            self._keep_as_best(self.policy.copy())
             if self.folder:
-                self.folder.save(run.best_policy, run_folder.BEST)
+                self.folder.save(self._best, run_folder.BEST)
 
     def checkpoint_if_due(self) -> None:
         if self.folder and clock() - self._checkpointed >= self.components.config.options.checkpoint_seconds:
@@ -118,21 +130,16 @@ class Recorder:
             "stop_reason": run.stop_reason if finished else None,
             "evaluation": dataclasses.asdict(run.evaluation) if finished and run.evaluation else None,
             "best_return": run.best_return,
-            "best": None if run.best_policy is run.policy else run.best_policy.state(),
+            "best": None if self._best is self.policy else self._best.state(),
         }
-        if self.folder.checkpoint(self.components.state() | outcome, run.policy.format):
+        if self.folder.checkpoint(self.components.state() | outcome):
             self._checkpoint_steps = run.steps
         self._checkpointed = clock()
 
     def save_policy(self) -> None:
-        run = self.run
-        run.policy.info["steps"] = run.steps
+        self._stamp()
         if self.folder:
-            if run.steps != self._checkpoint_steps:  # so that resuming does not take the checkpoint for lost
-                run.policy.info[CUT_SHORT] = True
-            try:
-                self.folder.save(run.policy, run_folder.POLICY)
-            finally:
-                run.policy.info.pop(CUT_SHORT, None)
-            if run.best_return is None:
-                self.folder.save(run.policy, run_folder.BEST)
+            # Without the mark, resuming would take the checkpoint at this step for lost.
+            self.folder.save(self.policy, run_folder.POLICY, cut_short=self.run.steps != self._checkpoint_steps)
+            if self.run.best_return is None:
+                self.folder.save(self.policy, run_folder.BEST)

@@ -7,6 +7,7 @@ import textwrap
 
 from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
+from upslope.policy.policy import core_of
 from upslope.settings.off_policy import OffPolicySettings
 from upslope.training.run import Run
 
@@ -35,7 +36,7 @@ def summary(run: Run, advice: str | None) -> str:
         lines.append(f"  spent    {run.steps + spent:,} steps in all, {spent:,} of them in evaluation")
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")
-        sampled = metrics.get("episode_return", -math.inf) if run.policy.samples else -math.inf
+        sampled = metrics.get("episode_return", -math.inf) if core_of(run.policy).samples else -math.inf
         if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
             lines.append(
                 f"  sampled  {format_number(sampled)} in training: greedy play may be stuck, so try eval --sample"

@@ -16,8 +16,8 @@ from upslope.errors import UsageError
 from upslope.evaluation.parallel import Score
 from upslope.interfaces import Array, Episodes, Job, Rollouts, Workers
 from upslope.jit import threads
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import MlpNetwork
-from upslope.policy.policy import Policy
 from upslope.ram import check_ram
 from upslope.training.config import Config
 from upslope.workers import remote
@@ -60,13 +60,13 @@ def auto_worker_count(config: Config, task: Task) -> int | None:
     return count if pays else None
 
 
-def _payload(task: Task, backend: str, policy: Policy, job: Job, seed: int) -> bytes:
+def _payload(task: Task, backend: str, policy: PolicyCore, job: Job, seed: int) -> bytes:
     spaces = task.observation_space, task.action_space
     return serialization.pack(((*task.source.recipe(), backend), spaces, policy, job, seed))
 
 
 def evaluation_pool(
-    config: Config, task: Task, policy: Policy, stack: contextlib.ExitStack
+    config: Config, task: Task, policy: PolicyCore, stack: contextlib.ExitStack
 ) -> Callable[[], Score] | None:
     """How to start processes for evaluation, in a run with workers. Those may be unable to hold one more simulator.
 
@@ -92,7 +92,7 @@ def evaluation_pool(
 def start_workers(
     config: Config,
     task: Task,
-    policy: Policy,
+    policy: PolicyCore,
     episodes: EpisodeLog | None,
     scheduled: Array,
     stack: contextlib.ExitStack,

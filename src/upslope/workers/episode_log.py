@@ -11,7 +11,7 @@ from upslope.interfaces import Array, Envs, Rollout, State
 from upslope.jit.compiling import steady
 from upslope.kernels import keys
 from upslope.kernels.rollouts import append_actions
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.spaces.actions import Actions, to_controls
 from upslope.storage.container import fill
 
@@ -32,7 +32,7 @@ class EpisodeLog:
     `scheduled` holds the environment's scheduled values, as they are for the next rollout.
     """
 
-    def __init__(self, policy: Policy, count: int, seed: int, scheduled: Array) -> None:
+    def __init__(self, policy: PolicyCore, count: int, seed: int, scheduled: Array) -> None:
         self._scheduled, self.began_with = scheduled, np.tile(scheduled, (count, 1))
         parts = policy.actions.size
         self.keys, self.lengths = keys.spawn(keys.fold(seed, keys.RESETS), count), np.zeros(count, np.int64)
@@ -70,7 +70,7 @@ class EpisodeLog:
         return self._of_fixed_size() | {"actions": kept, "obs": self.obs}
 
     def _of_fixed_size(self) -> State:
-        optional = {"carry": self.hidden_state, "steered": self.began_with}
+        optional = {"hidden_state": self.hidden_state, "scheduled": self.began_with}
         return {"keys": self.keys, "lengths": self.lengths} | {name: x for name, x in optional.items() if x.size}
 
     def restore(self, state: State) -> None:

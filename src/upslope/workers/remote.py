@@ -16,7 +16,7 @@ import numpy as np
 from upslope.envs.checks import findings
 from upslope.errors import RunError
 from upslope.interfaces import ENV_AXES, Array, Members, Metrics, Rollout, Scores
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.server import WorkerLostError, read_answer
 
@@ -49,7 +49,7 @@ class RemoteWorkers:
         self,
         launch: Callable[[bool], Connection],
         payload: bytes,
-        policy: Policy,
+        policy: PolicyCore,
         shares: list[range],
         episodes: EpisodeLog | None,
         scheduled: Array,

@@ -9,7 +9,7 @@ from upslope.envs.adapters.stacked import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import Array, Envs, Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.workers.episode_log import Episode, bring_back
 
 
@@ -20,7 +20,14 @@ class Worker:
     """
 
     def __init__(
-        self, task: Task, policy: Policy, job: Job, seed: int, share: range, episodes: list[Episode], scheduled: Array
+        self,
+        task: Task,
+        policy: PolicyCore,
+        job: Job,
+        seed: int,
+        share: range,
+        episodes: list[Episode],
+        scheduled: Array,
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs: Envs = (

@@ -28,8 +28,8 @@ from upslope.kernels.mlp import (
 from upslope.kernels.sequences import pack
 from upslope.objectives import Objective
 from upslope.optim.flat import Optimizer
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.gru import GruNetwork
-from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 
 ACTOR, CRITIC = 0, 1
@@ -130,7 +130,7 @@ def _gradient(work: Work, desk: Array, as_partner: bool) -> None:
 
 
 class CompiledLearner:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         network = self._network = policy.mlp
         self._mlp, self._heads, size = network.mlp, policy.heads, len(policy.weights)
         grad, (depth, width) = aligned(size), workspace(network.mlp).shape

@@ -19,8 +19,8 @@ from upslope.kernels.gru import Tape
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
 from upslope.kernels.stacking import Stack, advance_one, begin_one
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.gru import GruNetwork
-from upslope.policy.policy import Policy
 
 _IDLE = -1
 
@@ -159,7 +159,7 @@ def _play(
 class NativePlayer:
     """The compiled counterpart of `Player`. Members are shared out between threads."""
 
-    def __init__(self, policy: Policy, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
+    def __init__(self, policy: PolicyCore, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
         self.features = policy.inputs.size if observing else 0
         self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]] = {}

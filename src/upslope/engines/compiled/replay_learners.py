@@ -11,7 +11,7 @@ from upslope.jit.compiling import f32, kernel, use_widest_vectors
 from upslope.kernels.mlp import CHUNK, aligned
 from upslope.kernels.replay import Transitions
 from upslope.optim.flat import Optimizer
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 from upslope.settings.common import Settings
 
 
@@ -30,7 +30,7 @@ def _levels(*towers: Array) -> Array:
 class _Learner:
     """`live` are the weights that the target network follows."""
 
-    def __init__(self, policy: Policy, live: Array) -> None:
+    def __init__(self, policy: PolicyCore, live: Array) -> None:
         self._mlp, self._live, self._target = policy.mlp.mlp, live, aligned(len(live))
         self._target[:] = live
         self._batch: Transitions | None = None
@@ -60,7 +60,7 @@ class _Learner:
 
 
 class CompiledQLearner(_Learner):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         super().__init__(policy, policy.weights)
 
     def _prepare(self, batch: Transitions, rows: int) -> None:
@@ -76,7 +76,7 @@ class CompiledQLearner(_Learner):
 
 
 class CompiledSoftLearner(_Learner):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         assert policy.critics
         super().__init__(policy, policy.critics.weights)
         self._towers = policy.critics.towers

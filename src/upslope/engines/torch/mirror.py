@@ -11,17 +11,17 @@ from torch import Tensor
 from upslope.interfaces import Array
 from upslope.kernels.torch import noise
 from upslope.kernels.torch.devices import upload
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.modules import MlpModule
 from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, stepped, trainable
-from upslope.policy.policy import Policy
 
 
 class Tensors:
     """The module's trainable tensors and `log_std` are views of the flat `weights`."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         self.policy, network = policy, policy.network
         self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.mlp)
         self.weights, self.norm = torch.from_numpy(policy.weights), torch.from_numpy(policy.normalizer.norm)
@@ -54,7 +54,7 @@ class Mirror(Tensors):
 
     joint = True
 
-    def __init__(self, policy: Policy, device: torch.device) -> None:
+    def __init__(self, policy: PolicyCore, device: torch.device) -> None:
         super().__init__(policy)
         self.device, self._host, self.hidden_state_size = device, self._state(), policy.network.hidden_state_size
         self.norm = self.norm.to(device, copy=True)

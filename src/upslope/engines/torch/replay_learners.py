@@ -17,10 +17,10 @@ from upslope.kernels.replay import Transitions
 from upslope.kernels.torch.devices import upload
 from upslope.optim.flat import Optimizer
 from upslope.optim.torch_flat import DeviceOptimizer
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.torch.critics import CnnCritics
 from upslope.policy.networks.torch.inputs import split_outputs
 from upslope.policy.networks.torch.network import normalized, seeded, trainable
-from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 
 
@@ -28,7 +28,7 @@ class _Learner:
     _live: Tensor  # the weights that the target network follows
     _target: Tensor
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         self._policy, self._mirror = policy, policy.actor if isinstance(policy.actor, Mirror) else None
         self._tensors = self._mirror or Tensors(policy)
         self._grad = torch.zeros_like(self._tensors.weights)
@@ -96,7 +96,7 @@ class _Learner:
 
 
 class TorchQLearner(_Learner):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         super().__init__(policy)
         self._live, self._target = self._tensors.weights, self._tensors.weights.clone()
 
@@ -108,7 +108,7 @@ class TorchQLearner(_Learner):
 
 
 class TorchSoftLearner(_Learner):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         super().__init__(policy)
         assert policy.critics
         self._critics, self._host = policy.critics, torch.from_numpy(policy.critics.weights)

@@ -7,7 +7,7 @@ import numpy as np
 from upslope.interfaces import TERMINATED, Array, Envs, Metrics
 from upslope.jit.compiling import steady
 from upslope.kernels import stacking
-from upslope.policy.policy import Policy
+from upslope.policy.core import PolicyCore
 
 
 class StackedEnvs:
@@ -43,6 +43,6 @@ class StackedEnvs:
         self._envs.close()
 
 
-def seen_by(policy: Policy, envs: Envs) -> Envs:
+def seen_by(policy: PolicyCore, envs: Envs) -> Envs:
     """`envs`, with the rows that the policy's network takes as their observations."""
     return StackedEnvs(envs, policy.stack(len(envs.obs))) if policy.frame_stack else envs

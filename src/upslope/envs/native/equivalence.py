@@ -45,7 +45,8 @@ def random_play(envs: Envs, space: Any) -> None:
         scores, continuous = drawn
         allowed = scores + envs.masks[0] if envs.masks.size else scores
         chosen = [allowed[start:end].argmax() for start, end in zip([0, *ends], ends, strict=False)]
-        return to_controls(actions.mapping, np.array([*chosen, *continuous])).reshape(1, -1)
+        controls: Array = to_controls(actions.mapping, np.array([*chosen, *continuous]))
+        return controls[None]
 
     for episode in range(1, STEPS // 10 + 1):
         steps += play_episodes(envs, np.array([episode]), functools.partial(act, episode % 2 == 0), LONGEST)[0].length

@@ -11,7 +11,7 @@ import onnx
 from gymnasium import spaces
 from onnx import helper, numpy_helper
 
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports
 from upslope.spaces.actions import Actions
 from upslope.spaces.frame_stack import FrameStack
@@ -69,11 +69,11 @@ def _look_back(g: _Graph, frame_stack: FrameStack, obs: str, begun: str, row: st
     return g("Where", g.cast(begun, bool), later, first)
 
 
-def _linear(g: _Graph, policy: Controller, layer: str, x: str) -> str:
+def _linear(g: _Graph, policy: PolicyCore, layer: str, x: str) -> str:
     return g("Gemm", x, *(policy.tensors()[f"actor.{layer}.{part}"] for part in ("weight", "bias")))
 
 
-def _gru(g: _Graph, policy: Controller, x: str, h: str) -> str:
+def _gru(g: _Graph, policy: PolicyCore, x: str, h: str) -> str:
     width = policy.network.recurrent
     (a_r, a_z, a_n), (b_r, b_z, b_n) = (
         [g.columns(both, i * width, width) for i in range(3)]
@@ -83,7 +83,7 @@ def _gru(g: _Graph, policy: Controller, x: str, h: str) -> str:
     return g("Add", n, g("Mul", g("Sigmoid", g("Add", a_z, b_z)), g("Sub", h, n)))
 
 
-def _network(g: _Graph, policy: Controller, x: str, h: str) -> tuple[str, str]:
+def _network(g: _Graph, policy: PolicyCore, x: str, h: str) -> tuple[str, str]:
     """Its outputs, and its GRU's next state."""
     if policy.normalizer.normalizes_obs:
         shift, scale, limit = policy.normalizer.norm
@@ -95,7 +95,7 @@ def _network(g: _Graph, policy: Controller, x: str, h: str) -> tuple[str, str]:
     return x, h
 
 
-def _controls(g: _Graph, policy: Controller, outputs: str, masked: bool) -> str:
+def _controls(g: _Graph, policy: PolicyCore, outputs: str, masked: bool) -> str:
     actions, parts, at = policy.actions, [], 0
     logits = g.columns(outputs, 0, actions.n_logits) if actions.n_logits else ""
     logits = g("Where", ports.MASK, logits, np.float32(-np.inf)) if masked else logits
@@ -117,7 +117,7 @@ def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
     return g("Concat", *(g.cast(flags, np.float32) for flags in hot), *continuous, axis=1)
 
 
-def _act(g: _Graph, policy: Controller, rows: str, masked: bool) -> str:
+def _act(g: _Graph, policy: PolicyCore, rows: str, masked: bool) -> str:
     """The controls. With memory, this also reads the state and writes the next."""
     sizes, frame_stack = ports.state_sizes(policy), policy.frame_stack
     h, begun, row, action = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
@@ -136,7 +136,7 @@ def _declare(name: str, leaf: Leaf) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, kind, ["batch", *map(int, leaf.space.shape)])
 
 
-def build(policy: Controller, masked: bool) -> onnx.ModelProto:
+def build(policy: PolicyCore, masked: bool) -> onnx.ModelProto:
     g, inputs, outputs = _Graph(), ports.inputs(policy), ports.outputs(policy.action_space)
     rows = g("Concat", *(feature for port in inputs.items() for feature in _features(g, *port)), axis=1)
     controls = _act(g, policy, rows, masked)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports
 from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.inputs import flatten_leaf, unflatten
@@ -37,7 +37,7 @@ class PolicyModule(torch.nn.Module):
     sources: Tensor
     widest = torch.float64  # of the device
 
-    def __init__(self, policy: Controller) -> None:
+    def __init__(self, policy: PolicyCore) -> None:
         super().__init__()
         network = policy.network
         self.flat = not isinstance(network, TorchNetwork)
@@ -149,7 +149,7 @@ def _traced(module: _Ported, tensors: list[Tensor]) -> Any:
     return onnx.load_from_string(file.getvalue())
 
 
-def to_onnx(policy: Controller, example: dict[str, Array]) -> Any:
+def to_onnx(policy: PolicyCore, example: dict[str, Array]) -> Any:
     """`example` has a batch for each input, by name."""
     import onnx
 

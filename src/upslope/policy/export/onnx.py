@@ -8,7 +8,7 @@ import numpy as np
 
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports, verification
 from upslope.policy.export.verification import EPISODE
 from upslope.policy.networks.mlp import MlpNetwork
@@ -17,7 +17,7 @@ from upslope.storage import container
 CHECKED = 256  # observations
 
 
-def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list[str]]:
+def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list[str]]:
     """Gives the names of the graph's inputs and outputs."""
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"the file to export to must end in .onnx or .c, not {path.name}")
@@ -44,7 +44,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, list
     return {"inputs": list(feed), "outputs": ports.output_names(policy)}
 
 
-def _feed(policy: Controller, tried: verification.Examples) -> dict[str, Array]:
+def _feed(policy: PolicyCore, tried: verification.Examples) -> dict[str, Array]:
     feed = dict(zip(ports.inputs(policy), tried.batches, strict=True))
     if tried.masks is not None:
         feed[ports.MASK] = tried.masks
@@ -53,7 +53,7 @@ def _feed(policy: Controller, tried: verification.Examples) -> dict[str, Array]:
     return feed
 
 
-def _played(policy: Controller, data: bytes, feed: dict[str, Array]) -> list[Array]:
+def _played(policy: PolicyCore, data: bytes, feed: dict[str, Array]) -> list[Array]:
     """The graph's actions. With memory, the state goes from each row to the next of its episode."""
     import onnxruntime
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gymnasium import spaces
 
 from upslope.errors import UsageError
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import Leaf, Space, leaves
 
 MASK, STATE, NEXT_STATE = "action_mask", "state", "next_state"
@@ -22,17 +22,17 @@ def outputs(action_space: Space) -> dict[str, Leaf]:
     return _named(action_space, lambda leaf: _dotted("action", *leaf.path))
 
 
-def output_names(policy: Controller) -> list[str]:
+def output_names(policy: PolicyCore) -> list[str]:
     return [*outputs(policy.action_space), *[NEXT_STATE] * policy.has_memory]
 
 
-def state_sizes(policy: Controller) -> list[int]:
+def state_sizes(policy: PolicyCore) -> list[int]:
     """The state's parts: the GRU's; then 1 once an episode is under way, the last inputs and the last action."""
     frame_stack = policy.frame_stack
     return [policy.network.recurrent, *([1, policy.inputs.size, frame_stack.action_size] if frame_stack else [0, 0, 0])]
 
 
-def inputs(policy: Controller) -> dict[str, Leaf]:
+def inputs(policy: PolicyCore) -> dict[str, Leaf]:
     """A Dict's own keys, joined by dots where it nests; otherwise `observation`, `observation.0` and so on."""
     observation_space = policy.observation_space
     taken = ("", "action", MASK, *((STATE, NEXT_STATE) if policy.has_memory else ()))

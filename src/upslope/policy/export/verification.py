@@ -9,7 +9,7 @@ import numpy as np
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import leaves, nest
 
 EPISODE = 8  # with memory, the observations make episodes of this many steps
@@ -21,7 +21,7 @@ class Examples(NamedTuple):
     masks: Array | None
 
 
-def is_masked(policy: Controller, masks: bool | None) -> bool:
+def is_masked(policy: PolicyCore, masks: bool | None) -> bool:
     """Whether the export takes a mask: as asked, or else if the policy trained with them."""
     masked = policy.masked if masks is None else masks
     if masked and not policy.actions.n_logits:
@@ -29,7 +29,7 @@ def is_masked(policy: Controller, masks: bool | None) -> bool:
     return masked
 
 
-def examples(policy: Controller, masked: bool, count: int) -> Examples:
+def examples(policy: PolicyCore, masked: bool, count: int) -> Examples:
     """Observations, half of them like those seen in training where that is known."""
     space, rng = copy.deepcopy(policy.observation_space), np.random.default_rng(0)
     space.seed(0)
@@ -46,7 +46,7 @@ def examples(policy: Controller, masked: bool, count: int) -> Examples:
     return Examples(observations, batches, np.hstack(flags))
 
 
-def check(policy: Controller, tried: Examples, played: list[Array], what: str) -> None:
+def check(policy: PolicyCore, tried: Examples, played: list[Array], what: str) -> None:
     """`played` has the export's actions, leaf by leaf. `what` names the export."""
     count, sessions = len(tried.observations), [policy.session() for _ in tried.observations[::EPISODE]]
     masks = [None] * count if tried.masks is None else tried.masks

@@ -13,7 +13,7 @@ import numpy as np
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.policy.export import verification
 from upslope.policy.export.c.interface import SIGNATURE, Interface
 from upslope.policy.export.c.source import Source
@@ -47,7 +47,7 @@ int main(void)
 """
 
 
-def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, Any]:
+def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, Any]:
     """Gives the header's path, the function's prototype, the bytes that it needs, and the compiler that checked it."""
     if not isinstance(policy.network, MlpNetwork):
         raise UsageError("only upslope's MLPs export to C: export the CNN or your own model to .onnx")
@@ -70,7 +70,7 @@ def export(policy: Controller, path: Path, masks: bool | None) -> dict[str, Any]
     return {"header": str(header), "function": interface.act, **sizes, "compiler": compiler}
 
 
-def _check(policy: Controller, interface: Interface, header: str, source: str) -> str | None:
+def _check(policy: PolicyCore, interface: Interface, header: str, source: str) -> str | None:
     if not (compiler := next(filter(shutil.which, _COMPILERS), None)):
         log.warning("There is no C compiler here (%s), so the C is not checked.", ", ".join(_COMPILERS))
         return None
@@ -94,7 +94,7 @@ def _check(policy: Controller, interface: Interface, header: str, source: str) -
     return compiler
 
 
-def _given(policy: Controller, tried: verification.Examples) -> Array:
+def _given(policy: PolicyCore, tried: verification.Examples) -> Array:
     """A row of bytes for each step: the observation, the mask, and one more, since C has no empty array."""
     rows = np.zeros((CHECKED, policy.observations.size), np.float32)
     for obs, row in zip(tried.observations, rows, strict=True):

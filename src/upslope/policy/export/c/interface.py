@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import Leaf, choices, leaves
 
 SIGNATURE = "A policy exported by upslope."
@@ -43,7 +43,7 @@ def _shape(leaf: Leaf) -> str:
 
 
 class Interface:
-    def __init__(self, policy: Controller, stem: str, masked: bool) -> None:
+    def __init__(self, policy: PolicyCore, stem: str, masked: bool) -> None:
         self.policy, self.name, self.masked = policy, identifier(stem), masked
         actions, frame_stack = policy.actions, policy.frame_stack
         largest = np.abs(actions.mapping[2:, : len(actions.sizes)]).max(initial=0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from upslope.policy.controller import Controller
+from upslope.policy.core import PolicyCore
 from upslope.policy.export.c.interface import SIGNATURE, Interface
 from upslope.spaces.tree import leaves
 
@@ -72,7 +72,7 @@ def _inward(bounds: Any, toward: float) -> Any:
 class Source:
     """`flash` and `stack` are about the bytes that it needs, apart from the C library's."""
 
-    def __init__(self, policy: Controller, interface: Interface) -> None:
+    def __init__(self, policy: PolicyCore, interface: Interface) -> None:
         self.policy, self.interface = policy, interface
         self.flash, self.stack = _CODE_BYTES, _SPARE_BYTES
         self._tables: list[str] = []

@@ -1,29 +1,35 @@
-"""The acting half of a policy, which is all that an export needs."""
+"""A policy's parts, as training, evaluation and the exports work with them."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import logging
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from upslope.errors import UsageError, require
-from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, TERMINATED, Actor, Array, Network
+from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, TERMINATED, Actor, Array, Network, State
 from upslope.kernels import distributions, moments, stacking
 from upslope.policy.batches import predict_batch
 from upslope.policy.networks.critics import Critics
 from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.networks.mlp import MlpNetwork
+from upslope.policy.networks.models import copied
 from upslope.policy.normalizer import Normalizer
+from upslope.policy.origin import Origin
 from upslope.policy.session import Session
 from upslope.spaces.actions import Actions
+from upslope.spaces.description import describe, rebuild
 from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.images import is_image
 from upslope.spaces.observation_check import ObservationCheck
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import Space
+from upslope.storage import container, run_folder
 
 _FIRST_CALLS, _THEN_EVERY = 64, 1021  # whose observations are compared with the bounds, which costs more than acting
 
@@ -40,7 +46,7 @@ class _Warnings:
             logging.getLogger("upslope").warning("Warning: %s", message)
 
 
-class Controller:
+class PolicyCore:
     """From one raw observation, through the normaliser and the network, to a valid action."""
 
     def __init__(
@@ -68,31 +74,24 @@ class Controller:
         )
         self.samples = self.network.has_critic or self.head != PLAIN  # whether training drew its actions
         self.masked = False  # whether it trained with action masks
+        self.origin = Origin()
         self.decode = self.actions.decoder()
         self.has_memory = bool(self.frame_stack or self.network.recurrent)
 
     def session(self) -> Session:
-        """Something to act with through one episode, which holds its memory."""
         return Session(self)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The most likely action among those that `mask` allows."""
         return self._one_step("predict").predict(obs, mask)
 
     def predict_batch(self, observations: Any, masks: Any = None) -> Any:
-        """What `predict` gives for each of many observations, batched as Gymnasium's vector environments batch them.
-
-        `observations` is a sequence of them, or such a batch. `masks` has one mask for each.
-        """
         self._one_step("predict")
         return predict_batch(self, observations, masks)
 
     def sample(self, obs: Any, mask: Any = None, *, seed: int | None = None) -> Any:
-        """An action drawn as in training. The same `seed` gives the same draw."""
         return self._one_step("sample").sample(obs, mask, seed=seed)
 
     def value(self, obs: Any, mask: Any = None) -> float:
-        """The critic's estimate of the discounted return, in the environment's own reward units."""
         return self._one_step("value").value(obs, mask)
 
     def _one_step(self, method: str) -> Session:
@@ -128,8 +127,8 @@ class Controller:
         if row.dtype != np.uint8 and not moments.all_finite(row):
             raise UsageError(self.observations.first_nonfinite(row[0]))
         if (calls := next(self._calls)) < _FIRST_CALLS or not calls % _THEN_EVERY:
-            self._survey.see(obs)
-            self._survey.check_bounds()
+            self._observation_check.see(obs)
+            self._observation_check.check_bounds()
         if not self.frame_stack:
             return row
         stack = self.stack(1)
@@ -169,8 +168,49 @@ class Controller:
         own = self.critics.tensors() if self.critics else {"epsilon": self.epsilon} if self.head == Q_VALUES else {}
         return {**self.network.tensors(), **own, **self.normalizer.tensors(), "action_mapping": self.actions.mapping}
 
+    def describe(self) -> dict[str, Any]:
+        """All that a file holds beside the tensors."""
+        return {
+            "observation_space": describe(self.observation_space),
+            "action_space": describe(self.action_space),
+            "network": self.network.describe() | {"head": self.head} | self.memory(),
+            "origin": dataclasses.asdict(self.origin),
+            "masked": self.masked,
+        }
+
+    def state(self) -> State:
+        return {"tensors": self.tensors(), "description": self.describe()}
+
+    def save(self, path: Path, cut_short: bool = False) -> None:
+        """`cut_short` says that its run wrote no checkpoint at this step."""
+        container.write(path, "policy", self.tensors(), self.describe() | {"cut_short": cut_short})
+
+    def copy(self) -> Self:
+        return self.restore(self.tensors(), self.describe(), copied(self.model))
+
+    @classmethod
+    def load(cls, path: Path, model: Any = None) -> Self:
+        with container.reading(path / run_folder.POLICY if path.is_dir() else path, "policy") as stored:
+            policy = cls.restore(*stored, model)
+            if not moments.all_finite(policy.weights):
+                raise ValueError("its weights are not finite")
+            return policy
+
+    @classmethod
+    def restore(cls, tensors: dict[str, Array], description: dict[str, Any], model: Any = None) -> Self:
+        observation_space = rebuild(description["observation_space"])
+        policy = cls(observation_space, rebuild(description["action_space"]), description["network"], model)
+        if model is not None:
+            _check_same_model(policy.tensors(), tensors)
+        container.fill(policy.tensors(), tensors)
+        policy.origin, policy.masked = Origin(**description["origin"]), bool(description["masked"])
+        return policy
+
+    def __reduce__(self) -> tuple[Any, ...]:  # pickled as they are, the views would part from the weights
+        return self.restore, (self.tensors(), self.describe(), self.model)
+
     @functools.cached_property
-    def _survey(self) -> ObservationCheck:
+    def _observation_check(self) -> ObservationCheck:
         return ObservationCheck(self.observation_space, self._warn, lenient=True)
 
     def _build_critics(self, network: dict[str, Any]) -> Critics:
@@ -204,3 +244,12 @@ class Controller:
         from upslope.policy.networks.torch.network import TorchNetwork
 
         return TorchNetwork(model, self.inputs, actions, self.normalizer, critic, network.get("seed", 0), recurrent)
+
+
+def _check_same_model(ours: dict[str, Array], stored: dict[str, Array]) -> None:
+    for name in ours | stored:
+        shapes = [tensors[name].shape if name in tensors else "absent" for tensors in (ours, stored)]
+        if shapes[0] != shapes[1]:
+            raise UsageError(
+                f"the model does not match the policy: {name} is {shapes[0]} in it, {shapes[1]} in the file"
+            )

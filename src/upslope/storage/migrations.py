@@ -1,0 +1,49 @@
+"""Bringing what an earlier release stored up to date, as it is loaded. No other module knows an earlier format.
+
+Each step changes its argument in place, and spells out the old names and values that it needs.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from upslope.interfaces import Array, State
+
+FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
+
+
+def migrate_policy(format: int, tensors: dict[str, Array], description: dict[str, Any]) -> None:
+    if format < 4:
+        policy_3_to_4(tensors, description)
+
+
+def migrate_state(format: int, kind: str, state: State) -> None:
+    """Saved agents and the blocks of a replay buffer have not changed."""
+    if format < 4 and kind == "checkpoint":
+        _checkpoint_3_to_4(state)
+
+
+def policy_3_to_4(tensors: dict[str, Array], description: dict[str, Any]) -> None:
+    tensors.setdefault("value_offset", np.zeros(1))
+    omitted = {"head": "plain", "recurrent": None, "frame_stack": 1, "observe_action": False}
+    description["network"] = omitted | description["network"]
+    info = {**description.pop("info")}
+    description |= {"masked": info.get("masked", False), "cut_short": info.get("cut_short", False)}
+    origin = ("algorithm", "steps", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps", "needed_again")
+    description["origin"] = dict.fromkeys(origin) | {"steps": 0, "needed_again": []}
+    description["origin"] |= {name: info[name] for name in origin if name in info}
+
+
+def _checkpoint_3_to_4(state: State) -> None:
+    for policy in (state["policy"], *filter(None, [state["best"]])):
+        policy_3_to_4(**policy)
+    last_step, last_cost = state.pop("examiner")
+    state["evaluator"] = {"last_step": last_step, "last_cost": last_cost, "steps": state.pop("eval_steps", 0)}
+    for old, new in (("carry", "hidden_state"), ("steered", "scheduled")):
+        if old in (state["episodes"] or ()):
+            state["episodes"][new] = state["episodes"].pop(old)
+    state["algorithm"].pop("follows_mean", None)
+    if "actor_share" in state["algorithm"]:  # such a run never moved its observation statistics
+        state["algorithm"]["frozen_statistics"] = True
