@@ -29,9 +29,11 @@ def speed(names, seeds):
     """5M steps in a NativeEnv of the inventory example, beside the defaults."""
     make = runpy.run_path("examples/inventory.py")[names[0] if names else "native_inventory"]
     for seed in seeds:
-        for algorithm in ("ppo", upslope.PPO()):
-            run = upslope.train(make, algorithm, steps=5e6, seed=seed, env_backend="native", **QUIET)
-            label, result = "automatic" if algorithm == "ppo" else "defaults", upslope.evaluate(run.policy, make, 500)
+        for label in ("automatic", "defaults"):
+            run = upslope.train(
+                make, "ppo", no_preset=label == "defaults", steps=5e6, seed=seed, env_backend="native", **QUIET
+            )
+            result = upslope.evaluate(run.policy, make, 500)
             print(f"| {label} | {run.steps / run.seconds:,.0f} | {result.mean_return:.0f} |", flush=True)
 
 

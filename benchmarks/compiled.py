@@ -35,7 +35,7 @@ SETTINGS = {
 def rate(env, settings, backend, seconds):
     began = time.perf_counter()
     options = {"max_seconds": seconds, "eval_every": 10**12, "eval_episodes": 10, "progress": False}
-    run = upslope.train(env, settings, steps=10**12, env_backend=backend, **options)
+    run = upslope.train(env, settings, no_preset=True, steps=10**12, env_backend=backend, **options)
     return run.steps / (time.perf_counter() - began)
 
 

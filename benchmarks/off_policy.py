@@ -33,7 +33,7 @@ class Static(gymnasium.Env):
         return self.np_random.integers(256, size=(84, 84), dtype=np.uint8), 0.0, False, False, {{}}
 settings = upslope.DQN(hidden=(), frame_stack=4, train_freq=256, normalize_obs=False, max_episode_steps=1000)
 options = dict(engine="compiled", out={out!r}, checkpoint_seconds=1, eval_episodes=0, progress=False)
-upslope.train(Static, settings, steps={steps}, **options)
+upslope.train(Static, settings, no_preset=True, steps={steps}, **options)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
 """
 

@@ -8,10 +8,13 @@ from benchmarks.load_controller import rate
 
 # What the peers do not do is turned off, so that the settings are the same.
 PLAIN = {"normalize_obs": False, "normalize_reward": False}
+CONTINUOUS = ("Pendulum-v1", "HalfCheetah-v5")
 
 
 def train(env, algorithm, steps, **options):
-    plain = {"es": {}, "a2c": PLAIN | {"log_std_init": 0}, "ppo": PLAIN | {"log_std_init": 0}}.get(algorithm, PLAIN)
+    plain = {} if algorithm == "es" else PLAIN
+    if algorithm in ("a2c", "ppo") and env in CONTINUOUS:
+        plain = plain | {"log_std_init": 0}
 
     def measure():
         run = upslope.train(
@@ -69,7 +72,7 @@ def noise(size):
 
 
 def predict():
-    policy = upslope.train("CartPole-v1", upslope.PPO(), steps=1, progress=False, eval_episodes=0).policy
+    policy = upslope.train("CartPole-v1", "ppo", no_preset=True, steps=1, progress=False, eval_episodes=0).policy
     obs = np.zeros(4, np.float32)
     return lambda: rate(lambda: [policy.predict(obs) for _ in range(20_000)], 20_000)
 
@@ -80,12 +83,12 @@ def gradient(hidden, rows):
     from upslope.interfaces import Batch
     from upslope.objectives import PPOObjective
 
-    settings = upslope.PPO(hidden=hidden)
-    policy = upslope.train("HalfCheetah-v5", settings, steps=1, progress=False, eval_episodes=0).policy
+    options = {"hidden": hidden, "no_preset": True, "progress": False, "eval_episodes": 0}
+    policy = upslope.train("HalfCheetah-v5", "ppo", steps=1, **options).policy._core
     obs, actions, *columns = (np.random.randn(rows, *shape).astype(np.float32) for shape in ([17], [6], [], [], []))
     arguments = np.arange(rows), PPOObjective(0.0, 1.0, 0.2), 0
     # Three products for each layer, or two for the first, whose input needs no derivative.
-    matrices = {name: x.size for name, x in policy._core.tensors().items() if name.endswith("weight")}
+    matrices = {name: x.size for name, x in policy.tensors().items() if name.endswith("weight")}
     flops = sum(2 * rows * size * (2 if ".0." in name else 3) for name, size in matrices.items())
     learner = CompiledLearner(policy)
     learner.load(Batch(obs, np.ones((rows, 0), bool), actions, *columns))

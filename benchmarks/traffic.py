@@ -25,7 +25,7 @@ def traffic(repeats):
     for label, (env, settings, steps) in CASES.items():
         sizes.clear()
         alone, shared = (
-            upslope.train(env, settings, steps=steps, workers=workers, progress=False, eval_episodes=0)
+            upslope.train(env, settings, steps=steps, no_preset=True, workers=workers, progress=False, eval_episodes=0)
             for workers in (None, 2)
         )
         count = alone.metrics["iterations"]

@@ -28,7 +28,9 @@ from upslope.search import trial
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.settings.options import EnvOptions
-from upslope.training.config import resolve
+from upslope.training.request import read_request
+from upslope.training.resolve import resolve
+from upslope.training.tasks import Tasks
 from upslope.workers import job_pool
 from upslope.workers.server import WorkerServer
 
@@ -62,9 +64,9 @@ def compiled(name):
 
 def train(name, algorithm, seed):
     """As `upslope.train` would, without compiling the class again."""
-    trial._compiled[:] = [compiled(name)] * 2
-    config = resolve(PROBLEMS[name].env, algorithm, RUN | {"seed": seed})
-    return trial.run(trial.Job(config, [], compiled=True, audited=False, preset=True)).policy
+    trial._compiled[:] = [Tasks(compiled(name), compiled(name))]
+    config = resolve(read_request(PROBLEMS[name].env, algorithm, RUN | {"seed": seed}), compiled(name).spec)
+    return trial.run_trial(trial.Job(config, [], compiled=True, check_compiled=False, preset=True)).policy
 
 
 def score(name, policy):

@@ -11,12 +11,23 @@ import psutil
 from gymnasium import spaces
 
 import upslope
+from upslope.envs.task import EnvSpec
+from upslope.training.request import read_request
+from upslope.training.resolve import resolve
 
 UNIT = spaces.Box(-1, 1, (1,), np.float32)
 
 
 def train(env, algorithm="ppo", **options):
-    return upslope.train(env, algorithm, **{"progress": False, "eval_episodes": 0, **options})
+    """Quietly. A test that passes a settings object means those very settings, so it gets no preset."""
+    exact = {} if isinstance(algorithm, str) else {"no_preset": True}
+    return upslope.train(env, algorithm, **{"progress": False, "eval_episodes": 0, **exact, **options})
+
+
+def resolved(env, algorithm, flags, like=None):
+    """The config that a run would have, on an environment with the spaces of `like`, or else of `Aim`."""
+    like = like or Aim()
+    return resolve(read_request(env, algorithm, flags), EnvSpec(like.observation_space, like.action_space))
 
 
 def one(x=0.0):

@@ -7,30 +7,45 @@ from typing import TYPE_CHECKING, Any
 
 from upslope.errors import RunError, UsageError
 from upslope.settings import A2C, DQN, ES, PPO, SAC
+from upslope.settings.common import Settings
 
 if TYPE_CHECKING:
     from upslope.api import resume, train, tune
     from upslope.envs.native.env import NativeEnv
-    from upslope.evaluation.evaluate import Evaluation, evaluate
+    from upslope.evaluation.evaluate import Comparison, Evaluation, evaluate
+    from upslope.evaluation.stats import Difference
     from upslope.imitation.run import imitate
+    from upslope.policy.origin import Origin
     from upslope.policy.policy import Policy, load
     from upslope.policy.sb3 import from_sb3
+    from upslope.policy.session import Session
+    from upslope.search.results import Study, TrialResult, Verdict
+    from upslope.settings.imitation import Imitation
     from upslope.training.presets import preset
     from upslope.training.run import Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "A2C",
     "DQN",
     "ES",
     "PPO",
     "SAC",
+    "Comparison",
+    "Difference",
     "Evaluation",
+    "Imitation",
     "NativeEnv",
+    "Origin",
     "Policy",
     "Run",
     "RunError",
+    "Session",
+    "Settings",
+    "Study",
+    "TrialResult",
     "UsageError",
+    "Verdict",
     "evaluate",
     "from_sb3",
     "imitate",
@@ -43,6 +58,14 @@ __all__ = [
 
 # These bring in Numba, so they load on first use and `upslope --help` stays instant.
 _HOMES = {
+    "Comparison": "evaluation.evaluate",
+    "Difference": "evaluation.stats",
+    "Origin": "policy.origin",
+    "Session": "policy.session",
+    "Study": "search.results",
+    "TrialResult": "search.results",
+    "Verdict": "search.results",
+    "Imitation": "settings.imitation",
     "Evaluation": "evaluation.evaluate",
     "NativeEnv": "envs.native.env",
     "Policy": "policy.policy",

@@ -6,25 +6,40 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, Unpack, overload
 
 from upslope.errors import require
+from upslope.keywords import ResumeKeywords, TrainKeywords, TuneKeywords
+from upslope.search.results import Study
 from upslope.search.seeds import execute_seeds
 from upslope.settings.common import Settings
 from upslope.training import signals
-from upslope.training.config import resolve
 from upslope.training.launch import OnIteration, execute
-from upslope.training.resume import stored_config
+from upslope.training.request import read_request
+from upslope.training.resume import resume_request
 from upslope.training.run import Run
 
-if TYPE_CHECKING:
-    from upslope.search.study import Study
-
 
 @overload
-def train(env: Any, algorithm: str | Settings = ..., *, seeds: int, **options: Any) -> list[Run]: ...
+def train(
+    env: Any,
+    algorithm: str | Settings = ...,
+    *,
+    seeds: int,
+    progress: bool = ...,
+    on_iteration: OnIteration = ...,
+    **options: Unpack[TrainKeywords],
+) -> list[Run]: ...
 @overload
-def train(env: Any, algorithm: str | Settings = ..., *, seeds: None = ..., **options: Any) -> Run: ...
+def train(
+    env: Any,
+    algorithm: str | Settings = ...,
+    *,
+    seeds: None = ...,
+    progress: bool = ...,
+    on_iteration: OnIteration = ...,
+    **options: Unpack[TrainKeywords],
+) -> Run: ...
 def train(
     env: Any,
     algorithm: str | Settings = "ppo",
@@ -32,22 +47,22 @@ def train(
     seeds: int | None = None,
     progress: bool = True,
     on_iteration: OnIteration = None,
-    **options: Any,
+    **options: Unpack[TrainKeywords],
 ) -> Run | list[Run]:
     """Train a policy for `env`: a Gymnasium id, "file.py:callable", a factory or an environment.
 
-    `algorithm` is a name, which starts from that environment's preset, or settings to use exactly. Every
-    flag of `upslope train` is a keyword: `steps`, `seed`, `out`, `config`, `learning_rate` and so on.
+    `algorithm` is a name, or settings such as `PPO(gamma=0.9)`. The preset chooses each setting that is not given,
+    unless `no_preset` is true. Every flag of `upslope train` is a keyword: `steps`, `seed`, `out`, `config` and so on.
     Nothing is written unless `out` is given. `on_iteration(run)` may return True to stop. With `seeds`,
     that many runs train side by side, and come back as a list.
 
     After Ctrl-C or divergence the run is returned all the same, and its `stop_reason` says so.
     """
-    config = resolve(env, algorithm, options)
+    request = read_request(env, algorithm, options)
     with _exiting_if_terminated():
         if seeds is None:
-            return execute(config, progress, on_iteration)
-        runs = execute_seeds(config, seeds, progress, on_iteration)
+            return execute(request, progress, on_iteration)
+        runs = execute_seeds(request, seeds, progress, on_iteration)
         if any(run.stop_reason == "terminated" for run in runs):  # the signal may have reached only a seed's process
             raise SystemExit(143)
         return runs
@@ -59,7 +74,7 @@ def resume(
     env: Any = None,
     progress: bool = True,
     on_iteration: OnIteration = None,
-    **options: Any,
+    **options: Unpack[ResumeKeywords],
 ) -> Run:
     """Continue the run in the folder `out`. A finished one is left alone, unless `steps` gives a new total.
 
@@ -67,10 +82,12 @@ def resume(
     `env` or a `model`, is passed again.
     """
     with _exiting_if_terminated():
-        return execute(stored_config(Path(out), env, options), progress, on_iteration)
+        return execute(resume_request(Path(out), env, options), progress, on_iteration)
 
 
-def tune(env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, **options: Any) -> Study:
+def tune(
+    env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, **options: Unpack[TuneKeywords]
+) -> Study:
     """Search for settings that train a better policy in `steps` steps than the preset does.
 
     `trials` or `tune_seconds` bounds the search, and `search` adds or changes ranges, as in

@@ -107,9 +107,13 @@ class Needs(NamedTuple):
     job: Job
     learner: bool = False  # something to differentiate the network
     critic: bool = False
-    log_std: float = 0.0  # of a new policy's continuous actions
+    log_std: float | None = None  # to give continuous actions at the start; None keeps a trained policy's
     centered: bool = False  # values have an offset that is kept fitted, and a new network's outputs are all zero
     head: str = PLAIN
+    warmup_steps: int = 0  # in which nothing is learned
+    sample_efficient: bool = False  # it is for expensive steps, so a run also reports those spent on evaluation
+    eval_share: float | None = None  # of the run's steps, that evaluation should keep to
+    keeps_student: bool = True  # whether its first updates leave the result of imitation intact
 
 
 class Envs(Protocol):

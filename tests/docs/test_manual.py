@@ -11,7 +11,7 @@ import pytest
 from upslope.cli.parser import build
 from upslope.registry import ALGORITHMS, settings_class
 from upslope.settings.options import Options
-from upslope.training.config import resolve
+from upslope.training.request import read_request
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,7 +39,7 @@ def test_the_commands_parse(monkeypatch):
         flags = vars(build().parse_args(words))
         if flags.pop("command") == "train":
             flags.pop("seeds", None)
-            resolve(flags.pop("env"), flags.pop("algorithm"), flags)
+            read_request(flags.pop("env"), flags.pop("algorithm"), flags)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -192,9 +192,11 @@ def test_clipped_rewards_set_the_value():
 
 
 def test_parls_settings_load():
-    from upslope.training.config import resolve
+    from toys import resolved
 
-    settings = resolve("ALE/Pong-v5", "a2c", {"config": Path(__file__).parents[2] / "examples/parl_pong.toml"}).settings
+    settings = resolved(
+        "ALE/Pong-v5", "a2c", {"config": Path(__file__).parents[2] / "examples/parl_pong.toml"}
+    ).settings
     assert (settings.n_envs * settings.n_steps, settings.reduction, settings.clip_reward) == (500, "sum", 1)
 
 

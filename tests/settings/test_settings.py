@@ -4,17 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import Constant, train
+from toys import Constant, resolved, train
 
 import upslope
 from upslope import A2C, ES, PPO, UsageError
 from upslope.schedules import Linear
-from upslope.training.config import resolve
 
 
 def test_settings_layer_as_defaults_preset_file_flags():
     Path("c.toml").write_text("n_epochs = 3\nn_envs = 2")
-    config = resolve("CartPole-v1", "ppo", {"config": "c.toml", "n_envs": "5"})
+    config = resolved("CartPole-v1", "ppo", {"config": "c.toml", "n_envs": "5"})
     preset = upslope.preset("CartPole-v1", "ppo")
     assert preset.n_steps != PPO().n_steps
     assert config.settings == PPO(**preset.values() | {"n_epochs": 3, "n_envs": 5})
@@ -22,13 +21,13 @@ def test_settings_layer_as_defaults_preset_file_flags():
 
 
 def test_a_settings_object_and_no_preset_skip_the_preset():
-    assert resolve("CartPole-v1", PPO(n_envs=3), {}).settings == PPO(n_envs=3)
-    assert resolve("CartPole-v1", "ppo", {"no_preset": True}).settings == PPO() == upslope.preset("Other-v0", "ppo")
+    assert resolved("CartPole-v1", PPO(n_envs=3), {}).settings == PPO(n_envs=3)
+    assert resolved("CartPole-v1", "ppo", {"no_preset": True}).settings == PPO() == upslope.preset("Other-v0", "ppo")
 
 
 def test_every_preset_is_valid():
     presets = tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text())
-    assert all(resolve(env, algorithm, {}).preset for env in presets for algorithm in presets[env])
+    assert all(resolved(env, algorithm, {}).preset for env in presets for algorithm in presets[env])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +41,7 @@ def test_every_preset_is_valid():
 )
 def test_a_config_as_people_save_it(data):
     Path("c.toml").write_bytes(data)
-    settings = resolve("x", "ppo", {"config": "c.toml"}).settings
+    settings = resolved("x", "ppo", {"config": "c.toml"}).settings
     assert settings == PPO(n_steps=1000, hidden=(8,))
     assert type(settings.n_steps) is int
 
@@ -64,7 +63,7 @@ def test_a_config_as_people_save_it(data):
 def test_a_bad_config_names_its_cause(data, message):
     Path("c.toml").write_bytes(data)
     with pytest.raises(UsageError, match=message):
-        resolve("x", "ppo", {"config": "c.toml"})
+        resolved("x", "ppo", {"config": "c.toml"})
 
 
 @pytest.mark.parametrize(
@@ -97,9 +96,9 @@ def test_a_bad_setting_names_itself(kind, values, message):
 
 def test_the_saved_config_gives_back_the_same_settings():
     settings = PPO(learning_rate=Linear(1e-3, 1e-5, steps=50), max_grad_norm=None, hidden=(), n_envs=np.int64(2))
-    config = resolve("CartPole-v1", settings, {"env_kwargs": {"a": None, "b": {"c": [1.5]}}, "seed": 2**62 + 1})
+    config = resolved("CartPole-v1", settings, {"env_kwargs": {"a": None, "b": {"c": [1.5]}}, "seed": 2**62 + 1})
     Path("c.toml").write_text(config.to_toml())
-    again = resolve("CartPole-v1", "ppo", {"config": "c.toml"})
+    again = resolved("CartPole-v1", "ppo", {"config": "c.toml"})
     assert again.options == config.options
     assert again.settings == PPO(**settings.values() | {"learning_rate": "linear:0.001:1e-05:50"})
 

@@ -11,11 +11,10 @@ import pytest
 import sb3_contrib
 import stable_baselines3
 import yaml
-from toys import bits, train
+from toys import bits, resolved, train
 
 import upslope
 from upslope import UsageError
-from upslope.training.config import resolve
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def zoo():
 
 def read(text, algorithm="ppo", env="CartPole-v1", **flags):
     Path("mine.yml").write_bytes(text.encode())
-    return resolve(env, algorithm, {"config": "mine.yml", **flags})
+    return resolved(env, algorithm, {"config": "mine.yml", **flags})
 
 
 @pytest.mark.parametrize("name", ["a2c", "ppo", "ppo_lstm", "sac", "dqn"])
@@ -36,7 +35,7 @@ def test_every_entry_is_translated_or_refused_by_key(zoo, name):
     for heading, entry in yaml.safe_load((zoo / f"{name}.yml").read_text()).items():
         env = {"atari": "ALE/Pong-v5", "default": "Unlisted-v0"}.get(heading, heading)
         try:
-            config = resolve(env, name.removesuffix("_lstm"), {"config": zoo / f"{name}.yml"})
+            config = resolved(env, name.removesuffix("_lstm"), {"config": zoo / f"{name}.yml"})
         except UsageError as error:
             refused.add(re.search(rf"under {re.escape(heading)}: (\w+)", str(error))[1])
             continue
@@ -174,7 +173,7 @@ def test_what_is_refused(text, said):
 
 def test_a_file_for_another_algorithm_is_refused(zoo):
     with pytest.raises(UsageError, match="is for a2c, not ppo"):
-        resolve("CartPole-v1", "ppo", {"config": zoo / "a2c.yml"})
+        resolved("CartPole-v1", "ppo", {"config": zoo / "a2c.yml"})
 
 
 @pytest.mark.parametrize(

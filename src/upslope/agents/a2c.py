@@ -22,6 +22,7 @@ from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
 from upslope.policy.networks.torch.copies import drop_graphs
 from upslope.policy.networks.torch.inputs import split_outputs
 from upslope.settings import A2C
+from upslope.settings.common import Situation
 from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions, to_controls
 
@@ -53,15 +54,15 @@ class A2CAgent:
         self.model, self.settings, self.step = model, config or A2C(), 0
         if not isinstance(self.settings, A2C) or self.settings.plateau_patience is not None:
             raise UsageError("config must be an upslope.A2C with no plateau_patience: this agent does not evaluate")
+        self.settings.refuse_unused(self.settings.given(), A2C.defaults(), Situation())
         if isinstance(action_space, spaces.Dict | spaces.Tuple):
             raise UsageError("A2CAgent takes a Discrete, MultiDiscrete, MultiBinary or Box action space")
         self._steps, self._tracked = read_as("steps", optional(integer(1)), steps), TrackedParameters(model)
         lr, _ = self._coefficients(0)  # a schedule with no length fails here, not later
         self._actions = None if action_space is None else Actions(action_space)
         parameters, continuous = self._tracked.of(model), self._actions.n_continuous if self._actions else 0
-        self.log_std = torch.nn.Parameter(
-            _widened(parameters[0].new_empty(continuous)).fill_(self.settings.log_std_init)
-        )
+        log_std = A2C.defaults()["log_std_init"] if self.settings.log_std_init is None else self.settings.log_std_init
+        self.log_std = torch.nn.Parameter(_widened(parameters[0].new_empty(continuous)).fill_(log_std))
         self._parameters = parameters + [self.log_std] * (continuous > 0)
         self.optimizer = _optimizer(self.settings, self._parameters, lr)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from upslope.errors import UsageError, require
 from upslope.settings import ES
-from upslope.settings.config_file import read_text, read_toml
+from upslope.settings.common import Situation
+from upslope.settings.config_file import BOOKKEEPING, read_text, read_toml
 from upslope.settings.fields import choice, read_as
 from upslope.settings.options import Options
 
@@ -25,15 +26,20 @@ _EVOKIT: dict[str, Any] = {
 def read(config: ES | str | os.PathLike[str] | None) -> tuple[ES, dict[str, Any]]:
     """The settings, and the `seed` and `steps` if a file gives them."""
     if config is None or isinstance(config, ES):
-        return config or ES(), {}
+        return _checked(config or ES()), {}
     if not isinstance(config, str | os.PathLike):
         raise UsageError(f"config is an upslope.ES, a TOML file or an EvoKit .prototxt, not {config!r}")
     if Path(config).suffix.lower() in (".prototxt", ".pbtxt"):
         return _from_evokit(config)
     values = read_toml(config)
     read_as("algorithm", choice("es"), values.pop("algorithm", "es"))
-    of_a_run = {name: values.pop(name) for name in (*Options.names(), "env", "no_preset") if name in values}
-    return ES(**values), of_a_run
+    of_a_run = {name: values.pop(name) for name in (*Options.names(), "env", *BOOKKEEPING) if name in values}
+    return ES.complete(**values) if "no_preset" in of_a_run else _checked(ES(**values)), of_a_run
+
+
+def _checked(settings: ES) -> ES:
+    settings.refuse_unused(settings.given().keys() - {"max_staleness"}, ES.defaults(), Situation())
+    return settings
 
 
 def _from_evokit(path: str | os.PathLike[str]) -> tuple[ES, dict[str, Any]]:
@@ -47,7 +53,7 @@ def _from_evokit(path: str | os.PathLike[str]) -> tuple[ES, dict[str, Any]]:
     optimizer = message.optimizer
     kind = read_as("optimizer.type", choice("sgd", "adam"), optimizer.type)
     momentum = optimizer.momentum if kind == "sgd" else 0.0
-    settings = ES(
+    settings = ES.complete(
         sigma=message.gaussian_sampling.std,
         mirrored=False,
         optimizer=kind,

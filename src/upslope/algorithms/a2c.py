@@ -18,7 +18,7 @@ class A2CAlgorithm(OnPolicy[A2C]):
     def automatic(task: TaskSpec) -> dict[str, Any]:
         """With no clipping to hold it back, much momentum makes it overshoot."""
         return OnPolicy.automatic(task) | {
-            "n_steps": task.n_steps(task.between(40, 128), remembering=32),
+            "n_steps": task.n_steps(task.between(40, 128), with_gru=32),
             "optimizer": "adam",
             "beta1": 0.5,
             "learning_rate": task.rate(3e-3),

@@ -42,7 +42,7 @@ class TaskSpec(NamedTuple):
 
     steps: int  # the budget
     features: int  # in an observation
-    continuous: int  # in an action
+    continuous: int  # dimensions of the action
     n_envs: int | None  # where the user or the environment has fixed it
     refining: bool  # whether the run starts from a trained policy
     recurrent: bool = False
@@ -53,9 +53,9 @@ class TaskSpec(NamedTuple):
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""
         return float(at_30k * (at_300k / at_30k) ** math.log10(min(max(self.steps, 3e4), 1e7) / 3e4))
 
-    def n_steps(self, rollout: float, remembering: int) -> int:
-        """For a rollout of about this many steps. A GRU's gradient ends there, so it gets at least `remembering`."""
-        return max(round(rollout / (self.n_envs or 8) / self.agents), remembering if self.recurrent else 5)
+    def n_steps(self, rollout: float, with_gru: int) -> int:
+        """For a rollout of about this many steps. A GRU's gradient ends there, so it gets at least `with_gru`."""
+        return max(round(rollout / (self.n_envs or 8) / self.agents), with_gru if self.recurrent else 5)
 
     def rate(self, start: float) -> str:
         """It falls to a little above zero, so that a run that is extended still learns. A good policy needs less."""
@@ -74,6 +74,7 @@ def power_of_two(x: float) -> int:
 class Algorithm(abc.ABC, Generic[S]):
     optimizer: Optimizer  # the run saves this one and steers its rate by plateaus; any other goes in `state`
     sb3_tags: ClassVar[dict[str, str]] = {}  # for metrics that Stable-Baselines3 tags differently for this algorithm
+    improves_students: ClassVar[bool] = False  # whether its automatic preset has a form for the result of imitation
 
     @abc.abstractmethod
     def __init__(self, settings: S, context: RunContext) -> None: ...
@@ -84,7 +85,12 @@ class Algorithm(abc.ABC, Generic[S]):
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
-        """Settings for an MLP on a task that has no tuned preset."""
+        """Settings for an MLP, on a task that has no tuned preset."""
+        return {}
+
+    @staticmethod
+    def warm_start(preset: dict[str, Any], policy: PolicyCore) -> dict[str, Any]:
+        """Changes to any preset, so that it does not reset what a trained `policy` has learned."""
         return {}
 
     @staticmethod

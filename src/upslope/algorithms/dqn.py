@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 from upslope import schedules
 from upslope.algorithms.base import RunContext, TaskSpec
-from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, job, pace
+from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, pace, replay_needs
 from upslope.interfaces import Q_VALUES, Array, Metrics, Needs
 from upslope.settings import DQN
 from upslope.settings.ranges import around
@@ -23,7 +23,7 @@ class DQNAlgorithm(OffPolicy[DQN]):
 
     @staticmethod
     def needs(settings: DQN) -> Needs:
-        return Needs(job(settings), learner=True, head=Q_VALUES)
+        return replay_needs(settings, Q_VALUES)
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def automatic(task: TaskSpec) -> dict[str, Any]:
         "critic_warmup": int(min(round(task.between(6_000, 15_000), -3), task.steps // 2)),
         "kl_step": "linear:0.0015:3e-05",
         "learning_rate": "linear:0.003:0.0003",
-        "n_steps": task.n_steps(power_of_two(task.between(1024, 2048)), remembering=64),
+        "n_steps": task.n_steps(power_of_two(task.between(1024, 2048)), with_gru=64),
         "n_epochs": max(round(task.between(6, 3)), 3),
         "noise_persistence": 0.1,
     }

@@ -12,7 +12,7 @@ from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
 from upslope.algorithms.horizon import Horizon
 from upslope.algorithms.replay_buffer import ReplayBuffer
 from upslope.averaging import RunningMeans
-from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Iteration, Metrics, Rollouts, State
+from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Iteration, Metrics, Needs, Rollouts, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import keys, rollouts
@@ -49,8 +49,15 @@ class ReplayLearner(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-def job(settings: OffPolicySettings) -> Rollouts:
-    return Rollouts(settings.n_envs, settings.train_freq, settings.noise_persistence, final_obs=True)
+def replay_needs(settings: OffPolicySettings, head: str) -> Needs:
+    return Needs(
+        Rollouts(settings.n_envs, settings.train_freq, settings.noise_persistence, final_obs=True),
+        learner=True,
+        head=head,
+        warmup_steps=settings.learning_starts,
+        sample_efficient=True,
+        eval_share=settings.eval_share,
+    )
 
 
 def pace(task: TaskSpec, at_30k: float) -> dict[str, int]:

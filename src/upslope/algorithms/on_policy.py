@@ -17,6 +17,7 @@ from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs,
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import keys, moments, returns, rollouts, sequences
+from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings.actor_critic import ActorCritic
 from upslope.settings.ranges import around, peak, times
@@ -28,7 +29,13 @@ class OnPolicy(Algorithm[S]):
     @staticmethod
     def needs(settings: S) -> Needs:
         job = Rollouts(settings.n_envs, settings.n_steps, settings.noise_persistence)
-        return Needs(job, learner=True, critic=True, log_std=settings.log_std_init, centered=settings.center_values)
+        own: dict[str, Any] = {"log_std": settings.log_std_init, "centered": settings.center_values}
+        return Needs(job, learner=True, critic=True, keeps_student=False, **own)
+
+    @staticmethod
+    def warm_start(preset: dict[str, Any], policy: PolicyCore) -> dict[str, Any]:
+        """ES trains no `log_std`, so there is none to keep after it."""
+        return {"log_std_init": None} if policy.network.has_critic and policy.actions.n_continuous else {}
 
     @staticmethod
     def ram_usage(settings: S, sizes: Sizes) -> dict[str, float]:

@@ -12,7 +12,7 @@ from upslope.algorithms.input_rescaling import preserve_outputs
 from upslope.algorithms.on_policy import OnPolicy
 from upslope.averaging import RunningMeans
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Iteration
+from upslope.interfaces import Array, Iteration, Needs
 from upslope.kernels import keys
 from upslope.objectives import PPOObjective
 from upslope.policy.networks.mlp import MlpNetwork
@@ -22,12 +22,17 @@ from upslope.settings.ranges import times
 
 class PPOAlgorithm(OnPolicy[PPO]):
     sb3_tags: ClassVar = {"policy_loss": "train/policy_gradient_loss"}
+    improves_students = True
+
+    @staticmethod
+    def needs(settings: PPO) -> Needs:
+        return OnPolicy.needs(settings)._replace(keeps_student=settings.kl_step is not None)
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
         """The fewer the steps, the more often and the harder it learns from them."""
         values = OnPolicy.automatic(task) | {
-            "n_steps": task.n_steps(power_of_two(task.between(256, 1024)), remembering=64),
+            "n_steps": task.n_steps(power_of_two(task.between(256, 1024)), with_gru=64),
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),
             "learning_rate": task.rate(3e-3),
@@ -44,7 +49,6 @@ class PPOAlgorithm(OnPolicy[PPO]):
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
         if task.imitated:
-            values.pop("log_std_init", None)  # the student has its own
             values |= kl_control.automatic(task)
         return values
 

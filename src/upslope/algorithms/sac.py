@@ -10,10 +10,11 @@ import numpy as np
 
 from upslope import schedules
 from upslope.algorithms.base import RunContext, TaskSpec
-from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, job, pace
+from upslope.algorithms.off_policy import OffPolicy, ReplayLearner, pace, replay_needs
 from upslope.interfaces import SQUASHED, Array, Metrics, Needs, State
 from upslope.kernels import noise
 from upslope.optim.flat import Optimizer
+from upslope.policy.core import PolicyCore
 from upslope.settings import SAC
 from upslope.settings.common import Settings
 
@@ -36,7 +37,7 @@ class SACAlgorithm(OffPolicy[SAC]):
 
     @staticmethod
     def needs(settings: SAC) -> Needs:
-        return Needs(job(settings), learner=True, head=SQUASHED)
+        return replay_needs(settings, SQUASHED)
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
@@ -44,20 +45,22 @@ class SACAlgorithm(OffPolicy[SAC]):
         return OffPolicy.automatic(task) | pace(task, 1) | own
 
     @staticmethod
+    def warm_start(preset: dict[str, Any], policy: PolicyCore) -> dict[str, Any]:
+        """A learned temperature goes on from where it was."""
+        return {"ent_coef": "auto"} if str(preset["ent_coef"]).startswith("auto") else {}
+
+    @staticmethod
     def ranges(settings: SAC, task: TaskSpec) -> dict[str, str]:
         ranges = OffPolicy.ranges(settings, task) | {"tau": "0.003:0.1"}
-        automatic = str(settings.ent_coef).startswith("auto")
-        return ranges | ({"target_entropy": f"{-2.5 * task.continuous}:0"} if automatic else {})
+        return ranges | ({"target_entropy": f"{-2.5 * task.continuous}:0"} if settings.learns_temperature else {})
 
     def __init__(self, settings: SAC, context: RunContext) -> None:
         super().__init__(settings, context)
         assert context.policy.critics
         continuous, self.log_alpha = context.policy.actions.n_continuous, context.policy.critics.log_alpha
         self.target_entropy = -continuous if settings.target_entropy == "auto" else float(settings.target_entropy)
-        self.ent_coef = (
-            None if str(settings.ent_coef).startswith("auto") else schedules.over(settings.ent_coef, context.steps)
-        )
-        if not (self.ent_coef or self.refining):
+        self.ent_coef = None if settings.learns_temperature else schedules.over(settings.ent_coef, context.steps)
+        if settings.first_temperature or not (self.ent_coef or self.refining):
             self.log_alpha[0] = math.log(settings.first_temperature or 1)
         self.critic_optimizer = self.learner.critic_optimizer(settings, context.steps)
         self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, context.steps)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import json
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
 
+from upslope.cli.outcome import Outcome
 from upslope.cli.parser import build
 from upslope.errors import RunError, UsageError
 from upslope.training import signals
+
+_MODULES = {"eval": "evaluate"}  # where a command's module has another name
 
 
 @contextlib.contextmanager
@@ -43,9 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # With --json, what an environment prints must not get into the one object on stdout.
         with signals.watched(), contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
             with _kept_for_good() if argv is None else contextlib.nullcontext():  # then the process is ours
-                from upslope.cli import commands  # Numba loads only once there is work to do
-
-            outcome = commands.COMMANDS[name](**flags)
+                command = importlib.import_module(f"upslope.cli.{_MODULES.get(name, name)}")  # and Numba, only now
+            outcome: Outcome = command.run(**flags)
         if as_json or outcome.text:
             print(json.dumps(outcome.data) if as_json else outcome.text)
         return outcome.code

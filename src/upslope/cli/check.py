@@ -1,4 +1,4 @@
-"""What `upslope check` prints."""
+"""`upslope check`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,23 @@ import statistics
 import textwrap
 from typing import Any
 
+from upslope.cli.outcome import Outcome
 from upslope.cli.quoting import quote, quote_json
-from upslope.envs.checks.env_checker import Report
+from upslope.envs.checks.env_checker import Report, check
 from upslope.formatting import format_number
 from upslope.jit import threads
+from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
 
 _SLOW_STEP_SECONDS = 1e-3  # past which the environment is nearly all of a run's time
 _WIDTH = 100
+
+
+def run(env: str, max_episode_steps: str | None = None, **flags: Any) -> Outcome:
+    options, limit = EnvOptions(**flags), read_as("max_episode_steps", optional(integer(1)), max_episode_steps)
+    found = check(env, options, limit)
+    shown = env, found, train_command(env, options, limit, found)
+    return Outcome(as_data(*shown), as_text(*shown), 1 if found.findings else 0)
 
 
 def train_command(env: str, options: EnvOptions, limit: int | None, report: Report) -> str:

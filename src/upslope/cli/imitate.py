@@ -1,30 +1,24 @@
-"""The flags of `upslope imitate`."""
+"""`upslope imitate`."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable
+import contextlib
 from typing import Any
 
-from upslope.settings import imitation
-from upslope.settings.options import Options
+from upslope.cli.new_folder import new_folder
+from upslope.cli.outcome import Outcome, suggest
+from upslope.cli.quoting import quote, quote_json, quote_path
+from upslope.imitation.run import imitate
 
-_HELP = {"steps": "times to ask the teacher", "eval_episodes": "episodes that student and teacher are compared on"}
 
-
-def add_parser(commands: Any, add_fields: Callable[[Any, Iterable[dataclasses.Field[Any]]], None]) -> Any:
-    command = commands.add_parser(
-        "imitate",
-        help="fit a policy to a rule, another policy or a log",
-        usage="%(prog)s TEACHER ENV [flags]",
-        description="Then improve on the teacher with: upslope train ppo ENV --init DIR",
-    )
-    teacher = "FILE.py:callable, a policy file or run folder, or recorded episodes as .csv or .npz"
-    command.add_argument("teacher", metavar="TEACHER", help=teacher)
-    command.add_argument("env", metavar="ENV", help="a Gymnasium id, module:Id-v0, or file.py:callable")
-    for name, text in _HELP.items():
-        flag = "--" + name.replace("_", "-")
-        command.add_argument(flag, metavar="N", help=f"{text} (default: {imitation.DEFAULTS[name]})")
-    add_fields(command, [field for field in Options.fields() if field.name in {*imitation.OPTIONS} - {*_HELP}])
-    add_fields(command, [field for field in imitation.Imitation.fields() if field.name in imitation.SETTINGS])
-    return command
+def run(teacher: str, env: str, **flags: Any) -> Outcome:
+    with contextlib.nullcontext(flags["out"]) if "out" in flags else new_folder("imitate", env) as out:
+        with_out: dict[str, Any] = flags | {"out": out}
+        result = imitate(teacher, env, progress=True, **with_out)
+    folder, again = quote_path(str(out)), ""
+    again += f" --env-kwargs {quote_json(result.policy.origin.env_kwargs)}" if "env_kwargs" in flags else ""
+    again += f" --wrapper {' '.join(map(quote, flags['wrapper']))}" if "wrapper" in flags else ""
+    again += f" --max-episode-steps {limit}" if (limit := result.settings.max_episode_steps) else ""
+    suggest(f"train ppo {quote(env)} --init {folder}{again}", f"eval {folder} --record episode.html")
+    figures = {name: result.metrics.get(name) for name in ("teacher_return", "held_out_error")}
+    return Outcome(result.summary() | figures)

@@ -25,3 +25,7 @@ def quote_json(value: Any) -> str:
         return f"\\u{ord(found[0][-1]):04x}"
 
     return '"' + re.sub(r'\\[\\"]|[$`!%^&|<>]', hide, json.dumps(value)).replace('"', '\\"') + '"'
+
+
+def quote_path(path: str) -> str:
+    return quote(f"./{path}" if path.startswith("-") else path)

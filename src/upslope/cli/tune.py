@@ -1,55 +1,40 @@
-"""The flags of `upslope tune`."""
+"""`upslope tune`."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from upslope.registry import ALGORITHMS, settings_class
-from upslope.settings.options import Options
-from upslope.settings.search import UNFIT, SearchOptions
-
-# What a run's options mean in a search, where that is something else.
-_HELP = {
-    "steps": "environment steps in each trial (default: as in train)",
-    "seed": "with --trials, the same seed gives the same winner (default: 0)",
-    "out": "the search's folder; by default under runs/, where the same command finds it again",
-    "eval_env": "score the trials on this environment instead",
-    "eval_every": "steps between the evaluations that feed the plateau rule",
-    "eval_episodes": "episodes that score a run (default: as many as are cheap, and at least 8)",
-    "workers": "runs at a time, each in a process (default: one for each core)",
-    "worker_timeout": "replace a worker that takes longer for one run (default: no limit)",
-}
+from upslope.cli.new_folder import RUNS, new_folder
+from upslope.cli.outcome import EXIT_CODES, Outcome, suggest
+from upslope.cli.quoting import quote, quote_path
+from upslope.errors import require
+from upslope.search.plan import Plan
+from upslope.search.results import JOURNAL, Study
+from upslope.settings.search import BEST_CONFIG
 
 
-def add_parser(commands: Any, add_fields: Callable[..., None], env_help: str, json_help: str) -> None:
-    tune = commands.add_parser(
-        "tune", help="search for better settings", epilog="upslope tune ppo --help lists the flags."
-    )
-    algorithms = tune.add_subparsers(dest="algorithm", required=True)
-    for name in ALGORITHMS:
-        kind = settings_class(name)
-        command = algorithms.add_parser(
-            name,
-            help=kind.__doc__,
-            description="Try settings around the preset, race the best, and test the winner on unseen seeds.",
-            usage="%(prog)s ENV [flags]",
-            epilog="A range is LOW:HIGH, on a log scale if positive, or A,B,C. A schedule keeps its shape.",
-        )
-        command.add_argument("env", metavar="ENV", help=env_help)
-        add_fields(command.add_argument_group("the search"), SearchOptions.fields())
-        group = command.add_argument_group("its runs")
-        add_fields(group, [_reworded(field) for field in Options.fields() if field.name not in UNFIT])
-        group.add_argument("--config", metavar="FILE.toml", help="flags of a run as keys, such as n_steps = 32")
-        group.add_argument("--no-preset", action="store_true", help="start from the defaults")
-        group.add_argument("--json", action="store_true", help=json_help)
-        add_fields(command.add_argument_group("settings; one that is given is held"), kind.fields(), defaults=False)
+def run(algorithm: str, env: str, **flags: Any) -> Outcome:
+    require("optuna", "tune", "tune")
+    study = _search(algorithm, env, flags)
+    assert study.out
+    out, config = quote_path(str(study.out)), quote_path(str(study.out / BEST_CONFIG))
+    if study.stop_reason == "finished":
+        suggest(f"eval {out}", f"report {out}", f"train {algorithm} {quote(env)} --config {config}")
+    else:
+        suggest(f"report {out}")
+    return Outcome(study.summary(), code=EXIT_CODES.get(study.stop_reason, 0))
 
 
-def _reworded(field: dataclasses.Field[Any]) -> Any:
-    if field.name not in _HELP:
-        return field
-    reworded: Any = dataclasses.field(default=None, metadata={**field.metadata, "help": _HELP[field.name]})
-    reworded.name = field.name
-    return reworded
+def _search(algorithm: str, env: str, flags: dict[str, Any]) -> Study:
+    """With no --out, the same command must still find the search that it left unfinished."""
+    from upslope.search.study import execute, is_unfinished  # these load Optuna
+
+    plan = Plan(env, algorithm, flags)
+    if plan.preset.options.out is not None:
+        return execute(plan, Path(plan.preset.options.out), progress=True)
+    for journal in sorted(RUNS.glob(f"tune-{algorithm}-*/{JOURNAL}")):
+        if is_unfinished(plan, journal.parent):
+            return execute(plan, journal.parent, progress=True)
+    with new_folder(f"tune-{algorithm}", env) as out:
+        return execute(plan, out, progress=True)

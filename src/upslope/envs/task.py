@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -23,9 +23,21 @@ from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
+from upslope.spaces.tree import Space
 
 if TYPE_CHECKING:
     from upslope.envs.native.class_comparison import Comparison
+
+
+class EnvSpec(NamedTuple):
+    """What a run's settings may depend on."""
+
+    observation_space: Space
+    action_space: Space
+    agents: int = 1
+    multi_agent: bool = False
+    fixed_count: int | None = None  # how many environments there are, where that is not upslope's to choose
+    single_instance: bool = False  # whether that is because the user passed one that cannot be copied
 
 
 class Task:
@@ -37,8 +49,8 @@ class Task:
         self.first = self._spare = first = source.make()
         self.limit = time_limit(first)
         self.vector = isinstance(first, VectorEnv)
-        self.many_agents = isinstance(first, SequentialEnv)
-        self.agents = len(first.game.names) if self.many_agents else 1  # rows for each copy in a rollout
+        self.multi_agent = isinstance(first, SequentialEnv)
+        self.agents = len(first.game.names) if self.multi_agent else 1  # rows for each copy in a rollout
         self.observation_space = first.single_observation_space if self.vector else first.observation_space
         self.action_space = first.single_action_space if self.vector else first.action_space
         # How many environments there are, where that is not ours to choose.
@@ -56,6 +68,11 @@ class Task:
             self.fixed_count = None
 
     @property
+    def spec(self) -> EnvSpec:
+        count, single = self.fixed_count, self.fixed_count == 1 and not self.vector
+        return EnvSpec(self.observation_space, self.action_space, self.agents, self.multi_agent, count, single)
+
+    @property
     def players(self) -> int:
         """How many environments to play whole episodes in."""
         return 8 if self.backend == "envpool" else 1
@@ -64,7 +81,7 @@ class Task:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
         from upslope.envs.native.compiled_class import looks_compilable
 
-        return not (self.vector or self.many_agents) and looks_compilable(self.first)
+        return not (self.vector or self.multi_agent) and looks_compilable(self.first)
 
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)
@@ -138,7 +155,7 @@ class Task:
             return backend, "as asked"
         if self.vector:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
-        if self.many_agents:
+        if self.multi_agent:
             return "gymnasium", f"a PettingZoo environment, whose {self.agents} agents share the policy"
         self._native, reason = choice.functions_of(source, self.first)
         if self._native or backend == "auto":

@@ -14,9 +14,10 @@ from upslope.envs import lookup
 from upslope.errors import UsageError
 from upslope.policy.core import PolicyCore
 from upslope.policy.policy import Policy, core_of, load
-from upslope.settings.config_file import RUN_CONFIG, read_toml
+from upslope.settings.config_file import RUN_CONFIG
 from upslope.settings.options import EnvOptions
 from upslope.settings.search import BEST_CONFIG
+from upslope.storage.run_folder import read_config
 
 RANDOM = "random"
 _CODE = re.compile(r".+\.py(:[\w.]+)?|[\w.]{2,}:[\w.]+", re.DOTALL)  # one letter before the colon is a drive
@@ -33,7 +34,7 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
     if isinstance(policy, Policy):
         return policy, {}
     paths = [path for name in (RUN_CONFIG, BEST_CONFIG) if (path := Path(policy, name)).is_file()]
-    config = read_toml(paths[0]) if paths else {}
+    config = read_config(paths[0]) if paths else {}
     return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
 
 

@@ -6,33 +6,37 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from upslope.engines import choice
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.evaluate import Evaluation, play_by
 from upslope.evaluation.parallel import ParallelEvaluator, Score
-from upslope.interfaces import Job, Rollouts, State
+from upslope.interfaces import Job, Needs, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.settings.common import Settings
-from upslope.settings.options import EnvOptions, Options
+from upslope.settings.options import Options
 
 log = logging.getLogger("upslope")
 
 _FEWEST = 3  # episodes in an evaluation that has only a share of the steps
 
 
-def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:
-    try:
-        return make("native")
-    except UsageError as refusal:
-        task = make("auto")
-        log.warning("Evaluation runs as Python: %s", str(refusal).rpartition("\n")[0] or refusal)
-        return task
+def can_evaluate_midway(job: Job, training: Task, evaluation: Task) -> bool:
+    """Rollouts stop in mid-episode, so an environment that they come from cannot be borrowed."""
+    copies = training.copyable or training.backend == "native"
+    return copies or not isinstance(job, Rollouts) or not evaluation.is_same_instance(training)
+
+
+def check_evaluates(settings: Settings, options: Options, midway: bool) -> None:
+    """Refuse what depends on periodic evaluations, in a run that has none."""
+    wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
+    for name, value in wanted.items():
+        if value is not None and not (options.eval_episodes and midway):
+            fix = "eval_episodes above 0" if midway else "its own environment: pass a factory, or eval_env"
+            raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
 
 class RunEvaluator:
@@ -42,60 +46,25 @@ class RunEvaluator:
     """
 
     def __init__(
-        self,
-        env: Any,
-        settings: Settings,
-        options: Options,
-        job: Job,
-        task: Task,
-        policy: PolicyCore,
-        stack: contextlib.ExitStack,
+        self, options: Options, needs: Needs, task: Task, policy: PolicyCore, midway: bool, stack: contextlib.ExitStack
     ) -> None:
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
-        if options.eval_env is not None or options.eval_env_kwargs is not None:
-            held_out = options.eval_env is not None
-            kwargs = ({} if held_out else options.env_kwargs or {}) | (options.eval_env_kwargs or {})
-            scheduled = () if held_out else options.env_schedule or ()
-            kept = [each for each in scheduled if each.partition("=")[0] not in (options.eval_env_kwargs or {})]
-            made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=tuple(kept))
-            make = functools.partial(Task, options.eval_env if held_out else env, made_by, settings.max_episode_steps)
-            self.task = (
-                _compiled_if_it_can_be(make)
-                if task.comparison
-                else make("auto" if options.env_backend in ("auto", "native") else "gymnasium")
-            )
-            stack.callback(self.task.close)
-            check_fit(policy, self.task)
-
-        # Rollouts stop in mid-episode, so an environment that they come from cannot be borrowed.
-        separate = (
-            task.copyable
-            or task.backend == "native"
-            or not isinstance(job, Rollouts)
-            or not self.task.is_same_instance(task)
-        )
-        self.is_periodic = options.eval_episodes > 0 and separate
-        wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
-        for name, value in wanted.items():
-            if value is not None and not self.is_periodic:
-                fix = "eval_episodes above 0" if separate else "its own environment: pass a factory, or eval_env"
-                raise UsageError(f"{name} depends on evaluation, which needs {fix}")
+        self.is_periodic = options.eval_episodes > 0 and midway
+        check_fit(policy, task)
 
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
         native = self.task.backend == "native"
-        self._ratio: float = 1 if native and isinstance(job, Rollouts) else 10
+        self._ratio: float = 1 if native and isinstance(needs.job, Rollouts) else 10
         # Half of a share goes to the periodic evaluations, and half to the final one.
-        self._share: float | None = None if native else getattr(settings, "eval_share", None)
+        self._share: float | None = None if native else needs.eval_share
         if self._share:
             self._ratio = 2 / self._share
         self._periodic_episodes = min(options.eval_episodes, _FEWEST) if self._share else options.eval_episodes
         self.last_step, self.last_cost, self.spent = 0, 0, 0
         self.episode_length: float | None = None  # of a recent training episode, which prices an evaluation
-        self.audit = CompiledEnvCheck([task, self.task], policy, options.seed, options.steps)
 
     def prepare(self, start_pool: Callable[[], Score] | None) -> None:
-        """Make the environment now, so that a fault in making it costs no training. `start_pool` starts helpers."""
-        self.audit.announce()
+        """Make the environment now, so that a fault in making it costs no training. `start_pool` starts processes."""
         if self.options.eval_episodes:
             envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
             self._really: Score = lambda members: choice.player(self.policy, envs, self.task.limit).score(members)

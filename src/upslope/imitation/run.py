@@ -8,7 +8,7 @@ import os
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import tomli_w
 
@@ -25,6 +25,7 @@ from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
 from upslope.interfaces import Metrics
 from upslope.kernels import keys
+from upslope.keywords import ImitateKeywords
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import tower_size
 from upslope.policy.policy import Policy
@@ -48,15 +49,18 @@ _SHORT = (
 )
 
 
-def imitate(teacher: Any, env: Any, *, progress: bool = True, **options: Any) -> Run:
+def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack[ImitateKeywords]) -> Run:
     """Fit a policy for `env` to a teacher. Pass the result's `policy` to `train` as `init` to improve on it.
 
     `teacher` is whatever `evaluate` takes, or a .csv or .npz file of recorded episodes. Every flag of
     `upslope imitate` is a keyword. The run's `metrics` have `held_out_error` and, unless the teacher is a recording,
     `teacher_return`. Nothing is written unless `out` is given.
     """
+    options: dict[str, Any] = dict(keywords)
     refuse_unknown(options, (*imitation.SETTINGS, *imitation.OPTIONS), "imitate")
-    settings = imitation.Imitation(**{name: options.pop(name) for name in imitation.SETTINGS if name in options})
+    settings = imitation.Imitation.complete(
+        **{name: options.pop(name) for name in imitation.SETTINGS if name in options}
+    )
     config = Config(env, settings, Options(**imitation.DEFAULTS | options))
     recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
     if recorded and "steps" in options:
@@ -108,12 +112,16 @@ def _asked(teacher: Any, task: Task) -> NamedController:
 
 def _student(config: Config, task: Task, steps: int) -> PolicyCore:
     """Its critic says zero everywhere, until training fits it."""
-    settings, width, outputs = config.settings, config.memory["recurrent"] or 0, Actions(task.action_space).n_outputs
+    settings, width, outputs = (
+        config.settings,
+        config.settings.memory()["recurrent"] or 0,
+        Actions(task.action_space).n_outputs,
+    )
     features = settings.frame_stack * (Observations(task.observation_space).size + outputs)
     weights = tower_size([features + width, *settings.hidden, outputs]) + 3 * width * (features + width)
     check_ram(64 * weights, "hidden, recurrent or frame_stack")
     check_ram(steps * (12 * features + 100), "steps or frame_stack")
-    network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.memory
+    network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.settings.memory()
     policy = PolicyCore(task.observation_space, task.action_space, network)
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))

@@ -14,7 +14,7 @@ import numpy as np
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
 from upslope.search.results import JOURNAL
-from upslope.settings.config_file import BOOKKEEPING, read_toml
+from upslope.settings.config_file import BOOKKEEPING
 from upslope.settings.options import Options
 from upslope.storage import run_folder
 
@@ -81,7 +81,9 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     groups: list[Group] = []
     for path in found:
         run = Logged(
-            path.relative_to(root).as_posix(), read_toml(path / run_folder.CONFIG), run_folder.read_metrics(path)
+            path.relative_to(root).as_posix(),
+            run_folder.read_config(path / run_folder.CONFIG),
+            run_folder.read_metrics(path),
         )
         settings = {name: value for name, value in run.config.items() if name not in _INCIDENTAL}
         group = next((group for group in groups if group.settings == settings), None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.settings.ranges import Range
 
 ENOUGH_TRIALS, _SHUFFLES = 8, 1000
@@ -19,7 +19,7 @@ class Influence(NamedTuple):
     evident: bool  # shuffled scores give some setting as much less than once in ten times
 
 
-def influences(ranges: dict[str, Range], trials: list[Result]) -> list[Influence]:
+def influences(ranges: dict[str, Range], trials: list[TrialResult]) -> list[Influence]:
     """The greatest first. Each setting is fitted alone: a parabola along its range, or a mean for each choice."""
     scores = np.array([trial.merit for trial in trials])
     ordered = np.sort(scores)

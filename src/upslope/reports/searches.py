@@ -12,7 +12,7 @@ from upslope.formatting import format_duration
 from upslope.reports.charts import COLOURS, new_axes, to_svg
 from upslope.reports.influence import ENOUGH_TRIALS, influences
 from upslope.search.journal import Journal
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.settings.ranges import Choices, Range, spelt
 
 _TRIAL, _PRESET, _CHALLENGER = "#9db4d0", COLOURS[1], COLOURS[0]
@@ -53,13 +53,13 @@ def section(folder: Path) -> dict[str, Any]:
     }
 
 
-def _pairs(journal: Journal, trial: int, seeds: int) -> list[tuple[Result, Result]]:
+def _pairs(journal: Journal, trial: int, seeds: int) -> list[tuple[TrialResult, TrialResult]]:
     runs = [result for result in journal.results.values() if result.stage == "verdict" and result.trial == trial]
     pairs = [(run, journal.results.get(("verdict", 0, run.seed))) for run in runs[-seeds:]]
     return [(run, other) for run, other in pairs if other and not (run.failure or other.failure)]
 
 
-def _dots(axes: Any, across: list[float], trials: list[Result], best: int) -> None:
+def _dots(axes: Any, across: list[float], trials: list[TrialResult], best: int) -> None:
     """A score far below the rest would flatten them, so it lies on the chart's floor, as a failure does."""
     scores = np.array([trial.merit for trial in trials])
     lowest, lower, top = np.percentile(scores[np.isfinite(scores)], [0, 25, 100])
@@ -78,7 +78,7 @@ def _dots(axes: Any, across: list[float], trials: list[Result], best: int) -> No
     axes.yaxis.set_major_formatter("{x:.4g}")
 
 
-def _by_trial(trials: list[Result], best: int) -> str:
+def _by_trial(trials: list[TrialResult], best: int) -> str:
     axes, numbers = new_axes(), [float(trial.trial) for trial in trials]
     so_far = np.maximum.accumulate([trial.merit for trial in trials])
     axes.step(numbers, so_far, where="post", color="#c9ced6", linewidth=1.5)
@@ -87,7 +87,7 @@ def _by_trial(trials: list[Result], best: int) -> str:
     return to_svg(axes, "trial")
 
 
-def _by_value(name: str, each: Range, trials: list[Result], best: int) -> str:
+def _by_value(name: str, each: Range, trials: list[TrialResult], best: int) -> str:
     axes, placed = new_axes(1.9), [(each.place(trial.values[name]), trial) for trial in trials]
     _dots(axes, [np.nan if place is None else place for place, _ in placed], trials, best)
     shown = (
@@ -99,7 +99,7 @@ def _by_value(name: str, each: Range, trials: list[Result], best: int) -> str:
     return to_svg(axes, "")
 
 
-def _by_seed(pairs: list[tuple[Result, Result]]) -> str:
+def _by_seed(pairs: list[tuple[TrialResult, TrialResult]]) -> str:
     axes, seeds = new_axes(), np.arange(1, len(pairs) + 1)
     ours, theirs = np.array([[run.unseen for run in pair] for pair in sorted(pairs)], float).T
     axes.vlines(seeds, ours, theirs, color="#c9ced6", linewidth=1.5)

@@ -18,11 +18,11 @@ from optuna import distributions
 from optuna.storages.journal import JournalFileBackend
 
 from upslope.errors import RunError, UsageError
-from upslope.search.results import JOURNAL, Result, Verdict
+from upslope.search.results import JOURNAL, TrialResult, Verdict
 from upslope.settings.ranges import Choices, Range, Span, spelt
+from upslope.storage.migrations import JOURNAL_FORMAT, migrate_search
 from upslope.storage.validation import conform, conform_each
 
-FORMAT = 1
 _STUDY, _OPENING = "upslope", b'{"op_code":'
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -32,7 +32,7 @@ class SearchState(NamedTuple):
 
     bounds: list[float | None]
     trials: int | None = None  # how many there were, once the race has begun
-    winner: Result | None = None  # the run whose policy was kept, once it has finished
+    winner: TrialResult | None = None  # the run whose policy was kept, once it has finished
     verdict: Verdict | None = None
     conclusion: str = ""
 
@@ -53,7 +53,7 @@ class Journal:
         self.path = folder and folder / JOURNAL
         self.about: dict[str, Any] = {}  # what is searched; empty until the search has begun
         self.ranges: dict[str, Range] = {}
-        self.results: dict[tuple[str, int, int], Result] = {}
+        self.results: dict[tuple[str, int, int], TrialResult] = {}
         self.standing, self.seconds = SearchState([]), 0.0
         if self.path and self.path.exists():
             try:
@@ -65,7 +65,7 @@ class Journal:
             except _MALFORMED as error:
                 raise UsageError(f"{self.path} is damaged ({error}). To search again, use another --out.") from None
 
-    def trials(self) -> list[Result]:
+    def trials(self) -> list[TrialResult]:
         """In order, without any beyond those that the race was run on."""
         return sorted(result for result in self.results.values() if result.stage == "trial")[: self.standing.trials]
 
@@ -77,10 +77,10 @@ class Journal:
             self._study = new_study(storage=self._storage(), study_name=_STUDY, load_if_exists=True)
             if not self.about:
                 ends = {name: vars(each) for name, each in ranges.items()}
-                self._study.set_user_attr("search", {"format": FORMAT, "about": about, "ranges": ends})
+                self._study.set_user_attr("search", {"format": JOURNAL_FORMAT, "about": about, "ranges": ends})
         self.about, self.ranges = about, ranges
 
-    def add(self, result: Result, seconds: float) -> None:
+    def add(self, result: TrialResult, seconds: float) -> None:
         """`seconds` is the search's time so far. The parameters are there for Optuna's own tools."""
         shown = {name: _shown(each, result.values[name]) for name, each in self.ranges.items()}
         trial = optuna.trial.create_trial(
@@ -119,9 +119,10 @@ class Journal:
         if not study.user_attrs and not study.trials:
             return
         search = study.user_attrs["search"]
-        if search["format"] != FORMAT:
+        if search["format"] not in range(1, JOURNAL_FORMAT + 1):
             raise UsageError(f"{self.path} is of format {search['format']!r:.20}: it needs a newer upslope")
         self.about = {**search["about"]}
+        migrate_search(search["format"], self.about)
         self.ranges = {name: _range(**ends) for name, ends in search["ranges"].items()}
         for trial in study.get_trials(deepcopy=False):
             result, self.seconds = self._result(trial.user_attrs["run"]), float(trial.user_attrs["seconds"])
@@ -131,8 +132,8 @@ class Journal:
         conform([stored.trials or 0, stored.conclusion], [0, ""], "its standing")
         self.standing = stored._replace(winner=winner or None, verdict=verdict or None)
 
-    def _result(self, stored: Any) -> Result:
-        result = Result(**stored)
+    def _result(self, stored: Any) -> TrialResult:
+        result = TrialResult(**stored)
         conform(list(result.key), ["", 0, 0], "a run")
         conform_each([result.seconds, result.score or 0, result.unseen or 0], 0.0, "a run's numbers")
         scored = [result.score] + [result.unseen] * (result.stage == "verdict")

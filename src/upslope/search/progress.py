@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from upslope.formatting import format_duration, format_number
 from upslope.search.plan import Plan
-from upslope.search.results import Result, Verdict
+from upslope.search.results import TrialResult, Verdict
 from upslope.search.stages import Search, runs_after
 from upslope.search.verdict import LOOKS
 from upslope.settings.ranges import spelt
@@ -82,7 +82,7 @@ def name(trial: int) -> str:
     return f"trial {trial}" if trial else "the preset"
 
 
-def score(result: Result) -> str:
+def score(result: TrialResult) -> str:
     return "failed" if result.score is None else format_number(result.score)
 
 
@@ -103,7 +103,8 @@ def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
     rows = {
         "backend": plan.backend,
         "workers": f"{pool.size} ({pool.where})",
-        "preset": plan.preset_kind or "none",
+        "preset": plan.preset.preset or "none",
+        "coupled": "; ".join(plan.preset.couplings),
         "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
         "held": ", ".join(plan.held),
         "resumed": earlier and f"after {earlier} runs",
@@ -130,7 +131,7 @@ def conclusion(verdict: Verdict | None, challenged: bool) -> str:
     return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {format_number(gap)} ({span})."
 
 
-def changes(plan: Plan, result: Result) -> str:
+def changes(plan: Plan, result: TrialResult) -> str:
     """Where a run's settings differ from the preset's."""
     settings, preset = plan.config(result.trial, result.values).settings.values(), plan.preset.settings.values()
     return " ".join(f"{setting}={spelt(value)}" for setting, value in settings.items() if value != preset[setting])

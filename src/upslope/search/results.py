@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from upslope.policy.policy import Policy
+from upslope.settings.common import Settings
 
 JOURNAL = "search.jsonl"
 
 
-class Result(NamedTuple):
+class TrialResult(NamedTuple):
     """One run of a search."""
 
     stage: str  # trial, race or verdict
@@ -40,3 +45,35 @@ class Verdict(NamedTuple):
     low: float  # the 95% interval of the first less the second
     high: float
     gain: bool
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a search found. Unless a trial proved better, the settings are the preset's."""
+
+    settings: Settings
+    policy: Policy | None = field(repr=False)  # the best of the winner's runs; a signal may leave none
+    verdict: Verdict | None
+    trials: list[TrialResult] = field(repr=False)
+    runs: int  # with those of the race and the verdict
+    seconds: float
+    stop_reason: str  # finished, interrupted or terminated
+    out: Path | None
+
+    @property
+    def improved(self) -> bool:
+        return bool(self.verdict and self.verdict.gain)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "improved": self.improved,
+            "verdict": self.verdict and self.verdict._asdict(),
+            "settings": {name: _plain(value) for name, value in self.settings.values().items()},
+            "trials": len(self.trials),
+            **{name: getattr(self, name) for name in ("runs", "seconds", "stop_reason")},
+            "out": self.out and str(self.out),
+        }
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, int | float | tuple | None) else str(value)

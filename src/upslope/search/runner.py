@@ -15,7 +15,7 @@ from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.search.trial import Answer, Job, run_trial
 from upslope.workers.job_pool import JobPool
 from upslope.workers.server import WorkerLostError
@@ -37,16 +37,16 @@ class OutOfTimeError(Exception):
 
 
 class Runner:
-    """An order is a `Result` with no score yet. `watch` is called while waiting, and `received` lists signals."""
+    """An order is a `TrialResult` with no score yet. `watch` is called while waiting, and `received` lists signals."""
 
     def __init__(self, plan: Plan, journal: Journal, pool: JobPool, received: list[str]) -> None:
         self.plan, self.journal, self.width = plan, journal, pool.size
         self.watch: Callable[[], object] = lambda: None
         self.limit = plan.options.tune_seconds or math.inf
         self._pool, self._received, self._portable = pool, received, plan.portable()
-        self._running: dict[futures.Future[Answer], Result] = {}
-        self._best: dict[int, tuple[Result, PolicyCore]] = {}  # of each trial's runs in this sitting
-        self._audited, self._told = set[int](), set[str]()
+        self._running: dict[futures.Future[Answer], TrialResult] = {}
+        self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs in this sitting
+        self._checked, self._told = set[int](), set[str]()
         self._origin: float | None = None
 
     @property
@@ -63,10 +63,10 @@ class Runner:
         """Beyond those that are under way."""
         return self.seconds + _MARGIN * (self.seconds_for(runs + len(self._running)) or 0) < self.limit
 
-    def has_started(self, order: Result) -> bool:
+    def has_started(self, order: TrialResult) -> bool:
         return order.key in self.journal.results or any(order.key == each.key for each in self._running.values())
 
-    def start(self, order: Result) -> None:
+    def start(self, order: TrialResult) -> None:
         if self.has_started(order):
             return
         try:
@@ -78,14 +78,14 @@ class Runner:
         """One job waits its turn, so that no worker is idle while the next is drawn."""
         self._wait(lambda: len(self._running) <= self.width)
 
-    def results(self, orders: Iterable[Result]) -> list[Result]:
+    def results(self, orders: Iterable[TrialResult]) -> list[TrialResult]:
         wanted, done = list(orders), self.journal.results
         for order in wanted:
             self.start(order)
         self._wait(lambda: all(order.key in done for order in wanted))
         return [done[order.key] for order in wanted]
 
-    def policy(self, result: Result) -> PolicyCore | None:
+    def policy(self, result: TrialResult) -> PolicyCore | None:
         """That of a run from an earlier sitting is trained again, since the journal keeps none."""
         if (best := self._best.get(result.trial)) and best[0].key == result.key:
             return best[1]
@@ -101,14 +101,16 @@ class Runner:
         """The best that this sitting has of a trial's settings."""
         return self._best[trial][1] if trial in self._best else None
 
-    def _job(self, order: Result) -> Job:
+    def _job(self, order: TrialResult) -> Job:
         options, config = dict(self._portable), self.plan.config(order.trial, order.values)
         seeds = [config.options.seed] + [order.seed] * (order.stage == "verdict")
         config = replace(config, env=options.pop("env"))
         config = config.with_options(**options, seed=order.seed, out=None, workers=None, ray=None)
-        audited = _is_first(order) or (order.stage == "verdict" and order.trial not in self._audited)
-        self._audited |= {order.trial} if audited else set()
-        return Job(config, [keys.fold(seed, _EPISODES) for seed in seeds], self.plan.compiled, audited, not order.trial)
+        check_compiled = _is_first(order) or (order.stage == "verdict" and order.trial not in self._checked)
+        self._checked |= {order.trial} if check_compiled else set()
+        return Job(
+            config, [keys.fold(seed, _EPISODES) for seed in seeds], self.plan.compiled, check_compiled, not order.trial
+        )
 
     def _wait(self, enough: Callable[[], bool]) -> None:
         while not enough():
@@ -124,7 +126,7 @@ class Runner:
                 raise OutOfTimeError
             self.watch()
 
-    def _answer(self, order: Result, future: futures.Future[Answer]) -> Answer:
+    def _answer(self, order: TrialResult, future: futures.Future[Answer]) -> Answer:
         try:
             return future.result()
         except WorkerLostError as error:
@@ -133,7 +135,7 @@ class Runner:
             restarts = self.plan.preset.options.max_restarts
             raise RunError(f"a worker {error}, after {restarts} restarts on one run of the preset") from None
 
-    def _record(self, order: Result, answer: Answer) -> None:
+    def _record(self, order: TrialResult, answer: Answer) -> None:
         if self._origin is None and answer.seconds:
             self._origin = monotonic() - answer.seconds - self.journal.seconds
         scores = dict(zip(("score", "unseen"), answer.scores, strict=False))
@@ -151,10 +153,10 @@ class Runner:
             log.warning("A run of trial %d scores worst: %s.", order.trial, answer.failure.rstrip("."))
 
 
-def _is_first(order: Result) -> bool:
+def _is_first(order: TrialResult) -> bool:
     return order.stage == "trial" and order.trial == 0
 
 
-def standing(result: Result) -> tuple[float, int]:
+def standing(result: TrialResult) -> tuple[float, int]:
     """Orders runs in a way that does not depend on which ended first."""
     return result.merit, result.seed

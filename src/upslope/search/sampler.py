@@ -8,7 +8,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from upslope.search.journal import new_study
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.settings.ranges import Choices, Range
 
 _AT_RANDOM = 6  # results that TPE needs before it has a say
@@ -21,7 +21,7 @@ class Sampler:
         self._ranges, self._study = ranges, new_study()
         self._space = {name: _distribution(each) for name, each in ranges.items()}
 
-    def show(self, result: Result) -> None:
+    def show(self, result: TrialResult) -> None:
         places = {name: each.place(result.values[name]) for name, each in self._ranges.items()}
         if None not in places.values():  # the preset's value may be none of the choices
             trial = optuna.trial.create_trial(params=places, distributions=self._space, value=result.merit)

@@ -23,8 +23,8 @@ from upslope.jit import threads
 from upslope.settings.fields import integer, read_as
 from upslope.storage import run_folder
 from upslope.training import signals
-from upslope.training.config import Config
 from upslope.training.launch import OnIteration, execute
+from upslope.training.request import Request
 from upslope.training.run import Run
 from upslope.training.summary import headline
 from upslope.workers.job_pool import JobPool
@@ -36,37 +36,37 @@ MAX_SEEDS = 1000
 _POLL_SECONDS = 0.1
 
 
-def execute_seeds(config: Config, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
+def execute_seeds(request: Request, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
     train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
     with signals.watched(), log_to_stderr() if progress else contextlib.nullcontext():
-        runs = _train_seeds(config, read_as("seeds", integer(1), count), train_one)
+        runs = _train_seeds(request, read_as("seeds", integer(1), count), train_one)
         log.info(_summary(runs))
     return runs
 
 
-def _train_seeds(config: Config, count: int, train_one: Callable[[Config], Run]) -> list[Run]:
-    """The runs of `count` seeds from the config's own upward, in `seed-N` folders. A signal leaves fewer."""
-    options = config.options
+def _train_seeds(request: Request, count: int, train_one: Callable[[Request], Run]) -> list[Run]:
+    """The runs of `count` seeds from the request's own upward, in `seed-N` folders. A signal leaves fewer."""
+    options = request.options
     if options.ray or count > MAX_SEEDS:
         raise UsageError(f"seeds takes up to {MAX_SEEDS} seeds, on this machine's cores and not on Ray")
     each_has = options.workers if isinstance(options.workers, int) else None
     if options.workers == "auto" and count > 1:  # the seeds have the cores
-        config = config.with_options(workers=None)
-    if isinstance(config.env, str):
-        lookup.registered_id(config.env) or lookup.find(config.env)  # a wrong name fails once, and at once
-    configs = [
-        config.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
+        request = request.with_options(workers=None)
+    if isinstance(request.env, str):
+        lookup.registered_id(request.env) or lookup.find(request.env)  # a wrong name fails once, and at once
+    requests = [
+        request.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
         for seed in range(options.seed, options.seed + count)
     ]
-    for each in (config, *configs) if options.out and not options.resume else ():
+    for each in (request, *requests) if options.out and not options.resume else ():
         run_folder.check_unused(Path(str(each.options.out)))
 
     width = min(count, max(threads.count() // (each_has or 1), 1))
-    log.info("%s: %d seeds of %s steps, %d at a time", config.settings.name.upper(), count, f"{options.steps:,}", width)
+    log.info("%s: %d seeds of %s steps, %d at a time", request.kind.name.upper(), count, f"{options.steps:,}", width)
     with signals.deferred() as received, tempfile.TemporaryDirectory() as shared, contextlib.ExitStack() as stack:
         stop, pool, runs, errors = Path(shared, "stop"), JobPool(stack, width), {}, list[BaseException]()
         job = functools.partial(_train_until, stop, train_one)
-        running = {pool.submit(job, each): each.options.seed for each in configs}
+        running = {pool.submit(job, each): each.options.seed for each in requests}
         while running:
             for future in futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
                 seed = running.pop(future)
@@ -103,7 +103,7 @@ def _outcome(future: futures.Future[Run | None], seed: int, received: list[str],
     return run
 
 
-def _train_until(stop: Path, train_one: Callable[[Config], Run], config: Config) -> Run | None:
+def _train_until(stop: Path, train_one: Callable[[Request], Run], request: Request) -> Run | None:
     """In a seed's process: train, until the file `stop` appears. None if that is before the first step.
 
     A signal would be lost on a process that is still starting, and on Windows cannot be caught at all.
@@ -118,7 +118,7 @@ def _train_until(stop: Path, train_one: Callable[[Config], Run], config: Config)
     try:
         with signals.watched(patient=True) as received:  # a second signal is the parent's to act on
             threading.Thread(target=watch, daemon=True).start()
-            return None if stop.exists() else train_one(config)
+            return None if stop.exists() else train_one(request)
     except SystemExit:
         if not received:
             raise

@@ -9,7 +9,7 @@ from typing import Any
 
 from upslope.errors import UsageError
 from upslope.kernels import keys
-from upslope.search.results import Result, Verdict
+from upslope.search.results import TrialResult, Verdict
 from upslope.search.runner import OutOfTimeError, Runner
 from upslope.search.sampler import Sampler
 from upslope.search.verdict import LOOKS, is_final, judge
@@ -29,7 +29,7 @@ def runs_after(trials: int) -> int:
     return sum(size * seeds for size, seeds in rounds(trials)) + _FIRST_LOOK * (1 + (trials > _FIRST_LOOK))
 
 
-def _form(runs: list[Result]) -> tuple[float, float]:
+def _form(runs: list[TrialResult]) -> tuple[float, float]:
     """The fewer failures the better, and then the higher the mean score."""
     scores = [run.merit for run in runs if not run.failure]
     return len(scores) / len(runs), statistics.fmean(scores)
@@ -38,15 +38,15 @@ def _form(runs: list[Result]) -> tuple[float, float]:
 class Search:
     def __init__(self, runner: Runner) -> None:
         self.runner, self.plan = runner, runner.plan
-        self.stage, self.orders = "trial", list[Result]()  # every run that was asked for
-        self.trials: list[Result] = []
+        self.stage, self.orders = "trial", list[TrialResult]()  # every run that was asked for
+        self.trials: list[TrialResult] = []
         self.verdict: Verdict | None = None
 
-    def results(self, stage: str | None = None) -> list[Result]:
+    def results(self, stage: str | None = None) -> list[TrialResult]:
         done = self.runner.journal.results
         return [done[order.key] for order in (self.orders_of(stage) if stage else self.orders) if order.key in done]
 
-    def orders_of(self, stage: str) -> list[Result]:
+    def orders_of(self, stage: str) -> list[TrialResult]:
         return [order for order in self.orders if order.stage == stage]
 
     def explore(self, count: int | None) -> None:
@@ -60,7 +60,7 @@ class Search:
             for result in runner.results(self.orders[shown : max(trial - lag, 0)]):
                 sampler.show(result)
                 shown += 1
-            order = Result("trial", trial, self._seed("trial", trial), self.plan.first)
+            order = TrialResult("trial", trial, self._seed("trial", trial), self.plan.first)
             if known := runner.journal.results.get(order.key):
                 order = known
             elif trial:
@@ -73,7 +73,7 @@ class Search:
         self.trials = list(self.orders)  # their number keys the seeds to come
         self.trials = self._run(self.trials)
 
-    def race(self) -> Result | None:
+    def race(self) -> TrialResult | None:
         """The trial that holds up best on more seeds, halving the field as it goes. None if none can challenge."""
         self.stage, field, used = "race", sorted(self._entrants(), key=_form, reverse=True), 0
         for size, seeds in rounds(len(self.trials)):
@@ -85,7 +85,7 @@ class Search:
             field = sorted((runs + results[i :: len(field)] for i, runs in enumerate(field)), key=_form, reverse=True)
         return field[0][0] if field else None
 
-    def compare(self, challenger: Result) -> None:
+    def compare(self, challenger: TrialResult) -> None:
         """With the preset, on more seeds for as long as that may settle it."""
         self.stage, worst = "verdict", min(run.merit for run in self.results() if not run.failure)
         with contextlib.suppress(OutOfTimeError):
@@ -96,31 +96,31 @@ class Search:
                 results = self._run(orders)
                 self.verdict = judge(results[::2], results[1::2], worst)
 
-    def _entrants(self) -> list[list[Result]]:
+    def _entrants(self) -> list[list[TrialResult]]:
         """The trials that scored, grouped by their settings, which a short list of choices repeats."""
-        groups: dict[Any, list[Result]] = {}
+        groups: dict[Any, list[TrialResult]] = {}
         for result in self.trials:
             with contextlib.suppress(UsageError):
                 groups.setdefault(self.plan.config(result.trial, result.values).settings, []).append(result)
         return [runs for runs in groups.values() if runs[0].trial and not all(run.failure for run in runs)]
 
-    def _orders(self, stage: str, field: list[Result], indices: range) -> list[Result]:
+    def _orders(self, stage: str, field: list[TrialResult], indices: range) -> list[TrialResult]:
         """All get the same seeds. A search that is extended gets new ones."""
         seeds = [self._seed(stage, len(self.trials), index) for index in indices]
-        return [Result(stage, entrant.trial, seed, entrant.values) for seed in seeds for entrant in field]
+        return [TrialResult(stage, entrant.trial, seed, entrant.values) for seed in seeds for entrant in field]
 
-    def _has_time(self, orders: list[Result], more: int) -> bool:
+    def _has_time(self, orders: list[TrialResult], more: int) -> bool:
         left = sum(not self.runner.has_started(order) for order in orders)
         return not left or self.runner.has_time_for(left + more)
 
-    def _run(self, orders: list[Result]) -> list[Result]:
+    def _run(self, orders: list[TrialResult]) -> list[TrialResult]:
         asked = {order.key for order in self.orders}
         self.orders += [order for order in orders if order.key not in asked]
         for order in orders + self._spare_work():
             self.runner.start(order)
         return self.runner.results(orders)
 
-    def _spare_work(self) -> list[Result]:
+    def _spare_work(self) -> list[TrialResult]:
         """The verdict will need the preset's runs whoever wins the race, so workers that would wait take those."""
         ahead = self._orders("verdict", self.trials[:1], range(min(LOOKS)))
         return [order for order in ahead if not self.runner.has_started(order)][: self.runner.width - 1]

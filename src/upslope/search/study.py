@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from upslope.console import log_to_stderr
 from upslope.envs import lookup
@@ -17,49 +16,16 @@ from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
 from upslope.search import progress as telling
 from upslope.search.journal import Journal, SearchState
-from upslope.search.plan import Plan, as_toml
-from upslope.search.results import Result, Verdict
+from upslope.search.plan import Plan
+from upslope.search.results import Study
 from upslope.search.runner import OutOfTimeError, Runner, StoppedError, standing
 from upslope.search.stages import Search
-from upslope.settings.common import Settings
 from upslope.settings.search import BEST_CONFIG
 from upslope.storage import container, run_folder
 from upslope.training import signals
 from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
-
-
-@dataclass(frozen=True)
-class Study:
-    """What a search found. Unless a trial proved better, the settings are the preset's."""
-
-    settings: Settings
-    policy: Policy | None = field(repr=False)  # the best of the winner's runs; a signal may leave none
-    verdict: Verdict | None
-    trials: list[Result] = field(repr=False)
-    runs: int  # with those of the race and the verdict
-    seconds: float
-    stop_reason: str  # finished, interrupted or terminated
-    out: Path | None
-
-    @property
-    def improved(self) -> bool:
-        return bool(self.verdict and self.verdict.gain)
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "improved": self.improved,
-            "verdict": self.verdict and self.verdict._asdict(),
-            "settings": {name: _plain(value) for name, value in self.settings.values().items()},
-            "trials": len(self.trials),
-            **{name: getattr(self, name) for name in ("runs", "seconds", "stop_reason")},
-            "out": self.out and str(self.out),
-        }
-
-
-def _plain(value: Any) -> Any:
-    return value if isinstance(value, int | float | tuple | None) else str(value)
 
 
 def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
@@ -103,7 +69,7 @@ def _start_pool(plan: Plan, stack: contextlib.ExitStack) -> JobPool:
     options = plan.preset.options
     size = options.workers if isinstance(options.workers, int) else None
     # A whole run is one piece of work here, and may well take longer than that option's default.
-    timeout = options.worker_timeout if "worker_timeout" in plan.preset.chosen else None
+    timeout = options.worker_timeout if "worker_timeout" in plan.preset.given else None
     return JobPool(stack, size, ray=options.ray, timeout=timeout, max_restarts=options.max_restarts)
 
 
@@ -140,11 +106,11 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
         raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
 
     config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
-    policy.origin = replace(plan.origin, steps=policy.origin.steps)
+    policy.origin = replace(plan.preset.origin(), steps=policy.origin.steps)
     if folder:
         folder.save(policy, run_folder.POLICY)
         try:
-            container.write_atomically(folder.path / BEST_CONFIG, as_toml(config).encode())
+            container.write_atomically(folder.path / BEST_CONFIG, config.to_toml().encode())
         except OSError as error:
             raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
     conclusion = telling.conclusion(verdict, challenged)

@@ -11,21 +11,22 @@ from typing import NamedTuple
 
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, UsageError
-from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.evaluate import play
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.training.build import Components
 from upslope.training.config import Config
+from upslope.training.initial_policy import trained_policy
 from upslope.training.loop import Loop
 from upslope.training.recorder import Recorder
+from upslope.training.tasks import Tasks, open_tasks
 from upslope.workers.server import WorkerLostError
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 1024
 
 # A worker serves one search. These are its compiled tasks, for training and for scoring, and what keeps them open.
-_compiled: list[Task] = []
+_compiled: list[Tasks] = []
 _open = contextlib.ExitStack()
 
 
@@ -33,7 +34,9 @@ class Job(NamedTuple):
     config: Config
     episodes: list[int]  # the key of each set to score on
     compiled: bool  # whether its tasks are
-    audited: bool  # whether a compiled class is compared with its Python form, which can double a short run's time
+    check_compiled: (
+        bool  # whether a compiled class is compared with its Python form, which can double a short run's time
+    )
     preset: bool  # then a refusal is about the user's input, and not about values that the search drew
 
 
@@ -49,8 +52,7 @@ def run_trial(job: Job) -> Answer:
     with _warnings() as records:
         if job.compiled and not _compiled:
             with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
-                first = Components(job.config, None, _open)
-                _compiled.extend((first.task, first.evaluator.task))
+                _compiled.append(_open_tasks(job.config, _open))
         began, answer = clock(), _attempt(job, records)
     told = () if answer.failure else tuple(record.getMessage() for record in records)
     return answer._replace(seconds=clock() - began, warnings=told)
@@ -84,16 +86,16 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
 
 def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Components, Task]:
     """The run's parts, and the task that scores it. Only the plateau rule needs evaluations on the way."""
-    config, options = job.config, job.config.options
+    config = job.config
+    tasks = _compiled[0] if _compiled else _open_tasks(config, stack)
     if config.settings.plateau_patience is None:
         config = config.with_options(eval_episodes=0)
-        config = config.with_options(eval_env=None, eval_env_kwargs=None) if _compiled else config
-    components = Components(config, None, stack, _compiled[0] if _compiled else None)
-    tasks = _compiled or [components.task, components.evaluator.task]
-    components.evaluator.audit = CompiledEnvCheck(
-        tasks if job.audited else [], components.policy, options.seed, options.steps
-    )
-    return components, tasks[1]
+    start = trained_policy(config.options, None)
+    return Components(config, tasks, start, stack, check_compiled=job.check_compiled), tasks.evaluation
+
+
+def _open_tasks(config: Config, stack: contextlib.ExitStack) -> Tasks:
+    return open_tasks(config.env, config.options, config.settings.max_episode_steps, stack)
 
 
 def _score(policy: PolicyCore, task: Task, config: Config, key: int) -> float:
@@ -103,7 +105,7 @@ def _score(policy: PolicyCore, task: Task, config: Config, key: int) -> float:
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
-        if "eval_episodes" in config.chosen:
+        if "eval_episodes" in config.given:
             return play(policy, envs, task.limit, key, options.eval_episodes).mean_return
         returns: list[float] = []
         left = options.steps / (1 if native else 10)

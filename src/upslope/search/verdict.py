@@ -6,7 +6,7 @@ import statistics
 
 import numpy as np
 
-from upslope.search.results import Result, Verdict
+from upslope.search.results import TrialResult, Verdict
 
 # The seeds at each look. One look would take noise for a gain once in forty times at most, and the three together do
 # so about once in twenty (Pocock, 1977).
@@ -26,7 +26,7 @@ def interval(gaps: list[float]) -> tuple[float, float]:
     return float(means[tail - 1]), float(means[-tail])
 
 
-def judge(challenger: list[Result], preset: list[Result], worst: float) -> Verdict:
+def judge(challenger: list[TrialResult], preset: list[TrialResult], worst: float) -> Verdict:
     """The runs are paired by seed. One that failed counts as the worst return that was seen, here or as `worst`."""
     worst = min([worst, *(run.unseen for run in challenger + preset if run.unseen is not None)])
     ours, theirs = ([worst if run.unseen is None else run.unseen for run in side] for side in (challenger, preset))

@@ -7,7 +7,7 @@ from typing import Any
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Recurrent, scheduled
+from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Recurrent, Situation, scheduled
 from upslope.settings.fields import boolean, integer, number, optional, setting
 
 
@@ -22,22 +22,33 @@ def _entropy_bonus(value: Any) -> float:
 class ActorCritic(Recurrent):
     """What A2C and PPO share."""
 
-    n_envs: int = setting(8, integer(1), "environments stepped together", overruled=True)
-    n_steps: int = setting(256, integer(1), "steps of each environment between updates")
-    gamma: float = setting(0.99, FRACTION, "discount")
-    gae_lambda: float = setting(0.95, FRACTION, "0 trusts the critic, 1 trusts the rewards")
-    ent_coef: Scheduled = setting(0.0, scheduled(_entropy_bonus), "entropy bonus: a number or a schedule")
-    vf_coef: float = setting(1.0, NOT_NEGATIVE, "weight of 0.5 * (value - target)^2; SB3's 0.5 is 1 here")
+    n_envs: int = setting(8, integer(1), "number of parallel environments", everyday=True)
+    n_steps: int = setting(256, integer(1), "rollout length, in steps of each environment")
+    gamma: float = setting(0.99, FRACTION, "discount factor", everyday=True)
+    gae_lambda: float = setting(0.95, FRACTION, "GAE lambda: 0 is one-step TD, 1 is Monte Carlo")
+    ent_coef: Scheduled = setting(0.0, scheduled(_entropy_bonus), "entropy coefficient: a number or a schedule")
+    vf_coef: float = setting(
+        1.0, NOT_NEGATIVE, "value loss coefficient, on 0.5 * (value - target)^2; SB3's 0.5 is 1 here"
+    )
     max_grad_norm: float | None = setting(0.5, optional(POSITIVE), "clip the gradient to this norm, or none")
     normalize_advantage: bool = setting(True, boolean, "standardise advantages in each batch")
-    normalize_reward: bool = setting(True, boolean, "divide rewards by the typical size of the return")
-    clip_reward: float | None = setting(None, POSITIVE, "learn from rewards clipped to this size")
-    log_std_init: float = setting(
-        -1.0, number(-20, 20), "initial log standard deviation of Box actions", overruled=True
+    normalize_reward: bool = setting(True, boolean, "scale rewards by the running size of the return")
+    clip_reward: float | None = setting(None, POSITIVE, "clip rewards to this size, for learning only")
+    log_std_init: float | None = setting(
+        -1.0, number(-20, 20), "initial log standard deviation of continuous actions", automatic=True
     )
-    center_values: bool = setting(False, boolean, "keep the critic's targets around zero, whatever the rewards' level")
+    center_values: bool = setting(False, boolean, "reward centring, and PopArt normalisation of the value targets")
     horizon: float | None = setting(
-        None, POSITIVE, "lower gamma to look this share of the time limit ahead", yields_to=("gamma",)
+        None, POSITIVE, "lower gamma to an effective horizon of this share of the time limit", turned_off_by=("gamma",)
     )
-    noise_persistence: float = setting(0.0, FRACTION, "the share of the noise on actions that lasts for some steps")
-    bound_coef: float = setting(0.0, NOT_NEGATIVE, "weight of 0.5 * (how far a Box action's mean is out of bounds)^2")
+    noise_persistence: float = setting(0.0, FRACTION, "the share of the exploration noise that is correlated in time")
+    bound_coef: float = setting(
+        0.0, NOT_NEGATIVE, "action bound loss coefficient, on 0.5 * (how far the mean is out of bounds)^2"
+    )
+
+    def unused(self, situation: Situation) -> dict[str, str]:
+        unused = super().unused(situation)
+        if not situation.continuous:
+            unused["log_std_init"] = "no action is continuous. Did you mean ent_coef?"
+            unused["bound_coef"] = "no action is continuous."
+        return unused

@@ -10,7 +10,7 @@ from typing import Any
 from upslope.errors import UsageError
 
 RUN_CONFIG = "config.toml"  # in a run folder
-BOOKKEEPING = ("no_preset", "needed_again")  # keys of a run's config that are not settings
+BOOKKEEPING = ("format", "no_preset", "needed_again")  # keys of a run's config that are not settings
 MAX_BYTES = 1_000_000
 # Python may pass objects for these, so no reader checks them. A file can only name the objects.
 _NAMES, _LISTS = ("env", "eval_env", "init", "loss", "model"), ("wrapper", "needed_again")

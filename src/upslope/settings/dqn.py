@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from upslope.schedules import Scheduled
-from upslope.settings.common import FRACTION, scheduled
+from upslope.settings.common import FRACTION, Situation, scheduled
 from upslope.settings.fields import inherited, integer, setting
 from upslope.settings.off_policy import OffPolicySettings
 
@@ -21,12 +21,19 @@ class DQN(OffPolicySettings):
     batch_size: int = inherited(OffPolicySettings, "batch_size", 32)
     tau: float = inherited(OffPolicySettings, "tau", 1.0)
     max_grad_norm: float | None = inherited(OffPolicySettings, "max_grad_norm", 10.0)
-    target_update_interval: int = setting(
-        10_000, integer(1), "environment steps between moves of the target network", yields_to=("tau",)
-    )
-    exploration_initial_eps: float = setting(1.0, FRACTION, "the chance of a random action at first")
-    exploration_final_eps: float = setting(0.05, FRACTION, "what that chance falls to")
-    exploration_fraction: float = setting(0.1, FRACTION, "the share of the run over which it falls")
+    target_update_interval: int = setting(10_000, integer(1), "environment steps between target network updates")
+    exploration_initial_eps: float = setting(1.0, FRACTION, "epsilon-greedy exploration: initial epsilon")
+    exploration_final_eps: float = setting(0.05, FRACTION, "final epsilon")
+    exploration_fraction: float = setting(0.1, FRACTION, "the share of the run over which epsilon falls")
     epsilon: Scheduled | None = setting(
-        None, scheduled(FRACTION), "that chance as any number or schedule, in place of those three"
+        None, scheduled(FRACTION), "epsilon as any number or schedule, in place of those three"
     )
+
+    def unused(self, situation: Situation) -> dict[str, str]:
+        unused = super().unused(situation)
+        ramp = "exploration_initial_eps", "exploration_fraction"
+        if self.epsilon is not None:
+            unused |= dict.fromkeys((*ramp, "exploration_final_eps"), "epsilon takes its place.")
+        elif situation.warm_start:
+            unused |= dict.fromkeys(ramp, "a trained policy starts at exploration_final_eps. Did you mean epsilon?")
+        return unused

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import NOT_NEGATIVE, Recurrent, Settings, scheduled
+from upslope.settings.common import NOT_NEGATIVE, Recurrent, Settings, Situation, scheduled
 from upslope.settings.fields import boolean, choice, inherited, integer, number, setting
 
 
@@ -18,23 +18,22 @@ class ES(Recurrent):
 
     hidden: tuple[int, ...] = inherited(Settings, "hidden", (32,))
     learning_rate: Scheduled = inherited(Settings, "learning_rate", 0.03)
-    population: int = setting(32, integer(2), "members (not pairs) in each generation", yields_to=("top_k",))
+    population: int = setting(32, integer(2), "population size, in members (not pairs)", everyday=True)
     sigma: Scheduled = setting(
         0.1,
         scheduled(NOT_NEGATIVE),
         "standard deviation of the noise: a number or a schedule",
         halts_at_zero=True,
-        yields_to=("optimizer",),
+        everyday=True,
     )
-    mirrored: bool = setting(True, boolean, "try each noise with both signs, on the same episodes")
+    mirrored: bool = setting(True, boolean, "antithetic sampling: each noise with both signs, on the same episodes")
     episodes_per_member: int = setting(1, integer(1), "episodes that a member's fitness averages")
     fitness_transform: str = setting("centered-rank", choice("centered-rank", "z-score"), "centered-rank or z-score")
     top_k: int | None = setting(None, integer(1), "learn only from the best k pairs (members, unmirrored)")
     alive_bonus_offset: float = setting(0.0, number(), "added to each step's reward, for fitness only")
-    max_staleness: int = setting(4, integer(0), "ESAgent only: how many versions old a key may be")
+    max_staleness: int = setting(4, integer(0), "ESAgent only: how many versions old a key may be", stored=False)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
         if self.sigma == 0:
             raise UsageError("sigma: must be above 0, or every member is the same")
         if self.mirrored and self.population % 2:
@@ -42,3 +41,6 @@ class ES(Recurrent):
         low, high = (1, self.population // 2) if self.mirrored else (2, self.population)
         if self.top_k is not None and not low <= self.top_k <= high:
             raise UsageError(f"top_k: must be from {low} to {high} with this population, not {self.top_k}")
+
+    def unused(self, situation: Situation) -> dict[str, str]:
+        return super().unused(situation) | {"max_staleness": "it is ESAgent's, and a run has no stale keys."}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from upslope.errors import UsageError, did_you_mean
 from upslope.settings import foreign_names
@@ -24,22 +25,25 @@ def setting(
     stored: bool = True,
     reported: bool = True,
     on_resume: Literal["fixed", "free", "ignored"] = "fixed",
-    overruled: bool = False,
+    everyday: bool = False,
+    automatic: bool = False,
     halts_at_zero: bool = False,
-    yields_to: tuple[str, ...] = (),
+    turned_off_by: tuple[str, ...] = (),
     **flag: Any,
 ) -> Any:
     """A field with its reader and help. None is allowed where it is the default; `flag` goes to argparse.
 
-    stored: it goes in the run's config. What describes one sitting does not: the next may be elsewhere.
+    stored: it goes in the run's config. What describes the machine does not: the run may resume elsewhere.
     reported: runs that differ in it are different groups in a report.
     on_resume: it must stay as it was; may be given anew; or has done its work by then.
-    overruled: the environment or the starting policy may decide it.
+    everyday: `--help` shows it. The rest are under `--help-all`.
+    automatic: None leaves it to the run.
     halts_at_zero: nothing is learned once its schedule reaches zero.
-    yields_to: an automatic preset leaves it at its default if the user sets one of these, which it would upset.
+    turned_off_by: a preset leaves it off if the user sets one of these, which it would override.
     """
     traits: dict[str, Any] = {"stored": stored, "reported": reported, "on_resume": on_resume}
-    traits |= {"overruled": overruled, "halts_at_zero": halts_at_zero, "yields_to": yields_to}
+    traits |= {"everyday": everyday, "automatic": automatic}
+    traits |= {"halts_at_zero": halts_at_zero, "turned_off_by": turned_off_by}
     return dataclasses.field(default=default, metadata={"read": read, "help": help, "flag": flag, **traits})
 
 
@@ -66,35 +70,84 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], of: str) -> None:
             raise UsageError(f"{name!r} is not a setting of {of}.{_hint(name, choices)}")
 
 
+class Provenance(NamedTuple):
+    given: frozenset[str]
+    complete: bool
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Validated:
-    """A frozen dataclass made of `setting` fields."""
+    """A frozen dataclass made of `setting` fields, which remembers those that it was given."""
+
+    # `dataclasses.replace` passes every field, so this carries over what was really given: see __new__.
+    _provenance: dataclasses.InitVar[Provenance] = Provenance(frozenset(), False)
 
     def __new__(cls, *args: Any, **values: Any) -> Any:
         if args:
             name = cls.__name__
             raise TypeError(f"{name} takes only settings, by keyword. Train with upslope.train(env, {name}(...)).")
-        refuse_unknown(values, cls.names(), cls.__name__)
-        return super().__new__(cls)
+        refuse_unknown((name for name in values if name != "_provenance"), cls.names(), cls.__name__)
+        # `replace` passes its changes first, and then the other fields in order, of which `_provenance` is the first.
+        changed = frozenset(itertools.takewhile(lambda name: name != "_provenance", values))
+        earlier, self = values.get("_provenance", Provenance(frozenset(), False)), super().__new__(cls)
+        object.__setattr__(self, "_provenance", earlier._replace(given=earlier.given | changed))
+        return self
+
+    def __post_init__(self, _provenance: Provenance) -> None:
+        for name in self.names():
+            object.__setattr__(self, name, self.read(name, getattr(self, name)))
+        self._check()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_provenance": Provenance(frozenset(), True)} | state)  # an older pickle is complete
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Validated._shown  # type: ignore[assignment,method-assign]  # or `dataclass` writes its own
+
+    def _shown(self) -> str:
+        shown = self.pinned() | self.given()
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def _check(self) -> None:
+        """Refuse values that cannot go together."""
+
+    @classmethod
+    def complete(cls, **values: Any) -> Self:
+        """One that is fully specified: what `values` lacks stays at its default, whatever a preset has."""
+        return cls(_provenance=Provenance(frozenset(), True), **values)
 
     @classmethod
     def fields(cls, **traits: Any) -> list[dataclasses.Field[Any]]:
         """All of them, or those whose `setting` has these traits."""
-        every = dataclasses.fields(cls)  # type: ignore[arg-type]
+        every = dataclasses.fields(cls)
         return [field for field in every if all(field.metadata[trait] == value for trait, value in traits.items())]
 
     @classmethod
     def names(cls, **traits: Any) -> list[str]:
         return [field.name for field in cls.fields(**traits)]
 
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {field.name: field.default for field in cls.fields()}
+
+    @classmethod
+    def read(cls, name: str, value: Any) -> Any:
+        """A field's value, from text or from Python."""
+        field = cls.__dataclass_fields__[name]
+        if _is_none(value) and (field.default is None or field.metadata["automatic"]):
+            return None
+        return read_as(name, field.metadata["read"], value)
+
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names()}
 
-    def __post_init__(self) -> None:
-        for field in self.fields():
-            value = getattr(self, field.name)
-            unset = field.default is None and _is_none(value)
-            value = None if unset else read_as(field.name, field.metadata["read"], value)
-            object.__setattr__(self, field.name, value)
+    def given(self) -> dict[str, Any]:
+        """The values that were passed by name."""
+        return {name: value for name, value in self.values().items() if name in vars(self)["_provenance"].given}
+
+    def pinned(self) -> dict[str, Any]:
+        """Every value, if this is fully specified, and otherwise none."""
+        return self.values() if vars(self)["_provenance"].complete else {}
 
 
 def inherited(owner: type[Validated], name: str, value: Any) -> Any:

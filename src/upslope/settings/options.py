@@ -56,7 +56,9 @@ def _assignments(value: Any) -> tuple[str, ...] | None:
 class EnvOptions(Validated):
     """How the environment and the model are made, for training and evaluation alike."""
 
-    env_kwargs: dict[str, Any] | None = setting(None, _keywords, "arguments for the environment", metavar="JSON")
+    env_kwargs: dict[str, Any] | None = setting(
+        None, _keywords, "arguments for the environment", metavar="JSON", everyday=True
+    )
     wrapper: tuple[Any, ...] | None = setting(
         None,
         several(_anything),
@@ -64,6 +66,7 @@ class EnvOptions(Validated):
         metavar="MODULE:CALLABLE",
         nargs="+",
         action="extend",
+        everyday=True,
     )
     env_schedule: tuple[str, ...] | None = setting(
         None,
@@ -83,36 +86,53 @@ class Options(EnvOptions):
         choice("auto", "native", "gymnasium", "envpool"),
         "auto, native, gymnasium or envpool",
         metavar="NAME",
+        everyday=True,
     )
     engine: str = setting("auto", choice("auto", "compiled", "torch"), "auto, compiled or torch", metavar="NAME")
     device: str = setting("cpu", choice("cpu", "cuda"), "cpu or cuda", metavar="NAME", on_resume="free")
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
-    steps: int = setting(1_000_000, integer(1), "environment steps to train for", metavar="N", on_resume="free")
+    steps: int = setting(
+        1_000_000, integer(1), "environment steps to train for", metavar="N", on_resume="free", everyday=True
+    )
     schedule_steps: int | None = setting(
         None, integer(1), "the length of schedules that give none (default: steps)", metavar="N", on_resume="ignored"
     )
-    seed: int = setting(0, integer(0), "the same seed gives the same weights", metavar="N", reported=False)
+    seed: int = setting(
+        0, integer(0), "random seed; the same seed gives the same weights", metavar="N", reported=False, everyday=True
+    )
     out: str | None = setting(
-        None, _path, "the run folder; the command line's default is a new one under runs/", metavar="DIR", stored=False
+        None,
+        _path,
+        "the run folder; the command line's default is a new one under runs/",
+        metavar="DIR",
+        stored=False,
+        everyday=True,
     )
     init: Any = setting(
-        None, _anything, "start from this policy file or run folder", metavar="POLICY", on_resume="ignored"
+        None,
+        _anything,
+        "start from this policy file or run folder",
+        metavar="POLICY",
+        on_resume="ignored",
+        everyday=True,
     )
     target_return: float | None = setting(
-        None, number(), "stop once evaluation reaches this", metavar="R", on_resume="free"
+        None, number(), "stop once evaluation reaches this", metavar="R", on_resume="free", everyday=True
     )
     max_seconds: float | None = setting(
-        None, number(0, above=True), "stop after training this long", metavar="S", on_resume="free"
+        None, number(0, above=True), "stop after training this long", metavar="S", on_resume="free", everyday=True
     )
-    eval_env: Any = setting(None, _anything, "evaluate on this environment instead", metavar="ENV")
+    eval_env: Any = setting(None, _anything, "evaluate on this environment instead", metavar="ENV", everyday=True)
     eval_env_kwargs: dict[str, Any] | None = setting(
         None, _keywords, "arguments for the evaluation environment", metavar="JSON"
     )
     eval_every: int | None = setting(
         None, integer(1), "steps between evaluations; by default as often as is cheap", metavar="STEPS"
     )
-    eval_episodes: int = setting(10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N")
-    resume: bool = setting(False, boolean, "continue the run in --out if there is one", stored=False)
+    eval_episodes: int = setting(
+        10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N", everyday=True
+    )
+    resume: bool = setting(False, boolean, "continue the run in --out if there is one", stored=False, everyday=True)
     checkpoint_seconds: float = setting(
         60.0, number(0), "time between checkpoints", metavar="S", on_resume="free", reported=False
     )
@@ -123,6 +143,7 @@ class Options(EnvOptions):
         metavar="N",
         stored=False,
         on_resume="free",
+        everyday=True,
     )
     ray: str | None = setting(
         None,

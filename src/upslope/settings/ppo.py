@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upslope.schedules import Scheduled
 from upslope.settings.actor_critic import ActorCritic
-from upslope.settings.common import NOT_NEGATIVE, POSITIVE, scheduled
+from upslope.settings.common import NOT_NEGATIVE, POSITIVE, Situation, scheduled
 from upslope.settings.fields import boolean, inherited, integer, setting
 
 
@@ -17,17 +17,27 @@ class PPO(ActorCritic):
     name = "ppo"
 
     eps: float = inherited(ActorCritic, "eps", 1e-5)
-    n_epochs: int = setting(10, integer(1), "passes over each rollout")
-    batch_size: int = setting(64, integer(1), "rows in a minibatch")
+    n_epochs: int = setting(10, integer(1), "epochs over each rollout")
+    batch_size: int = setting(64, integer(1), "minibatch size")
     clip_range: Scheduled = setting(
         0.2,
         scheduled(NOT_NEGATIVE),
-        "how far the probability ratio may move: a number or a schedule",
+        "clipping range of the probability ratio: a number or a schedule",
         halts_at_zero=True,
     )
-    steady_inputs: bool = setting(False, boolean, "undo in the first layer what new statistics do to observations")
-    target_kl: float | None = setting(None, POSITIVE, "end an update when KL passes 1.5 times this")
+    steady_inputs: bool = setting(
+        False, boolean, "rescale the first layer as observation statistics move, to preserve its outputs"
+    )
+    target_kl: float | None = setting(None, POSITIVE, "stop an update early when KL passes 1.5 times this")
     critic_warmup: int | None = setting(None, integer(0), "steps at the start in which only the critic learns")
     kl_step: Scheduled | None = setting(
-        None, scheduled(NOT_NEGATIVE), "slow the actor down to this KL for each update: a number or a schedule"
+        None, scheduled(NOT_NEGATIVE), "scale the actor's steps to this KL for each update: a number or a schedule"
     )
+
+    def unused(self, situation: Situation) -> dict[str, str]:
+        unused = super().unused(situation)
+        if not self.normalize_obs:
+            unused["steady_inputs"] = "observations are not normalised."
+        elif situation.warm_start and (self.critic_warmup or self.kl_step is not None):
+            unused["steady_inputs"] = "under critic_warmup or kl_step, a trained policy's statistics stay fixed."
+        return unused

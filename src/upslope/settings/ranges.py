@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from upslope import schedules
 from upslope.errors import UsageError
 from upslope.settings.common import Settings
-from upslope.settings.fields import number, optional, read_as
+from upslope.settings.fields import number, read_as
 
 _FORMS = "LOW:HIGH, such as 1e-4:1e-2, or a list, such as 64,128,256"
 
@@ -86,12 +86,11 @@ Range: TypeAlias = Span | Choices
 def read_range(kind: type[Settings], name: str, given: Any) -> Range:
     """From text, a pair `(low, high)` or a list. The setting's own reader checks each value."""
     field = next(field for field in kind.fields() if field.name == name)
-    read = optional(field.metadata["read"]) if field.default is None else field.metadata["read"]
 
     def one(value: Any) -> Any:
         if isinstance(value, str):
             value = re.findall(r"[^-\s]+", value) if isinstance(field.default, tuple) else value.strip()
-        value = read_as(name, read, value)
+        value = kind.read(name, value)
         return str(value) if isinstance(value, schedules.Schedule) else value
 
     if isinstance(given, str):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.schedules import Scheduled
-from upslope.settings.common import NOT_NEGATIVE, POSITIVE, scheduled
+from upslope.settings.common import NOT_NEGATIVE, POSITIVE, Situation, scheduled
 from upslope.settings.fields import inherited, integer, number, setting
 from upslope.settings.off_policy import OffPolicySettings
 
@@ -30,13 +30,27 @@ class SAC(OffPolicySettings):
 
     hidden: tuple[int, ...] = inherited(OffPolicySettings, "hidden", (256, 256))
     ent_coef: Scheduled = setting(
-        "auto", _temperature, "entropy bonus: auto, auto_START, or a number or a schedule in the rewards' units"
+        "auto", _temperature, "entropy temperature: auto, auto_START, or a number or a schedule in the rewards' units"
     )
-    target_entropy: float | str = setting("auto", _entropy, "what an auto bonus aims at; auto is -1 for each number")
-    target_update_interval: int = setting(1, integer(1), "updates between moves of the target critics")
+    target_entropy: float | str = setting(
+        "auto", _entropy, "target of an auto temperature; auto is -1 for each action dimension"
+    )
+    target_update_interval: int = setting(1, integer(1), "gradient steps between target network updates")
+
+    @property
+    def learns_temperature(self) -> bool:
+        return str(self.ent_coef).startswith("auto")
 
     @property
     def first_temperature(self) -> float | None:
         """The START of `auto_START`."""
         _, given, start = str(self.ent_coef).partition("auto_")
         return float(start) if given else None
+
+    def unused(self, situation: Situation) -> dict[str, str]:
+        unused = super().unused(situation)
+        if "alpha" in unused:
+            unused["alpha"] = "it is RMSprop's smoothing constant. Did you mean ent_coef, SAC's temperature?"
+        if not self.learns_temperature:
+            unused["target_entropy"] = "ent_coef is fixed. Set that to auto."
+        return unused

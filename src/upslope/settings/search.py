@@ -37,10 +37,18 @@ def _ranges(value: Any) -> dict[str, Any]:
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Validated):
     trials: int | None = setting(
-        None, integer(2), f"settings to try, the preset first (default: {TRIALS}, without a time limit)", metavar="N"
+        None,
+        integer(2),
+        f"settings to try, the preset first (default: {TRIALS}, without a time limit)",
+        metavar="N",
+        everyday=True,
     )
     tune_seconds: float | None = setting(
-        None, number(0, above=True), "fit the whole search, with its race and verdict, into this time", metavar="S"
+        None,
+        number(0, above=True),
+        "fit the whole search, with its race and verdict, into this time",
+        metavar="S",
+        everyday=True,
     )
     search: dict[str, Any] | None = setting(
         None,
@@ -49,10 +57,10 @@ class SearchOptions(Validated):
         metavar="NAME=RANGE",
         nargs="+",
         action="extend",
+        everyday=True,
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
         if (self.trials or 0) > MOST_TRIALS:
             raise UsageError(f"trials: must be at most {MOST_TRIALS:,}, not {self.trials:,}")
 

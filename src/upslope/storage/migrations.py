@@ -5,13 +5,17 @@ Each step changes its argument in place, and spells out the old names and values
 
 from __future__ import annotations
 
+import tomllib
+from importlib import resources
 from typing import Any
 
 import numpy as np
 
+from upslope.errors import UsageError
 from upslope.interfaces import Array, State
 
 FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
+JOURNAL_FORMAT = 2
 
 
 def migrate_policy(format: int, tensors: dict[str, Array], description: dict[str, Any]) -> None:
@@ -23,6 +27,35 @@ def migrate_state(format: int, kind: str, state: State) -> None:
     """Saved agents and the blocks of a replay buffer have not changed."""
     if format < 4 and kind == "checkpoint":
         _checkpoint_3_to_4(state)
+
+
+def migrate_config(table: dict[str, Any], name: str) -> None:
+    """Afterwards it has a `format` if upslope wrote it. Until format 4, only its other keys showed that."""
+    if "format" not in table:
+        if table.get("no_preset") is True and "algorithm" in table and {"env", "needed_again"} & table.keys():
+            _fill_defaults_3(table, table.get("needed_again", []))
+            table["format"] = FORMAT
+    elif table["format"] != FORMAT:
+        raise UsageError(f"{name} has format {table['format']!r:.20}, and this upslope reads {FORMAT}: upgrade it")
+
+
+def migrate_search(format: int, about: dict[str, Any]) -> None:
+    """`about` is the journal's record of what is searched."""
+    if format < 2:
+        _fill_defaults_3(about, about["unnamed"])
+        about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
+
+
+def _fill_defaults_3(table: dict[str, Any], objects: list[str]) -> None:
+    """`objects` names the options that were Python objects."""
+    defaults = tomllib.loads((resources.files(__package__) / "defaults_3.toml").read_text(encoding="utf-8"))
+    algorithm = table["algorithm"]
+    omitted = defaults["all"] | defaults[algorithm] if isinstance(algorithm, str) and algorithm in defaults else {}
+    if "init" in (*table, *objects):  # left out, it meant the init policy's own
+        omitted.pop("log_std_init", None)
+        table |= {"log_std_init": None} | table if algorithm in ("a2c", "ppo") else {}
+    table |= omitted | table
+    table.pop("max_staleness", None)  # no run ever read it
 
 
 def policy_3_to_4(tensors: dict[str, Array], description: dict[str, Any]) -> None:

@@ -16,8 +16,8 @@ import filelock
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
-from upslope.settings.config_file import RUN_CONFIG
-from upslope.storage import container
+from upslope.settings.config_file import RUN_CONFIG, read_toml
+from upslope.storage import container, migrations
 from upslope.storage.validation import check_row
 
 log = logging.getLogger("upslope")
@@ -49,6 +49,13 @@ def block_path(path: Path, name: str) -> Path:
     if not name.replace("-", "").isalnum():
         raise ValueError(f"no block is named {name!r}")
     return path / BLOCKS / f"{name}.safetensors"
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keys of a config file, whether a user or any release of upslope wrote it."""
+    table = read_toml(path)
+    migrations.migrate_config(table, os.fspath(path))
+    return table
 
 
 def read_metrics(path: Path) -> list[Metrics]:

@@ -4,48 +4,60 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import logging
 from collections.abc import Callable
 from typing import Any
 
 from upslope.algorithms.base import Algorithm, RunContext
 from upslope.engines import choice
 from upslope.envs import lookup
-from upslope.envs.task import Task
-from upslope.evaluation.periodic import RunEvaluator
+from upslope.errors import require
+from upslope.evaluation.compiled_check import CompiledEnvCheck
+from upslope.evaluation.periodic import RunEvaluator, can_evaluate_midway, check_evaluates
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
+from upslope.policy.core import PolicyCore
 from upslope.storage.validation import conform
-from upslope.training import automatic, initial_policy, ram_estimate, worker_setup
+from upslope.training import ram_estimate, worker_setup
 from upslope.training.config import Config
+from upslope.training.initial_policy import initial_policy
+from upslope.training.resolve import choose_engine
+from upslope.training.summary import announce
+from upslope.training.tasks import Tasks
 from upslope.workers.episode_log import EpisodeLog
 
-log = logging.getLogger("upslope")
+
+def check_buildable(config: Config, tasks: Tasks) -> None:
+    """Refuse a run that this machine or these environments cannot serve, before anything is allocated."""
+    if config.engine == "torch":
+        require("torch", choose_engine(config.options, config.network)[1] or "the torch engine", "torch")
+    ram_estimate.check_sizes(config, tasks.training)
+    check_evaluates(config.settings, config.options, can_evaluate_midway(config.needs.job, *tasks))
 
 
 class Components:
-    """Everything that trains, new or as a checkpoint `saved` it. What must be closed goes on `stack`."""
+    """Everything that trains. What must be closed goes on `stack`."""
 
     algorithm: Algorithm[Any]
     iterate: Callable[[int], Iteration]
 
     def __init__(
-        self, config: Config, saved: State | None, stack: contextlib.ExitStack, task: Task | None = None
+        self,
+        config: Config,
+        tasks: Tasks,
+        start: PolicyCore | None,
+        stack: contextlib.ExitStack,
+        *,
+        resumed: bool = False,
+        check_compiled: bool = True,
     ) -> None:
-        """A `task` that is given is only borrowed, so that many runs can share one compiled class."""
-        self._stack = stack
-        self.task = task or Task(
-            config.env, config.options, config.settings.max_episode_steps, config.options.env_backend
-        )
-        if not task:
-            stack.callback(self.task.close)
-        self.config, self.policy = initial_policy.first_policy(config, self.task, saved and saved["policy"])
-        settings, options, policy = self.config.settings, self.config.options, self.policy
-        job = self.config.needs.job
-        policy.origin = self.config.origin()
-
-        self.engine, self._why = initial_policy.choose_engine(self.config, policy.describe()["network"])
-        self.evaluator = RunEvaluator(config.env, settings, options, job, self.task, policy, stack)
+        """`start` is a trained policy to go on from. Without `check_compiled`, a compiled class is taken on trust."""
+        self.config, self.task, self._stack = config, tasks.training, stack
+        options, job = config.options, config.needs.job
+        check_buildable(config, tasks)
+        self.policy = policy = initial_policy(config, self.task, start, resumed)
+        midway = can_evaluate_midway(job, *tasks)
+        self.evaluator = RunEvaluator(options, config.needs, tasks.evaluation, policy, midway, stack)
+        self.compiled_check = CompiledEnvCheck([*tasks] if check_compiled else [], policy, options.seed, options.steps)
         if options.device == "cuda":
             self._mirror_on_gpu()
         self._scheduled = self.task.end_values()  # shared with the workers and the log
@@ -66,25 +78,16 @@ class Components:
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""
         config, task, options = self.config, self.task, self.config.options
-        log.info(
-            "%s on %s: %s steps, seed %d", config.settings.name.upper(), task.name, f"{options.steps:,}", options.seed
-        )
-        log.info("  engine   %s (%s; %s weights)", self.engine, self._why, f"{self.policy.weights.size:,}")
-        if options.device == "cuda":
-            log.info("  device   %s", self.policy.actor.weights.device)
-        log.info("  backend  %s (%s)", task.backend, task.reason)
-        log.info("  preset   %s", "as saved" if saved else self._preset())
+        announce(config, task, self.policy, resumed=bool(saved))
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
         if options.workers == "auto":  # on Ray, that is one for each of the cluster's cores
             config = config.with_options(workers=None if options.ray else worker_setup.auto_worker_count(config, task))
-        workers, learner = (
-            worker_setup.start_workers(config, task, self.policy, self.episodes, self._scheduled, self._stack),
-            None,
-        )
+        workers = worker_setup.start_workers(config, task, self.policy, self.episodes, self._scheduled, self._stack)
+        learner = None
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
-            learner = choice.learner(self.engine, self.policy, lookup.resolved(options.loss), key)
+            learner = choice.learner(config.engine, self.policy, lookup.resolved(options.loss), key)
         lengths, refining = (options.schedule_steps or options.steps, options.steps), options.init is not None
         context = RunContext(
             self.policy,
@@ -102,6 +105,7 @@ class Components:
             from upslope.engines.torch.device import mirrored
 
             self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
+        self.compiled_check.announce()
         self.evaluator.prepare(worker_setup.evaluation_pool(config, self.evaluator.task, self.policy, self._stack))
         if saved:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
@@ -117,11 +121,6 @@ class Components:
             "episodes": self.episodes and self.episodes.state(),
             "evaluator": self.evaluator.state(),
         }
-
-    def _preset(self) -> str:
-        if self.config.preset == "automatic":
-            return automatic.described(self.config, self.task).replace("\n", "\n" + 11 * " ")
-        return self.task.name if self.config.preset else "none"
 
     def _mirror_on_gpu(self) -> None:
         from upslope.engines.torch.mirror import Mirror

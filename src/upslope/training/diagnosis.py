@@ -41,7 +41,7 @@ class _Curve:
 def advice(run: Run, history: History, config: Config) -> str | None:
     if run.stop_reason not in ("steps", "max_seconds", "callback"):
         return None
-    if run.steps <= (wait := getattr(config.settings, "learning_starts", -1)):
+    if run.steps <= (wait := config.needs.warmup_steps) and wait:
         return f"It learned nothing, because learning starts after {wait:,} steps: lower --learning-starts."
     if (curve := _Curve(history)).episodes < 2 * _FEWEST:
         return None
@@ -93,6 +93,6 @@ def _against_stalling(run: Run, curve: _Curve, config: Config, worse: bool) -> s
         return "Its recent episodes all returned the same, so there is nothing to climb: reward partial progress too."
     if min(curve.episodes, run.metrics["iterations"]) < _SHORT:
         return "It was short: raise --steps."
-    if not config.preset or not config.chosen.isdisjoint(config.settings.names()):
+    if not config.preset or not config.given.isdisjoint(config.settings.names()):
         return "Try the algorithm's name with no settings of your own, so that a preset chooses them, or more --steps."
     return "Try more --steps, or see that the observation holds all that a good action depends on."

@@ -11,17 +11,23 @@ from typing import TypeAlias
 
 from upslope.console import log_to_stderr
 from upslope.errors import RunError, UsageError, require
+from upslope.interfaces import State
 from upslope.jit import threads
+from upslope.policy.core import PolicyCore
 from upslope.storage import checkpoint, run_folder
 from upslope.training import resume, signals, worker_setup
 from upslope.training.build import Components
 from upslope.training.config import Config
 from upslope.training.diagnosis import advice
+from upslope.training.initial_policy import trained_policy
 from upslope.training.loop import Loop
 from upslope.training.progress import Progress
 from upslope.training.recorder import Recorder
+from upslope.training.request import Request
+from upslope.training.resolve import resolve
 from upslope.training.run import Run
 from upslope.training.summary import summary
+from upslope.training.tasks import Tasks, open_tasks
 
 log = logging.getLogger("upslope")
 
@@ -30,11 +36,11 @@ _SMALLER = "lower n_envs, n_steps, population or hidden"
 OnIteration: TypeAlias = Callable[[Run], object] | None
 
 
-def execute(config: Config, progress: bool, on_iteration: OnIteration = None) -> Run:
+def execute(request: Request, progress: bool, on_iteration: OnIteration = None) -> Run:
     with signals.watched() as received, log_to_stderr() if progress else contextlib.nullcontext():
         with contextlib.ExitStack() as stack:
             try:
-                recorder = _prepare(config, stack)
+                recorder = _prepare(request, stack)
             except MemoryError as error:  # the estimate is of the least that a run needs
                 raise UsageError(f"this does not fit in memory: {_SMALLER}") from error
             run, components = recorder.run, recorder.components
@@ -58,7 +64,7 @@ def execute(config: Config, progress: bool, on_iteration: OnIteration = None) ->
                     raise
                 if len(received) > 1:
                     _wait_for_kernels()
-        log.info(summary(run, advice(run, recorder.history, components.config)))
+        log.info(summary(run, components.config.needs, advice(run, recorder.history, components.config)))
     return run
 
 
@@ -75,9 +81,9 @@ def _wait_for_kernels() -> None:
     threads.side_by_side(lambda part: everyone.wait(), threads.count())
 
 
-def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
+def _prepare(request: Request, stack: contextlib.ExitStack) -> Recorder:
     """Everything up to the first step. A new folder is made last, so that bad input leaves nothing behind."""
-    options = config.options
+    options = request.options
     if options.resume and options.out is None:
         raise UsageError("--resume needs --out, the folder to start or continue in")
     if options.tensorboard:
@@ -86,10 +92,11 @@ def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
             raise UsageError("tensorboard needs out, the folder to write events in")
     folder = None if options.out is None else run_folder.RunFolder(Path(options.out), stack)
     if folder and options.resume and (folder.path / run_folder.CONFIG).exists():
-        return _continue(config, folder, stack)
+        return _continue(request, folder, stack)
+
     if folder:
         run_folder.check_unused(folder.path)
-    components = Components(config, None, stack)
+    components = Components(*resolve_run(request, None, stack), stack)
     components.start(None)
     if folder:
         folder.claim()
@@ -98,28 +105,39 @@ def _prepare(config: Config, stack: contextlib.ExitStack) -> Recorder:
     return Recorder(components, folder, None)
 
 
-def _continue(config: Config, folder: run_folder.RunFolder, stack: contextlib.ExitStack) -> Recorder:
+def resolve_run(
+    request: Request, saved: State | None, stack: contextlib.ExitStack
+) -> tuple[Config, Tasks, PolicyCore | None]:
+    """Make what the settings depend on, which is the environments and any trained policy, and resolve them."""
+    tasks = open_tasks(request.env, request.options, request.max_episode_steps, stack)
+    start = trained_policy(request.options, saved)
+    config = resolve(request, tasks.training.spec, start, resumed=bool(saved))
+    for warning in config.warnings:
+        log.warning(warning)
+    return config, tasks, start
+
+
+def _continue(request: Request, folder: run_folder.RunFolder, stack: contextlib.ExitStack) -> Recorder:
     folder.claim()
-    before = resume.Stored(folder.path)
-    config, new_text = before.keep_schedules(before.keep_settings(config))
+    before = resume.StoredConfig(folder.path)
+    request, new_text = before.continued_by(request)
     saved = checkpoint.read(folder.path)
-    before.check_same(config, settled=False)
-    checkpoint.check_current(folder.path, saved, before.config.options.steps)
+    checkpoint.check_current(folder.path, saved, before.request.options.steps)
     with checkpoint.restoring(folder.path, saved):
-        components = Components(config, saved, stack)
-        before.check_same(components.config, settled=True)
+        config, tasks, start = resolve_run(request, saved, stack)
+        before.check_same(config)
+        components = Components(config, tasks, start, stack, resumed=bool(saved))
         recorder = Recorder(components, folder, saved)
         run = recorder.run
         if run.stop_reason and not (new_text and run.steps < config.options.steps):
             recorder.replace_missing()
             return recorder
-
         run.stop_reason = run.evaluation = None
         components.apply_env_schedule(run.steps)
         components.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
     if new_text:
-        resume.tell_of_schedules(components.config, run.steps)
+        resume.tell_of_schedules(config, run.steps)
     checkpoint.keep_later_policies(folder, saved)
     folder.begin(new_text, run.history)
     recorder.rewind_best()

@@ -90,7 +90,7 @@ class Loop:
         if steps >= self.options.steps:
             run.stop_reason = "steps"
         else:
-            evaluator.audit.review(steps)
+            self.components.compiled_check.review(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
         if (not run.stop_reason or rate.plateau) and evaluator.due(steps):
             result = self._evaluate(lambda: evaluator.periodic(steps))
@@ -108,7 +108,7 @@ class Loop:
         if run.stop_reason not in FINISHED:  # first, so that what follows leaves no trace on a resumed run
             recorder.checkpoint()
         if evaluate:
-            self.components.evaluator.audit.conclude(run.steps)
+            self.components.compiled_check.conclude(run.steps)
         if evaluate and not run.evaluation and self.options.eval_episodes:
             run.evaluation = self._evaluate(self.components.evaluator.final)
             recorder.evaluated(run.evaluation)

@@ -1,4 +1,4 @@
-"""The settings that an algorithm's name starts from."""
+"""The presets that were tuned for one environment."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ def _presets() -> dict[str, dict[str, dict[str, Any]]]:
     return tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text(encoding="utf-8"))
 
 
-def preset_values(env: Any, kind: type[Settings]) -> dict[str, Any]:
+def tuned_preset(env: Any, kind: type[Settings]) -> dict[str, Any]:
     name = env.removeprefix("ale_py:") if isinstance(env, str) else ""
     return _presets().get("ALE/*" if name.startswith("ALE/") else name, {}).get(kind.name, {})
 
 
 def preset(env: Any, algorithm: str) -> Settings:
-    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none.
+    """The tuned settings for a Gymnasium id, or the algorithm's defaults where there are none: fully specified.
 
     The automatic preset depends on a run's budget, so `train` works it out: see `run.settings`.
     """
     kind = settings_class(algorithm)
-    return kind(**{name: value for name, value in preset_values(env, kind).items() if name != "steps"})
+    return kind.complete(**{name: value for name, value in tuned_preset(env, kind).items() if name != "steps"})

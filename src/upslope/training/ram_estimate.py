@@ -34,7 +34,7 @@ def frames(config: Config, task: Task) -> int:
 
 def check_sizes(config: Config, task: Task) -> None:
     observations, actions = Observations(task.observation_space), Actions(task.action_space)
-    settings, width = config.settings, config.memory["recurrent"] or 0
+    settings, width = config.settings, config.settings.memory()["recurrent"] or 0
     features = settings.frame_stack * (observations.size + settings.observe_action * actions.n_outputs)
     weights = tower_size([features + width, *settings.hidden, actions.n_outputs])
     pixels = settings.frame_stack * sum(flatdim(leaf.space) for leaf in observations.leaves if is_image(leaf.space))

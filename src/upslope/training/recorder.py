@@ -32,7 +32,7 @@ class Recorder:
             Policy(components.policy),
             components.config.settings,
             self.history,
-            components.engine,
+            components.config.engine,
             components.task.backend,
         )
         run.out = folder.path if folder else None

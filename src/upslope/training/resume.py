@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,16 @@ import tomli_w
 
 from upslope import schedules
 from upslope.errors import UsageError
-from upslope.settings.config_file import BOOKKEEPING, read_toml
 from upslope.settings.options import Options
 from upslope.storage import run_folder
-from upslope.training.config import Config, resolve
+from upslope.training.config import Config
+from upslope.training.request import Request, read_request
 
 log = logging.getLogger("upslope")
 
 
-def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
-    """The config that continues the run in `path`."""
+def resume_request(path: Path, env: Any, options: Mapping[str, Any]) -> Request:
+    """The request that continues the run in `path`."""
     if not (path / run_folder.CONFIG).is_file():
         advice = ""
         if any(path.glob(f"seed-*/{run_folder.CONFIG}")):
@@ -33,12 +33,12 @@ def stored_config(path: Path, env: Any, options: dict[str, Any]) -> Config:
     if env is None and "env" not in stored:
         raise UsageError(f"the environment of {path} was a Python object: pass it again, as upslope.resume(..., env=)")
     begun = {"init": None} if (path / run_folder.CHECKPOINT).exists() else {}
-    flags = begun | options | {"config": path / run_folder.CONFIG, "out": path, "resume": True}
-    return resolve(stored["env"] if env is None else env, stored.get("algorithm", ""), flags)
+    flags = begun | dict(options) | {"config": path / run_folder.CONFIG, "out": path, "resume": True}
+    return read_request(stored["env"] if env is None else env, stored.get("algorithm", ""), flags)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    table = read_toml(path / run_folder.CONFIG)
+    table = run_folder.read_config(path / run_folder.CONFIG)
     if table.get("algorithm") == "imitate":
         raise UsageError(f"{path} holds an imitation, which cannot be resumed. {run_folder.way_on(path)}")
     if missing := [name for name in ("algorithm", "env") if name not in (*table, *table.get("needed_again", ()))]:
@@ -49,42 +49,40 @@ def _read_config(path: Path) -> dict[str, Any]:
     return table
 
 
-class Stored:
+class StoredConfig:
     """The config in a run's folder."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.table = path, _read_config(path)
-        self.unknown = set(self.table.get("needed_again", ()))
-        flags = {"config": path / run_folder.CONFIG} | dict.fromkeys(self.unknown - {"env"})
-        self.config = resolve(self.table.get("env", ""), self.table.get("algorithm", ""), flags)
+        self._objects = set(self.table.get("needed_again", ()))
+        flags = {"config": path / run_folder.CONFIG} | dict.fromkeys(self._objects - {"env"})
+        self.request = read_request(self.table.get("env", ""), self.table.get("algorithm", ""), flags)
+        self._settings = self.request.pinned | self.request.given
 
-    def keep_settings(self, config: Config) -> Config:
-        """A run goes on under the preset that it began with, whatever this release or a new total would choose."""
-        if not config.preset:
-            return config
-        kept = {name: value for name, value in self.config.settings.values().items() if name not in config.chosen}
-        return dataclasses.replace(config.with_settings(**kept), preset=None)
+    def continued_by(self, request: Request) -> tuple[Request, str | None]:
+        """The request, with the settings that the run began with in place of whatever a preset would choose now.
 
-    def keep_schedules(self, config: Config) -> tuple[Config, str | None]:
-        """A new total leaves the schedules their length. Also gives the folder's config, if that changes."""
-        before = self.config.options
-        if config.options.steps == before.steps:
-            return config.with_options(schedule_steps=before.schedule_steps), None
-        lengths = {"steps": config.options.steps, "schedule_steps": before.schedule_steps or before.steps}
-        return config.with_options(**lengths), tomli_w.dumps(self.table | lengths)
+        A new total leaves the schedules their length. The folder's config is given too, if that changes.
+        """
+        if request.kind is not self.request.kind:
+            self._refuse({"algorithm": (self.request.kind.name, request.kind.name)})
+        request = dataclasses.replace(request, pinned=self._settings | request.pinned, use_preset=False)
+        before = self.request.options
+        if request.options.steps == before.steps:
+            return request.with_options(schedule_steps=before.schedule_steps), None
+        lengths = {"steps": request.options.steps, "schedule_steps": before.schedule_steps or before.steps}
+        table = {name: "none" if value is None else value for name, value in self.table.items()}
+        return request.with_options(**lengths), tomli_w.dumps(table | lengths)
 
-    def check_same(self, config: Config, settled: bool) -> None:
-        """Until the environment and the first policy are made, the settings that they decide are not `settled`."""
-        old, new = (tomllib.loads(each.to_toml()) for each in (self.config, config))
-        free = {*Options.names(on_resume="free"), *Options.names(on_resume="ignored"), *BOOKKEEPING}
-        free |= {
-            *self.unknown,
-            *new.get("needed_again", ()),
-            *(() if settled else config.settings.names(overruled=True)),
-        }
-        if differing := [name for name in old | new if name not in free and old.get(name) != new.get(name)]:
-            changes = ", ".join(f"{name} is {old.get(name)} there and {new.get(name)} here" for name in differing[:3])
-            raise UsageError(f"{self.path} holds a different run: {changes}")
+    def check_same(self, config: Config) -> None:
+        stored = Config(self.request.env, self.request.kind.complete(**self._settings), self.request.options)
+        (old, _), (new, objects) = stored.storable(), config.storable()
+        free = {*Options.names(on_resume="free"), *Options.names(on_resume="ignored"), *self._objects, *objects}
+        self._refuse({name: (old[name], new[name]) for name in old if name not in free and old[name] != new[name]})
+
+    def _refuse(self, differences: dict[str, tuple[Any, Any]]) -> None:
+        if changes := [f"{name} is {old} there and {new} here" for name, (old, new) in differences.items()]:
+            raise UsageError(f"{self.path} holds a different run: {', '.join(changes[:3])}")
 
 
 def tell_of_schedules(config: Config, steps: int) -> None:

@@ -1,15 +1,22 @@
-"""What a run says when it ends."""
+"""What a run says as it starts, and when it ends."""
 
 from __future__ import annotations
 
+import logging
 import math
 import textwrap
 
+from upslope.envs.task import Task
 from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
+from upslope.interfaces import Needs
+from upslope.policy.core import PolicyCore
 from upslope.policy.policy import core_of
-from upslope.settings.off_policy import OffPolicySettings
+from upslope.training.config import Config
+from upslope.training.resolve import choose_engine
 from upslope.training.run import Run
+
+log = logging.getLogger("upslope")
 
 STOP_REASONS = {
     "steps": "Finished",
@@ -22,17 +29,43 @@ STOP_REASONS = {
 }
 
 
+def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> None:
+    options = config.options
+    log.info("%s on %s: %s steps, seed %d", config.settings.name.upper(), task.name, f"{options.steps:,}", options.seed)
+    log.info("  engine   %s (%s; %s weights)", config.engine, _engine_reason(config), f"{policy.weights.size:,}")
+    if options.device == "cuda":
+        log.info("  device   %s", policy.actor.weights.device)
+    log.info("  backend  %s (%s)", task.backend, task.reason)
+    log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
+    for coupling in config.couplings:
+        log.info("  coupled  %s", coupling)
+
+
+def _engine_reason(config: Config) -> str:
+    if config.engine == "torch":
+        return choose_engine(config.options, config.network)[1] or "as asked"
+    settings, shape = config.settings, "-".join(map(str, config.settings.hidden))
+    words = f"a {shape} {settings.activation} MLP" if shape else "a linear policy"
+    return words + (f" after a GRU of {width}" if (width := settings.memory()["recurrent"]) else "")
+
+
+def _preset(config: Config, task: Task) -> str:
+    if config.preset != "automatic":
+        return task.name if config.preset else "none"
+    stored, _ = config.storable()
+    values = [f"{name}={stored[name]}".replace(" ", "").lower() for name in config.from_preset]
+    return ("\n" + 11 * " ").join(textwrap.wrap(f"automatic: {', '.join(values)}", 89, break_on_hyphens=False))
+
+
 def headline(run: Run) -> str:
     return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {format_duration(run.seconds)}"
 
 
-def summary(run: Run, advice: str | None) -> str:
+def summary(run: Run, needs: Needs, advice: str | None) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
     phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
-    if isinstance(run.settings, OffPolicySettings) and (
-        spent := int(metrics.get("eval_steps", 0))
-    ):  # whose steps are expensive
+    if needs.sample_efficient and (spent := int(metrics.get("eval_steps", 0))):
         lines.append(f"  spent    {run.steps + spent:,} steps in all, {spent:,} of them in evaluation")
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")

@@ -32,7 +32,7 @@ class Worker:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
         self.envs: Envs = (
             task.open_agents(share)
-            if task.many_agents and isinstance(job, Rollouts)
+            if task.multi_agent and isinstance(job, Rollouts)
             else task.open(len(share), share.start, keys.reset_seed(first_key) // 2, scheduled)
         )
         self._policy = policy

@@ -1,4 +1,4 @@
-"""What `upslope eval` prints."""
+"""`upslope eval`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,20 @@ import dataclasses
 import statistics
 from typing import Any
 
+from upslope.cli.outcome import Outcome
+from upslope.console import log_to_stderr
 from upslope.evaluation import stats
-from upslope.evaluation.evaluate import Comparison, Evaluation
+from upslope.evaluation.evaluate import Comparison, Evaluation, evaluate
 from upslope.formatting import format_number
+
+
+def run(policy: str, **flags: Any) -> Outcome:
+    with log_to_stderr():
+        result = evaluate(policy, **flags)
+    lines = [as_text(result)]
+    lines += [f"VideoEnvs the first episode in {flags['video']}"] if "video" in flags else []
+    lines += [f"Recorded in {flags['record']}"] if "record" in flags else []
+    return Outcome(as_data(result), "\n".join(lines))
 
 
 def as_data(result: Evaluation) -> dict[str, Any]:

@@ -1,0 +1,37 @@
+"""What a command gives back, and what it suggests next."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from upslope.cli.quoting import quote_path
+
+if TYPE_CHECKING:
+    from upslope.training.run import Run
+
+
+EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
+
+
+class Outcome(NamedTuple):
+    data: dict[str, Any]  # printed with --json
+    text: str = ""  # printed without
+    code: int = 0
+
+
+def exit_code(run: Run) -> int:
+    return EXIT_CODES.get(run.stop_reason or "", 0)
+
+
+def suggest(*commands: str) -> None:
+    print("Next:", *(f"  upslope {command}" for command in commands), sep="\n", file=sys.stderr)
+
+
+def conclude(run: Run) -> Outcome:
+    out = quote_path(str(run.out))
+    commands = [f"eval {out}", f"report {out}", f"export {out} policy.onnx"]
+    if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
+        commands.append(f"resume {out}")
+    suggest(*commands)
+    return Outcome(run.summary(), code=exit_code(run))

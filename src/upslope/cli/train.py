@@ -1,0 +1,33 @@
+"""`upslope train`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from upslope.cli.new_folder import new_folder
+from upslope.cli.outcome import Outcome, conclude, exit_code, suggest
+from upslope.cli.quoting import quote_path
+from upslope.evaluation import stats
+from upslope.search.seeds import execute_seeds
+from upslope.training import launch
+from upslope.training.request import Request, read_request
+
+
+def run(algorithm: str, env: str, seeds: str | None = None, **flags: Any) -> Outcome:
+    request = read_request(env, algorithm, flags)
+    if request.options.out is not None or request.options.resume:
+        return _train(request, seeds)
+    with new_folder(algorithm, env) as out:
+        return _train(request.with_options(out=str(out)), seeds)
+
+
+def _train(request: Request, seeds: str | None) -> Outcome:
+    if seeds is None:
+        return conclude(launch.execute(request, progress=True))
+
+    runs, out = execute_seeds(request, seeds, progress=True), str(request.options.out)
+    suggest(f"report {quote_path(out)}")
+    scores = [run.mean_return for run in runs if run.mean_return is not None]
+    interval = stats.interval(scores, stats.iqm).tolist() if len(set(scores)) > 1 else None
+    data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "out": out}
+    return Outcome(data | {"runs": [run.summary() for run in runs]}, code=max(map(exit_code, runs), default=130))

@@ -1,0 +1,49 @@
+"""Making a run's environments: the one that it trains on, and the one that it is evaluated on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.settings.options import EnvOptions, Options
+
+log = logging.getLogger("upslope")
+
+
+class Tasks(NamedTuple):
+    """They are one and the same unless the run has `eval_env` or `eval_env_kwargs`."""
+
+    training: Task
+    evaluation: Task
+
+
+def open_tasks(env: Any, options: Options, limit: int | None, stack: contextlib.ExitStack) -> Tasks:
+    """`stack` closes them."""
+    task = stack.enter_context(contextlib.closing(Task(env, options, limit, options.env_backend)))
+    if options.eval_env is None and options.eval_env_kwargs is None:
+        return Tasks(task, task)
+    held_out, changed = options.eval_env is not None, options.eval_env_kwargs or {}
+    kwargs = ({} if held_out else options.env_kwargs or {}) | changed
+    scheduled = () if held_out else options.env_schedule or ()
+    kept = tuple(each for each in scheduled if each.partition("=")[0] not in changed)
+    made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=kept)
+    make = functools.partial(Task, options.eval_env if held_out else env, made_by, limit)
+    if task.comparison:
+        other = _compiled_if_it_can_be(make)
+    else:
+        other = make("auto" if options.env_backend in ("auto", "native") else "gymnasium")
+    return Tasks(task, stack.enter_context(contextlib.closing(other)))
+
+
+def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:
+    try:
+        return make("native")
+    except UsageError as refusal:
+        task = make("auto")
+        log.warning("Evaluation runs as Python: %s", str(refusal).rpartition("\n")[0] or refusal)
+        return task
