@@ -38,7 +38,7 @@ class Horizon:
         return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), _LEAST), self.most))
 
     def is_deadline(self) -> bool:
-        """Whether the last step holds most of the rewards' variance. It is then a settlement, with no future."""
+        """Whether the last step holds most of the rewards' variance. It is then a terminal reward."""
         (cuts, cut_sum, cut_squares), (others, other_sum, other_squares) = self.sums.tolist()
         usual = other_sum / max(others, 1)
         last, rest = cut_squares - 2 * usual * cut_sum + cuts * usual**2, other_squares - usual * other_sum

@@ -28,7 +28,7 @@ class Demonstrations(NamedTuple):
 
     inputs: Array  # (steps, D), as the network takes them
     masks: Array  # (steps, L) or (steps, 0)
-    actions: Array  # (steps, A): category indices, then real numbers from -1 to 1
+    actions: Array  # (steps, A): category indices, then continuous ones from -1 to 1
     starts: Array  # (steps,): whether an episode begins here
 
     @classmethod

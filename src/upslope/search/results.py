@@ -70,7 +70,9 @@ class Study:
             "verdict": self.verdict and self.verdict._asdict(),
             "settings": {name: _plain(value) for name, value in self.settings.values().items()},
             "trials": len(self.trials),
-            **{name: getattr(self, name) for name in ("runs", "seconds", "stop_reason")},
+            "runs": self.runs,
+            "seconds": self.seconds,
+            "stop_reason": self.stop_reason,
             "out": self.out and str(self.out),
         }
 

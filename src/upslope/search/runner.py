@@ -45,13 +45,13 @@ class Runner:
         self.limit = plan.options.tune_seconds or math.inf
         self._pool, self._received, self._portable = pool, received, plan.portable()
         self._running: dict[futures.Future[Answer], TrialResult] = {}
-        self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs in this sitting
+        self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs since this process began
         self._checked, self._told = set[int](), set[str]()
         self._origin: float | None = None
 
     @property
     def seconds(self) -> float:
-        """Over every sitting. As in a run, the clock does not count start-up and compilation."""
+        """Over every resume. As in a run, the clock does not count start-up and compilation."""
         return self.journal.seconds if self._origin is None else monotonic() - self._origin
 
     def seconds_for(self, runs: int) -> float | None:
@@ -86,7 +86,7 @@ class Runner:
         return [done[order.key] for order in wanted]
 
     def policy(self, result: TrialResult) -> PolicyCore | None:
-        """That of a run from an earlier sitting is trained again, since the journal keeps none."""
+        """That of a run from before a resume is trained again, since the journal keeps none."""
         if (best := self._best.get(result.trial)) and best[0].key == result.key:
             return best[1]
         for future in self._running:
@@ -98,7 +98,7 @@ class Runner:
         return self._answer(result, again).policy
 
     def kept(self, trial: int) -> PolicyCore | None:
-        """The best that this sitting has of a trial's settings."""
+        """The best that this process has of a trial's settings."""
         return self._best[trial][1] if trial in self._best else None
 
     def _job(self, order: TrialResult) -> Job:

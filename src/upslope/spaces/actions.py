@@ -39,9 +39,9 @@ def _intervals(leaf: Space) -> Iterator[tuple[float, float, float, float]]:
 
 
 class Actions:
-    """An action space as categorical choices followed by real numbers (see kernels.distributions).
+    """An action space as categorical choices followed by continuous ones (see kernels.distributions).
 
-    `tell` hears of a mask that can be read, but perhaps not as it was meant. If real numbers are `squashed`,
+    `tell` hears of a mask that can be read, but perhaps not as it was meant. If continuous ones are `squashed`,
     the network gives their log deviations too.
     """
 
@@ -72,7 +72,7 @@ class Actions:
         return Q_VALUES if self.size == len(self.sizes) == 1 else PLAIN
 
     def raw_bounds(self) -> Array:
-        """(2, reals): the least and the greatest raw action that is not clipped."""
+        """(2, continuous actions): the least and the greatest raw action that is not clipped."""
         offset, scale, *bounds = self.mapping[:, len(self.sizes) :]
         raw: Array = (np.array(bounds) - offset) / np.where(scale > 0, scale, 1)
         return raw.astype(np.float32)

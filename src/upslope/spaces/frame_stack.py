@@ -30,7 +30,7 @@ def _stacked(space: Any, frames: int) -> Space:
 class FrameStack:
     """Each step's input row is gathered from the last row, the new observation and the last action, side by side.
 
-    An action appears as its choices one-hot, then its real numbers from -1 to 1. Before an episode's start, the
+    An action appears as its choices one-hot, then its continuous parts from -1 to 1. Before an episode's start, the
     observations repeat its first, and the actions are zeros.
     """
 

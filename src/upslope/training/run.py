@@ -38,7 +38,7 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        """Time spent, over every sitting, not counting start-up and compilation."""
+        """Time spent, over every resume, not counting start-up and compilation."""
         return self._history.stopwatch.seconds
 
     @property

@@ -51,7 +51,7 @@ class Batch:
     sizes: list[int]
     log_std: Tensor
     bound_coef: float = 0.0
-    bounds: Tensor | None = None  # (2, reals), of the Gaussian's means
+    bounds: Tensor | None = None  # (2, continuous actions), of the Gaussian's means
 
     def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
         """The model's distribution over actions, and its values."""

@@ -42,7 +42,7 @@ class Gru(nn.Module):
 class MlpModule(nn.Module):
     """The compiled engine's MLPs, over the very same memory. It takes flat, normalised rows.
 
-    Given a `hidden_state`, this and `NatureCNN` also return the carry after each row.
+    Given a `hidden_state`, this and `NatureCNN` also return the state after each row.
     """
 
     def __init__(self, network: MlpNetwork) -> None:
@@ -63,7 +63,7 @@ class MlpModule(nn.Module):
     ) -> tuple[Any, ...]:
         if hidden_state is None:
             return self._towers([obs, obs])
-        # A carry that holds only the actor's state leaves the critic out.
+        # A hidden state that holds only the actor's state leaves the critic out.
         states = [
             cell(obs, h, counts) for cell, h in zip(self.cells, hidden_state.split(self.recurrent, 1), strict=False)
         ]
