@@ -18,6 +18,7 @@ Count: TypeAlias = int | float  # a whole number, which may be written as 1e6
 class _Shared(TypedDict, total=False):
     env_kwargs: Mapping[str, Any] | None
     wrapper: Any
+    skip_check: str | Sequence[str] | None
     steps: Count
     seed: int
     out: FilePath | None
@@ -154,6 +155,7 @@ class ResumeKeywords(TypedDict, total=False):
     # What the run's config could not hold, if it was a Python object
     env_kwargs: Mapping[str, Any] | None
     wrapper: Any
+    skip_check: str | Sequence[str] | None
     model: Any
     loss: Any
     init: Any

@@ -33,7 +33,7 @@ from upslope.policy.networks.torch.copies import drop_graphs
 from upslope.policy.networks.torch.network import pieces
 from upslope.settings import ES
 from upslope.settings.fields import integer, optional, read_as
-from upslope.storage import container
+from upslope.storage import container, outputs
 
 _BUCKETS = -1  # stands for the seed in the keys of numbered members; no user's seed is negative
 
@@ -188,6 +188,7 @@ class ESAgent:
             model = {name: _as_array(tensor) for name, tensor in self.model.state_dict().items()}
             counters = {"issued": self._family.issued, "dropped": self._family.dropped}
             state = {"model": model, "optimizer": self._family.optimizer.state(), **counters}
+            outputs.claim(Path(path), "saved ESAgent")
             container.write_state(Path(path), "saved ESAgent", state)
 
     def load(self, path: str | os.PathLike[str]) -> None:

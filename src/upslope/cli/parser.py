@@ -50,7 +50,9 @@ def _check(commands: Any) -> None:
         description="Play at random, and report what would spoil training. Exits with 1 if there are findings.",
     )
     command.add_argument("env", metavar="ENV", help=_ENV)
-    command.add_fields([field for field in EnvOptions.fields() if field.name in ("env_kwargs", "wrapper")])
+    command.add_fields(
+        [field for field in EnvOptions.fields() if field.name in ("env_kwargs", "wrapper", "skip_check")]
+    )
     command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
     command.add_argument("--json", action="store_true", help=_JSON)
 

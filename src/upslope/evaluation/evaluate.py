@@ -135,6 +135,7 @@ def evaluate(
     video: str | os.PathLike[str] | None = None,
     sample: bool = False,
     env_schedule: Any = None,
+    skip_check: Any = None,
     against: Any = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
@@ -149,7 +150,7 @@ def evaluate(
     """
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_ram(100 * episodes, "episodes")
-    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule)
+    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, skip_check=skip_check)
     field, sample = _field(load_controller(policy, model), against), read_as("sample", boolean, sample)
     policies = [who.controller for who in field if isinstance(who.controller, PolicyCore)]
     if sample and not all(each.samples for each in policies):

@@ -14,7 +14,7 @@ from upslope.policy.export.c import export as c
 from upslope.policy.origin import Origin
 from upslope.policy.session import Session
 from upslope.spaces.tree import Space
-from upslope.storage import migrations
+from upslope.storage import migrations, outputs
 
 
 class Policy:
@@ -73,6 +73,7 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds everything needed to act."""
+        outputs.claim(Path(path), "policy")
         self._core.save(Path(path))
 
     def export(self, path: str | os.PathLike[str], *, masks: bool | None = None) -> dict[str, Any]:

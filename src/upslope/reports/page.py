@@ -16,7 +16,7 @@ from upslope.evaluation import stats
 from upslope.formatting import format_duration
 from upslope.reports import charts
 from upslope.reports.groups import Group, differences, find, find_searches
-from upslope.storage import container
+from upslope.storage import outputs
 from upslope.training.history import History
 
 # Each chart's title, its note, and the metrics across and up.
@@ -46,7 +46,6 @@ _UNCHARTED = {
     *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
     *("fitness_min", "fitness_max", "fitness_std", "eval_steps"),
 }
-_MARK = b"<header>upslope report on "  # in every page that any release wrote
 
 
 def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
@@ -104,20 +103,11 @@ def _searches(folders: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]
     return [section for section in map(searches.section, found) if section["about"]]
 
 
-def _check_ours(out: Path) -> None:
-    try:
-        there = out.read_bytes() if out.exists() else b""
-    except OSError as error:
-        raise UsageError(f"cannot write {out}: {error.strerror}") from error
-    if there and _MARK not in there:
-        raise UsageError(f"{out} is not a report of upslope's, so it is left alone. Choose another file with --out.")
-
-
 def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
     """Gives the number of runs on the page."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"a report is an .html file, not {out.name}")
-    _check_ours(out)
+    outputs.claim(out, "report")
     groups, searches = find(folders), _searches(folders)
     envs = dict.fromkeys(group.env for group in groups)
     sections = [_section(env, [group for group in groups if group.env == env]) for env in envs]
@@ -125,8 +115,5 @@ def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
     count = sum(len(group.runs) for group in groups) + sum(search["runs"] for search in searches)
     template = jinja2.Template(source, autoescape=True)
     page = template.render(sections=sections, searches=searches, count=count, phases=charts.PHASES)
-    try:
-        container.write_atomically(out, page.encode(errors="replace"))
-    except OSError as error:
-        raise UsageError(f"cannot write {out}: {error.strerror}") from error
+    outputs.write(out, "report", page.encode(errors="replace"))
     return count

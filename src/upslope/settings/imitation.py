@@ -11,7 +11,7 @@ from upslope.settings.fields import inherited, integer, setting
 
 # The settings and the run's options that have a meaning here, and those whose default differs from training's.
 SETTINGS = ("hidden", "activation", "frame_stack", "observe_action", "recurrent", "updates", "max_episode_steps")
-OPTIONS = ("env_kwargs", "wrapper", "steps", "seed", "out", "eval_episodes")
+OPTIONS = ("env_kwargs", "wrapper", "skip_check", "steps", "seed", "out", "eval_episodes")
 DEFAULTS: dict[str, Any] = {"steps": 50_000, "eval_episodes": 100}
 
 

@@ -12,6 +12,9 @@ from upslope import schedules
 from upslope.errors import UsageError
 from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
 
+# The checks that refuse on evidence, not on proof.
+SKIPPABLE_CHECKS = ("edited", "sharing", "normalization", "observation", "precision", "mask", "randomness", "copies")
+
 
 def _anything(value: Any) -> Any:
     """A name or an object, which is checked where it is used."""
@@ -75,6 +78,16 @@ class EnvOptions(Validated):
         metavar="NAME=SCHEDULE",
         nargs="+",
         action="extend",
+    )
+    skip_check: tuple[str, ...] | None = setting(
+        None,
+        several(choice(*SKIPPABLE_CHECKS)),
+        "go on past a check that is mistaken about this environment; its refusal gives the name",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        on_resume="free",
+        reported=False,
     )
     model: Any = setting(None, _anything, "your own PyTorch module", metavar="FILE.py:FACTORY")
 

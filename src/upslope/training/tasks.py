@@ -31,7 +31,7 @@ def open_tasks(env: Any, options: Options, limit: int | None, stack: contextlib.
     kwargs = ({} if held_out else options.env_kwargs or {}) | changed
     scheduled = () if held_out else options.env_schedule or ()
     kept = tuple(each for each in scheduled if each.partition("=")[0] not in changed)
-    made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=kept)
+    made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=kept, skip_check=options.skip_check)
     make = functools.partial(Task, options.eval_env if held_out else env, made_by, limit)
     if task.comparison:
         other = _compiled_if_it_can_be(make)

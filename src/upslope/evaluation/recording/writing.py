@@ -15,7 +15,7 @@ from upslope.errors import UsageError
 from upslope.evaluation.recording import columns, page
 from upslope.interfaces import Array
 from upslope.spaces.tree import leaves
-from upslope.storage import container
+from upslope.storage import outputs
 
 MOST_NUMBERS = 16_000  # in an observation: about as many columns as a spreadsheet holds
 # Where a spreadsheet would see a formula, a number or a date begin. Some split cells at semicolons, quoted or not.
@@ -26,8 +26,7 @@ def prepare(path: Path, task: Task) -> None:
     """Check what can be checked before any episode is played."""
     if path.suffix.lower() not in (".csv", ".npz", ".html"):
         raise UsageError(f"a recording is a .csv, an .npz or an .html file, not {path.name}")
-    if not path.parent.is_dir():
-        raise UsageError(f"there is no folder {path.parent} for the recording")
+    outputs.claim(path, "recording")
     if (size := sum(math.prod(leaf.space.shape) for leaf in leaves(task.observation_space))) > MOST_NUMBERS:
         raise UsageError(
             f"an observation of {task.name} has {size:,} numbers, and a recording takes {MOST_NUMBERS:,}: try --video"
@@ -40,10 +39,7 @@ def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
         data = page.render(env, tables).encode(errors="replace")
     else:
         data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
-    try:
-        container.write_atomically(path, data)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    outputs.write(path, "recording", data)
 
 
 def _joined(tables: dict[str, dict[str, Array]]) -> dict[str, Array]:

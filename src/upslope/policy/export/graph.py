@@ -155,6 +155,4 @@ def build(policy: PolicyCore, masked: bool) -> onnx.ModelProto:
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", sum(ports.state_sizes(policy))])
         )
     graph = helper.make_graph(g.nodes, "policy", declared, results, g.constants)
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8, producer_name="upslope"
-    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)

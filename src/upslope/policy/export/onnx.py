@@ -12,7 +12,7 @@ from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports, verification
 from upslope.policy.export.verification import EPISODE
 from upslope.policy.networks.mlp import MlpNetwork
-from upslope.storage import container
+from upslope.storage import outputs
 
 CHECKED = 256  # observations
 
@@ -21,6 +21,7 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list
     """Gives the names of the graph's inputs and outputs."""
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"the file to export to must end in .onnx or .c, not {path.name}")
+    outputs.claim(path, "ONNX export")
     masked = verification.is_masked(policy, masks)
     is_mlp = isinstance(policy.network, MlpNetwork)
     for module in ("onnx", "onnxruntime", *(() if is_mlp else ("onnxscript",))):
@@ -35,12 +36,10 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list
         from upslope.policy.export import module as torch_module
 
         model = torch_module.to_onnx(policy, feed)
+    model.producer_name = outputs.ONNX_PRODUCER
     data = model.SerializeToString()
     verification.check(policy, tried, _played(policy, data, feed), "the exported graph")
-    try:
-        container.write_atomically(path, data)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    outputs.write(path, "ONNX export", data)
     return {"inputs": list(feed), "outputs": ports.output_names(policy)}
 
 

@@ -15,10 +15,10 @@ from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import verification
-from upslope.policy.export.c.interface import SIGNATURE, Interface
+from upslope.policy.export.c.interface import Interface
 from upslope.policy.export.c.source import Source
 from upslope.policy.networks.mlp import MlpNetwork
-from upslope.storage import container
+from upslope.storage import outputs
 
 log = logging.getLogger("upslope")
 
@@ -57,15 +57,12 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, Any]
     interface = Interface(policy, path.stem, verification.is_masked(policy, masks))
     source = Source(policy, interface)
     texts = {header: interface.header(), path: source.text()}
-    try:
-        for target in texts:
-            if target.exists() and SIGNATURE.encode() not in target.read_bytes()[:200]:
-                raise UsageError(f"{target} is there already, and upslope did not write it: choose another name")
+    for target in texts:
+        outputs.claim(target, "C export")
+    with outputs.writing(path):
         compiler = _check(policy, interface, *texts.values())
-        for target, text in texts.items():
-            container.write_atomically(target, text.encode("ascii"))
-    except OSError as error:
-        raise UsageError(f"cannot write {error.filename or path}: {error.strerror}") from error
+    for target, text in texts.items():
+        outputs.write(target, "C export", text.encode("ascii"))
     sizes = {"flash": source.flash, "stack": source.stack, "state": interface.state_bytes}
     return {"header": str(header), "function": interface.act, **sizes, "compiler": compiler}
 

@@ -13,8 +13,7 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import Leaf, choices, leaves
-
-SIGNATURE = "A policy exported by upslope."
+from upslope.storage.outputs import C_MARK
 
 
 def identifier(stem: str) -> str:
@@ -64,7 +63,7 @@ class Interface:
         self.reset = f"void {self.name}_reset({self.name}_state *state)"
 
     def header(self) -> str:
-        return f"/* {SIGNATURE} */\n\n{self.declarations()}"
+        return f"/* {C_MARK} */\n\n{self.declarations()}"
 
     def declarations(self) -> str:
         """The source repeats these, so it builds whatever the header is called."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from upslope.policy.core import PolicyCore
-from upslope.policy.export.c.interface import SIGNATURE, Interface
+from upslope.policy.export.c.interface import Interface
 from upslope.spaces.tree import leaves
+from upslope.storage.outputs import C_MARK
 
 _LARGEST = float(np.finfo(np.float32).max)
 _SPARE_BYTES, _CODE_BYTES = 128, 1000  # saved registers and scalars; instructions
@@ -95,7 +96,7 @@ class Source:
         library = [
             f"float {name}(float);" for name in ("tanhf", "rintf") if any(f" {name}(" in each for each in functions)
         ]
-        parts = [f"/* {SIGNATURE} It is C99, and uses no heap. */", interface.declarations().rstrip()]
+        parts = [f"/* {C_MARK} It is C99, and uses no heap. */", interface.declarations().rstrip()]
         parts += ["\n".join(["/* From math.h. */", *library])] if library else []
         return "\n\n".join([*parts, *self._tables, *functions]) + "\n"
 
