@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from upslope.compiler import hooks
 from upslope.compiler.object_graph import ObjectGraph, owner
 from upslope.compiler.refusal import Place, TextError
 from upslope.compiler.types import (
@@ -40,7 +41,7 @@ class Slot:
     read: bool = False
 
     def value(self) -> Any:
-        return self.holder if self.attribute is None else getattr(self.holder, self.attribute, MISSING)
+        return self.holder if self.attribute is None else hooks.stored(self.holder, self.attribute)
 
 
 class Facts:
@@ -57,6 +58,7 @@ class Facts:
         self.loops: dict[int, dict[Any, Type]] = {}  # the variables that each loop carries
         self.elements: dict[int, type] = {}  # the kind of each array that is computed element by element
         self.folds: dict[int, tuple[Any, ...]] = {}  # the last constant worked out at each site, and from what
+        self.spent = 0.0  # on working out constants
         self.tags: dict[Hashable, int] = {Fixed(MISSING).family: 0}  # so that zeroed memory holds nothing
         self._sites: dict[Hashable, int] = {}
 

@@ -17,11 +17,12 @@ from numba import types
 from upslope.jit.compiling import helper, inline, intrinsic, kernel
 
 # The words of a heap's description. The first two are all that allocation needs.
-TOP, END, CHUNK, SPARE, RETIRED, LIMIT, ROOTS, ROOT_WORDS, ROOT_LAYOUT, LAYOUTS = range(10)
-WORDS = 10
+TOP, END, CHUNK, SPARE, RETIRED, LIMIT, ROOTS, ROOT_WORDS, ROOT_LAYOUT, LAYOUTS, DUE, IS_SHORT = range(12)
+WORDS = 12
 SIZE_SHIFT = 20
 _SLACK = 1 << 16  # bytes between collections, at least: little enough to stay in the processor's cache
 
+_LARGE = 1 << 24  # bytes between looks at how much memory is left
 _malloc = types.ExternalFunction("malloc", types.int64(types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
 
@@ -46,6 +47,15 @@ def poke(typing: Any, address: Any, word: Any) -> Any:
         builder.store(args[1], builder.inttoptr(args[0], ir.IntType(64).as_pointer()))
 
     return numba.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def _ask(typing: Any, address: Any, heap: Any, used: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(word, [word, word]).as_pointer()), args[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), generate
 
 
 @inline
@@ -80,10 +90,16 @@ def _used(heap: int) -> int:
     return _get(heap, RETIRED) + (_get(heap, TOP) - _get(heap, CHUNK))
 
 
+@inline
+def _is_short(heap: int, used: int) -> bool:
+    """The system hands out memory that it does not have, so `malloc` fails too late."""
+    return used > _LARGE and _ask(_get(heap, IS_SHORT), heap, used) != 0
+
+
 @kernel
 def grow(heap: int, size: int) -> int:
     """Take `size` bytes from a new chunk. Zero if there is no memory."""
-    chunk = _new_chunk(size + _used(heap) + 2 * _SLACK)
+    chunk = 0 if _is_short(heap, size + _used(heap)) else _new_chunk(size + _used(heap) + 2 * _SLACK)
     if not chunk:
         return 0
     _set(chunk, 0, _get(heap, CHUNK))
@@ -137,14 +153,23 @@ def _collect(heap: int) -> None:
     _set(heap, TOP, top)
     _set(heap, END, chunk + _get(chunk, 1))
     _set(heap, RETIRED, 0)
-    _set(heap, LIMIT, 4 * (top - chunk) + 8 * _get(heap, ROOT_WORDS) + _SLACK)
+    _set(heap, DUE, 4 * (top - chunk) + 8 * _get(heap, ROOT_WORDS) + _SLACK)
+
+
+@helper
+def _review(heap: int) -> None:
+    if _is_short(heap, _used(heap)):
+        raise MemoryError("the compiled environments ran out of memory")
+    if _used(heap) > _get(heap, DUE):
+        _collect(heap)
+    _set(heap, LIMIT, min(_get(heap, DUE), _used(heap) + _LARGE))
 
 
 @inline
 def tidy(heap: int) -> None:
     """Collect if it is time. No compiled `step` or `reset` may be under way."""
     if _used(heap) > _get(heap, LIMIT):
-        _collect(heap)
+        _review(heap)
 
 
 @kernel

@@ -239,17 +239,17 @@ class Reader:
         if isinstance(kind, RecordOf):
             record = self._seen[address] = Record()
             layout, record.cls = facts.fields(kind.cell), kind.cls
-            words = _read(address, sum(len(own.words) for _, own in layout))
+            words = read_words(address, sum(len(own.words) for _, own in layout))
             record.update({name: self.decode(own, words) for name, own in layout})
             return record
         if not kind.cell.read:
             return UNKNOWN
-        (count, _, start), held = _read(address, 3), kind.cell.fields.get(ITEM, NOTHING)
+        (count, _, start), held = read_words(address, 3), kind.cell.fields.get(ITEM, NOTHING)
         items = self._seen[address] = []
-        words = _read(start, count * len(held.words))
+        words = read_words(start, count * len(held.words))
         items += [self.decode(held, words) for _ in range(count)]
         return items
 
 
-def _read(address: int, count: int) -> Iterator[int]:
+def read_words(address: int, count: int) -> Iterator[int]:
     return iter(struct.unpack(f"{count}q", ctypes.string_at(address, 8 * count)) if count else ())

@@ -6,8 +6,6 @@ import collections
 import enum
 import functools
 import random
-import sys
-import sysconfig
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,7 +13,8 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from upslope.compiler.types import Constant
+from upslope.compiler import hooks
+from upslope.compiler.types import MISSING, Constant
 
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -36,11 +35,10 @@ def package(thing: Any) -> str:
     return str(getattr(thing, "__module__", None) or "").partition(".")[0]
 
 
-@functools.cache
-def is_standard(module: str) -> bool:
-    """Whether a module is Python's own, rather than a user's file of the same name."""
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return module in sys.stdlib_module_names and (not file or file.startswith(sysconfig.get_path("stdlib")))
+def _is_made_in_c(cls: type) -> bool:
+    """Then an instance holds more than its attributes, as those of pybind11 do."""
+    made = vars(cls).get("__new__")
+    return isinstance(made, types.BuiltinFunctionType) and cls is not types.SimpleNamespace
 
 
 def _is_plain(cls: type) -> bool:
@@ -48,33 +46,51 @@ def _is_plain(cls: type) -> bool:
         return True
     if cls.__flags__ & _IMMUTABLE or "cython" in cls.__name__ or not package(cls):
         return False
+    if any(_is_made_in_c(base) for base in cls.__mro__[:-1]):
+        return False
     if issubclass(cls, (Constant, *CONTAINERS, *GENERATORS, enum.Enum, type, str, int, float, np.ndarray)):
         return False
-    return not (package(cls) in FOREIGN or is_standard(package(cls)) or cls.__module__.startswith("gymnasium.spaces"))
+    return not (
+        package(cls) in FOREIGN or hooks.is_standard(package(cls)) or cls.__module__.startswith("gymnasium.spaces")
+    )
 
 
 # Whether the instances of a class are their attributes, and its methods are Python to be compiled.
 is_plain: Callable[[type], bool] = functools.lru_cache(1024)(_is_plain)
 
 
+def _sealing_hook(cls: type) -> str | None:
+    return hooks.unavoidable(cls, is_plain(cls))
+
+
+# A method that would run if translation looked at an instance of a class, which it therefore leaves alone.
+sealing_hook: Callable[[type], str | None] = functools.lru_cache(1024)(_sealing_hook)
+
+
 def attributes(thing: Any) -> dict[str, Any]:
     names = (
         name for cls in type(thing).__mro__ for name, x in vars(cls).items() if type(x) is types.MemberDescriptorType
     )
-    slots = {name: getattr(thing, name) for name in names if not name.startswith("__") and hasattr(thing, name)}
-    return slots | getattr(thing, "__dict__", {})
+    slots = ((name, hooks.stored(thing, name)) for name in names if not name.startswith("__"))
+    return {name: part for name, part in slots if part is not MISSING} | hooks.own_dict(thing)
 
 
 def owner(thing: Any) -> Any:
     """The object whose memory `thing` uses: itself, unless it is a view of an array."""
-    while isinstance(thing, np.ndarray) and isinstance(thing.base, np.ndarray):
+    while issubclass(type(thing), np.ndarray) and isinstance(thing.base, np.ndarray):
         thing = thing.base
     return thing
 
 
+def _shown(key: Any) -> str:
+    if type(key) is tuple:
+        return f"({', '.join(map(_shown, key))})"
+    return repr(key) if type(key) in _ATOMS else "..."
+
+
 def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(thing, dict):
-        yield from ((f"[{key!r}]", part) for key, part in thing.items() if type(part) not in _ATOMS)
+        yield from ((f"[{_shown(key)}]", part) for key, part in thing.items() if type(part) not in _ATOMS)
     elif isinstance(thing, CONTAINERS):
         parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
         yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
@@ -83,10 +99,13 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
 
 
 class ObjectGraph:
-    def __init__(self, env: Any) -> None:
+    """`seeded` is given each environment or space whose generator had to be made, so that this can be undone."""
+
+    def __init__(self, env: Any, seeded: list[Any]) -> None:
         self.entries: dict[int, Entry] = {}
         self.forms: dict[int, tuple[Any, Any]] = {}  # DataFrames, and their numbers as one array
-        self.env = env
+        self.env, self._seeded = env, seeded
+        self.generator_of(env.unwrapped)
         self.add(env, "self", shared=False)
 
     def add(self, thing: Any, name: str, shared: bool) -> None:
@@ -101,6 +120,14 @@ class ObjectGraph:
                 self.entries[id(thing)] = self.entries[id(thing)]._replace(shared=True)
                 waiting += [(part, name) for part in self.entries[id(thing)].children]
 
+    def generator_of(self, holder: Any) -> Any:
+        """The `np_random` of an environment or a space, which Gymnasium makes on first use."""
+        if hooks.stored(holder, "_np_random") is None:
+            vars(holder)["_np_random"] = np.random.default_rng()
+            self._seeded.append(holder)
+        return hooks.stored(holder, "_np_random")
+
     @staticmethod
     def counts(thing: Any) -> bool:
-        return isinstance(thing, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(type(thing))
+        cls = type(thing)
+        return not sealing_hook(cls) and (issubclass(cls, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(cls))

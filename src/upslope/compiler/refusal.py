@@ -40,6 +40,15 @@ class TextError(RefusalError):
     """The value is text, which no one would look for among the numbers of an info."""
 
 
+class HookError(RefusalError):
+    """The value is an object that translation does not look at. All that is known of it is that it is not None."""
+
+    @classmethod
+    def of(cls, place: Place, owner: type, hook: str) -> HookError:
+        reason = f"this uses a {owner.__name__}, whose own {hook} is not compiled"
+        return cls(place, reason, "Hold its values in a plain object, list, dict or array")
+
+
 class LimitError(RunError):
     """Python would go on, but compiled code cannot follow it."""
 

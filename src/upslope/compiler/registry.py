@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from upslope.compiler.object_graph import ObjectGraph, is_plain, package
+from upslope.compiler.costs import Cost
+from upslope.compiler.object_graph import ObjectGraph, is_plain, package, sealing_hook
 from upslope.compiler.types import kind_of
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ LIBRARY = "upslope.compiler.library"
 REPLACEMENTS: dict[Any, Any] = {}  # for a function or a constructor, what is translated in its place
 METHODS: dict[Any, type] = {}  # for a class, the one that holds its methods
 ORIGINALS: dict[type, type] = {}  # for a stand-in, the class that `isinstance` should see
-FOLDED: set[Any] = set()
+FOLDED: dict[int, Cost] = {}  # by id, the cost of each of the library's functions that runs as Python
 DICTS = (dict, collections.OrderedDict)
 _STAND_INS: dict[Any, Any] = {}
 _MOST_FIELDS = 64
@@ -44,10 +45,14 @@ def whole_primitive(function: Callable[..., Any]) -> Any:
     return Primitive(function, splits=False)
 
 
-def folded(function: T) -> T:
-    """A function of constants, which runs as Python during translation."""
-    FOLDED.add(function)
-    return function
+def folded(cost: Cost) -> Callable[[T], T]:
+    """For a pure function of constants, which runs as Python during translation."""
+
+    def register(function: T) -> T:
+        FOLDED[id(function)] = cost
+        return function
+
+    return register
 
 
 def replaces(*originals: Any) -> Callable[[T], T]:
@@ -102,7 +107,9 @@ def is_sequence(cls: type) -> bool:
 
 
 def is_field_name(key: Any) -> bool:
-    return not (kind_of(key) or isinstance(key, int | tuple | frozenset) or is_plain(type(key)))
+    return not (
+        sealing_hook(type(key)) or kind_of(key) or isinstance(key, int | tuple | frozenset) or is_plain(type(key))
+    )
 
 
 def form(thing: Any, object_graph: ObjectGraph, hashed: bool = False) -> Any:

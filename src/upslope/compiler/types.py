@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from gymnasium import Env
 
 from upslope.compiler.refusal import Place, RefusalError
 
@@ -111,7 +112,8 @@ class Fixed(Type):
 
     def __init__(self, value: Any) -> None:
         self.value = value = value.item() if isinstance(value, np.str_ | np.bytes_) else value
-        self.family = (type(value), value) if isinstance(value, Hashable) else id(value)
+        by_value = isinstance(value, Hashable) and not isinstance(value, Env)  # whose hash may be the user's
+        self.family = (type(value), value) if by_value else id(value)  # type: ignore[assignment]
 
 
 class Opaque(Type):

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler import costs
 from upslope.compiler.library import dicts
 from upslope.compiler.registry import folded, replaces
 from upslope.compiler.translate import functions
@@ -235,7 +236,7 @@ def _bisect_left(items: Any, x: Any) -> Any:
     return bisection(items, x, 0, len(items), False)
 
 
-@folded
+@folded(costs.free)
 def _members(cls: Any) -> Any:
     return tuple((member.value, member) for member in cls)
 
@@ -297,7 +298,7 @@ def _deepcopy(thing: Any) -> Any:
     return deepcopy(thing)
 
 
-@folded
+@folded(costs.free)
 def _field_names(cls: Any) -> Any:
     return tuple(field.name for field in dataclasses.fields(cls))
 

@@ -6,6 +6,7 @@ import collections
 import itertools
 from typing import Any, NamedTuple
 
+from upslope.compiler import object_graph
 from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
 from upslope.compiler.translate import functions, lists, records
 from upslope.compiler.types import MISSING
@@ -26,12 +27,14 @@ def digest(key: Any) -> Any:
 
 
 def _python_digest(key: Any) -> int:
+    if object_graph.is_plain(type(key)) or object_graph.sealing_hook(type(key)):  # compiled code looks up no such key
+        return 0
     if isinstance(key, tuple):
         total = 0
         for part in key:
             total = (total * 1_000_003 + _python_digest(part)) % _PRIME
         return total
-    if hasattr(key, "__abs__"):
+    if hasattr(type(key), "__abs__"):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
     return functions.text_checksum(key)
 

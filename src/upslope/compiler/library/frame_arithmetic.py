@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler import costs
 from upslope.compiler.library.frames import Column, Columns, Frame, Row, names_of
 from upslope.compiler.registry import folded
 from upslope.compiler.translate import functions
@@ -22,12 +23,12 @@ def _aligned(own: Any, other: Any) -> Any:
     return other.values
 
 
-@folded
+@folded(costs.free)
 def _same_names(columns: Any, other: Any) -> Any:
     return names_of(columns) == (names_of(other) if isinstance(other, Columns) else tuple(other.index))
 
 
-@folded
+@folded(costs.free)
 def _all_of(columns: Any, dtype: Any) -> Any:
     return Columns((place, name, dtype) for place, name, _ in columns)
 

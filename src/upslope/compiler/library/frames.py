@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upslope.compiler import costs
 from upslope.compiler.library import labels
 from upslope.compiler.registry import folded, stands_for
 from upslope.compiler.translate import functions
@@ -15,17 +16,17 @@ class Columns(frozenset[tuple[int, Any, Any]]):
     """Each column's position, name and dtype, or else its labels. It is part of the frame's type."""
 
 
-@folded
+@folded(costs.free)
 def names_of(columns: Any) -> Any:
     return tuple(name for _, name, _ in sorted(columns, key=lambda column: column[0]))
 
 
-@folded
+@folded(costs.free)
 def _find(columns: Any, wanted: Any) -> Any:
     return next(((position, dtype) for position, name, dtype in columns if name == wanted), None)
 
 
-@folded
+@folded(costs.free)
 def _chosen(columns: Any, wanted: Any) -> Any:
     """The columns that a list of names or a slice of positions leaves, and their positions."""
     names = names_of(columns)[wanted] if isinstance(wanted, slice) else list(wanted)
@@ -34,12 +35,12 @@ def _chosen(columns: Any, wanted: Any) -> Any:
     return kept, np.array([position for position, _ in found], int)
 
 
-@folded
+@folded(costs.free)
 def _without(columns: Any, unwanted: Any) -> Any:
     return [name for name in names_of(columns) if name not in ([unwanted] if isinstance(unwanted, str) else unwanted)]
 
 
-@folded
+@folded(costs.free)
 def _common(columns: Any) -> Any:
     """The dtype of a whole row, or None where pandas would keep each value's own."""
     dtypes = [dtype for _, _, dtype in columns]
@@ -47,12 +48,12 @@ def _common(columns: Any) -> Any:
     return None if mixed else np.result_type(*dtypes)
 
 
-@folded
+@folded(costs.free)
 def _all_numbers(columns: Any) -> Any:
     return all(isinstance(dtype, np.dtype) for _, _, dtype in columns)
 
 
-@folded
+@folded(costs.indexed)
 def _indexed(original: Any, how: Any, key: Any) -> Any:
     return getattr(original, how)[key]
 

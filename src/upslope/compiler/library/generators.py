@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
+from upslope.compiler import costs
 from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import folded, replaces, stands_for
 from upslope.compiler.translate import broadcasting, draws, functions
@@ -43,7 +44,7 @@ def _distribution(name: str, signature: str, valid: Any, *defaults: Any) -> Any:
     return method
 
 
-@folded
+@folded(costs.factorised)
 def _factor(cov: Any, legacy: Any) -> Any:
     u, s, vh = np.linalg.svd(np.array(cov, float))
     return np.sqrt(s)[:, None] * (vh if legacy else u.T)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upslope.compiler import costs, hooks, plain_data
 from upslope.compiler.registry import folded
 from upslope.compiler.translate import functions
 from upslope.compiler.types import Constant, kind_of_dtype
@@ -16,17 +17,21 @@ class Labels(Constant):
     """The different values in a column that does not hold numbers."""
 
     def __init__(self, column: Any) -> None:
+        if not plain_data.is_plain_data(column):  # finding the different ones would hash them
+            raise TypeError("a column holds objects that are not plain data")
         self.index = sys.modules["pandas"].Index(column.unique())
 
 
-@folded
+@folded(costs.free)
 def _few_strings(labels: Any) -> Any:
     return tuple(labels.index) if len(labels.index) <= 32 and all(isinstance(x, str) for x in labels.index) else None
 
 
-@folded
+@folded(costs.free)
 def _mapped(labels: Any, name: Any) -> Any:
     """An attribute of each label or what a method gives, as a list if they are numbers; and if it is a method."""
+    if any(name in hooks.hooks_of(cls) for cls in set(map(type, labels.index))):
+        return None, False
     found = [getattr(label, name) for label in labels.index]
     method = callable(found[0])
     if method and name not in ("weekday", "isoweekday", "timestamp", "toordinal"):

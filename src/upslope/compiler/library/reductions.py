@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler import costs
 from upslope.compiler.registry import T, folded, replaces
 from upslope.compiler.translate import broadcasting, functions, ufuncs
 
 
-@folded
+@folded(costs.free)
 def _others(ndim: Any, axes: Any) -> Any:
     return tuple(axis for axis in range(ndim) if axis not in axes and axis - ndim not in axes)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from upslope.compiler import costs
 from upslope.compiler.registry import folded, methods_of, replaces
 from upslope.compiler.translate import functions, lists, subscripts
 
@@ -36,7 +37,7 @@ def search(items: Any, wanted: Any) -> Any:
     return False
 
 
-@folded
+@folded(costs.linear)
 def _nested(text: Any) -> Any:
     return text.tolist() if hasattr(text, "tolist") else list(text)
 

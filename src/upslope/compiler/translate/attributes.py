@@ -7,9 +7,10 @@ import functools
 import types
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from upslope.compiler import object_graph, registry
+from upslope.compiler import hooks, object_graph, plain_data, purity, registry
 from upslope.compiler.translate import calls, convert, flow, folding, numbers, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
@@ -27,11 +28,8 @@ from upslope.compiler.translate.values import (
 )
 from upslope.compiler.types import MISSING, Fixed, Number, RecordOf
 
+_SLOT = types.MemberDescriptorType
 _NOT_DATA = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property, registry.Primitive)
-
-
-def _search(classes: tuple[type, ...], name: str) -> Any:
-    return next((vars(cls)[name] for cls in classes if name in vars(cls)), MISSING)
 
 
 def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
@@ -39,18 +37,31 @@ def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
     cls = convert.class_of(value)
     if isinstance(value, Const) and (stand_in := registry.stand_in(cls)):
         if hasattr(stand_in, name) and name in getattr(stand_in, "ON_CONSTANTS", ()):
-            return value, _search(stand_in.__mro__, name)
+            return value, hooks.lookup(stand_in, name)
         if not isinstance(convert.type_of(c, value), Fixed) and convert.type_of(c, value).family != (RecordOf, dict):
             value = convert.realise(c, value)
             cls = convert.class_of(value)
     for base in cls.__mro__:
         holder = registry.methods(tuple if name == "_replace" and hasattr(base, "_fields") else base)
-        found = _search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
+        found = hooks.search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
         if found is not MISSING and (
-            holder or isinstance(found, _NOT_DATA) or object_graph.is_plain(cls) or hasattr(found, "__wrapped__")
+            holder or isinstance(found, _NOT_DATA) or object_graph.is_plain(cls) or _wraps(found)
         ):
             return value, found
     return value, MISSING
+
+
+def _wraps(found: Any) -> bool:
+    return "__wrapped__" in hooks.own_dict(found)
+
+
+def _is_own_descriptor(found: Any) -> bool:
+    return bool(hooks.hooks_of(type(found)) & {"__get__", "__set__"}) and not _wraps(found)
+
+
+def _refuse_descriptor(c: Context, name: str, found: Any) -> None:
+    if _is_own_descriptor(found):
+        c.refuse(f"`{name}` is a {type(found).__name__}, a descriptor that is not compiled", "Use a plain property")
 
 
 def is_of_pandas(cls: type) -> bool:
@@ -109,7 +120,7 @@ def _get(c: Context, value: Value, name: str) -> Value:
         return Bound(value, name, None) if name in calls.HARMLESS_METHODS else value
     if isinstance(value, Super):
         order = convert.class_of(value.receiver).__mro__
-        return _bind(c, value.receiver, name, _search(order[order.index(value.after) + 1 :], name))
+        return _bind(c, value.receiver, name, hooks.search(order[order.index(value.after) + 1 :], name))
     if isinstance(value, Const) and not object_graph.is_plain(type(value.value)):
         return _of_constant(c, value, name)
     cls = convert.class_of(value)
@@ -120,6 +131,7 @@ def _get(c: Context, value: Value, name: str) -> Value:
     ):
         return value.items[names.index(name)]
     _, found = member(c, value, name)
+    _refuse_descriptor(c, name, found)
     if isinstance(found, property):
         return _bind(c, value, name, found)
     own: Value = ABSENT
@@ -136,7 +148,7 @@ def _of_object(c: Context, value: Const, name: str) -> Value:
     thing = value.value
     if slot := c.facts.slots.get((id(thing), name)):
         return state.read(c, slot)
-    held = vars(thing) if name in getattr(thing, "__dict__", ()) else object_graph.attributes(thing)
+    held = hooks.own_dict(thing) if name in hooks.own_dict(thing) else object_graph.attributes(thing)
     if name not in held:
         return ABSENT
     c.facts.object_graph.add(held[name], name, shared=False)
@@ -173,33 +185,72 @@ def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
         result = calls.call(c, Const(found.func), [value])
         put(c, value, name, result)
         return result
-    if isinstance(found, _NOT_DATA) or (callable(found) and hasattr(found, "__get__")):
+    if isinstance(found, _NOT_DATA) or (callable(found) and hooks.is_descriptor(found)):
         return Bound(value, name, found)
     return ABSENT if found is MISSING else state.shared(c, found, f"{cls.__name__}.{name}")
 
 
+def _of_namespace(c: Context, thing: Any, name: str) -> Value:
+    """An attribute of a module or a class."""
+    if isinstance(thing, type):
+        found = hooks.lookup(thing, name)
+        computed = hooks.lookup(type(thing), name) if found is MISSING else MISSING
+        safe = not (hooks.is_hook(computed) or "__get__" in hooks.hooks_of(type(found)))
+    else:
+        safe = name in vars(thing) or "__getattr__" not in vars(thing) or hooks.is_known(thing.__name__)
+    if not safe:
+        c.refuse(f"`{thing.__name__}.{name}` is computed by code that is not compiled", "Read it in __init__")
+    return state.shared(c, getattr(thing, name, MISSING), f"{thing.__name__}.{name}")
+
+
 def _of_constant(c: Context, value: Const, name: str) -> Value:
-    thing = value.value
+    """An attribute of what is no plain object. It is read where it is stored, or computed if that is pure."""
+    thing, cls = value.value, type(value.value)
     if isinstance(thing, types.ModuleType | type):
-        found = getattr(thing, name, MISSING)
-        return state.shared(c, found, f"{thing.__name__}.{name}")
-    if isinstance(thing, tuple) and name in getattr(thing, "_fields", ()):
+        return _of_namespace(c, thing, name)
+    found = hooks.lookup(cls, name)
+    if isinstance(thing, tuple) and type(found).__name__ == "_tuplegetter":
         return state.inside(c, value, getattr(thing, name))
-    if name in getattr(registry.stand_in(type(thing)), "ON_CONSTANTS", ()):
+    if name in getattr(registry.stand_in(cls), "ON_CONSTANTS", ()):
         return _bind(c, value, name, member(c, value, name)[1])
-    described = getattr(type(thing), name, None)
-    if callable(described) and not isinstance(described, enum.Enum | type):
+    _refuse_descriptor(c, name, found)
+    if hooks.is_hook(found) and isinstance(found, _NOT_DATA):
+        return _bind(c, value, name, found)
+    if hooks.is_descriptor(found) and (callable(found) or isinstance(found, classmethod)):
         return Bound(value, name, None)
-    if not hasattr(thing, name):
-        return ABSENT
-    if isinstance(getattr(thing, name), object_graph.GENERATORS):  # a space's own
-        c.facts.object_graph.add(getattr(thing, name), name, shared=False)
-        return state.lift(c, getattr(thing, name), False)
-    if not isinstance(thing, object_graph.GENERATORS) and (known := folding.fold(c, getattr, [value, Const(name)])):
+    if name == "__class__":
+        return Const(cls)
+    held = hooks.stored(thing, name)
+    if name == "np_random" and isinstance(thing, gymnasium.Space):
+        held = c.facts.object_graph.generator_of(thing)
+    if issubclass(type(held), object_graph.GENERATORS):
+        c.facts.object_graph.add(held, name, shared=False)
+        return state.lift(c, held, False)
+    if held is MISSING and found is MISSING and not purity.is_label(thing, name):
+        return _of_getattr(c, value, name)
+    if isinstance(thing, enum.Enum) and name in ("name", "value"):
+        return state.inside(c, value, hooks.stored(thing, f"_{name}_"))
+    if known := folding.fold(c, getattr if held is MISSING else hooks.stored, [value, Const(name)]):
         return known
-    if isinstance(thing, np.ndarray) or registry.stand_in(type(thing)):
-        return _get(c, convert.realise(c, value), name)
-    c.refuse(f"this changes the {name} of a {type(thing).__name__}, which every copy may share", "Copy it first")
+    if isinstance(thing, np.ndarray) or registry.stand_in(cls):
+        own = convert.realise(c, value)
+        if not isinstance(own, Const):
+            return _get(c, own, name)
+    if held is MISSING and not plain_data.is_plain_data(thing):
+        return c.unknown(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
+    c.refuse(f"this changes the {name} of a {cls.__name__}, which every copy may share", "Copy it first")
+
+
+def _of_getattr(c: Context, value: Const, name: str) -> Value:
+    cls = type(value.value)
+    found = hooks.lookup(cls, "__getattr__")
+    if found is MISSING or plain_data.known_name(cls) in plain_data.TABLES:
+        return ABSENT
+    if found is dict.get or (found is dict.__getitem__ and name in value.value):
+        return state.inside(c, value, dict.get(value.value, name))
+    if not hooks.is_hook(found):
+        return c.unknown(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
+    return calls.invoke(c, found, value, Const(name))
 
 
 def put(c: Context, target: Value, name: str, value: Value) -> None:
@@ -221,8 +272,9 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
         c.refuse(f"`{target.value.__name__}.{name}` is shared by every copy of the environment", "Keep it on self")
     if not (object_graph.is_plain(cls) or (has_type(target, RecordOf) and cls is not dict)):
         c.refuse(f"this sets an attribute of a {cls.__name__}", "Keep the value on self, or on a plain object")
-    found = _search(cls.__mro__, name)
-    if isinstance(_search(cls.__mro__, "__setattr__"), types.FunctionType) and not hasattr(cls, "__dataclass_fields__"):
+    found = hooks.lookup(cls, name)
+    _refuse_descriptor(c, name, found)
+    if isinstance(hooks.lookup(cls, "__setattr__"), types.FunctionType) and not hasattr(cls, "__dataclass_fields__"):
         c.refuse(f"{cls.__name__} has its own __setattr__", "Use plain attributes or properties")
     if isinstance(found, property):
         calls.call(c, Const(found.fset), [target, value])
@@ -236,9 +288,9 @@ def is_tally(c: Context, target: Value, name: str) -> bool:
     """Whether `target.name += x` adds to a number that nothing else reads, and so need not be done."""
     if not (isinstance(target, Const) and object_graph.is_plain(type(target.value))):
         return False
-    if isinstance(_search(type(target.value).__mro__, name), property):
+    if hooks.is_descriptor(found := hooks.lookup(type(target.value), name)) and type(found) is not _SLOT:
         return False
     slot = state.slot_of(c, target.value, name)
     first = slot.value()
-    plain = first is None or first is MISSING or numbers.is_number(Const(first))
+    plain = first is None or first is MISSING or numbers.is_number(state.lift(c, first, False))
     return plain and not slot.read and all(isinstance(option, Number | Fixed) for option in slot.type.options)

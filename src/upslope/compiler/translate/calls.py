@@ -18,7 +18,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from upslope.compiler import library, object_graph, registry, source
+from upslope.compiler import hooks, library, object_graph, purity, registry, source
 from upslope.compiler.translate import (
     attributes,
     convert,
@@ -45,7 +45,7 @@ _CLOCKS = {
     "time": ("time", "perf_counter", "monotonic", "process_time", "strftime"),
     "datetime": ("now", "today", "utcnow"),
 }
-_UNFOLDED = {np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like}  # made to be written to
+_LOGGER = logging.Logger("")  # any will do, since its calls are dropped
 # Unlike the rest of NumPy, these may give a view, through which the caller could change the state.
 _VIEWS = frozenset(
     [
@@ -63,6 +63,7 @@ _VIEWS = frozenset(
         "require",
     ]
 )
+_NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
 
 
@@ -106,16 +107,9 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
         thing = receiver.value
         if isinstance(thing, logging.Logger | logging.LoggerAdapter) or thing is sys.stdout or thing is sys.stderr:
             return NONE
-        written = getattr(type(thing), name)
-        own = (
-            isinstance(written, types.FunctionType)
-            and isinstance(thing, enum.Enum | tuple)
-            and not name.startswith("_")
-        )
-        pure = not own and folding.is_pure_method(thing, name)
-        if pure and (
-            known := folding.fold(c, written, [receiver, *args], keywords) if not inspect.ismethod(written) else None
-        ):
+        written = hooks.lookup(type(thing), name)
+        pure = purity.is_pure(written, 1 + len(args), keywords)
+        if pure and (known := folding.fold(c, written, [receiver, *args], keywords)):
             return known
         receiver, function = attributes.member(c, receiver, name)
         if function is MISSING or object_graph.package(function) in object_graph.FOREIGN:
@@ -131,6 +125,12 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
 def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywords) -> Value:
     if not callable(function):
         c.fail(TypeError, f"a {type(function).__name__} cannot be called")
+    if purity.cost_of(hooks.lookup(type(function), "__call__")):  # such as an interpolator
+        return _method(c, Bound(Const(function), "__call__", None), args, keywords)
+    if hooks.hooks_of(type(function)) & {"__getattr__", "__name__", "__self__"}:
+        c.refuse(f"calling a {type(function).__name__} is not compiled", _ADVICE)
+    if function is logging.getLogger:
+        return Const(_LOGGER)
     name, holder = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     bound = holder is not None and not isinstance(holder, types.ModuleType | type)
     hashable = isinstance(function, Hashable) and not bound
@@ -139,31 +139,33 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if name in _CLOCKS.get(object_graph.package(function) or object_graph.package(holder), ()):
         return c.unknown("this reads the clock or the system", "Count steps instead")
     pure, replacement = (
-        hashable and folding.is_pure(function),
+        purity.is_pure(function, len(args), keywords),
         registry.replacement(function) if hashable else None,
     )
-    if pure and function not in _UNFOLDED and (known := folding.fold(c, function, args, keywords)):
+    if pure and (known := folding.fold(c, function, args, keywords)):
         return known
     if replacement:
         unknown = next((arg for arg in [*args, *keywords.values()] if isinstance(arg, Unknown)), None)
-        if pure and unknown and "out" not in keywords:
+        if pure and unknown:
             return unknown
         if isinstance(replacement, registry.Primitive):
             return call(c, Const(replacement), args, keywords)
         return flow.all_cases(c, args, lambda *chosen: _replaced(c, function, replacement, chosen, keywords))
     if isinstance(function, enum.EnumType):
+        if not pure:
+            c.refuse(f"{name} has its own _missing_, which is not compiled", "Look the member up in a dict")
         return invoke(c, library.builtins.member_of, Const(function), *args)
     if holder is not None and not isinstance(holder, types.ModuleType):  # a method that was bound beforehand
         c.facts.object_graph.add(holder, name, shared=False)
         if isinstance(holder, type) and inspect.ismethod(function):
             return call(c, Const(function.__func__), [Const(holder), *args], keywords)
-        if not isinstance(holder, type):
+        if not isinstance(holder, type) and hooks.lookup(type(holder), name) is not MISSING:
             return call(c, attributes.get(c, state.lift(c, holder, False), name), args, keywords)
     if isinstance(function, functools.partial):
         given = {key: state.shared(c, part, key) for key, part in function.keywords.items()}
         return call(
             c,
-            Const(function.func),
+            state.shared(c, function.func, name),
             [*(state.shared(c, part, name) for part in function.args), *args],
             given | dict(keywords),
         )
@@ -182,25 +184,23 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
 
 
 def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value], keywords: Keywords) -> Value:
-    if folding.is_pure(function):
+    if purity.is_pure(function, len(args), keywords):
         if unknown := next((arg for arg in args if isinstance(arg, Unknown)), None):
             return unknown
-        if function not in _UNFOLDED and (known := folding.fold(c, function, args, keywords)):
+        if known := folding.fold(c, function, args, keywords):
             return known
     return call(c, Const(replacement), args, keywords)
 
 
 def _unsupported(c: Context, function: Any, title: str, args: Sequence[Value], keywords: Keywords) -> Value:
     """A pure function that the library lacks. It may still be known, for each option of its arguments."""
-    if "out" in keywords or "inplace" in keywords or title.rpartition(".")[2] in _VIEWS:
+    if title.rpartition(".")[2] in _VIEWS:
         c.refuse(f"`{title}` is not compiled", _ADVICE)
-    if function in registry.FOLDED:
+    if id(function) in registry.FOLDED:
         return flow.all_cases(
             c,
             args,
-            lambda *chosen: (
-                _copy_of(c, function, chosen, keywords) or c.refuse("this must be a constant", "Do not compute it")
-            ),
+            lambda *chosen: _copy_of(c, function, chosen, keywords) or c.refuse(_NOT_FOLDED, _ADVICE),
         )
     unknown = next((arg for arg in args if isinstance(arg, Unknown)), None) or c.unknown(
         f"`{title}` is not compiled", _ADVICE
@@ -221,6 +221,8 @@ def _copy_of(c: Context, function: Any, args: Sequence[Value], keywords: Keyword
 
 def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords) -> Value:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        if "__new__" in hooks.hooks_of(cls):
+            c.refuse(f"{cls.__name__} has its own __new__, which is not compiled", "Make it in a function")
         given = {name: state.shared(c, part, name) for name, part in cls._field_defaults.items()}  # type: ignore[attr-defined]
         given |= dict(zip(cls._fields, args, strict=False)) | dict(keywords)
         if given.keys() != set(cls._fields):

@@ -15,6 +15,7 @@ from upslope.compiler.translate.values import NONE, Const, Frame, Unknown, Value
 from upslope.compiler.types import Type
 
 MOST_INSTRUCTIONS = 200_000
+MOST_VISITS = 400_000  # of nodes, since a loop over constants is unrolled and may leave no instructions
 STUMBLES = (AttributeError, TypeError, ValueError, LookupError, AssertionError, ArithmeticError, RecursionError)
 
 
@@ -52,6 +53,7 @@ class Context:
             tuple[RefusalError, set[str]]
         ] = []  # what did not compile, and which of those it may change
         self.changes = 0  # how many writes to what was already there have been translated
+        self.visits = 0
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign
@@ -80,8 +82,9 @@ class Context:
         """Give what is translated inside sites of its own."""
         outer = self.path, self.node, self.facts.place
         self.path = self.site(label)
-        if self.code.count > MOST_INSTRUCTIONS:
-            self.refuse("the code grows too large once every call is inlined", "Call large helpers from fewer places")
+        if self.code.count > MOST_INSTRUCTIONS or self.visits > MOST_VISITS:
+            reason = "the code grows too large once every call is inlined and each loop over constants is unrolled"
+            self.refuse(reason, "Call large helpers from fewer places, and work out constants in __init__")
         try:
             yield
         finally:

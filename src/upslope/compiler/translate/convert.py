@@ -9,6 +9,7 @@ import numpy as np
 
 from upslope.compiler import object_graph, registry
 from upslope.compiler.facts import MOST_OPTIONS
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import lists, numbers, records, state
 from upslope.compiler.translate.code import ZERO, double
 from upslope.compiler.translate.context import Context
@@ -123,6 +124,8 @@ class _Absorber:
         self.c, self.facts, self.site = c, c.facts, site
 
     def absorb(self, thing: Any, beside: Type, depth: Hashable) -> Type:
+        if hook := object_graph.sealing_hook(type(thing)):
+            return Opaque(HookError.of(self.facts.place, type(thing), hook))
         if kind := kind_of(thing):
             return number(kind)
         if id(thing) in self.facts.existing:
@@ -188,7 +191,7 @@ class _Absorber:
             and len(parts) > MOST_OPTIONS
             and isinstance(self.absorb(parts[0], NOTHING, (depth, name)), Fixed)
         ):
-            parts = list(dict.fromkeys(parts) if isinstance(parts[0], Hashable) else parts)[: MOST_OPTIONS + 2]
+            parts = list({Fixed(part).family: part for part in parts}.values())[: MOST_OPTIONS + 2]
         for part in parts:
             kind = self.absorb(part, holder.cell.fields.get(name, NOTHING), (depth, name))
             self.facts.widen(holder.cell, name, kind)

@@ -6,24 +6,28 @@ Attributes and methods are matched by name alone, on whatever object, which errs
 from __future__ import annotations
 
 import ast
-import contextlib
 import inspect
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
-from upslope.compiler import object_graph, source
+from upslope.compiler import hooks, object_graph, source
 from upslope.compiler.facts import cells_in
-from upslope.compiler.translate import flow, folding, inlining, numbers
+from upslope.compiler.translate import flow, inlining, numbers
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Closure, Const
+from upslope.compiler.types import MISSING
 
 # The attributes that a value may come from, each with the number of new containers that lie around it.
 Origins = set[tuple[str, int]]
 ANYTHING = "*"
 _DEEPEST = 3
-_MUTATORS = folding.MUTATORS - {"plot"} | {"put", "subtract", "symmetric_difference_update", "__setitem__"}
+_MUTATORS = set(
+    "append appendleft extend extendleft insert pop popleft popitem remove discard add clear sort reverse rotate update"  # noqa: SIM905
+    " setdefault fill resize partition move_to_end difference_update intersection_update seed tofile put subtract"
+    " symmetric_difference_update __setitem__".split()
+)
 _MUTATORS |= {name for cls in object_graph.GENERATORS for name in dir(cls) if name[0] != "_"}
 _WRITERS = {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal", "at", "setitem", "next", "insort"}
 _COPIERS = {"copy", "list", "dict", "set", "sorted", "array", "astype", "tolist", "flatten", "stack", "where", "clip"}
@@ -73,6 +77,12 @@ def _attributes(c: Context) -> Iterator[tuple[str, Any]]:
             yield from object_graph.attributes(entry.value).items()
 
 
+def _is_changeable(thing: Any) -> bool:
+    return bool(
+        object_graph.sealing_hook(type(thing)) or object_graph.ObjectGraph.counts(thing) or isinstance(thing, type)
+    )
+
+
 def _deeper(origins: Origins, by: int) -> Origins:
     return {(name, min(max(depth + by, 0), _DEEPEST)) for name, depth in origins}
 
@@ -110,7 +120,7 @@ class _Scan:
     def __init__(self, c: Context) -> None:
         self.changed, self._seen, self._members = set[str](), set[Any](), dict[str, list[Any]]()
         classes = {type(entry.value) for entry in c.facts.object_graph.entries.values()}
-        for cls in classes | {cls for cls in c.frame.function.__globals__.values() if isinstance(cls, type)}:
+        for cls in classes | {cls for cls in c.frame.function.__globals__.values() if issubclass(type(cls), type)}:
             self._learn(cls)
         for name, part in _attributes(c):
             if callable(part):
@@ -125,6 +135,10 @@ class _Scan:
 
     def follow(self, thing: Any, *given: Origins, **named: Origins) -> None:
         """Take in a function that may be called."""
+        if object_graph.sealing_hook(type(thing)):
+            if callable(thing):
+                self.changed.add(ANYTHING)
+            return
         holder = getattr(thing, "__self__", None) if inspect.isroutine(thing) else thing
         if isinstance(holder, object_graph.GENERATORS):
             self.changed.add(ANYTHING)
@@ -139,8 +153,8 @@ class _Scan:
             self.follow(type(thing).__call__, {(ANYTHING, 0)}, *given, **named)
         if not isinstance(thing, type):
             for wrapped in ("fget", "fset", "func", "__func__", "__wrapped__"):
-                with contextlib.suppress(AttributeError):  # which argument is which is lost
-                    self.follow(object.__getattribute__(thing, wrapped), *[{(ANYTHING, 0)}] * 8)
+                if (inner := hooks.stored(thing, wrapped)) is not MISSING:  # which argument is which is lost
+                    self.follow(inner, *[{(ANYTHING, 0)}] * 8)
 
     def _function(self, function: types.FunctionType, given: tuple[Origins, ...], named: dict[str, Origins]) -> None:
         if (node := source.definition(function)) is None:
@@ -163,10 +177,8 @@ class _Scan:
                 known |= {alias.asname or alias.name: sys.modules.get(alias.name, sys) for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 module = sys.modules.get(node.module or "")
-                known |= {alias.asname or alias.name: getattr(module, alias.name, None) for alias in node.names}
-        data = (
-            name for name, thing in known.items() if object_graph.ObjectGraph.counts(thing) or isinstance(thing, type)
-        )
+                known |= {alias.asname or alias.name: hooks.own_dict(module).get(alias.name) for alias in node.names}
+        data = (name for name, thing in known.items() if _is_changeable(thing))
         names = {name: {(ANYTHING, 0)} for name in data if name not in owner.__code__.co_varnames} | given
         names |= {"super": {(ANYTHING, 0)}}
         own = getattr(tree, "args", None) if tree is source.definition(owner) else None
@@ -214,7 +226,7 @@ class _Scan:
     def _meanings(self, node: ast.expr, known: dict[str, Any]) -> list[Any]:
         if not isinstance(node, ast.Attribute):
             return [known.get(_called(node))]
-        modules = [part for part in self._meanings(node.value, known) if isinstance(part, types.ModuleType)]
+        modules = [part for part in self._meanings(node.value, known) if issubclass(type(part), types.ModuleType)]
         return [vars(module).get(node.attr) for module in modules] or self._members.get(node.attr, [])
 
     def _call(self, node: ast.Call, names: dict[str, Origins], known: dict[str, Any]) -> None:
@@ -227,7 +239,7 @@ class _Scan:
             changed += [node.func.value] if name in _MUTATORS or "inplace" in named else []
             for thing in meanings:
                 self.follow(thing, _origins(node.func.value, names), *args, **named)
-        elif meanings == [None] and name != "super" and _origins(node.func, names):
+        elif len(meanings) == 1 and meanings[0] is None and name != "super" and _origins(node.func, names):
             self.changed.add(ANYTHING)  # a function chosen at run time
         for thing in meanings:
             self.follow(thing, *args, **named)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upslope.compiler import library, object_graph, source
+from upslope.compiler import hooks, library, object_graph, source
 from upslope.compiler.facts import Facts, Slot, cells_in
 from upslope.compiler.refusal import Place, RefusalError, TextError
 from upslope.compiler.translate import (
@@ -37,7 +37,7 @@ from upslope.compiler.translate import (
 )
 from upslope.compiler.translate.context import STUMBLES, Context, RestartError, UnreachableError
 from upslope.compiler.translate.values import Const, Pairs, Run, Unknown, Value
-from upslope.compiler.types import ITEM
+from upslope.compiler.types import ITEM, MISSING
 from upslope.gym_wrappers import layers
 from upslope.interfaces import TERMINATED, TRUNCATED
 from upslope.spaces.actions import Actions
@@ -57,6 +57,7 @@ class Translation(NamedTuple):
     generators: list[Any]  # those that outlive episodes, which each reset seeds anew
     mask_size: int
     infos: list[str]  # the keys of the numbers in the last info
+    finishes: bool  # whether `reset` and `step` can both return
     dropped: list[str]  # what is left out, because training never reads it
 
 
@@ -64,10 +65,15 @@ def generator_seed(seed: Any, index: int) -> Any:
     return (seed + 0x9E3779B9 * (index + 1)) & 0xFFFFFFFF
 
 
-def translate(env: Any) -> Translation:
-    """Raises a RefusalError if the class cannot compile. It runs none of `reset` and `step`."""
-    _ = env.unwrapped.np_random  # made on first use
-    known, hashed = object_graph.ObjectGraph(env), set[Hashable]()
+def translate(env: Any, seeded: list[Any] | None = None) -> Translation:
+    """Raises a RefusalError if the class cannot compile. It runs none of the class's code.
+
+    It changes the instance only by making the generators that Gymnasium makes on first use. `seeded` gets the holders.
+    """
+    for cls in map(type, layers(env)):
+        if hook := object_graph.sealing_hook(cls):
+            raise RefusalError(_place_of(cls, hook), f"{cls.__name__}'s own {hook} is not compiled", "Use a property")
+    known, hashed = object_graph.ObjectGraph(env, [] if seeded is None else seeded), set[Hashable]()
     facts = Facts(known, hashed)
     with _deep_stack():
         for _ in range(_MOST_PASSES):
@@ -88,6 +94,11 @@ def translate(env: Any) -> Translation:
                 return result
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")
+
+
+def _place_of(cls: type, name: str) -> Place:
+    method = inspect.unwrap(hooks.lookup(cls, name))
+    return Place(source.file_of(method), method.__code__.co_firstlineno) if inspect.isfunction(method) else Place("", 0)
 
 
 @contextlib.contextmanager
@@ -129,7 +140,8 @@ class _Pass:
         c = self.c
         text, ends = self._function("reset", self._reset)
         initial, c.from_reset, by_reset = dict(c.inherited), c.done, c.written
-        text += self._function("step", self._step if ends else lambda: c.fail(RuntimeError, "reset always fails"))[0]
+        step, ends = self._function("step", self._step if ends else lambda: c.fail(RuntimeError, "reset always fails"))
+        text += step
         initial |= {slot: None for slot in c.inherited if slot not in c.from_reset}
         text += "\n".join([context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, *c.declarations, code.METADATA])
         unread = [slot.name for slot in c.facts.slots.values() if not slot.read]
@@ -151,14 +163,15 @@ class _Pass:
             self.generators,
             self.mask_size,
             list(self.infos),
+            ends,
             dropped,
         )
 
     def _function(self, name: str, body: Any) -> tuple[str, bool]:
         """Its text, and whether it can ever finish."""
-        c, method = self.c, inspect.unwrap(getattr(type(self.env.unwrapped), name))
+        c = self.c
         c.begin(name)
-        c.facts.place = Place(source.file_of(method), method.__code__.co_firstlineno)
+        c.facts.place = _place_of(type(self.env.unwrapped), name)
         c.code.block.lines += draws.LOCALS
         ends = False
         try:
@@ -209,6 +222,10 @@ class _Pass:
         calls.invoke(self.c, library.episode.write_observation, Const(self.env.observation_space), obs, row, Const(0))
 
     def _mask_holder(self) -> Any:
+        for layer in layers(self.env):
+            if hooks.lookup(type(layer), "action_masks") is not MISSING or "action_masks" in hooks.own_dict(layer):
+                return layer
+        # A layer may hand the name on, which the Python adapter asks of every environment too.
         return next((layer for layer in layers(self.env) if hasattr(layer, "action_masks")), None)
 
     def _write_mask(self, info: Value) -> None:

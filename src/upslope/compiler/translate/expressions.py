@@ -55,7 +55,7 @@ OPERATORS: dict[type, Any] = {
 
 def visit(c: Context, node: ast.expr | ast.stmt) -> None:
     """Make a node the one that sites, failures and refusals refer to."""
-    c.node = node
+    c.node, c.visits = node, c.visits + 1
     if c.frame.users:
         c.facts.place = Place(source.file_of(c.frame.function), node.lineno)
 
@@ -235,7 +235,9 @@ def _text(c: Context, node: ast.JoinedStr) -> Value:
     unknown = c.text()
     if any(isinstance(part, Unknown) for part in parts) or sum(map(flow.is_union, parts)) > 1:
         return unknown
-    return flow.all_cases(c, parts, lambda *chosen: folding.fold(c, "".join, [Items(tuple, chosen)]) or unknown)
+    return flow.all_cases(
+        c, parts, lambda *chosen: folding.fold(c, str.join, [Const(""), Items(tuple, chosen)]) or unknown
+    )
 
 
 def _formatted(c: Context, node: ast.FormattedValue) -> Value:

@@ -1,85 +1,21 @@
-"""Working out, in Python, what depends on constants alone."""
+"""Working out, in Python, what depends on constants alone. `purity` says what may be run."""
 
 from __future__ import annotations
 
-import builtins
 import collections
 import contextlib
-import copy
-import enum
-import logging
 import operator
 import warnings
-from collections.abc import Callable, Hashable, Iterator, KeysView, Mapping, MappingView, Sequence
+from collections.abc import Callable, Iterator, KeysView, Mapping, MappingView, Sequence
+from types import UnionType
 from typing import Any
 
 import numpy as np
 
-from upslope.compiler import object_graph, registry
+from upslope.compiler import costs, object_graph, plain_data, purity, registry
 from upslope.compiler.translate import state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Pairs, Unknown, Value
-
-_BUILTINS = (
-    "abs all any bin bool callable chr dict divmod float format frozenset hex int len list max min ord pow range"
-)
-_BUILTINS += " repr round set slice sorted str sum tuple type isinstance issubclass"
-_PURE = {getattr(builtins, name) for name in _BUILTINS.split()} | {copy.copy, copy.deepcopy, logging.getLogger}
-_PURE_PACKAGES = ("math", "statistics", "numpy", "scipy", "pandas", "_operator", "datetime")
-# These change an argument, draw, or reach outside the program.
-_IMPURE = frozenset(
-    "copyto put put_along_axis putmask place fill_diagonal at save savez savetxt load loadtxt"  # noqa: SIM905
-    " genfromtxt fromfile seterr samples set_printoptions rvs sample now today setitem delitem iadd isub imul".split()
-)
-MUTATORS = frozenset(
-    "append appendleft extend extendleft insert pop popleft popitem remove discard add clear sort reverse rotate update"  # noqa: SIM905
-    " setdefault fill resize partition move_to_end difference_update intersection_update seed tofile plot".split()
-)
-_VALUES = (
-    str,
-    bytes,
-    int,
-    float,
-    range,
-    slice,
-    np.ndarray,
-    np.generic,
-    np.dtype,
-    np.finfo,
-    np.iinfo,
-    enum.Enum,
-    *object_graph.CONTAINERS,
-)
-
-
-def is_pure(function: Any) -> bool:
-    """Whether calling it does nothing but give a result."""
-    if not isinstance(function, Hashable):
-        return False
-    if function in _PURE or function in registry.FOLDED or isinstance(function, np.ufunc | enum.EnumType):
-        return True
-    if isinstance(function, type) and function.__module__.startswith("gymnasium.spaces"):
-        return True
-    module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
-    if object_graph.package(type(function)) == "scipy" and not name:  # such as an interpolator
-        return ".stats" not in type(function).__module__
-    return object_graph.package(function) in _PURE_PACKAGES and "random" not in module and not _is_impure(name)
-
-
-def _is_impure(name: str) -> bool:
-    return name in _IMPURE or name.startswith(("read_", "to_csv", "to_excel", "to_pickle", "to_parquet"))
-
-
-def is_pure_method(thing: Any, name: str) -> bool:
-    if object_graph.package(type(thing)) == "gymnasium":
-        return name in ("contains", "keys", "values", "items")
-    plain_data = isinstance(thing, _VALUES) or object_graph.package(type(thing)) in (
-        "pandas",
-        "scipy",
-        "datetime",
-        "statistics",
-    )
-    return plain_data and not (name in MUTATORS or _is_impure(name) or name.startswith(("__set", "__del", "__i")))
 
 
 def constant(c: Context, value: Value) -> Const | None:
@@ -96,7 +32,13 @@ def constant(c: Context, value: Value) -> Const | None:
         return Const(dict(zip(value.pairs, things, strict=True)), literal)
     if value.cls.__module__.startswith(registry.LIBRARY):
         return None
-    return Const(value.cls(things) if value.cls in (list, tuple) else value.cls(*things), literal)
+    return Const(_rebuilt(value.cls, things), literal)
+
+
+def _rebuilt(cls: Any, things: list[Any]) -> Any:
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, things)  # a named tuple's own `__new__` is the user's
+    return things if cls is list else cls(*things)
 
 
 def constants(c: Context, values: Sequence[Value]) -> list[Const] | None:
@@ -116,18 +58,28 @@ def required(c: Context, value: Value, what: str) -> Any:
     return fixed.value
 
 
+def classes(c: Context, value: Value) -> Any:
+    """What `isinstance` tests for."""
+    wanted = required(c, value, "the class")
+    if not plain_data.is_plain_data(wanted.__args__ if type(wanted) is UnionType else wanted):
+        c.refuse("this class decides for itself what its instances are", "Test for the classes themselves")
+    return wanted
+
+
 def _identity(thing: Any) -> Any:
     if type(thing) in (list, tuple) and len(thing) <= 64:
         return type(thing), tuple(map(_identity, thing))
-    return (type(thing), repr(thing)) if isinstance(thing, str | int | float) else id(thing)
+    if type(thing) in (str, int, bool):
+        return type(thing), thing
+    return (type(thing), repr(thing)) if type(thing) in (float, np.float64) else id(thing)
 
 
 def fold(
     c: Context, function: Callable[..., Any], args: Sequence[Value], keywords: Mapping[str, Value] = {}
 ) -> Value | None:
-    """The result of a pure function, unless an argument varies or the code goes on to change the result."""
+    """The result of a pure function, unless an argument varies, it costs too much, or the code goes on to change it."""
     parts = constants(c, [*args, *keywords.values()])
-    if parts is None or "out" in keywords or "inplace" in keywords:
+    if parts is None:
         return None
     site = c.site(("made", getattr(function, "__name__", None)))
     if site in c.facts.allocated:
@@ -135,15 +87,26 @@ def fold(
     things = [part.value for part in parts]
     identity = [function, *keywords, *map(_identity, things)]
     if c.facts.folds.get(site, [None])[0] != identity:
+        if not _is_affordable(c, purity.bound(function, things, list(keywords))):
+            return None
         with _as_at_run_time(c):
             result = function(*things[: len(args)], **dict(zip(keywords, things[len(args) :], strict=True)))
         if isinstance(result, Iterator):
             return None
         c.facts.folds[site] = identity, things, _listed(result)
     result, literal = c.facts.folds[site][2], all(part.literal for part in parts)
-    return (
-        state.lift(c, result, literal) if id(result) in c.facts.object_graph.entries else Const(result, literal, site)
-    )
+    if id(result) in c.facts.object_graph.entries or object_graph.sealing_hook(type(result)):
+        return state.lift(c, result, literal)
+    return Const(result, literal, site)
+
+
+def _is_affordable(c: Context, cost: float) -> bool:
+    if cost <= costs.SMALL:
+        return True
+    if not cost <= min(costs.MOST, costs.MOST_IN_ALL - c.facts.spent):
+        return False
+    c.facts.spent += cost
+    return True
 
 
 def _listed(result: Any) -> Any:
@@ -165,6 +128,8 @@ def item(c: Context, container: Const, key: Value) -> Value | None:
     if not fixed or object_graph.is_plain(type(thing)):
         return None
     if isinstance(thing, list | tuple | dict) and not isinstance(fixed.value, slice):
+        if not plain_data.is_plain_data([fixed.value, *(thing if isinstance(thing, dict) else ())]):
+            return None
         if isinstance(thing, collections.defaultdict) and fixed.value not in thing:
             return None
         with _as_at_run_time(c):

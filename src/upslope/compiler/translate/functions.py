@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 import zlib
@@ -160,7 +161,8 @@ def checksum(c: Context, value: Value) -> Value:
 
 
 def text_checksum(thing: Any) -> int:
-    return zlib.crc32(str(getattr(thing, "name", thing) if not callable(thing) else "").encode())
+    text = thing._name_ if isinstance(thing, enum.Enum) else thing
+    return zlib.crc32(str.encode(text) if isinstance(text, str) else text if isinstance(text, bytes) else b"")
 
 
 @replaces(len)
@@ -178,7 +180,7 @@ def _len(c: Context, value: Value) -> Value:
 @replaces(isinstance)
 @primitive
 def _isinstance(c: Context, value: Value, classes: Value) -> Value:
-    wanted = folding.required(c, classes, "the class")
+    wanted = folding.classes(c, classes)
     if isinstance(value, Run) and numbers.is_number(value):
         return numbers.boolean(
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
@@ -194,6 +196,8 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
 def _type(c: Context, value: Value) -> Value:
     if isinstance(value, Run) and numbers.is_number(value):
         return broadcasting.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
+    if isinstance(value, Const):
+        return Const(type(value.value))
     return Const(registry.ORIGINALS.get(convert.class_of(value), convert.class_of(value)))
 
 

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 
-from upslope.compiler import object_graph, registry, source
+from upslope.compiler import hooks, registry, source
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate import expressions, flow, records, state, statements
 from upslope.compiler.translate.context import Context
@@ -22,7 +22,7 @@ def is_users(function: FunctionType) -> bool:
     """Whether a line of this function is worth showing, rather than the line that called it."""
     module = function.__globals__.get("__name__") or ""
     helper = module.startswith((registry.LIBRARY, "gymnasium.core", "gymnasium.spaces", "gymnasium.utils"))
-    return not (helper or object_graph.is_standard(module.partition(".")[0]))
+    return not (helper or hooks.is_standard(module.partition(".")[0]))
 
 
 def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, MappingView, Sequence
 from typing import Any
 
 import numpy as np
 
-from upslope.compiler import object_graph, registry
+from upslope.compiler import object_graph, plain_data, registry
 from upslope.compiler.translate import arrays, attributes, convert, flow, lists, numbers, state, subscripts
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Lazy, Unknown, Value, has_type
@@ -16,6 +16,7 @@ from upslope.compiler.types import ListOf, kind_of, kind_of_dtype
 
 Body = Callable[[Value], object]
 _MOST_UNROLLED = 64
+_LONGEST_UNROLLED = 10_000  # where there is no other way
 
 
 def each(c: Context, iterable: Value, body: Body, unroll: bool = False) -> None:
@@ -69,17 +70,25 @@ def _unrolled(c: Context, iterable: Value, wanted: bool) -> Sequence[Value] | No
         or type(thing) is tuple
         or (isinstance(thing, np.ndarray) and kind_of_dtype(thing.dtype))
     )
-    if not hasattr(thing, "__len__"):
+    if not hasattr(cls, "__len__"):
         c.refuse("this goes through an iterator that outlives the step", "Keep a list and an index instead")
     if listed and (len(thing) > _MOST_UNROLLED or not (wanted or not len(thing) or any(map(_is_name, thing)))):
         return None
     if len(thing) > _MOST_UNROLLED and registry.stand_in(cls):
         return None
+    if len(thing) > _LONGEST_UNROLLED or not (isinstance(thing, object_graph.CONTAINERS) or _is_data(thing)):
+        c.refuse(f"a loop over this {cls.__name__} is not compiled", "Make a list of it in __init__")
     return [state.inside(c, iterable, part) for part in thing]
+
+
+def _is_data(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray | MappingView) or plain_data.is_plain_data(thing)
 
 
 def _is_name(thing: Any) -> bool:
     """Whether a body may need this item as a constant: to name an attribute, say, or to call it."""
+    if object_graph.sealing_hook(type(thing)):
+        return True
     if isinstance(thing, tuple):
         return any(map(_is_name, thing))
     return isinstance(thing, str | enum.Enum) or not (

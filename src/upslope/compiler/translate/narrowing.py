@@ -47,7 +47,7 @@ def _narrow(c: Context, node: ast.expr, holds: bool) -> None:
             return None
     value = c.variables.get((c.frame.id, name))
     if isinstance(value, Run) and flow.is_union(value):
-        wanted = folding.required(c, expressions.evaluate(c, classes), "the class") if classes else type(None)
+        wanted = folding.classes(c, expressions.evaluate(c, classes)) if classes else type(None)
         c.variables[c.frame.id, name] = convert.narrowed(c, value, lambda option: _may_be(option, wanted, holds))
 
 

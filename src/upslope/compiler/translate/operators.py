@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import enum
 import operator
 import types
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from upslope.compiler import library, object_graph, registry, source
+from upslope.compiler import hooks, library, object_graph, plain_data, registry, source
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     arithmetic,
     arrays,
@@ -41,6 +43,7 @@ from upslope.compiler.translate.values import (
 from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_TRUTHS = ("__bool__", "__len__")
 _OF_SETS = (operator.and_, operator.or_, operator.xor, operator.sub)
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
@@ -50,14 +53,25 @@ def truth(c: Context, value: Value) -> Bit:
         value = flow.cases(c, value, lambda one: numbers.boolean(c, truth(c, one)))
     if isinstance(value, Unknown):
         raise value.refusal
-    if isinstance(value, Const) and not object_graph.is_plain(type(value.value)) and not arrays.is_array(value):
-        return object_graph.package(type(value.value)) == "pandas" or bool(value.value)
+    cls = convert.class_of(value)
+    compiled = object_graph.is_plain(cls) or arrays.is_array(value) or "__bool__" in hooks.hooks_of(cls)
+    if isinstance(value, Const) and not compiled:
+        return _truth_of_constant(c, value.value)
     if numbers.is_number(value):
         return numbers.truth(c, numbers.as_number(c, value))
-    for name in ("__bool__", "__len__"):
+    for name in _TRUTHS:
         if attributes.has_special(c, value, name):
             return truth(c, attributes.special(c, value, name))
     return True
+
+
+def _truth_of_constant(c: Context, thing: Any) -> bool:
+    cls = type(thing)
+    if object_graph.package(cls) == "pandas" or all(hooks.lookup(cls, name) is MISSING for name in _TRUTHS):
+        return True
+    if not (isinstance(thing, (*object_graph.CONTAINERS, str, enum.Enum)) or plain_data.is_plain_data(thing)):
+        c.refuse(f"the truth of this {cls.__name__} is not compiled", "Compare it with None, or keep a flag")
+    return bool(thing)
 
 
 def unary(c: Context, function: Any, value: Value) -> Value:
@@ -163,6 +177,9 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     if function in (operator.eq, operator.ne):
         if any(arrays.is_array(x) for x in (a, b)):
             c.refuse("this compares an array with what is no number", "Compare it with numbers")
+        if not (is_const(a, None) or is_const(b, None)):
+            for own in (x.value for x in (a, b) if isinstance(x, Const) and _has_unknown_equality(x.value)):
+                c.refuse(f"compiled code cannot compare a {type(own).__name__}", "Compare the numbers that it holds")
         same = identical(c, a, b)
         return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
     if str in classes and function is operator.mul:
@@ -176,6 +193,14 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     if not (all(map(_has_all_operators, classes)) or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
         c.refuse(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
     c.fail(TypeError, f"{name} cannot take a {first} and a {second}")
+
+
+def _has_unknown_equality(thing: Any) -> bool:
+    """Whether `==` is more than identity for a constant, and neither folding nor the library knows what."""
+    cls = type(thing)
+    if object_graph.is_plain(cls) or cls in object_graph.CONTAINERS or plain_data.is_plain_data(thing):
+        return False
+    return hooks.lookup(cls, "__eq__") is not object.__eq__
 
 
 def _has_all_operators(cls: type) -> bool:
@@ -226,9 +251,16 @@ def identical(c: Context, left: Value, right: Value) -> Bit:
     return truth(c, flow.all_cases(c, [left, right], lambda a, b: numbers.boolean(c, _identical(c, a, b))))
 
 
+def _is_mark(value: Value) -> bool:
+    return any(is_const(value, mark) for mark in (None, MISSING, ...))
+
+
 def _identical(c: Context, a: Value, b: Value) -> Bit:
     if a is b or (isinstance(a, Const) and isinstance(b, Const)):
         return a is b or a.value is b.value  # type: ignore[attr-defined]
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, Unknown) and isinstance(x.refusal, HookError) and _is_mark(other):
+            return False
     for x, other in ((a, b), (b, a)):
         if isinstance(x, Unknown):
             raise x.refusal

@@ -6,14 +6,17 @@ from typing import Any
 
 from upslope.compiler import object_graph
 from upslope.compiler.facts import Slot
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import convert
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Run, Value
+from upslope.compiler.translate.values import Const, Run, Unknown, Value
 from upslope.compiler.types import NOTHING
 
 
 def lift(c: Context, thing: Any, literal: bool) -> Value:
     """An object that existed before the first reset, as the running code sees it."""
+    if hook := object_graph.sealing_hook(type(thing)):
+        return Unknown(HookError.of(c.facts.place, type(thing), hook))
     entry = c.facts.object_graph.entries.get(id(thing))
     if entry is None or not c.facts.varies(thing):
         return Const(thing, literal)
@@ -24,7 +27,7 @@ def lift(c: Context, thing: Any, literal: bool) -> Value:
 
 def inside(c: Context, whole: Const, part: Any) -> Value:
     """A part of a constant."""
-    if whole.site and id(part) not in c.facts.object_graph.entries:
+    if whole.site and id(part) not in c.facts.object_graph.entries and not object_graph.sealing_hook(type(part)):
         return Const(part, whole.literal, whole.site, whole.depth + 1)
     return lift(c, part, whole.literal)
 
@@ -39,6 +42,8 @@ def is_steady(c: Context, thing: Any) -> bool:
     """Whether nothing in an object ever changes, so that what is computed from it is a constant too."""
     entry = c.facts.object_graph.entries.get(id(thing))
     if entry is None:
+        if object_graph.sealing_hook(type(thing)):
+            return False
         if isinstance(thing, object_graph.CONTAINERS):
             parts = thing.values() if isinstance(thing, dict) else thing
             return all(is_steady(c, part) for part in parts if type(part) not in (int, float, str))

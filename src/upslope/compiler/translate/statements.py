@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-import importlib
+import importlib.util
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from upslope.compiler import purity
 from upslope.compiler.translate import (
     attributes,
     calls,
@@ -24,12 +25,11 @@ from upslope.compiler.translate import (
     matching,
     narrowing,
     operators,
-    state,
     subscripts,
 )
 from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import STUMBLES, Arm, Context
-from upslope.compiler.translate.values import ABSENT, NONE, Const, Value
+from upslope.compiler.translate.values import ABSENT, NONE, Const, Value, is_const
 
 
 def run(c: Context, body: Sequence[ast.stmt]) -> None:
@@ -239,15 +239,14 @@ def _assert(c: Context, node: ast.Assert) -> None:
 def _with(c: Context, node: ast.With) -> None:
     for item in node.items:
         manager = expressions.evaluate(c, getattr(item.context_expr, "func", item.context_expr))
-        if not (
-            isinstance(manager, Const)
-            and manager.value in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
+        if not any(
+            is_const(manager, known) for known in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
         ):
             c.refuse("a `with` block is not compiled", "Open files in __init__ or close, and keep logs in a list")
         call = item.context_expr
         given = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
         modes = [folding.required(c, expressions.evaluate(c, part), "the argument") for part in given]
-        if item.optional_vars or any(mode in ("raise", "call", "log", "error") for mode in map(str, modes)):
+        if item.optional_vars or any(type(mode) is str and mode in ("raise", "call", "log", "error") for mode in modes):
             c.refuse("compiled code neither raises nor records warnings", "Test the values, as with np.isfinite")
     run(c, node.body)
 
@@ -261,18 +260,24 @@ def _delete(c: Context, node: ast.Delete) -> None:
             assign(c, target, ABSENT)
 
 
+def _imported(c: Context, name: str) -> Any:
+    name = importlib.util.resolve_name(name, c.frame.function.__globals__.get("__package__"))
+    if not purity.may_import(name):
+        c.refuse(f"compiling would have to import {name}, which runs it", "Import it at the top of the file")
+    return importlib.import_module(name)
+
+
 def _import(c: Context, node: ast.Import | ast.ImportFrom) -> None:
-    for alias in node.names:
-        name = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
-        try:
-            module = importlib.import_module(name, c.frame.function.__globals__.get("__package__"))
-        except ImportError as error:
-            c.refuse(f"this import fails ({error})", "Install it, or move the line out of reset and step")
-        if isinstance(node, ast.ImportFrom):
-            inlining.bind(c, alias.asname or alias.name, state.shared(c, getattr(module, alias.name), alias.name))
-        else:
-            top = name.partition(".")[0]
-            inlining.bind(c, alias.asname or top, Const(module if alias.asname else importlib.import_module(top)))
+    try:
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                module, top = _imported(c, alias.name), alias.name.partition(".")[0]
+                inlining.bind(c, alias.asname or top, Const(module if alias.asname else _imported(c, top)))
+            else:
+                module = _imported(c, "." * node.level + (node.module or ""))
+                inlining.bind(c, alias.asname or alias.name, attributes.get(c, Const(module), alias.name))
+    except ImportError as error:
+        c.refuse(f"this import fails ({error})", "Install it, or move the line out of reset and step")
 
 
 def _define(c: Context, node: ast.FunctionDef) -> None:

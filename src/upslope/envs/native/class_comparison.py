@@ -127,7 +127,7 @@ class Comparison(PythonEnvs):
             self._due = self._age + 1 + reader.work // _WORK_PER_STEP
         self._exact &= self._outputs.compare(self, self._compiled, results, self._age, self._is_close)
         if not (self._exact or ended):  # rounding must not add up
-            self._load(self._translation.live)
+            self._load(self._translation.live + self._translation.initial)
 
     def _is_close(self, python: Any, compiled: Any, single: bool) -> Any:
         """Within rounding: of the values themselves, and of larger ones that they may be the difference of."""

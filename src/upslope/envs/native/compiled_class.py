@@ -9,14 +9,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from upslope.compiler import heap
+from upslope.compiler import growth, heap
 from upslope.compiler.codegen import MachineCode
 from upslope.compiler.facts import Slot
 from upslope.compiler.layout import Image, MisfitError
 from upslope.compiler.translate.entry import ARGUMENTS, translate
 from upslope.envs.native.choice import peeled
 from upslope.envs.native.compiled_functions import SIGNATURE
-from upslope.errors import UsageError
+from upslope.errors import RunError, UsageError
 from upslope.interfaces import RUNNING, Array
 from upslope.jit.compiling import intrinsic, kernel
 from upslope.jit.linking import address_of
@@ -122,6 +122,11 @@ class ClassProgram:
         return home
 
 
+def _release(words: Array) -> None:
+    heap.release(words.ctypes.data)
+    growth.forget(words.ctypes.data)
+
+
 class Home:
     """The heap of some environments, and the addresses that the block needs."""
 
@@ -130,12 +135,13 @@ class Home:
         self._failures = list(c.failures)
         self._words = words = np.zeros(_FAILURE + 1, np.int64)
         self.address: int = words.ctypes.data
-        self._c = c
+        self._c, self._constants = c, program.identities
+        words[heap.IS_SHORT] = growth.IS_SHORT
         words[heap.ROOTS], words[heap.ROOT_WORDS] = self._rows.ctypes.data, state.size
         words[heap.ROOT_LAYOUT] = c.layout("".join(slot.type.words for slot in c.offsets) + "i")
         words[_RESET], words[_STEP], words[_CONSTANTS] = program.machine.reset, program.machine.step, constants
         heap.release(self.address)  # compiled now, rather than by the finalizer
-        weakref.finalize(self, lambda: heap.release(words.ctypes.data)).atexit = False
+        weakref.finalize(self, _release, words).atexit = False
 
     def load(self, image: Image, root: list[int]) -> None:
         """Give every environment this state."""
@@ -147,15 +153,24 @@ class Home:
         self._words[heap.RETIRED] += self._copies.nbytes
 
     def explain(self, error: Exception) -> Exception:
-        return self._failures[self._words[_FAILURE] - 1].exception() if isinstance(error, StoppedError) else error
+        words = self._words
+        if isinstance(error, StoppedError):
+            error = self._failures[words[_FAILURE] - 1].exception()
+        if not isinstance(error, MemoryError):
+            return error
+        used = int(words[heap.RETIRED] + words[heap.TOP] - words[heap.CHUNK])
+        return growth.blame(self._c, self._constants, self._rows, used) or RunError(str(error))
 
 
 def looks_compilable(env: Any) -> bool:
-    """Whether an environment's class can be translated. This compiles nothing, and neither resets nor steps it."""
+    """Whether the native backend takes a class, as far as is known without a step. It leaves the instance alone."""
+    seeded: list[Any] = []
     try:
-        if Observations(env.observation_space).dtype == np.uint8:
-            return False
-        translate(peeled(env))
+        return Observations(env.observation_space).dtype != np.uint8 and translate(peeled(env), seeded).finishes
     except UsageError:
         return False
-    return True
+    finally:
+        for holder in seeded:
+            del vars(holder)["_np_random"]
+            if not hasattr(type(holder), "_np_random"):  # a space has no default in its class
+                holder._np_random = None
