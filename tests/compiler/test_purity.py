@@ -12,6 +12,7 @@ import pytest
 from bodies import assert_alike, compiled, made, written
 
 from upslope import UsageError
+from upslope.compiler import costs, purity
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate import context
 from upslope.compiler.translate.entry import translate
@@ -225,13 +226,19 @@ def test_translation_runs_none_of_the_users_code(line):
     ],
 )
 def test_a_costly_constant_is_not_worked_out(line):
-    env = made(_never(line), init="self.wide, self.long = np.eye(2000), np.ones(10**4)")
+    env = made(_never(line), init="self.wide, self.long = np.broadcast_to(1.0, (10**4, 10**4)), np.ones(10**4)")
     tracemalloc.start()
     try:
         looks_compilable(env)
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+def test_cubic_work_counts_and_not_only_the_size():
+    small, large = np.broadcast_to(1.0, (200, 200)), np.broadcast_to(1.0, (2000, 2000))
+    for function, count in ((np.linalg.inv, 1), (np.matmul, 2)):
+        assert purity.bound(function, [small] * count, []) < costs.MOST < purity.bound(function, [large] * count, [])
 
 
 def test_what_costs_too_much_is_left_to_run_time():

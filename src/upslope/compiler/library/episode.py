@@ -10,6 +10,8 @@ from gymnasium import spaces, wrappers
 from upslope.compiler.registry import methods_of
 from upslope.compiler.translate import functions
 
+MASK_KEYS = ("action_mask", "action_masks")
+
 
 def write_observation(space: Any, obs: Any, row: Any, start: Any) -> Any:
     """Flatten `obs` into `row` from `start` on, and give where it ends."""
@@ -55,27 +57,49 @@ def _flags(mask: Any, space: Any) -> Any:
     return np.ravel(np.asarray(mask, bool))
 
 
-def offers_mask(info: Any) -> Any:
-    return isinstance(info, dict) and "action_mask" in info
+def _given(info: Any, key: Any) -> Any:
+    return info.get(key) if isinstance(info, dict) and functions.may_have_key(info, key) else None
 
 
-def write_mask(env: Any, info: Any, space: Any, sizes: Any, row: Any) -> Any:
-    mask = info["action_mask"] if offers_mask(info) else None if env is None else env.action_masks()
-    functions.split(_write_flags, mask, space, sizes, row)
+def find_mask(info: Any, env: Any, obs: Any, key: Any) -> Any:
+    """From the info, or else the method of `env`, or else the observation's `key`. None if there is none."""
+    mask = _given(info, MASK_KEYS[0])
+    if mask is None:
+        mask = _given(info, MASK_KEYS[1])
+    if mask is None and env is not None:
+        mask = env.action_masks()
+    return obs[key] if mask is None and key is not None else mask
 
 
-def _write_flags(mask: Any, space: Any, sizes: Any, row: Any) -> Any:
+def _allows_something(flags: Any, sizes: Any) -> Any:
+    start = 0
+    for size in sizes:
+        if not any(flags[start : start + size]):
+            return False
+        start += size
+    return True
+
+
+def write_mask(mask: Any, space: Any, sizes: Any, row: Any) -> Any:
     if mask is None:
         row[:] = True
         return
-    flags, start = _flags(mask, space), 0
+    flags = _flags(mask, space)
     if len(flags) != len(row):
         raise ValueError("the action mask needs one flag for each option")
+    if not _allows_something(flags, sizes):
+        raise ValueError("the action mask is all false, so no action is allowed; allow at least one")
     row[:] = flags
-    for size in sizes:
-        if not any(row[start : start + size]):
-            raise ValueError("the action mask is all false, so no action is allowed; allow at least one")
-        start += size
+
+
+def write_final_mask(sources: Any, space: Any, sizes: Any, row: Any) -> Any:
+    """At a time limit, where DQN bootstraps over it. A mask that is missing or unusable leaves the one before."""
+    try:
+        mask = find_mask(*sources)
+        if mask is not None:
+            functions.split(write_mask, mask, space, sizes, row)
+    except Exception:  # a method may not expect to be called past the end
+        return
 
 
 def read_action(space: Any, controls: Any, starts: Any, nested: Any) -> Any:

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import sys
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from upslope.compiler import hooks, library, object_graph, source
 from upslope.compiler.facts import Facts, Slot, cells_in
@@ -36,13 +38,13 @@ from upslope.compiler.translate import (
     ufuncs,
 )
 from upslope.compiler.translate.context import STUMBLES, Context, RestartError, UnreachableError
-from upslope.compiler.translate.values import Const, Pairs, Run, Unknown, Value
+from upslope.compiler.translate.values import Const, Items, Pairs, Run, Unknown, Value, is_const
 from upslope.compiler.types import ITEM, MISSING
 from upslope.gym_wrappers import layers
 from upslope.interfaces import TERMINATED, TRUNCATED
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
-from upslope.spaces.tree import nest
+from upslope.spaces.tree import leaves, nest
 
 ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward")
 _MOST_PASSES = 40
@@ -129,7 +131,7 @@ class _Pass:
     def __init__(self, facts: Facts, env: Any) -> None:
         self.c, self.env = Context(facts, env), env
         self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
-        self.mask_size = 0
+        self.mask_size = self.actions.n_logits * facts.masked
         self.infos: dict[str, int] = {}
         entries = facts.object_graph.entries.values()
         self.generators = [
@@ -196,11 +198,8 @@ class _Pass:
                 calls.call(c, attributes.get(c, state.lift(c, generator, False), "reseed"), [numbers.integer(seed)])
         reset = attributes.get(c, Const(self.env), "reset")
         obs, info = calls.unpacked(c, calls.call(c, reset, [], {"seed": numbers.integer("%input")}), 2)
-        offered = calls.invoke(c, library.episode.offers_mask, info)
-        if self._mask_holder() is not None or not (isinstance(offered, Const) and not offered.value):
-            self.mask_size = self.actions.n_logits
         self._write_observation(obs)
-        self._write_mask(info)
+        self._write_mask(obs, info)
         return "0"
 
     def _step(self) -> str:
@@ -214,7 +213,12 @@ class _Pass:
         c.code.store("arrays", "%reward", 0, numbers.as_number(c, calls.invoke(c, float, reward)).words[0], "double")
         over, cut = operators.truth(c, terminated), operators.truth(c, truncated)
         ended = c.code.any([over, cut, c.code.compare("eq", "%left", 0)])
-        flow.branch(c, ended, lambda: flow.cases(c, info, self._write_info), lambda: self._write_mask(info))
+
+        def finish() -> None:
+            flow.cases(c, info, self._write_info)
+            flow.branch(c, c.code.negate(over), lambda: self._write_final_mask(obs, info))
+
+        flow.branch(c, ended, finish, lambda: self._write_mask(obs, info))
         return c.code.select(over, str(-TERMINATED), c.code.select(cut, str(-TRUNCATED), "0"))
 
     def _write_observation(self, obs: Value) -> None:
@@ -228,11 +232,36 @@ class _Pass:
         # A layer may hand the name on, which the Python adapter asks of every environment too.
         return next((layer for layer in layers(self.env) if hasattr(layer, "action_masks")), None)
 
-    def _write_mask(self, info: Value) -> None:
+    def _observed_mask(self) -> str | None:
+        """The key under which the observation has one flag for each option of the actions, if any."""
+        space = self.env.observation_space
+        for key in library.episode.MASK_KEYS if isinstance(space, spaces.Dict) else ():
+            flags = sum(math.prod(leaf.space.shape) for leaf in leaves(space[key])) if key in space.spaces else 0
+            if flags == self.actions.n_logits:
+                return key
+        return None
+
+    def _mask_sources(self, obs: Value, info: Value) -> list[Value]:
+        return [info, state.lift(self.c, self._mask_holder(), True), obs, Const(self._observed_mask())]
+
+    def _mask_target(self) -> list[Value]:
+        sizes = tuple(self.actions.sizes.tolist())
+        return [Const(self.env.action_space), Const(sizes), self._row("mask", np.bool_, self.mask_size)]
+
+    def _write_mask(self, obs: Value, info: Value) -> None:
+        c = self.c
+        if not self.actions.n_logits:
+            return
+        mask = calls.invoke(c, library.episode.find_mask, *self._mask_sources(obs, info))
         if self.mask_size:
-            sizes, row = Const(tuple(self.actions.sizes.tolist())), self._row("mask", np.bool_, self.mask_size)
-            holder, space = Const(self._mask_holder()), Const(self.env.action_space)
-            calls.invoke(self.c, library.episode.write_mask, holder, info, space, sizes, row)
+            flow.cases(c, mask, lambda one: calls.invoke(c, library.episode.write_mask, one, *self._mask_target()))
+        elif not is_const(mask, None):
+            c.facts.masked = c.facts.learned = True
+
+    def _write_final_mask(self, obs: Value, info: Value) -> None:
+        if self.mask_size:
+            sources = Items(tuple, self._mask_sources(obs, info))
+            calls.invoke(self.c, library.episode.write_final_mask, sources, *self._mask_target())
 
     def _write_info(self, info: Value) -> None:
         c = self.c

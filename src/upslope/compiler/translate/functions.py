@@ -29,7 +29,7 @@ from upslope.compiler.translate import (
 )
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Lazy, Run, Unknown, Value, has_type, is_const
-from upslope.compiler.types import Fixed, ListOf
+from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, Opaque, RecordOf
 
 
 @primitive
@@ -230,6 +230,16 @@ def _slice(c: Context, *args: Value) -> Value:
 @primitive
 def dict_from(c: Context, pairs: Value) -> Value:
     return comprehensions.dict_from(c, lambda take: iteration.each(c, pairs, take))
+
+
+@primitive
+def may_have_key(c: Context, mapping: Value, key: Const) -> Value:
+    """False for a hash table into which this string is never put."""
+    if not has_type(mapping, RecordOf) or convert.class_of(mapping) is dict:
+        return Const(True)
+    members = cells_in(mapping.type.cell.fields.get("members", NOTHING))  # type: ignore[attr-defined]
+    families = {option.family for cell in members for option in cell.fields.get(ITEM, NOTHING).options}
+    return Const(not families.isdisjoint((Fixed(key.value).family, Opaque.family)))
 
 
 @primitive
