@@ -39,7 +39,7 @@ def depth(k):
         ("r = len({t} ^ {n})", "no xor of a set and a set"),
         ("r = len(collections.Counter([t]) - collections.Counter([n]))", "no sub of a Counter and a Counter"),
         ("r = len(collections.Counter([t]) | collections.Counter([n]))", "no union of Counters"),
-        ("r = len({'a': t}.keys() & {'b': t}.keys())", "no set operators for a dict's keys"),
+        ("r = len({'a': t}.keys() & {'b': t}.keys())", "`and` of a dict's keys, values or items is not compiled"),
         ("r = (v + range(t))[0]", "no add of a ndarray and a range"),
         (
             "r = sum(y for _, y in zip(range(2), (rng.random() for _ in range(5))))",

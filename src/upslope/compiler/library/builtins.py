@@ -269,7 +269,7 @@ def _copied(thing: Any, inner: Any) -> Any:
         return collections.deque([inner(item) for item in thing], thing.maxlen)
     if isinstance(thing, set):
         return set(thing)
-    if not functions.is_object(thing):
+    if isinstance(thing, frozenset) or not functions.is_object(thing):
         return thing
     if inner is not _kept and hasattr(thing, "__deepcopy__"):
         functions.refuse("a class's own __deepcopy__ is not compiled", "Call a method that makes the copy")

@@ -53,6 +53,24 @@ class View(NamedTuple):
         return len(self.mapping)
 
 
+class Keys(NamedTuple):
+    mapping: Any
+
+    def __iter__(self) -> Any:
+        return self.mapping
+
+    def __len__(self) -> Any:
+        return len(self.mapping)
+
+    def __contains__(self, key: Any) -> Any:
+        return key in self.mapping
+
+    @staticmethod
+    def original(mapping: Any) -> Any:
+        """In Python, for a constant."""
+        return mapping.keys()
+
+
 class Mapping:
     """What both kinds of dict share. Each gives `find`, which is MISSING for a key that it lacks."""
 
@@ -86,11 +104,8 @@ class Mapping:
         for key, value in named.items():
             self[key] = value
 
-    def __iter__(self: Any) -> Any:
-        return self.keys()
-
-    def __len__(self: Any) -> Any:
-        return len(self.keys())
+    def keys(self) -> Any:
+        return Keys(self)
 
     def __or__(self: Any, other: Any) -> Any:
         return alike(self, {**self, **other})
@@ -121,7 +136,10 @@ def alike(original: Any, entries: Any) -> Any:
 
 @methods_of(*DICTS)
 class Fields(Mapping):
-    find, keys, __setitem__ = records.lookup, records.keys, records.put
+    find, __iter__, __setitem__ = records.lookup, records.keys, records.put
+
+    def __len__(self) -> Any:
+        return len(records.keys(self))
 
     def values(self: Any) -> Any:
         return View(self, False)
@@ -130,7 +148,7 @@ class Fields(Mapping):
         return View(self, True)
 
     def walk(self: Any) -> Any:
-        for key in self.keys():
+        for key in self:
             yield key, self[key]
 
     def __delitem__(self, key: Any) -> Any:
@@ -201,6 +219,8 @@ class Index:
 
 @stands_for(*DICTS, collections.defaultdict)
 class Table(Index, Mapping):
+    ON_CONSTANTS = ("keys",)
+
     def __init__(self, factory: Any = None) -> None:
         Index.__init__(self)
         self.entries: Any = []
@@ -244,9 +264,6 @@ class Table(Index, Mapping):
         self.members.clear()
         self.entries.clear()
         self.rebuild(8)
-
-    def keys(self) -> Any:
-        return self.members
 
     def values(self) -> Any:
         return self.entries

@@ -59,7 +59,7 @@ class Label(NamedTuple):
         return unreadable()
 
 
-for _name in ("lt", "le", "gt", "ge", "add", "sub"):
+for _name in ("lt", "le", "gt", "ge", "add", "sub", "radd", "rsub"):
     setattr(Label, f"__{_name}__", Label.__eq__)
 
 
@@ -75,8 +75,13 @@ def coded(column: Any, kind: Any) -> Any:
 
 
 def kind_of_column(column: Any) -> Any:
-    return column.dtype if isinstance(column.dtype, np.dtype) and kind_of_dtype(column.dtype) else Labels(column)
+    numeric = isinstance(column.dtype, np.dtype) and kind_of_dtype(column.dtype)
+    if numeric and column.dtype.kind == "i" and np.abs(np.asarray(column, float)).max(initial=0) >= 2**53:
+        return Labels(column)  # a frame's doubles would round them
+    return column.dtype if numeric else Labels(column)
 
 
 def unreadable() -> Any:
-    return functions.unknown("this reads a column that does not hold numbers", "Turn it into numbers in __init__")
+    return functions.unknown(
+        "this reads a column that does not hold numbers below 2^53", "Turn it into an array in __init__"
+    )

@@ -8,19 +8,60 @@ from upslope.compiler.library.dicts import Index
 from upslope.compiler.registry import replaces, stands_for
 
 
-@stands_for(set, frozenset)
-class Set(Index):
+class Members(Index):
+    """What a set and a frozenset share."""
+
     def __init__(self, items: Any = ()) -> None:
         Index.__init__(self)
         for item in items:
-            self.add(item)
+            if item not in self:
+                self.enter(item)
 
-    @staticmethod
-    def of(original: Any) -> Any:
-        own = Set()
+    @classmethod
+    def of(cls, original: Any) -> Any:
+        own = cls()
         own.fill(reversed(list(original)))  # not Python's order, so that the comparison finds code that depends on it
         return own
 
+    def copy(self) -> Any:
+        return _alike(self, self)
+
+    def union(self, other: Any) -> Any:
+        return _alike(self, [*self, *other])
+
+    def intersection(self, other: Any) -> Any:
+        return _alike(self, (item for item in other if item in self))
+
+    def difference(self, other: Any) -> Any:
+        unwanted = Set(other)
+        return _alike(self, (item for item in self if item not in unwanted))
+
+    def issubset(self, other: Any) -> Any:
+        return len(self.intersection(other)) == len(self)
+
+    def isdisjoint(self, other: Any) -> Any:
+        return not any(item in self for item in other)
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, (set, frozenset)) and len(self) == len(other) and self.issubset(other)
+
+    __or__: Any = union
+    __and__: Any = intersection
+    __sub__: Any = difference
+    __le__ = issubset
+
+
+def _alike(own: Any, items: Any) -> Any:
+    return Set(items) if isinstance(own, set) else FrozenSet(items)
+
+
+@stands_for(frozenset)
+class FrozenSet(Members):
+    pass
+
+
+@stands_for(set)
+class Set(Members):
     def add(self, item: Any) -> Any:
         if item not in self:
             self.enter(item)
@@ -43,28 +84,6 @@ class Set(Index):
         self.members.clear()
         self.rebuild(8)
 
-    def copy(self) -> Any:
-        return Set(self)
-
-    def union(self, other: Any) -> Any:
-        return Set([*self, *other])
-
-    def intersection(self, other: Any) -> Any:
-        return Set(item for item in other if item in self)
-
-    def difference(self, other: Any) -> Any:
-        unwanted = Set(other)
-        return Set(item for item in self if item not in unwanted)
-
-    def issubset(self, other: Any) -> Any:
-        return len(self.intersection(other)) == len(self)
-
-    def isdisjoint(self, other: Any) -> Any:
-        return not any(item in self for item in other)
-
-    def __eq__(self, other: Any) -> Any:
-        return isinstance(other, (set, frozenset)) and len(self) == len(other) and self.issubset(other)
-
     def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
         self.update(other)
         return self
@@ -77,10 +96,6 @@ class Set(Index):
     def __iand__(self, other: Any) -> Any:  # type: ignore[misc]
         return self.__isub__(self - other)
 
-    __or__: Any = union
-    __and__: Any = intersection
-    __sub__: Any = difference
-    __le__ = issubset
 
-
-replaces(set, frozenset)(Set)
+replaces(set)(Set)
+replaces(frozenset)(FrozenSet)

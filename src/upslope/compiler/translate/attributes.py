@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
@@ -41,7 +41,7 @@ def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
         if not isinstance(convert.type_of(c, value), Fixed) and convert.type_of(c, value).family != (RecordOf, dict):
             value = convert.realise(c, value)
             cls = convert.class_of(value)
-    for base in cls.__mro__:
+    for base in cls.__mro__[: 1 if is_stand_in(cls) else None]:
         holder = registry.methods(tuple if name == "_replace" and hasattr(base, "_fields") else base)
         found = hooks.search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
         if found is not MISSING and (
@@ -64,9 +64,15 @@ def _refuse_descriptor(c: Context, name: str, found: Any) -> None:
         c.refuse(f"`{name}` is a {type(found).__name__}, a descriptor that is not compiled", "Use a plain property")
 
 
-def is_of_pandas(cls: type) -> bool:
-    """Whether it is one of the library's stand-ins for the objects of pandas."""
+def is_stand_in(cls: type) -> bool:
+    """Whether it is one of the library's named tuples, such as a row of a frame. It has none of a tuple's methods."""
     return issubclass(cls, tuple) and not registry.is_sequence(cls)
+
+
+def refuse_for_stand_in(c: Context, what: str, cls: type) -> NoReturn:
+    if cls.__module__.endswith("dicts"):
+        c.refuse(f"{what} of a dict's keys, values or items is not compiled", "Write set(...) or list(...) around them")
+    c.refuse(f"{what} of a pandas object is not compiled", "Take the numbers out with .values first")
 
 
 def has_special(c: Context, value: Value, name: str) -> bool:
@@ -88,6 +94,8 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
                 f"this reads a {cls.__name__} that does not hold plain numbers",
                 "Turn it into an array of numbers in __init__",
             )
+        if is_stand_in(cls):
+            refuse_for_stand_in(c, name, cls)
         if hasattr(registry.ORIGINALS.get(cls, cls), name):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
         c.fail(TypeError, f"a {cls.__name__} has no {name}")
@@ -161,8 +169,8 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
     cls = convert.class_of(value)
     if has_special(c, value, "__getattr__"):
         return special(c, value, "__getattr__", Const(name))
-    if is_of_pandas(cls) and not name.startswith("__"):
-        c.refuse(f"`{name}` of a pandas object is not compiled", "Take the numbers out with .values first")
+    if is_stand_in(cls) and not name.startswith("__"):
+        refuse_for_stand_in(c, f"`{name}`", cls)
     original = registry.ORIGINALS.get(cls, cls)
     if hasattr(original, name) and found is MISSING:
         c.refuse(

@@ -123,7 +123,7 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
             items.append(value)
         else:
             with c.within(node):
-                if isinstance(value, Items) and value.cls is library.dicts.View:
+                if isinstance(value, Items) and value.cls in (library.dicts.View, library.dicts.Keys):
                     value = calls.invoke(c, list, value)
                 known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known

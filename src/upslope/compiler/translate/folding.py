@@ -31,7 +31,7 @@ def constant(c: Context, value: Value) -> Const | None:
     if isinstance(value, Pairs):
         return Const(dict(zip(value.pairs, things, strict=True)), literal)
     if value.cls.__module__.startswith(registry.LIBRARY):
-        return None
+        return Const(value.cls.original(*things), literal) if hasattr(value.cls, "original") else None
     return Const(_rebuilt(value.cls, things), literal)
 
 

@@ -186,7 +186,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
     cls = convert.class_of(value)
-    if attributes.is_of_pandas(cls):
+    if attributes.is_stand_in(cls):
         return Const(cls is wanted)
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 

@@ -8,6 +8,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from upslope.compiler.refusal import LimitError
+from upslope.compiler.registry import LIBRARY
 from upslope.compiler.translate import convert
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
@@ -31,6 +32,8 @@ def as_number(c: Context, value: Value) -> Run:
         raise value.refusal
     if not is_number(value):
         cls = convert.class_of(value)
+        if cls.__module__.startswith(LIBRARY):
+            c.refuse("compiled code needs a number here", "Turn it into one in __init__")
         if c.catches(TypeError) and cls is not type(None):  # Python may take it, and `except` would hide the difference
             c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Test for it with isinstance")
         c.fail(TypeError, f"a number is needed, not a {cls.__name__}")

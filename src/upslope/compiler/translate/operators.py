@@ -44,7 +44,6 @@ from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _TRUTHS = ("__bool__", "__len__")
-_OF_SETS = (operator.and_, operator.or_, operator.xor, operator.sub)
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
 
@@ -59,6 +58,8 @@ def truth(c: Context, value: Value) -> Bit:
         return _truth_of_constant(c, value.value)
     if numbers.is_number(value):
         return numbers.truth(c, numbers.as_number(c, value))
+    if attributes.is_stand_in(cls) and not cls.__module__.endswith("dicts"):
+        attributes.refuse_for_stand_in(c, "the truth", cls)
     for name in _TRUTHS:
         if attributes.has_special(c, value, name):
             return truth(c, attributes.special(c, value, name))
@@ -117,13 +118,15 @@ def _same_constant(c: Context, left: Value, right: Value) -> Bit | None:
 def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
     if isinstance(a, Unknown) or isinstance(b, Unknown):
         return a if isinstance(a, Unknown) else b
-    if function in _OF_SETS and all(convert.class_of(x) in (list, tuple) for x in (a, b)):  # as a dict's keys are held
-        c.refuse("compiled code has no set operators for a dict's keys", "Write set(...) around them")
     if known := folding.fold(c, function, [a, b]):
         return known
     if numbers.is_number(a) and numbers.is_number(b):
         return arithmetic.binary(c, function, a, b)
     name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
+    for x, method in ((a, name), (b, _MIRRORS.get(name, f"r{name}"))):
+        method = "eq" if method == "ne" else method
+        if attributes.is_stand_in(convert.class_of(x)) and not attributes.has_special(c, x, f"__{method}__"):
+            attributes.refuse_for_stand_in(c, f"`{name}`", convert.class_of(x))
     if function is operator.mod and classes[0] is str:
         return c.text()
     if isinstance(vars(classes[0]).get(f"__{name}__"), types.FunctionType) and registry.is_sequence(classes[0]):
@@ -185,7 +188,7 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     if str in classes and function is operator.mul:
         return c.text()
     for cls in classes:
-        if object_graph.package(cls) in object_graph.FOREIGN - {"numpy"} or attributes.is_of_pandas(cls):
+        if object_graph.package(cls) in object_graph.FOREIGN - {"numpy"}:
             c.refuse(f"this {name} of a {cls.__name__} is not compiled", "Take the numbers out with .values first")
         if object_graph.package(cls) == "datetime":
             return c.unknown(*_DATES)
@@ -286,7 +289,9 @@ def contains(c: Context, container: Value, item: Value) -> Value:
             return known
         if isinstance(own, Const) and isinstance(own.value, str) and flow.is_union(item):
             return flow.cases(c, item, lambda text: contains(c, own, text))
-        if not isinstance(own, Lazy) and attributes.has_special(c, own, "__contains__"):
+        cls = convert.class_of(own)
+        of_pandas = attributes.is_stand_in(cls) and cls is not library.dicts.View  # where `in` means its labels
+        if of_pandas or (not isinstance(own, Lazy) and attributes.has_special(c, own, "__contains__")):
             return attributes.special(c, own, "__contains__", item)
         return calls.invoke(c, library.sequences.search, own, item)
 

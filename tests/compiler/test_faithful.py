@@ -1,0 +1,52 @@
+"""What is hard to compile gives Python's numbers, or is refused before training."""
+
+import re
+
+import pytest
+from bodies import assert_alike, made, written
+
+from upslope.compiler.refusal import RefusalError
+from upslope.compiler.translate.entry import translate
+
+
+def _assert_refused(step, reason, **parts):
+    with pytest.raises(RefusalError, match=rf"body.py, line \d+:\n.*\n.*{re.escape(reason)}"):
+        translate(made(step, **parts))
+
+
+FRAME = {
+    "module": "import pandas as pd",
+    "init": "self.df = pd.DataFrame({'flag': np.arange(30) % 3, 'ns': 17 * 10**17 + 100 * np.arange(30)})",
+}
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("r = np.sum(self.df['flag'].iloc[t : t + 7] == 1)", "`eq` of a pandas object"),
+        ("r = np.sum(1 != self.df['flag'].iloc[t : t + 7])", "`ne` of a pandas object"),
+        ("r = (self.df['flag'].iloc[t : t + 7] > 0).sum()", "`gt` of a pandas object"),
+        ("r = 1 in self.df['flag'].iloc[t : t + 7]", "__contains__ of a pandas object"),
+        ("r = self.df['flag'].iloc[t : t + 7].count()", "`count` of a pandas object"),
+        ("r = self.df.at[t, 'ns'] - self.df.at[t - 1, 'ns']", "numbers below 2^53"),
+        ("r = {t: 1}.keys() == {t}", "`eq` of a dict's keys"),
+        ("r = {'a': t, 'b': t}.keys() == {'b': t, 'a': t}.keys()", "`eq` of a dict's keys"),
+        ("r = {t} == {t: 1}.keys()", "`eq` of a dict's keys"),
+        ("r = {'a': t}.items() == {'a': t}.items()", "`eq` of a dict's keys"),
+    ],
+)
+def test_a_stand_in_has_only_its_own_operators(step, reason):
+    pytest.importorskip("pandas")
+    _assert_refused(step, reason, **FRAME)
+
+
+def test_stand_ins_for_keys_and_frozensets():
+    step = """
+before = self.seen
+self.seen |= {t % 7}
+self.got[t % 3] = x
+r = [len(self.seen) - len(before), isinstance(self.seen, frozenset), isinstance(self.seen, set), isinstance({t}, set)]
+r += [self.fixed.keys() == {1, 2}, n in self.fixed.keys(), list(self.fixed.keys())[t % 2], sorted(self.got.keys())]
+r += [len(self.got.keys()), [*self.got.keys()], set(self.got.keys()) == {0, 1, 2}, bool(self.got.keys())]
+"""
+    assert_alike(written(step, "self.seen, self.got = frozenset(), {}", "self.fixed = {2: 0, 1: 0}"))
