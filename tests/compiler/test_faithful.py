@@ -50,3 +50,45 @@ r += [self.fixed.keys() == {1, 2}, n in self.fixed.keys(), list(self.fixed.keys(
 r += [len(self.got.keys()), [*self.got.keys()], set(self.got.keys()) == {0, 1, 2}, bool(self.got.keys())]
 """
     assert_alike(written(step, "self.seen, self.got = frozenset(), {}", "self.fixed = {2: 0, 1: 0}"))
+
+
+HOOKED = """
+@dataclasses.dataclass
+class Tank:
+    level: float = 0.0
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, min(value, 3.0))
+class Cell(collections.namedtuple('Cell', 'x y')):
+    def __new__(cls, x, y):
+        return super().__new__(cls, x % 5, y % 5)
+class Clipped:
+    def __set__(self, own, value): own.kept = min(value, 1)
+    def __get__(self, own, cls): return own.kept
+class Valve:
+    opening = Clipped()
+class Watched:
+    def __getattribute__(self, name): return 1
+class Machine:
+    def cost(self): return 1.0
+def dear(): return 9.0
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("r = Tank(t).level", "Tank has its own __setattr__"),
+        ("self.tank.level += 1", "Tank has its own __setattr__"),
+        ("r = Cell(t, 0).x", "Cell has its own __new__"),
+        ("Valve().opening = t", "a descriptor that is not compiled"),
+        ("r = Watched().x", "whose own __getattribute__"),
+        ("r = self.__dict__['t']", "`__dict__` of a Env is not compiled"),
+    ],
+)
+def test_a_hook_is_not_passed_over(step, reason):
+    _assert_refused(step, reason, module=HOOKED, init="self.tank = Tank()")
+
+
+def test_a_method_set_on_an_instance_is_not_passed_over():
+    init = "self.machines = [Machine(), Machine()]; self.machines[1].cost = dear"
+    _assert_refused("r = self.machines[t % 2].cost()", "chosen at run time", init=init, module=HOOKED)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import gymnasium
 import numpy as np
 
-from upslope.compiler import hooks, object_graph, plain_data, purity, registry
+from upslope.compiler import hooks, object_graph, plain_data, purity, registry, source
 from upslope.compiler.translate import calls, convert, flow, folding, numbers, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
@@ -145,8 +145,9 @@ def _get(c: Context, value: Value, name: str) -> Value:
     own: Value = ABSENT
     if isinstance(value, Const):
         own = _of_object(c, value, name)
-    elif has_type(value, RecordOf) and cls is not dict and not isinstance(found, _NOT_DATA):
-        own = records.load(c, value, name)  # type: ignore[arg-type]
+    elif isinstance(value, Run) and has_type(value, RecordOf) and cls is not dict:
+        shadowed = name in value.type.cell.fields  # a method that is set on an instance
+        own = records.load(c, value, name) if shadowed or not isinstance(found, _NOT_DATA) else ABSENT
     if not cls.__module__.startswith(registry.LIBRARY):
         c.reads |= {name} if numbers.is_number(own) else {name, f"{name}[]"}
     return unless_missing(c, own, lambda: _of_class(c, value, name, found))
@@ -195,6 +196,8 @@ def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
         return result
     if isinstance(found, _NOT_DATA) or (callable(found) and hooks.is_descriptor(found)):
         return Bound(value, name, found)
+    if hooks.is_descriptor(found):  # such as `__dict__`
+        c.refuse(f"`{name}` of a {cls.__name__} is not compiled", "Name the attributes one by one")
     return ABSENT if found is MISSING else state.shared(c, found, f"{cls.__name__}.{name}")
 
 
@@ -282,8 +285,7 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
         c.refuse(f"this sets an attribute of a {cls.__name__}", "Keep the value on self, or on a plain object")
     found = hooks.lookup(cls, name)
     _refuse_descriptor(c, name, found)
-    if isinstance(hooks.lookup(cls, "__setattr__"), types.FunctionType) and not hasattr(cls, "__dataclass_fields__"):
-        c.refuse(f"{cls.__name__} has its own __setattr__", "Use plain attributes or properties")
+    refuse_assignment_hooks(c, cls)
     if isinstance(found, property):
         calls.call(c, Const(found.fset), [target, value])
     elif isinstance(target, Run):
@@ -292,12 +294,20 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
         state.write(c, state.slot_of(c, target.value, name), value)  # type: ignore[attr-defined]
 
 
+def refuse_assignment_hooks(c: Context, cls: type) -> None:
+    for name in ("__setattr__", "__delattr__"):
+        hook = hooks.lookup(cls, name)
+        if isinstance(hook, types.FunctionType) and not source.is_generated(hook):  # as a frozen dataclass's are
+            c.refuse(f"{cls.__name__} has its own {name}", "Use plain attributes or properties")
+
+
 def is_tally(c: Context, target: Value, name: str) -> bool:
     """Whether `target.name += x` adds to a number that nothing else reads, and so need not be done."""
     if not (isinstance(target, Const) and object_graph.is_plain(type(target.value))):
         return False
     if hooks.is_descriptor(found := hooks.lookup(type(target.value), name)) and type(found) is not _SLOT:
         return False
+    refuse_assignment_hooks(c, type(target.value))
     slot = state.slot_of(c, target.value, name)
     first = slot.value()
     plain = first is None or first is MISSING or numbers.is_number(state.lift(c, first, False))

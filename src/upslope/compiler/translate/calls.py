@@ -19,6 +19,7 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, library, object_graph, purity, registry, source
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     attributes,
     convert,
@@ -234,6 +235,9 @@ def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords)
             "Make it in __init__, or use a plain class, a list or a dict",
         )
 
+    if special := object_graph.sealing_hook(cls):
+        raise HookError.of(c.facts.place, cls, special)
+
     def initialise(own: Run) -> None:
         start = cls.__init__  # type: ignore[misc]
         if not isinstance(start, types.FunctionType):  # an object with no constructor, or a SimpleNamespace
@@ -252,11 +256,11 @@ def _fill_dataclass(c: Context, cls: Any, own: Run, args: Sequence[Value], keywo
     for field in dataclasses.fields(cls):
         with c.within(field.name):
             if field.name in given:
-                records.store(c, own, field.name, given[field.name])
+                attributes.put(c, own, field.name, given[field.name])
             elif field.default is not dataclasses.MISSING:
-                records.store(c, own, field.name, state.shared(c, field.default, field.name))
+                attributes.put(c, own, field.name, state.shared(c, field.default, field.name))
             elif field.default_factory is not dataclasses.MISSING:
-                records.store(c, own, field.name, invoke(c, field.default_factory))
+                attributes.put(c, own, field.name, invoke(c, field.default_factory))
     if hasattr(cls, "__post_init__"):
         invoke(c, cls.__post_init__, own)
 
