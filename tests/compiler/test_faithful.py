@@ -92,3 +92,47 @@ def test_a_hook_is_not_passed_over(step, reason):
 def test_a_method_set_on_an_instance_is_not_passed_over():
     init = "self.machines = [Machine(), Machine()]; self.machines[1].cost = dear"
     _assert_refused("r = self.machines[t % 2].cost()", "chosen at run time", init=init, module=HOOKED)
+
+
+def _guarded(line):
+    return f"try:\n    {line}\nexcept Exception:\n    r = -1"
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        (_guarded("r = np.sqrt(np.array([t, 4], np.int8)).sum()"), "gives a float16 here"),
+        (_guarded("np.linalg.cholesky(np.outer(v, v))"), "cholesky` is not compiled"),
+    ],
+)
+def test_a_gap_is_refused_and_not_left_to_an_except(step, reason):
+    _assert_refused(step, reason)
+
+
+GENERATORS = """
+import statistics
+def walk():
+    for k in range(3):
+        try:
+            yield k
+        except ZeroDivisionError:
+            pass
+"""
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        _guarded("r = sum(1 / (k - t % 4) for k in walk())"),
+        "note = ', '.join(f'{rng.random()}' for _ in range(2)); r = rng.random()",
+        _guarded("r = x; note = f'{x:.2f}' + str(t)"),
+        "r = [5, 6, 7][statistics.mean([t % 3, t % 3])], statistics.mean([t, 1])",
+    ],
+)
+def test_exceptions_and_generators_keep_their_meaning(step):
+    assert_alike(written(step, module=GENERATORS))
+
+
+def test_the_largest_of_an_empty_window_is_nan():
+    pytest.importorskip("pandas")
+    assert_alike(written("r = self.df['flag'].iloc[t + 24 : t + 27].max()", **FRAME))

@@ -61,10 +61,19 @@ def _prod(items: Any, start: Any = 1) -> Any:
     return start
 
 
-@replaces(statistics.mean, statistics.fmean)
+@replaces(statistics.fmean)
+def _fmean(items: Any) -> Any:
+    values = list(items)
+    if not values:
+        raise statistics.StatisticsError("a mean needs at least one number")
+    return sum(values) / len(values)
+
+
+@replaces(statistics.mean)
 def _mean(items: Any) -> Any:
     values = list(items)
-    return sum(values) / len(values)
+    mean, total = _fmean(values), sum(values)
+    return total // len(values) if isinstance(total, int) and total % len(values) == 0 else mean
 
 
 @replaces(any)

@@ -172,10 +172,10 @@ class Column(NamedTuple):
         return functions.rough(self.known().std(ddof=ddof))
 
     def min(self) -> Any:
-        return self.known().min()
+        return self.known().min() if len(self.known()) else np.nan
 
     def max(self) -> Any:
-        return self.known().max()
+        return self.known().max() if len(self.known()) else np.nan
 
 
 @_arraylike

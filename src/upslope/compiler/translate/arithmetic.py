@@ -25,10 +25,11 @@ _INVALID = 15
 
 
 @functools.cache
-def _sampled(function: Callable[..., Any], kinds: tuple[type, ...]) -> type | None:
+def _sample(function: Callable[..., Any], kinds: tuple[type, ...]) -> Any:
+    """A result of the type that Python gives. None where it raises."""
     try:
         with np.errstate(all="ignore"):
-            return kind_of(function(*(kind(1) for kind in kinds)))
+            return function(*(kind(1) for kind in kinds))
     except TypeError:
         return None
 
@@ -38,8 +39,13 @@ class Result:
 
     def __init__(self, c: Context, function: Callable[..., Any], *operands: Run) -> None:
         self.c, code = c, c.code
-        table = {kinds: _sampled(function, kinds) for kinds in itertools.product(*(x.type.kinds for x in operands))}
+        samples = {kinds: _sample(function, kinds) for kinds in itertools.product(*(x.type.kinds for x in operands))}
+        table = {kinds: kind_of(sample) for kinds, sample in samples.items()}
+        lacking = [type(sample) for sample in samples.values() if sample is not None and not kind_of(sample)]
+        reason = f"{function.__name__} gives a {lacking[0].__name__} here, which is not compiled" if lacking else ""
         kinds = [kind for kind in table.values() if kind]
+        if lacking and not kinds:
+            c.refuse(reason, "Convert the operands with float() or astype(float) first")
         if not kinds:
             c.fail(TypeError, f"{function.__name__} cannot take these types of number")
         self.type, own = number(*kinds), str(TAGS[kinds[0]])
@@ -53,7 +59,10 @@ class Result:
                 row = code.select(numbers.is_kind(c, operands[0], before), str(nibbles), row)
             own = code.op(f"and i64 {code.op(f'lshr i64 {row}, {code.mul(numbers.tag(operands[-1]), 4)}')}, 15")
             if None in table.values():
-                c.check(code.compare("eq", own, _INVALID), TypeError, f"{function.__name__} cannot take these types")
+                error = LimitError if lacking else TypeError  # which no `except` can swallow
+                c.check(
+                    code.compare("eq", own, _INVALID), error, reason or f"{function.__name__} cannot take these types"
+                )
         self._tagged = Run(self.type, ["", own][: len(self.type.words)])
 
     def among(self, *kinds: type) -> Bit:

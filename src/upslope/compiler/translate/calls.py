@@ -26,6 +26,7 @@ from upslope.compiler.translate import (
     flow,
     folding,
     inlining,
+    iteration,
     lists,
     numbers,
     records,
@@ -33,7 +34,7 @@ from upslope.compiler.translate import (
     subscripts,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value
+from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Lazy, Run, Unknown, Value
 from upslope.compiler.types import MISSING, Fixed
 
 Keywords = Mapping[str, Value]
@@ -46,6 +47,7 @@ _CLOCKS = {
     "time": ("time", "perf_counter", "monotonic", "process_time", "strftime"),
     "datetime": ("now", "today", "utcnow"),
 }
+_OF_TEXT = (str, repr, format, str.format, str.join)
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
 # Unlike the rest of NumPy, these may give a view, through which the caller could change the state.
 _VIEWS = frozenset(
@@ -206,9 +208,19 @@ def _unsupported(c: Context, function: Any, title: str, args: Sequence[Value], k
     unknown = next((arg for arg in args if isinstance(arg, Unknown)), None) or c.unknown(
         f"`{title}` is not compiled", _ADVICE
     )
-    if not all(all(isinstance(option, Fixed) for option in arg.type.options) for arg in args if isinstance(arg, Run)):
+
+    def left_out() -> Value:
+        """It is not called. Its generators must still run, and no `except` may be waiting for it."""
+        if c.tries and function not in _OF_TEXT:
+            raise unknown.refusal
+        for arg in args:
+            if isinstance(arg, Lazy):
+                iteration.each(c, arg, lambda item: None)
         return unknown
-    return flow.all_cases(c, args, lambda *chosen: _copy_of(c, function, chosen, keywords) or unknown)
+
+    if not all(all(isinstance(option, Fixed) for option in arg.type.options) for arg in args if isinstance(arg, Run)):
+        return left_out()
+    return flow.all_cases(c, args, lambda *chosen: _copy_of(c, function, chosen, keywords) or left_out())
 
 
 def _copy_of(c: Context, function: Any, args: Sequence[Value], keywords: Keywords) -> Value | None:

@@ -69,6 +69,7 @@ class Context:
         self.frames: dict[int, Frame] = {}
         self.frame: Frame = None  # type: ignore[assignment]
         self.handlers: list[tuple[Any, list[Arm]]] = []
+        self.tries = 0  # how many of the user's `try` statements are open
         self.handling: Value = Const(RuntimeError)  # the class that a bare `raise` raises
         self.building: list[str] = []  # the records whose constructors are running
         self.path, self.loops, self.depth = self.facts.site(name), 0, 0

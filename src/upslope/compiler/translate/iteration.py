@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Iterable, MappingView, Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
         if iterable in c.done or iterable.loops != c.loops:
             c.refuse("an iterator is used more than once", "Make a list of it")
         c.done |= {iterable}
-        iterable.feed(body)
+        iterable.feed(functools.partial(_consume, c, c.handlers, body))
         return
     cls = convert.class_of(iterable)
     if (items := _unrolled(c, iterable, unroll)) is not None:
@@ -53,6 +54,15 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
             _each(c, own, body, unroll)
     else:
         each(c, attributes.special(c, iterable, "__iter__"), body, unroll)
+
+
+def _consume(c: Context, handlers: Any, body: Body, item: Value) -> None:
+    """A generator's `try` does not catch for the loop that consumes it."""
+    inner, c.handlers = c.handlers, handlers
+    try:
+        body(item)
+    finally:
+        c.handlers = inner
 
 
 def _unrolled(c: Context, iterable: Value, wanted: bool) -> Sequence[Value] | None:

@@ -7,13 +7,14 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
+from upslope.compiler import hooks
 from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import LIBRARY
 from upslope.compiler.translate import convert
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value
-from upslope.compiler.types import CONTINUOUS, KINDS, TAGS, Number, kind_of, number
+from upslope.compiler.types import CONTINUOUS, KINDS, MISSING, TAGS, Number, kind_of, number
 
 WHOLE = tuple(kind for kind in KINDS if kind not in CONTINUOUS)
 PYTHON = (bool, int, float)
@@ -32,8 +33,9 @@ def as_number(c: Context, value: Value) -> Run:
         raise value.refusal
     if not is_number(value):
         cls = convert.class_of(value)
-        if cls.__module__.startswith(LIBRARY):
-            c.refuse("compiled code needs a number here", "Turn it into one in __init__")
+        convertible = any(hooks.lookup(cls, name) is not MISSING for name in ("__index__", "__float__"))
+        if cls.__module__.startswith(LIBRARY) or (convertible and cls is not np.ndarray):
+            c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Turn it into one in __init__")
         if c.catches(TypeError) and cls is not type(None):  # Python may take it, and `except` would hide the difference
             c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Test for it with isinstance")
         c.fail(TypeError, f"a number is needed, not a {cls.__name__}")

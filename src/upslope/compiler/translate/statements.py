@@ -191,10 +191,11 @@ def _try(c: Context, node: ast.Try) -> None:
 
     def guarded() -> None:
         outer, c.handlers = c.handlers, [*c.handlers, *reversed(list(zip(caught, raised, strict=True)))]
+        tries, c.tries = c.tries, c.tries + c.frame.users
         try:
             run(c, node.body)
         finally:
-            c.handlers = outer
+            c.handlers, c.tries = outer, tries
         run(c, node.orelse)
 
     def handle(handler: ast.ExceptHandler, arms: list[Arm]) -> None:
