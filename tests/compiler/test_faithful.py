@@ -136,3 +136,31 @@ def test_exceptions_and_generators_keep_their_meaning(step):
 def test_the_largest_of_an_empty_window_is_nan():
     pytest.importorskip("pandas")
     assert_alike(written("r = self.df['flag'].iloc[t + 24 : t + 27].max()", **FRAME))
+
+
+@pytest.mark.parametrize(
+    ("step", "reset", "init"),
+    [
+        (
+            "r = self.windows[t].mean()",
+            "self.prices[:] = self.np_random.normal(size=30)",
+            "self.prices = np.zeros(30); self.windows = np.lib.stride_tricks.sliding_window_view(self.prices, 5)",
+        ),
+        ("self.route = self.best = [x, t]; r = self.route is self.best, self.route is [x, t]", "", ""),
+        (
+            "self.bays[t] = None; r = sum(1 for bay in self.bays if bay is None)",
+            "self.bays = list(self.plates)",
+            "self.plates = [f'car{k}' for k in range(200)]",
+        ),
+    ],
+)
+def test_what_is_one_object_in_python_is_one_compiled(step, reset, init):
+    assert_alike(written(step, reset, init))
+
+
+def test_a_call_that_changes_state_through_a_property_is_not_left_out():
+    module = "def draw_card(self):\n    self.hand.append(1)\n    open('log')"
+    init = "Env.draw_card, Env.hand = draw_card, property(lambda self: self._hand)"
+    _assert_refused(
+        "self.draw_card(); r = len(self._hand)", "open` is not", reset="self._hand = []", init=init, module=module
+    )

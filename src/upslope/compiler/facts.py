@@ -89,7 +89,7 @@ class Facts:
         for option in other.options:
             if option.family in options:
                 options[option.family] = self._join_family(options[option.family], option)
-            elif not (isinstance(option, Fixed) and len(options) > MOST_OPTIONS):
+            elif not (isinstance(option, Fixed) and len(options) > MOST_OPTIONS) or _is_mark(option):
                 options[option.family] = option
             elif Opaque.family not in options:
                 reason = f"this value is one of more than {MOST_OPTIONS} strings or objects"
@@ -158,6 +158,11 @@ class Facts:
         for cell in cells:
             if cell.varies:
                 self.allocate(cell.sites)
+
+
+def _is_mark(option: Fixed) -> bool:
+    """Tests for these read the tag alone."""
+    return option.value is None or option.value is MISSING
 
 
 def field_type(cell: Cell, name: Any) -> Type:

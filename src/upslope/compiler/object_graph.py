@@ -77,8 +77,13 @@ def attributes(thing: Any) -> dict[str, Any]:
 
 def owner(thing: Any) -> Any:
     """The object whose memory `thing` uses: itself, unless it is a view of an array."""
-    while issubclass(type(thing), np.ndarray) and isinstance(thing.base, np.ndarray):
-        thing = thing.base
+    while issubclass(type(thing), np.ndarray):
+        base = thing.base
+        if base is not None and not issubclass(type(base), np.ndarray):  # as `as_strided` and `frombuffer` leave
+            base = base.obj if type(base) is memoryview else hooks.own_dict(base).get("base")
+        if not issubclass(type(base), np.ndarray):
+            break
+        thing = base
     return thing
 
 

@@ -6,6 +6,7 @@ Attributes and methods are matched by name alone, on whatever object, which errs
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import sys
 import types
@@ -203,7 +204,11 @@ class _Scan:
                         names[part.id] = names.get(part.id, set()) | found
 
     def _alter(self, node: ast.AST, names: dict[str, Origins]) -> None:
-        self.changed |= {f"{name}[]" for name, depth in _origins(node, names) if not depth}
+        for name in (name for name, depth in _origins(node, names) if not depth):
+            computed = any(
+                isinstance(part, property | functools.cached_property) for part in self._members.get(name, ())
+            )
+            self.changed.add(f"{ANYTHING if computed else name}[]")  # a property may give any attribute
 
     def _note(self, node: ast.AST, names: dict[str, Origins], known: dict[str, Any]) -> None:
         stored = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)

@@ -278,6 +278,8 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
         if isinstance(a, Const) or isinstance(b, Const):
             return False
         c.refuse("`is` on numbers, tuples or arrays depends on how Python stores them", "Compare with ==")
+    for x in (a, b):  # a list that nothing changes is otherwise built anew wherever it is stored
+        c.facts.allocate(x.type.cell.sites)  # type: ignore[union-attr]
     return c.code.compare("eq", a.words[0], b.words[0])  # type: ignore[union-attr]
 
 
