@@ -4,7 +4,7 @@ OLDEST ?= 3.11
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 
-.PHONY: demo test test-versions test-newest test-lowest lint bench
+.PHONY: demo test test-quick test-versions test-newest test-lowest lint bench
 
 # An ordinary Gymnasium class is checked, trained on, compared with its owner's rule, and exported.
 demo: .venv/.demo
@@ -16,6 +16,9 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+test-quick: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 # Not part of CI: each of these installs a PyTorch of its own, which on Linux is several GB.
 test-versions: test-newest test-lowest

@@ -129,17 +129,16 @@ def test_the_scale_forgets_early_disasters():
     assert run.policy.value(one()) == pytest.approx(1, abs=1)
 
 
-def test_the_offset_is_saved_in_a_newer_format():
+def test_the_offset_is_saved():
     policy = train(partial(Constant, reward=7), CENTERED[0], steps=1, out="a").policy
     assert upslope.load("a").value(one()) == policy.value(one()) == pytest.approx(70)
-    assert (policy.format, train(Constant, A2C(), steps=1).policy.format) == (2, 1)
 
 
 def test_a_plain_run_does_not_inherit_a_centred_critic():
     source = train(partial(Constant, reward=7), CENTERED[0], steps=1).policy
     options = {"init": source, "learning_rate": 0, "steps": 1, "gamma": 0.9}
     assert train(partial(Constant, reward=7), CENTERED[0], **options).policy.value(one()) == pytest.approx(70)
-    assert train(partial(Constant, reward=7), A2C(), **options).policy.format == 1
+    assert train(partial(Constant, reward=7), A2C(), **options).policy._core.normalizer.value_offset == [0]
 
 
 def test_centring_refuses_a_model():

@@ -88,7 +88,7 @@ def test_any_algorithm_starts_from_any_policy(first, second):
     source = train(env, first, steps=6000, hidden=[9], activation="relu", learning_rate=0.02, out="first").policy
     run = train(env, second, steps=1, init="first", learning_rate=0, eval_episodes=30)
     assert (run.settings.hidden, run.settings.activation, run.mean_return) == ((9,), "relu", 1)
-    assert np.array_equal(run.policy._core.tensors()["actor.0.weight"], source.tensors()["actor.0.weight"])
+    assert np.array_equal(run.policy._core.tensors()["actor.0.weight"], source._core.tensors()["actor.0.weight"])
     if "es" not in (first, second):
         assert run.policy.value(one(50.001)) == pytest.approx(source.value(one(50.001)), rel=0.1)
 

@@ -57,7 +57,8 @@ def test_the_right_real_number(algorithm, low, high, target):
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])
 def test_every_optimizer_learns(algorithm, optimizer):
     rate = 0.3 if algorithm == "es" and optimizer in ("sgd", "rmsprop-tf") else 0.01  # these start with small steps
-    run = train(Sign, algorithm, steps=4000, optimizer=optimizer, learning_rate=rate, eval_episodes=20)
+    plain = {"weight_decay": 0, "sigma": 0.1} if algorithm == "es" else {}  # the preset's suit its own, lower rate
+    run = train(Sign, algorithm, steps=4000, optimizer=optimizer, learning_rate=rate, eval_episodes=20, **plain)
     assert run.mean_return == 1
 
 

@@ -155,7 +155,7 @@ def test_help_loads_no_numerical_library(python):
 import contextlib, sys
 from upslope.cli import main
 with contextlib.suppress(SystemExit):
-    main(["train", "ppo", "--help"])
+    main(["train", "ppo", "--help-all"])
 print(sorted({"numpy", "numba", "gymnasium"} & set(sys.modules)))
 """
     printed = python(script)

@@ -20,7 +20,7 @@ from upslope.envs.task import Task
 from upslope.settings.options import EnvOptions, Options
 from upslope.training.progress import Progress
 
-EXAMPLES = Path(__file__).parents[4] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 INVENTORY = f"{EXAMPLES}/inventory.py:Inventory"
 TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
 TOY_TEXT = ["FrozenLake-v1", "CliffWalking-v1", TAXI, "Blackjack-v1"]

@@ -14,6 +14,7 @@ from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch, Me
 from upslope.kernels import keys, sequences
 from upslope.objectives import A2CObjective
 from upslope.policy.core import PolicyCore
+from upslope.policy.policy import Policy
 from upslope.settings.options import EnvOptions
 
 STEPS, ENVS = 40, 7
@@ -89,7 +90,7 @@ def test_every_minibatch_reruns_what_was_played(engine):
     start = recurrent_policy(Walk.observation_space, Walk.action_space, **MEMORIES["all"])
     start.weights[:] *= 4
     options = {"n_steps": 9, "batch_size": 10, "n_epochs": 2, "center_values": False, "clip_range": 1e-5}
-    run = train(Walk, "ppo", init=start, learning_rate=0, steps=300, engine=engine, **options)
+    run = train(Walk, "ppo", init=Policy(start), learning_rate=0, steps=300, engine=engine, **options)
     assert [row["clip_fraction"] for row in run.history] == [0] * 5
 
 

@@ -254,4 +254,4 @@ def test_packed_rows_feed_the_statistics_and_cross_from_workers():
     settings = A2C(n_envs=4, n_steps=4, normalize_obs=True)
     alone, shared = (train(Stamped, settings, steps=160, workers=n).policy for n in (1, 2))
     assert np.allclose(alone.weights, shared.weights, atol=1e-5)  # PyTorch rounds by the size of a batch
-    assert alone.normalizer.stats[0, -1] == pytest.approx(-1 / 3, rel=1e-3)
+    assert alone._core.normalizer.stats[0, -1] == pytest.approx(-1 / 3, rel=1e-3)

@@ -28,7 +28,7 @@ def vector(env, mode, count=3):
 
 def transitions(envs, policy):
     envs.reset([11, 12, 13])
-    rollout, _ = Collector(policy, envs, 120, keys.spawn(0, 3)).collect(0)
+    rollout, _ = Collector(policy._core, envs, 120, keys.spawn(0, 3)).collect(0)
     fields = (rollout.obs, rollout.actions, rollout.rewards, rollout.outcomes, rollout.final_values)
     return [[field[rollout.outcomes[:, n] != FILLER, n][:60].tolist() for field in fields] for n in range(3)]
 
@@ -58,7 +58,7 @@ def test_a_time_limit_bootstraps_from_the_real_final_observation(mode):
     policy = train(Walk, A2C(normalize_reward=False), steps=200).policy
     envs = VectorEnvs(vector(Counter, mode, 1)) if mode else PythonEnvs([Counter()])
     envs.reset([0])
-    rollout, _ = Collector(policy, envs, 2, keys.spawn(0, 1)).collect(0)
+    rollout, _ = Collector(policy._core, envs, 2, keys.spawn(0, 1)).collect(0)
     assert rollout.outcomes[1, 0] == TRUNCATED
     assert rollout.final_values[1, 0, 0] == policy.value([2, 2]) != policy.value([0, 0])
 

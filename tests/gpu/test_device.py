@@ -21,7 +21,7 @@ from upslope.optim.torch_flat import DeviceOptimizer
 ALGORITHMS = {
     "a2c": A2C(optimizer="rmsprop-tf", learning_rate="linear:0.01", momentum=0.5),
     "ppo": PPO(n_steps=16, n_epochs=2, learning_rate="linear:1e-3", clip_range="linear:0.1", eps=1e-3),
-    "es": ES(population=4, optimizer="sgd", learning_rate=1, hidden=(4,)),
+    "es": ES(population=4, optimizer="sgd", learning_rate=1),
 }
 PICTURES = spaces.Dict(
     frame=spaces.Box(0, 255, (36, 36), np.uint8), kind=spaces.MultiDiscrete([2, 3], start=[4, 0]), x=spaces.Box(0, 1)
@@ -98,7 +98,7 @@ def test_tied_buffers_stay_tied_and_recurrent_layers_keep_their_weights_in_place
     model.memory.register_buffer("passes", model.passes)
     policy = train("CartPole-v1", A2C(), model=model, steps=1).policy
     monkeypatch.setattr(nn.RNNBase, "flatten_parameters", lambda _: pytest.fail("cuDNN would take the weights"))
-    module = Mirror(policy, torch.device("meta")).twin().module
+    module = Mirror(policy._core, torch.device("meta")).twin().module
     module.memory.flatten_parameters()
     assert module.passes is module.memory.passes
     assert module.passes.is_meta
@@ -131,7 +131,7 @@ def test_a_minibatch_neither_waits_for_the_device_nor_mixes_devices(optimizer):
     obs = np.zeros((8, policy._core.packing.width), np.uint8)
     batch = Batch(obs, np.ones((8, 2), bool), np.zeros((8, 2), np.float32), *np.zeros((3, 8), np.float32))
     meta = torch.device("meta")
-    mirror = Mirror(policy, meta)
+    mirror = Mirror(policy._core, meta)
     learner, stepper = engine.DeviceLearner(mirror, None, 0), DeviceOptimizer(settings, mirror.weights, 1)
     learner.load(batch)
     grad, metrics = learner.gradient(np.arange(4), PPOObjective(0.1, 1.0, 0.2), 0)

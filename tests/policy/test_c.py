@@ -27,7 +27,7 @@ def policy_for(seen, done, **network):
     rng = np.random.default_rng(0)
     policy.weights[:] = rng.normal(0, 0.4, policy.weights.size)
     policy.normalizer.see_rows(rng.normal(0.5, 0.3, (50, policy.inputs.size)).astype("f"), np.arange(50))
-    return policy
+    return upslope.Policy(policy)
 
 
 def built(path="p.c"):
@@ -49,14 +49,14 @@ def agrees(policy, masked=False):
     space, parts = policy.observation_space, leaves(policy.action_space)
     space.seed(1)
     real = any(isinstance(part.space, spaces.Box) for part in parts)
-    found = np.zeros((STEPS, policy.actions.size), np.float32 if real else np.intc)
-    state, wanted = [ctypes.create_string_buffer(b"\x7f" * made["state"])] if policy.has_memory else [], []
+    found = np.zeros((STEPS, policy._core.actions.size), np.float32 if real else np.intc)
+    state, wanted = [ctypes.create_string_buffer(b"\x7f" * made["state"])] if policy._core.has_memory else [], []
     for step, action in enumerate(found):
         if step % 100 == 0 and state:
             session.reset(), library.p_reset(*state)
         obs, mask = space.sample(), []
         if masked:
-            mask = [np.concatenate([rng.permutation(n) <= rng.integers(n) for n in policy.actions.sizes])]
+            mask = [np.concatenate([rng.permutation(n) <= rng.integers(n) for n in policy._core.actions.sizes])]
         flat = spaces.flatten(space, obs).astype(np.float32)
         assert library.p_act(*state, address(flat), *map(address, mask), address(action)) == 0
         expected = session.predict(obs, *mask)
@@ -93,7 +93,7 @@ def test_the_heads_of_sac_and_dqn(head, done, memory):
 )
 def test_a_trained_policy(algorithm, env):
     policy = train(env, algorithm, steps=400, hidden=[8], no_preset=True).policy
-    agrees(policy, policy.masked)
+    agrees(policy, policy._core.masked)
 
 
 def test_bad_input_is_refused_and_leaves_the_state_as_it_was():

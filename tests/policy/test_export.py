@@ -17,7 +17,9 @@ def check_agreement(policy, masks=None, count=1000):
     space = policy.observation_space
     space.seed(1)
     observations = [space.sample() for _ in range(count)]
-    feed = {name: np.array([leaf.pick(obs) for obs in observations]) for name, leaf in ports.inputs(policy).items()}
+    feed = {
+        name: np.array([leaf.pick(obs) for obs in observations]) for name, leaf in ports.inputs(policy._core).items()
+    }
     batch = nest(space, (torch.tensor(x) for x in feed.values()))
     by_torch = policy.to_torch()(batch, None if masks is None else torch.tensor(masks))
     policy.export("p.onnx", masks=masks is not None)
@@ -93,7 +95,7 @@ def test_the_command_knows_of_masks(cli):
 
 def test_a_graph_that_disagrees_is_not_written(monkeypatch):
     policy, build = lively(KINDS["box"], KINDS["box"]), graph.build
-    other = policy.copy()
+    other = policy.copy()._core
     other.normalizer.norm[0] += 0.01
     monkeypatch.setattr(graph, "build", lambda _, masked: build(other, masked))
     with pytest.raises(RunError, match="disagrees"):

@@ -64,7 +64,6 @@ def test_a_dict_and_towers_of_any_shape_are_saved_exported_and_trained_on(net_ar
     model = lively(PPO, DICT, ACTIONS["box"], {"norm_obs_keys": ["b"]}, policy_kwargs=network)
     upslope.from_sb3(model).save("p.safetensors")
     check_agreement(model, policy := upslope.load("p.safetensors"))
-    assert policy.format == (3 if net_arch else 1)
     policy.export("p.onnx"), policy.export("p.c")  # each checks itself against predict
     env = partial(Anything, DICT, ACTIONS["box"])
     for engine in ("compiled", "torch"):

@@ -101,7 +101,7 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
             played(again.session(), episode(policy)), played(policy.session(), episode(policy))
         )
     monkeypatch.setattr(container, "FORMAT", 2)
-    with pytest.raises(UsageError, match="has format 3"):
+    with pytest.raises(UsageError, match="has format 4"):
         upslope.load("p.safetensors")
 
 
@@ -112,7 +112,7 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
 def test_a_description_must_match_its_tensors(policy, edit, tmp_path):
     description = policy._core.describe()
     container.write(
-        tmp_path / "p", "policy", policy._core.tensors(), description | {"network": description["network"] | edit}, 3
+        tmp_path / "p", "policy", policy._core.tensors(), description | {"network": description["network"] | edit}
     )
     with pytest.raises(UsageError, match="is damaged"):
         upslope.load("p")
@@ -125,7 +125,9 @@ def check_exports(policy, masked=False, count=20, steps=5):
     sessions, torch_state = [policy.session() for _ in episodes], None
     state = np.zeros((count, graph.get_inputs()[-1].shape[1]), np.float32)
     for t in range(steps):
-        feed = {name: np.array([leaf.pick(e[t]) for e in episodes]) for name, leaf in ports.inputs(policy).items()}
+        feed = {
+            name: np.array([leaf.pick(e[t]) for e in episodes]) for name, leaf in ports.inputs(policy._core).items()
+        }
         masks = np.random.default_rng(t).random((count, policy._core.actions.n_logits)) < 0.6
         masks[:, policy._core.actions.sizes.cumsum() - 1] = True
         batch = nest(policy.observation_space, map(torch.tensor, feed.values()))

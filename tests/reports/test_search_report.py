@@ -8,7 +8,7 @@ from searching import POOR, in_this_process, tune
 from toys import Aim, Sign, train
 
 from upslope.reports.influence import influences
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.settings.ranges import Choices, Span
 
 RANGES = {"slope": Span(-1.0, 1.0), "peak": Span(1e-4, 1e-2), "kind": Choices(("a", "b")), "idle": Span(-1.0, 1.0)}
@@ -17,7 +17,7 @@ RANGES = {"slope": Span(-1.0, 1.0), "peak": Span(1e-4, 1e-2), "kind": Choices(("
 def trials(count, score, seed=0):
     rng = np.random.default_rng(seed)
     drawn = [{name: each.at(rng.random()) for name, each in RANGES.items()} for _ in range(count)]
-    return [Result("trial", i, i, values, score(**values) + rng.normal(0, 0.1)) for i, values in enumerate(drawn)]
+    return [TrialResult("trial", i, i, values, score(**values) + rng.normal(0, 0.1)) for i, values in enumerate(drawn)]
 
 
 def test_the_settings_that_mattered_are_found():

@@ -73,7 +73,7 @@ def test_what_is_given_is_held_and_a_range_is_added():
     assert not {"gae_lambda", "horizon", "log_std_init"} & set(first)  # held; would lower gamma; no continuous actions
     assert study.settings.gae_lambda == 0.5
 
-    exact = tune(Sign, upslope.A2C(gamma=0.7), steps=50, trials=2)
+    exact = tune(Sign, upslope.A2C(gamma=0.7), no_preset=True, steps=50, trials=2)
     assert "gamma" not in exact.trials[1].values
     assert exact.trials[0].values["learning_rate"] == 7e-4
 
@@ -147,7 +147,7 @@ def test_it_tunes_a_model_of_ones_own():
     model = "toy_models:Shared"
     options = {"steps": 40, "model": model, "out": "a", "trials": 2}
     assert bits(tune(Aim, **options)) == bits(tune(Aim, **options)) == bits(train(Aim, "a2c", config="a/best.toml"))
-    with pytest.raises(upslope.UsageError, match="not upslope's MLP"):
+    with pytest.raises(upslope.UsageError, match=r"hidden cannot be searched.*your own model"):
         tune(Aim, model=model, search="hidden=4,8")
 
 

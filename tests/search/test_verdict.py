@@ -2,12 +2,14 @@ import itertools
 
 import numpy as np
 
-from upslope.search.results import Result
+from upslope.search.results import TrialResult
 from upslope.search.verdict import LOOKS, interval, is_final, judge
 
 
 def runs(trial, returns):
-    return [Result("verdict", trial, i, {}, x, x, 0, "failed" if x is None else None) for i, x in enumerate(returns)]
+    return [
+        TrialResult("verdict", trial, i, {}, x, x, 0, "failed" if x is None else None) for i, x in enumerate(returns)
+    ]
 
 
 def test_six_seeds_show_a_gain_only_if_each_does():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import Constant, resolved, train
+from toys import Constant, Sign, resolved, train
 
 import upslope
 from upslope import A2C, ES, PPO, UsageError
@@ -16,18 +16,19 @@ def test_settings_layer_as_defaults_preset_file_flags():
     config = resolved("CartPole-v1", "ppo", {"config": "c.toml", "n_envs": "5"})
     preset = upslope.preset("CartPole-v1", "ppo")
     assert preset.n_steps != PPO().n_steps
-    assert config.settings == PPO(**preset.values() | {"n_epochs": 3, "n_envs": 5})
+    assert config.settings == PPO(**preset.values() | {"n_epochs": 3, "n_envs": 5, "normalize_obs": True})
     assert config.options.steps == 100_000
 
 
-def test_a_settings_object_and_no_preset_skip_the_preset():
-    assert resolved("CartPole-v1", PPO(n_envs=3), {}).settings == PPO(n_envs=3)
-    assert resolved("CartPole-v1", "ppo", {"no_preset": True}).settings == PPO() == upslope.preset("Other-v0", "ppo")
+def test_no_preset_skips_the_preset():
+    assert resolved("CartPole-v1", "ppo", {"no_preset": True}).settings == PPO(normalize_obs=True)
+    assert upslope.preset("Other-v0", "ppo") == PPO()
 
 
 def test_every_preset_is_valid():
     presets = tomllib.loads((resources.files("upslope.training") / "presets.toml").read_text())
-    assert all(resolved(env, algorithm, {}).preset for env in presets for algorithm in presets[env])
+    for env in presets:
+        assert all(resolved(env, name, {}, Sign() if name == "dqn" else None).preset for name in presets[env])
 
 
 @pytest.mark.parametrize(
@@ -41,8 +42,8 @@ def test_every_preset_is_valid():
 )
 def test_a_config_as_people_save_it(data):
     Path("c.toml").write_bytes(data)
-    settings = resolved("x", "ppo", {"config": "c.toml"}).settings
-    assert settings == PPO(n_steps=1000, hidden=(8,))
+    settings = resolved("x", "ppo", {"config": "c.toml", "no_preset": True}).settings
+    assert settings == PPO(n_steps=1000, hidden=(8,), normalize_obs=True)
     assert type(settings.n_steps) is int
 
 
@@ -100,7 +101,7 @@ def test_the_saved_config_gives_back_the_same_settings():
     Path("c.toml").write_text(config.to_toml())
     again = resolved("CartPole-v1", "ppo", {"config": "c.toml"})
     assert again.options == config.options
-    assert again.settings == PPO(**settings.values() | {"learning_rate": "linear:0.001:1e-05:50"})
+    assert again.settings == PPO(**config.settings.values() | {"learning_rate": "linear:0.001:1e-05:50"})
 
 
 def test_what_a_config_cannot_hold_is_asked_for_again():

@@ -11,7 +11,7 @@ import pytest
 import sb3_contrib
 import stable_baselines3
 import yaml
-from toys import bits, resolved, train
+from toys import Aim, Sign, bits, resolved, train
 
 import upslope
 from upslope import UsageError
@@ -24,9 +24,14 @@ def zoo():
     return Path(found.origin).with_name("hyperparams")
 
 
+def like(algorithm):
+    """With actions from -1 to 1, a deviation is the same in the Zoo's units and in ours."""
+    return Sign() if algorithm == "dqn" else Aim(-1, 1)
+
+
 def read(text, algorithm="ppo", env="CartPole-v1", **flags):
     Path("mine.yml").write_bytes(text.encode())
-    return resolved(env, algorithm, {"config": "mine.yml", **flags})
+    return resolved(env, algorithm, {"config": "mine.yml", **flags}, like(algorithm))
 
 
 @pytest.mark.parametrize("name", ["a2c", "ppo", "ppo_lstm", "sac", "dqn"])
@@ -35,13 +40,13 @@ def test_every_entry_is_translated_or_refused_by_key(zoo, name):
     for heading, entry in yaml.safe_load((zoo / f"{name}.yml").read_text()).items():
         env = {"atari": "ALE/Pong-v5", "default": "Unlisted-v0"}.get(heading, heading)
         try:
-            config = resolved(env, name.removesuffix("_lstm"), {"config": zoo / f"{name}.yml"})
+            config = resolved(env, name.removesuffix("_lstm"), {"config": zoo / f"{name}.yml"}, like(name))
         except UsageError as error:
             refused.add(re.search(rf"under {re.escape(heading)}: (\w+)", str(error))[1])
             continue
         assert (config.options.steps, config.settings.n_envs) == (entry["n_timesteps"], entry.get("n_envs", 1))
         assert config.settings.gamma == entry.get("gamma", 0.99)
-        assert bool(config.memory["recurrent"]) == ("Lstm" in entry["policy"])
+        assert bool(config.settings.memory()["recurrent"]) == ("Lstm" in entry["policy"])
     assert refused == ({"replay_buffer_class", "train_freq"} if name == "sac" else set())
 
 

@@ -46,7 +46,7 @@ SPACES = st.recursive(
 
 
 @pytest.mark.filterwarnings("ignore:.*precision lowered", "ignore:.*Casting input")
-@given(SPACES, SPACES, st.sampled_from([A2C(log_std_init=3), PPO(n_steps=4), ES(population=4, sigma=30)]))
+@given(SPACES, SPACES, st.sampled_from([A2C.complete(log_std_init=3), PPO(n_steps=4), ES(population=4, sigma=30)]))
 def test_every_action_is_valid_in_any_space(tmp_path_factory, observation_space, action_space, algorithm):
     env = partial(Anything, observation_space, action_space)
     policy = train(env, algorithm, steps=50, eval_episodes=1).policy

@@ -95,18 +95,17 @@ def test_a_newer_format_is_refused_by_name(policy):
 )
 def test_a_policy_file_cannot_name_code_to_run(policy, cli, info, flag):
     Path("trap.py").write_text("open('sprung', 'w').close()")
-    rewrite("run/policy.safetensors", info=info)
+    edit("run/policy.safetensors", lambda metadata: metadata["origin"].update(info), reseal=True)
     result = cli("eval", "run/policy.safetensors")
     assert (result.code, Path("sprung").exists()) == (2, False)
     assert flag in result.err
 
 
-@pytest.mark.parametrize(("given", "written"), [({}, 1), ({"format": 2}, 2)])
-def test_a_file_has_the_format_that_its_writer_names(given, written):
+def test_a_file_is_written_in_the_current_format():
     # With an array, as every real file has: safetensors 0.4 cannot read one that has none.
-    container.write_state(Path("s"), "checkpoint", {"n": 3, "weights": np.ones(1)}, **given)
+    container.write_state(Path("s"), "checkpoint", {"n": 3, "weights": np.ones(1)})
     with container.reading(Path("s"), "checkpoint") as (_, metadata):
-        assert (metadata["format"], metadata["state"]["n"]) == (written, 3)
+        assert (metadata["format"], metadata["state"]["n"]) == (4, 3)
 
 
 SPACES = [

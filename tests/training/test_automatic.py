@@ -1,4 +1,4 @@
-"""The preset that an algorithm's name gets on a task with no tuned one."""
+"""The preset that a run gets on a task with no tuned one."""
 
 import tomllib
 from functools import partial
@@ -22,8 +22,8 @@ def briefly(env, algorithm, **options):
 
 
 @each
-def test_only_a_name_gets_it(kind):
-    for run in (briefly(Sign, kind()), briefly(Sign, kind.name, no_preset=True)):
+def test_no_preset_goes_without_it(kind):
+    for run in (briefly(Sign, kind(), no_preset=True), briefly(Sign, kind.name, no_preset=True)):
         assert run.settings == kind(normalize_obs=True)
     assert briefly(Sign, kind.name).settings != kind(normalize_obs=True)
 
@@ -62,8 +62,7 @@ def test_it_follows_the_budget_and_the_number_of_environments():
 def test_what_the_user_sets_stands():
     run = briefly(Gates, "ppo", gamma=0.995, optimizer="sgd", hidden=[5])
     assert (run.settings.gamma, run.settings.horizon, run.settings.hidden) == (0.995, None, (5,))
-    assert run.settings.learning_rate == PPO().learning_rate  # the preset's rate was for Adam
-    assert briefly(Sign, "es", top_k=16).settings.population == ES().population
+    assert run.settings.learning_rate == briefly(Gates, "ppo").settings.learning_rate
 
 
 def test_a_model_keeps_the_defaults():

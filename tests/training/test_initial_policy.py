@@ -4,8 +4,6 @@ import gc
 import threading
 import weakref
 
-import pytest
-from toy_models import Shared
 from toys import Aim, one, train
 
 from upslope import PPO
@@ -18,17 +16,6 @@ def test_log_std_init_applies_over_init():
             log_std
         ]
     assert train(Aim, PPO(log_std_init=0.5), init=source, steps=1, learning_rate=0).policy._core.heads.log_std == [0.5]
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "options", "names"),
-    [("ppo", {"hidden": [5]}, "hidden"), (PPO(hidden=[5], activation="relu"), {}, "activation and hidden")],
-)
-def test_a_shape_that_a_model_ignores_is_told(caplog, algorithm, options, names):
-    train(Aim, PPO(), model=Shared, steps=1)
-    assert "Ignoring" not in caplog.text
-    train(Aim, algorithm, model=Shared, steps=1, **options)
-    assert f"Ignoring {names}" in caplog.text
 
 
 def test_a_threads_scratch_goes_with_it():

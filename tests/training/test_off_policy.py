@@ -111,8 +111,8 @@ def test_the_engines_agree(name, device, monkeypatch):
     if not torch.cuda.is_available():
         monkeypatch.setattr(devices, "cuda", lambda: torch.device("cpu"))
     ours, theirs = (small(name, steps=200, **how).policy for how in ({}, {"engine": "torch", "device": device}))
-    for key, tensor in ours.tensors().items():
-        np.testing.assert_allclose(theirs.tensors()[key], tensor, atol=2e-3, err_msg=key)
+    for key, tensor in ours._core.tensors().items():
+        np.testing.assert_allclose(theirs._core.tensors()[key], tensor, atol=2e-3, err_msg=key)
 
 
 class Lamp(Toy):
@@ -174,14 +174,17 @@ def test_every_export_acts_as_the_policy_does(env, name):
 def test_init_keeps_the_networks_and_their_units_and_plays_them_at_once(name):
     first = small(name, out="a").policy
     second = small(name, init="a", steps=96)
-    for key, tensor in first.tensors().items():
+    for key, tensor in first._core.tensors().items():
         assert (
             key.startswith("obs_")
             or key in ("totals", "epsilon")
             or np.array_equal(second.policy._core.tensors()[key], tensor)
         )
     later = small(name, init="a").policy._core.normalizer
-    assert (later.value_offset, later.reward_scale) == (first.normalizer.value_offset, first.normalizer.reward_scale)
+    assert (later.value_offset, later.reward_scale) == (
+        first._core.normalizer.value_offset,
+        first._core.normalizer.reward_scale,
+    )
 
 
 def test_a_temperature_that_is_asked_for_replaces_that_of_init():

@@ -110,7 +110,7 @@ def test_kill_9_in_the_middle_of_an_episode():
 @pytest.mark.parametrize("mode", gymnasium.vector.AutoresetMode)
 def test_each_episode_of_a_vector_environment_starts_with_no_memory(mode):
     make = partial(gymnasium.vector.SyncVectorEnv, [Walk] * 3, autoreset_mode=mode)
-    policy, task = small(Walk, "a2c", steps=60, **MEMORIES["all"]).policy, Task(make, EnvOptions(), None, "auto")
+    policy, task = small(Walk, "a2c", steps=60, **MEMORIES["all"]).policy._core, Task(make, EnvOptions(), None, "auto")
     envs = seen_by(policy, task.open(3))
     envs.reset([1, 2, 3])
     rollout = choice.collector(policy, envs, 40, keys.spawn(0, 3)).collect(0)[0]
@@ -127,7 +127,7 @@ def test_init_takes_over_the_memory_or_says_that_it_differs():
     again = train(Walk, "es", init=start, steps=1, learning_rate=0)
     assert again.settings.recurrent == 5
     np.testing.assert_array_equal(again.policy.weights, start.weights[: len(again.policy.weights)])
-    for algorithm, options in ((PPO(), {}), ("ppo", {"recurrent": 6}), ("ppo", {"frame_stack": 1})):
+    for algorithm, options in ((PPO(recurrent=6), {}), ("ppo", {"recurrent": 6}), ("ppo", {"frame_stack": 1})):
         with pytest.raises(UsageError, match="the init policy decides it"):
             train(Walk, algorithm, init=start, steps=1, **options)
     with pytest.raises(UsageError, match="recurrent must be None, not 5"):

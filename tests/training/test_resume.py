@@ -146,8 +146,8 @@ def test_a_torch_model_resumes_with_its_dropout(algorithm):
     def model(observation_space, action_space):
         return Net(4, 3)
 
-    small("CartPole-v1", algorithm, model=model, out="a", on_iteration=halfway)
-    assert bits(resume("a", model=model)) == bits(small("CartPole-v1", algorithm, model=model))
+    small("CartPole-v1", algorithm, model=model, hidden=(64, 64), out="a", on_iteration=halfway)
+    assert bits(resume("a", model=model)) == bits(small("CartPole-v1", algorithm, model=model, hidden=(64, 64)))
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
 def test_a_damaged_or_newer_checkpoint_is_refused(cli):
     small("CartPole-v1", "a2c", out="a", on_iteration=halfway)
     data = Path("a/checkpoint.safetensors").read_bytes()
-    for changed, message in [(data[:-4], "damaged"), (data.replace(b'format\\": 1', b'format\\": 7'), "format 7")]:
+    for changed, message in [(data[:-4], "damaged"), (data.replace(b'format\\": 4', b'format\\": 7'), "format 7")]:
         Path("a/checkpoint.safetensors").write_bytes(changed)
         result = cli("resume", "a")
         assert result.code == 2

@@ -42,7 +42,7 @@ def test_training_in_a_thread_outlives_the_main_one(python):
 import threading, upslope
 def both(wait):
     wait()
-    print([upslope.train("Pendulum-v1", kind, steps=1, progress=False).steps for kind in (upslope.PPO(), upslope.ES())])
+    print([upslope.train("Pendulum-v1", name, no_preset=True, steps=1, progress=False).steps for name in ("ppo", "es")])
 both(lambda: None)
 threading.Thread(target=both, args=[threading.main_thread().join]).start()
 """
@@ -230,7 +230,7 @@ def test_a_bad_number_stops_the_run_before_any_update(fault, message):
         train(lambda: next(envs), PPO(n_envs=3, n_steps=5))
     good = train(Sign, PPO(n_envs=3, n_steps=5), steps=15).policy
     for name, tensor in caught.value.run.policy._core.tensors().items():
-        assert np.array_equal(tensor, good.tensors()[name])
+        assert np.array_equal(tensor, good._core.tensors()[name])
 
 
 def test_ctrl_c_returns_the_run():

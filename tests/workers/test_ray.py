@@ -33,7 +33,7 @@ def test_losing_a_node_changes_nothing(cluster, algorithm, caplog):
         if run.metrics["iterations"] == 4:
             # Ray's actors outlive their raylet by longer than this run takes. On a lost machine they would not.
             raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
-            (actor,) = (child for child in raylet.children() if child.name().startswith("ray::Host"))
+            (actor,) = (child for child in raylet.children() if child.name().startswith("ray::WorkerS"))
             actor.suspend()
             cluster.remove_node(node, allow_graceful=False)
             actor.kill()

@@ -56,4 +56,4 @@ class A2CAlgorithm(OnPolicy[A2C]):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._kl = state["kl"]
+        self._kl = None if state["kl"] is None else float(state["kl"])

@@ -146,8 +146,9 @@ class Validated:
         return {name: value for name, value in self.values().items() if name in vars(self)["_provenance"].given}
 
     def pinned(self) -> dict[str, Any]:
-        """Every value, if this is fully specified, and otherwise none."""
-        return self.values() if vars(self)["_provenance"].complete else {}
+        """All the other values, if this is fully specified, and otherwise none."""
+        given, complete = vars(self)["_provenance"]
+        return {name: value for name, value in self.values().items() if complete and name not in given}
 
 
 def inherited(owner: type[Validated], name: str, value: Any) -> Any:

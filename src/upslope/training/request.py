@@ -24,7 +24,7 @@ class Request:
     options: Options
     given: dict[str, Any]  # settings that the user set one by one
     pinned: dict[str, Any]  # those of a complete set, which replaces the preset: a stored config, say
-    given_options: frozenset[str]
+    chosen: frozenset[str]  # the settings and options that count as the user's own choices
     use_preset: bool
     log_std_in_action_units: bool = False  # as a Zoo file pins it
 
@@ -56,14 +56,12 @@ def read_request(env: Any, algorithm: str | Settings, flags: Mapping[str, Any]) 
     options = Options(**{name: value for name, value in (tuned | values).items() if name in Options.names()})
     (pinned if complete else given).update(_settings_in(from_file, kind))
     given |= _settings_in(flags, kind)
-    # A complete file lists every option, so only an unusual one counts as a choice.
-    unusual = {name for name, default in Options.defaults().items() if getattr(options, name) != default}
-    chosen = flags.keys() | (from_file.keys() & unusual if complete else from_file.keys())
+    # A complete set has every name, so of an object's settings and a file's options only unusual ones are choices.
+    defaults = Options.defaults() | kind.defaults()
+    usual = {name for name, value in (options.values() | pinned).items() if value == defaults[name]}
+    chosen = {*flags, *given, *_settings_in(from_file, kind)} | {*pinned, *from_file} - (usual if pinned else set())
     in_action_units = of_zoo and "log_std_init" in from_file
-    use_preset = use_preset and not pinned
-    return Request(
-        env, kind, options, given, pinned, frozenset(chosen & {*Options.names()}), use_preset, in_action_units
-    )
+    return Request(env, kind, options, given, pinned, frozenset(chosen), use_preset and not pinned, in_action_units)
 
 
 def _read_file(path: Any, of_zoo: bool, env: Any, kind: type[Settings], flags: dict[str, Any]) -> dict[str, Any]:

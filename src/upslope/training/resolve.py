@@ -38,6 +38,7 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     This is a pure function: it makes nothing, changes nothing and prints nothing.
     """
     kind, options, algorithm = request.kind, request.options, algorithm_class(request.kind.name)
+    _check_fits(kind.name.upper(), algorithm.needs(kind()), options, env, start)
     network, warm_start = _network(options, env, start), start is not None and not resumed
     pinned, given = (_decided(values, request) for values in (request.pinned, request.given))
     if request.log_std_in_action_units:
@@ -45,24 +46,21 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     dictated = _dictated_by_policy(request, pinned | given, start, resumed) if start else {}
     dictated |= _dictated_by_env(request, given, env)
 
-    preset, from_preset, couplings = _preset(request, env, start, network, given | dictated)
+    preset, from_preset, couplings = _preset(request, env, start, network, given, dictated)
     otherwise = kind.defaults() | {"normalize_obs": network == "mlp"} | from_preset
     otherwise |= algorithm.warm_start(otherwise, start) if start else {}
     from_preset = {name: value for name, value in from_preset.items() if otherwise[name] == value}
     otherwise |= pinned | dictated
     settings = kind.complete(**otherwise | given)
 
-    needs = algorithm.needs(settings)
-    _check_fits(kind.name.upper(), needs, options, env, start)
     situation = Situation(network == "mlp", Actions(env.action_space).n_continuous > 0, warm_start)
     settings.refuse_unused(given, otherwise, situation)
 
     warnings = []
-    if warm_start and _is_student(start) and not needs.keeps_student:
+    if warm_start and _is_student(start) and not algorithm.needs(settings).keeps_student:
         warnings.append("The init policy is an imitation, which these settings may wreck. PPO with its preset is safe.")
     if "n_envs" in dictated and env.single_instance and (pinned | given).get("n_envs") != 1:
         warnings.append("Training in the one environment given. For more, pass a function that makes one.")
-    chosen = {name for name, value in pinned.items() if value != kind.defaults()[name]} | given.keys()
     return Config(
         request.env,
         settings,
@@ -71,7 +69,7 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
         choose_engine(options, network)[0],
         preset,
         tuple(name for name in kind.names() if name in from_preset.keys() - given.keys() - dictated.keys()),
-        frozenset(chosen | request.given_options),
+        request.chosen,
         tuple(couplings),
         tuple(warnings if not resumed else ()),
     )
@@ -119,7 +117,12 @@ def _network(options: Options, env: EnvSpec, start: PolicyCore | None) -> str:
 
 
 def _preset(
-    request: Request, env: EnvSpec, start: PolicyCore | None, network: str, known: dict[str, Any]
+    request: Request,
+    env: EnvSpec,
+    start: PolicyCore | None,
+    network: str,
+    given: dict[str, Any],
+    dictated: dict[str, Any],
 ) -> tuple[Literal["tuned", "automatic"] | None, dict[str, Any], list[str]]:
     """Which preset applies, its values, and in words each that changed because the user set another setting."""
     kind, algorithm = request.kind, algorithm_class(request.kind.name)
@@ -136,13 +139,14 @@ def _preset(
     if network != "mlp":  # the automatic one was measured on MLPs alone
         return None, {}, []
 
+    known = given | dictated
     values, couplings = automatic(known), []
-    for cause in filter(request.given.__contains__, _SHAPE_THE_PRESET):
+    for cause in (name for name in _SHAPE_THE_PRESET if name in given and name not in dictated):
         without = automatic({name: value for name, value in known.items() if name != cause})
         changed = [name for name in kind.names() if name not in known and values.get(name) != without.get(name)]
         couplings += [f"{name} is {values.get(name, kind.defaults()[name])}, to suit {cause}" for name in changed]
     for field in kind.fields():
-        causes = [name for name in field.metadata["turned_off_by"] if name in (*request.given, *request.given_options)]
+        causes = [name for name in field.metadata["turned_off_by"] if name in request.chosen]
         if causes and field.name not in known and values.pop(field.name, None) is not None:
             couplings.append(f"{field.name} is off, because {causes[0]} is set")
     return "automatic", values, couplings

@@ -97,7 +97,7 @@ def test_the_final_return_comes_from_the_real_environment(monkeypatch):
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
 def test_the_one_kernel_rollout_equals_the_stepwise_one(env_id):
-    policy = train(env_id, A2C(), steps=400).policy
+    policy = train(env_id, A2C(), steps=400).policy._core
     fused = choice.collector(policy, compiled(env_id, 5), 450, keys.spawn(1, 5))
     stepwise = Collector(policy, compiled(env_id, 5), 450, keys.spawn(1, 5))
     assert type(fused) is not Collector
@@ -107,7 +107,7 @@ def test_the_one_kernel_rollout_equals_the_stepwise_one(env_id):
 
 @pytest.mark.parametrize(("env_id", "hidden"), [("CartPole-v1", (9, 6)), ("Pendulum-v1", ()), ("Acrobot-v1", (32,))])
 def test_episodes_in_lanes_equal_episodes_one_by_one(env_id, hidden):
-    policy = train(env_id, A2C(hidden=hidden), steps=400).policy
+    policy = train(env_id, A2C(hidden=hidden), steps=400).policy._core
     members = Members(keys.spawn(1, 37), np.linspace(-1, 1, 37), keys.spawn(2, 74).reshape(37, 2))
     fused, _ = choice.player(policy, compiled(env_id), 500, observing=True).score(members)
     stepwise, _ = Player(policy, compiled(env_id), None, observing=True).score(members)
