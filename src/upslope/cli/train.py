@@ -28,6 +28,6 @@ def _train(request: Request, seeds: str | None) -> Outcome:
     runs, out = execute_seeds(request, seeds, progress=True), str(request.options.out)
     suggest(f"report {quote_path(out)}")
     scores = [run.mean_return for run in runs if run.mean_return is not None]
-    interval = stats.interval(scores, stats.iqm).tolist() if len(set(scores)) > 1 else None
+    interval = stats.interval(scores, trimmed=True).tolist() if len(set(scores)) > 1 else None
     data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "out": out}
     return Outcome(data | {"runs": [run.summary() for run in runs]}, code=max(map(exit_code, runs), default=130))

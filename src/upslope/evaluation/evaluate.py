@@ -55,10 +55,10 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% bootstrap interval of the mean; None if every episode returned the same."""
+        """The 95% confidence interval of the mean; None if every episode returned the same."""
         if min(self.returns) == max(self.returns):
             return None
-        low, high = stats.interval(self.returns, np.mean).tolist()
+        low, high = stats.interval(self.returns).tolist()
         return low, high
 
     @property

@@ -1,17 +1,18 @@
-"""Summaries that stay honest with few samples (after Agarwal et al., 2021)."""
+"""Means, their confidence intervals, and verdicts in words. Seeds are summarised as by Agarwal et al. (2021)."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from upslope.formatting import format_number
-from upslope.interfaces import Array
 
-RESAMPLES = 2000
-ENOUGH_SEEDS, ENOUGH_EPISODES = 5, 10  # below these a bootstrap interval is far too narrow
+ENOUGH_SEEDS, ENOUGH_EPISODES = 5, 10  # with fewer, one unusual return would decide a verdict
 
 
 def iqm(values: Any, axis: int = 0) -> Any:
@@ -25,15 +26,47 @@ def iqm(values: Any, axis: int = 0) -> Any:
     return ordered.take(range(count // 4, count - count // 4), axis).mean(axis)
 
 
-def _resampled(values: Array, statistic: Callable[..., Any], rng: np.random.Generator) -> Array:
-    batch = min(max(4_000_000 // values.size, 1), RESAMPLES)  # bounds the memory
-    draws = (rng.integers(len(values), size=(batch, len(values))) for _ in range(RESAMPLES // batch))
-    return np.concatenate([statistic(values[rows], axis=1) for rows in draws])
+def t_quantile(df: int) -> float:
+    """The 97.5% point of Student's t distribution.
+
+    >>> round(t_quantile(9), 3)
+    2.262
+    """
+    if df > 300:  # Fisher's expansion, which is good to five digits from here
+        z = NormalDist().inv_cdf(0.975)
+        return z + (z**3 + z) / (4 * df) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * df**2)
+    return _exact_t_quantile(df)
 
 
-def interval(values: Any, statistic: Callable[..., Any]) -> Any:
-    """The 95% percentile bootstrap interval of `statistic` over the first axis. It is the same every time."""
-    return np.percentile(_resampled(np.sort(values, 0), statistic, np.random.default_rng(0)), [2.5, 97.5], axis=0)
+@functools.cache
+def _exact_t_quantile(df: int) -> float:
+    """With t = sqrt(df) * tan(angle), the density is cos(angle)^(df - 1), which is smooth on a finite range."""
+    edges = np.linspace(0, np.pi / 2, 20_001)
+    mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (df - 1)))
+    return math.sqrt(df) * math.tan(np.interp(0.95 * mass[-1], mass, edges))
+
+
+def _estimate(values: Any, trimmed: bool) -> tuple[Any, Any, int]:
+    """Over the first axis: the mean or the interquartile mean, its variance, and that one's degrees of freedom.
+
+    The variance of a trimmed mean comes from the winsorised values (Yuen, 1974). With no trimming, it is the usual one.
+    """
+    ordered = np.sort(np.asarray(values, float), 0)
+    cut = len(ordered) // 4 * trimmed
+    kept = ordered[cut : len(ordered) - cut]
+    squares = ordered.clip(kept[0], kept[-1]).var(axis=0) * len(ordered)
+    return kept.mean(axis=0), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1
+
+
+def interval(values: Any, trimmed: bool = False) -> Any:
+    """Student's 95% confidence interval of the mean over the first axis, or if `trimmed` of the interquartile mean.
+
+    >>> interval([1, 2, 3]).round(3).tolist()
+    [-0.484, 4.484]
+    """
+    middle, variance, df = _estimate(values, trimmed)
+    margin = t_quantile(df) * np.sqrt(variance)
+    return np.array([middle - margin, middle + margin])
 
 
 def of_episodes(returns: Sequence[float]) -> str:
@@ -42,7 +75,7 @@ def of_episodes(returns: Sequence[float]) -> str:
         return f"{mean} (one episode)"
     if min(returns) == max(returns):
         return f"{mean} (all {count} episodes returned the same, so there is no interval to give)"
-    low, high = map(format_number, interval(returns, np.mean))
+    low, high = map(format_number, interval(returns))
     return f"{mean} (95% interval {low} to {high}, over {count} episodes)"
 
 
@@ -63,7 +96,7 @@ def paired(returns: Sequence[float], others: Sequence[float]) -> Difference:
     Difference(mean=1.0, interval=None, wins=3, losses=0, episodes=3)
     """
     gaps = np.subtract(returns, others, dtype=float)
-    span = tuple(interval(gaps, np.mean).tolist()) if np.ptp(gaps) else None
+    span = tuple(interval(gaps).tolist()) if np.ptp(gaps) else None
     return Difference(float(gaps.mean()), span, int((gaps > 0).sum()), int((gaps < 0).sum()), len(gaps))
 
 
@@ -90,8 +123,8 @@ def of_seeds(scores: Sequence[float]) -> str:
         return f"{middle} (one seed, which proves little)"
     if min(scores) == max(scores):
         return f"{middle} (all {count} seeds scored the same, so there is no interval to give)"
-    low, high = map(format_number, interval(scores, iqm))
-    doubt = "" if count >= ENOUGH_SEEDS else ", too few to trust it"
+    low, high = map(format_number, interval(scores, trimmed=True))
+    doubt = "" if count >= ENOUGH_SEEDS else ", which is few"
     return f"{middle} (95% interval {low} to {high}, over {count} seeds{doubt})"
 
 
@@ -100,9 +133,10 @@ def compare(name: str, scores: Sequence[float], other_name: str, others: Sequenc
     if min(len(scores), len(others)) < ENOUGH_SEEDS:
         counts = f"{len(scores)} and {len(others)}; at least {ENOUGH_SEEDS} each are needed"
         return f"There are too few seeds to tell {name} from {other_name} ({counts})."
-    rng = np.random.default_rng(0)
-    gaps = _resampled(np.sort(scores), iqm, rng) - _resampled(np.sort(others), iqm, rng)
-    low, high = np.percentile(gaps, [2.5, 97.5])
+    (ours, a, a_df), (theirs, b, b_df) = _estimate(scores, True), _estimate(others, True)
+    welch_df = int((a + b) ** 2 / (a**2 / a_df + b**2 / b_df) + 1e-9) if a + b else 1
+    margin = t_quantile(welch_df) * math.sqrt(a + b)
+    low, high = ours - theirs - margin, ours - theirs + margin
     span = f"95% interval of the difference {format_number(low)} to {format_number(high)}"
     if low <= 0 <= high:
         return f"These seeds do not tell {name} from {other_name} ({span})."

@@ -78,8 +78,8 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
         colour, dashes = style(index)
         marker = "o" if len(grid) < 12 else None
         axes.plot(grid, stats.iqm(values), color=colour, linestyle=dashes, linewidth=1.5, marker=marker, markersize=3)
-        if band and len(values) > 1:
-            axes.fill_between(grid, *stats.interval(values, stats.iqm), color=colour, alpha=0.16, linewidth=0)
+        if band and len(values) > 2:  # that of two seeds would be 13 times as wide as their gap
+            axes.fill_between(grid, *stats.interval(values, trimmed=True), color=colour, alpha=0.16, linewidth=0)
         if y == "fitness_mean":
             spread = (_aligned(group, x, f"fitness_{side}") for side in ("min", "max"))
             axes.fill_between(
