@@ -60,3 +60,40 @@ def test_chaos_is_no_difference():
         "self.z = np.sin(self.z * np.float32(40)) * np.cos(self.z)\nreturn np.full(160, self.z[0]), 0, False, False, {}"
     )
     assert compiled(written(step, "self.z = np.full(20, 0.3, np.float32)")).backend == "native"
+
+
+def test_a_large_number_in_the_state_does_not_hide_a_wrong_reward():
+    step = """
+gain = float(np.dot(action, np.full(3, 1e-3, np.float32)))
+self.cash *= 1 + gain
+return np.zeros(160), gain + (GAIN - 1) / 2 * (self.cash > 0), False, t > 9, {}
+"""
+    task = compiled(written(step, "self.cash = 1e6", module=MODULE))
+    _change_gain(task)
+    with pytest.raises(DifferenceError, match="at step 1 of an episode, the reward is"):
+        random_play(task.comparison, task.action_space)
+
+
+@pytest.mark.parametrize("before", ["self.worth", "float(self.held @ self.prices[t - 1]) + self.cash"])
+def test_a_reward_that_is_the_difference_of_large_numbers_is_no_difference(before):
+    init = "self.prices = np.random.default_rng(0).normal(100, 1, (20, 30)).astype(np.float32)"
+    reset = (
+        "self.held, self.cash = np.full(30, 300, np.float32), 1e6\nself.worth = float(self.held @ self.prices[0]) + 1e6"
+    )
+    step = f"""
+self.held[t] += action[0]
+before, self.worth = {before}, float(self.held @ self.prices[t]) + self.cash
+return np.zeros(160), self.worth - before, False, t > 15, {{}}
+"""
+    assert compiled(written(step, reset, init)).backend == "native"
+
+
+def test_a_constant_set_assigned_in_reset_is_no_difference():
+    assert compiled(written("r = (t, t) in self.walls", "self.walls = {(1, 1), (2, 2)}")).backend == "native"
+
+
+def test_what_only_reset_reads_survives_a_difference_in_rounding():
+    init = "self.matrix, self.visits = np.random.default_rng(0).normal(size=(8, 8)) / 4, {0: 1}"
+    reset = "key = int(self.np_random.integers(3))\nself.visits[key] = self.visits.get(key, 0) + 1\n"
+    reset += "self.z = np.full(8, 1 / self.visits[key])"
+    assert compiled(written("self.z = self.matrix @ self.z + x; r = self.z", reset, init)).backend == "native"

@@ -39,6 +39,8 @@ class Comparison(PythonEnvs):
         self.dropped, self.carried = program.translation.dropped, list[str]()
         self._age = self._due = 0
         self._exact, self._scale = True, 0.0
+        self._single_scale = self._rounding = 0.0  # the state's largest float32, and the most it has differed by
+        self._sizes: dict[bool, Any] = {False: 0.0, True: 0.0}  # the largest reward, and each observation's largest
 
     @contextlib.contextmanager
     def isolated(self) -> Iterator[None]:
@@ -125,14 +127,23 @@ class Comparison(PythonEnvs):
             for slot in dict.fromkeys(slots + self._translation.initial) if ended else slots:
                 self._match(slot.value(), self._read(slot, reader), slot.name, {})
             self._due = self._age + 1 + reader.work // _WORK_PER_STEP
-        self._exact &= self._outputs.compare(self, self._compiled, results, self._age, self._is_close)
+        self._sizes[True] = np.maximum(self._sizes[True], abs(self.obs[0]))
+        self._sizes[False] = max(self._sizes[False], abs(results[0]) if results else 0.0)
+        self._exact &= self._outputs.compare(self, self._compiled, results, self._age, self._is_output_close)
         if not (self._exact or ended):  # rounding must not add up
             self._load(self._translation.live + self._translation.initial)
 
-    def _is_close(self, python: Any, compiled: Any, single: bool) -> Any:
+    def _is_output_close(self, python: Any, compiled: Any, single: bool) -> Any:
+        """A large number in the state excuses only an error that it shows too, or that is small for this output."""
+        if single and not np.ndim(python):  # of the info, which training does not read
+            return self._is_close(python, compiled, single)
+        explained = 1e-6 * max(self._single_scale, 1) + 1e-13 * self._scale + 4 * self._rounding
+        return self._is_close(python, compiled, single, explained + 1e-2 * self._sizes[single])
+
+    def _is_close(self, python: Any, compiled: Any, single: bool, most: Any = np.inf) -> Any:
         """Within rounding: of the values themselves, and of larger ones that they may be the difference of."""
         rough = self.program.context.rough
-        slack = (1e-6 if rough else 1e-13) * max(self._scale, 1)
+        slack = np.minimum((1e-6 if rough else 1e-13) * max(self._scale, 1), most)
         return np.isclose(python, compiled, 1e-5 if rough else 1e-6 if single else 1e-9, slack, equal_nan=True)
 
     def _match(self, python: Any, compiled: Any, name: str, seen: dict[int, Any]) -> None:
@@ -164,11 +175,8 @@ class Comparison(PythonEnvs):
                 raise MisfitError
             return [(f"[{index}]", part, compiled[index]) for index, part in enumerate(parts)]
         if isinstance(python, set | frozenset):
-            if (
-                "members" in compiled
-                and compiled["members"] is not layout.UNKNOWN
-                and python != set(map(_hashable, compiled["members"]))
-            ):
+            members = _hashable(compiled.get("members", layout.UNKNOWN))
+            if members is not layout.UNKNOWN and python != set(members):
                 raise MisfitError
             return []
         named, stand_in = layout.fields_of(python, compiled.cls, c), compiled.cls in registry.ORIGINALS
@@ -180,6 +188,7 @@ class Comparison(PythonEnvs):
         ]
 
     def _match_numbers(self, python: Any, compiled: Any, name: str) -> None:
+        single = getattr(python, "dtype", None) == np.float32
         if isinstance(compiled, np.ndarray):
             if not isinstance(python, np.ndarray) or (python.shape, python.dtype) != (compiled.shape, compiled.dtype):
                 raise MisfitError
@@ -193,6 +202,7 @@ class Comparison(PythonEnvs):
             python = python.item() if isinstance(python, np.generic | np.ndarray) else python
             equal, real, size = python == compiled, isinstance(python, float), abs(compiled)
         self._scale = max(self._scale, size if real and size < 1e12 else 0)
+        self._single_scale = max(self._single_scale, size if single and size < 1e12 else 0)
         if equal:
             return
         self._exact = False
@@ -206,6 +216,8 @@ class Comparison(PythonEnvs):
             raise DifferenceError.of(
                 self._age, name + (str(list(at)) if at else ""), np.asarray(python)[at], np.asarray(compiled)[at]
             )
+        with np.errstate(invalid="ignore"):
+            self._rounding = max(self._rounding, np.nan_to_num(np.abs(python - compiled)).max(initial=0))
 
 
 def _hashable(value: Any) -> Any:
