@@ -6,6 +6,7 @@
     codegen        that IR as machine code, cached on disk
     layout         the instance's constants and state, laid out as the code expects
 
+`purity` lists all that translation may run as Python, and `hooks` lets it look at objects without running their code.
 `types` and `facts` hold what translation infers, and `heap` is the memory manager of the running code.
 `upslope.envs.native` runs the result, and compares it with the Python form.
 """

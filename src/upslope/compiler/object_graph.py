@@ -106,11 +106,12 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
 class ObjectGraph:
     """`seeded` is given each environment or space whose generator had to be made, so that this can be undone."""
 
-    def __init__(self, env: Any, seeded: list[Any]) -> None:
+    def __init__(self, env: Any, seeded: list[Any] | None = None) -> None:
         self.entries: dict[int, Entry] = {}
         self.forms: dict[int, tuple[Any, Any]] = {}  # DataFrames, and their numbers as one array
-        self.env, self._seeded = env, seeded
-        self.generator_of(env.unwrapped)
+        self.env, self._seeded = env, [] if seeded is None else seeded
+        if isinstance(env, gymnasium.Env):
+            self.generator_of(env.unwrapped)
         self.add(env, "self", shared=False)
 
     def add(self, thing: Any, name: str, shared: bool) -> None:

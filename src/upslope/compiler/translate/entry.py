@@ -75,7 +75,7 @@ def translate(env: Any, seeded: list[Any] | None = None) -> Translation:
     for cls in map(type, layers(env)):
         if hook := object_graph.sealing_hook(cls):
             raise RefusalError(_place_of(cls, hook), f"{cls.__name__}'s own {hook} is not compiled", "Use a property")
-    known, hashed = object_graph.ObjectGraph(env, [] if seeded is None else seeded), set[Hashable]()
+    known, hashed = object_graph.ObjectGraph(env, seeded), set[Hashable]()
     facts = Facts(known, hashed)
     with _deep_stack():
         for _ in range(_MOST_PASSES):
