@@ -164,3 +164,25 @@ def test_a_call_that_changes_state_through_a_property_is_not_left_out():
     _assert_refused(
         "self.draw_card(); r = len(self._hand)", "open` is not", reset="self._hand = []", init=init, module=module
     )
+
+
+CACHED = """
+@functools.cache
+def row(size):
+    out = []
+    for k in range(size):
+        out.append(k)
+    return out
+@dataclasses.dataclass(order=True)
+class Arrival:
+    time: float
+"""
+
+
+def test_the_result_of_a_cached_function_may_be_read_but_not_changed():
+    assert_alike(written("r = row(3)[t % 3] + row(t)[-1]", module=CACHED))
+    _assert_refused("row(3)[0] += 1; r = row(3)[0]", "what a cached function gave", module=CACHED)
+
+
+def test_a_dataclasss_ordering_is_refused_for_its_true_reason():
+    _assert_refused("r = Arrival(x) < Arrival(0.0)", "that dataclass wrote", module=CACHED)

@@ -19,6 +19,7 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, library, object_graph, purity, registry, source
+from upslope.compiler.facts import cells_in
 from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     attributes,
@@ -179,11 +180,21 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if isinstance(function, type):
         return _construct(c, function, args, keywords)
     # Numba's and functools' wrappers mean the same as what they wrap.
-    function = getattr(function, "py_func", function.__wrapped__ if hasattr(function, "cache_info") else function)
+    cached = hasattr(function, "cache_info")
+    function = getattr(function, "py_func", function.__wrapped__ if cached else function)
     if not isinstance(function, types.FunctionType) or object_graph.package(function) in object_graph.FOREIGN:
         module = object_graph.package(function) or object_graph.package(type(function))
         c.refuse(f"`{module}.{name}` is not compiled".replace("builtins.", ""), _ADVICE)
-    return inlining.function(c, function, args, keywords)
+    return (_cached if cached else inlining.function)(c, function, args, keywords)
+
+
+def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], keywords: Keywords) -> Value:
+    """Python would hand out the same object again, so only the function itself may change its result."""
+    before = len(c.altered)
+    result = inlining.function(c, function, args, keywords)
+    del c.altered[before:]
+    c.cached += cells_in(convert.type_of(c, result))
+    return Run(result.type, result.words) if isinstance(result, Run) else result
 
 
 def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value], keywords: Keywords) -> Value:

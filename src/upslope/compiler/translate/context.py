@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from upslope.compiler import heap
 from upslope.compiler.facts import Facts, Slot
-from upslope.compiler.refusal import Failure, LimitError, RefusalError, TextError
+from upslope.compiler.refusal import Failure, LimitError, Place, RefusalError, TextError
 from upslope.compiler.translate.code import Bit, Block, Code
 from upslope.compiler.translate.values import NONE, Const, Frame, Unknown, Value
-from upslope.compiler.types import Type
+from upslope.compiler.types import Cell, Type
 
 MOST_INSTRUCTIONS = 200_000
 MOST_VISITS = 400_000  # of nodes, since a loop over constants is unrolled and may leave no instructions
@@ -54,6 +54,8 @@ class Context:
         ] = []  # what did not compile, and which of those it may change
         self.changes = 0  # how many writes to what was already there have been translated
         self.visits = 0
+        self.altered: list[tuple[Cell, Place]] = []  # what is changed in place, and where
+        self.cached: list[Cell] = []  # what functions under `lru_cache` give
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign

@@ -121,6 +121,10 @@ def _refuse_shared_changes(c: Context) -> None:
             if entry.shared and matters and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
                 reason = f"this may change {entry.name}, which every copy of the environment shares"
                 raise RefusalError(cell.changed, reason, state.OWN_COPY)
+    cached = {cell.root() for cell in c.cached}
+    for cell, place in c.altered:
+        if cell.root() in cached:
+            raise RefusalError(place, "this may change what a cached function gave, which is shared", "Copy it first")
     for _, kind in c.constants:
         for cell in cells_in(kind):
             if cell.changed:

@@ -15,6 +15,7 @@ from upslope.compiler.translate import expressions, flow, records, state, statem
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import ABSENT, Closure, Const, Frame, Items, Lazy, Value
 
+_ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
 _DEEPEST = 6  # calls of one function within itself; the library recurses on nested types
 
 
@@ -27,6 +28,8 @@ def is_users(function: FunctionType) -> bool:
 
 def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     node, code = source.definition(callee), callee.__code__
+    if node is None and source.is_generated(callee) and callee.__name__ in _ORDERINGS:
+        c.refuse(f"the {callee.__qualname__} that dataclass wrote is not compiled", "Write __lt__, or use tuples")
     if node is None:
         c.refuse(
             f"the source of {callee.__qualname__} cannot be found",

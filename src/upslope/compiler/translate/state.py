@@ -106,5 +106,6 @@ def changeable(c: Context, value: Value) -> Run:
     own: Run = convert.realise(c, value)
     if not own.fresh:
         c.facts.change(own.type.cell)
+        c.altered.append((own.type.cell, c.facts.place))
         c.changes += 1
     return own
