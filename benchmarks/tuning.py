@@ -22,7 +22,7 @@ from benchmarks.problems.scoring import FIRST_SEED, anchors
 from benchmarks.suite import print_row
 from upslope.engines import choice
 from upslope.envs.task import Task
-from upslope.evaluation.evaluate import play
+from upslope.evaluation.scoring import play
 from upslope.interfaces import Members
 from upslope.search import trial
 from upslope.search.journal import Journal

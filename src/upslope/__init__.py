@@ -12,7 +12,8 @@ from upslope.settings.common import Settings
 if TYPE_CHECKING:
     from upslope.api import resume, train, tune
     from upslope.envs.native.env import NativeEnv
-    from upslope.evaluation.evaluate import Comparison, Evaluation, evaluate
+    from upslope.evaluation.evaluate import evaluate
+    from upslope.evaluation.scoring import Comparison, Evaluation
     from upslope.evaluation.stats import Difference
     from upslope.imitation.run import imitate
     from upslope.policy.origin import Origin
@@ -58,7 +59,7 @@ __all__ = [
 
 # These bring in Numba, so they load on first use and `upslope --help` stays instant.
 _HOMES = {
-    "Comparison": "evaluation.evaluate",
+    "Comparison": "evaluation.scoring",
     "Difference": "evaluation.stats",
     "Origin": "policy.origin",
     "Session": "policy.session",
@@ -66,7 +67,7 @@ _HOMES = {
     "TrialResult": "search.results",
     "Verdict": "search.results",
     "Imitation": "settings.imitation",
-    "Evaluation": "evaluation.evaluate",
+    "Evaluation": "evaluation.scoring",
     "NativeEnv": "envs.native.env",
     "Policy": "policy.policy",
     "Run": "training.run",

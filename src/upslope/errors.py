@@ -11,6 +11,17 @@ class UsageError(ValueError):
     """The input cannot work as given. The command line prints the message and exits with 2."""
 
 
+class EndlessEpisodeError(UsageError):
+    """An episode went on for so long that it has no return to give."""
+
+    @classmethod
+    def after(cls, steps: int) -> EndlessEpisodeError:
+        return cls(
+            f"an episode was still going after {steps:,} steps, so it has no return. Give the environment a time limit"
+            " with --max-episode-steps"
+        )
+
+
 class RunError(RuntimeError):
     """A run that started could not go on. The command line prints the message and exits with 1."""
 

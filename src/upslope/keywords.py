@@ -22,7 +22,7 @@ class _Shared(TypedDict, total=False):
     steps: Count
     seed: int
     out: FilePath | None
-    eval_episodes: int
+    eval_episodes: int | None
     hidden: int | Sequence[int]
     activation: Literal["tanh", "relu"]
     frame_stack: int

@@ -8,6 +8,7 @@ import numpy as np
 
 from upslope import schedules
 from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
+from upslope.errors import EndlessEpisodeError
 from upslope.interfaces import Episodes, Iteration, Members, Needs
 from upslope.jit.clock import clock
 from upslope.kernels import fitness, keys
@@ -69,6 +70,8 @@ class ESAlgorithm(Algorithm[ES]):
         members, began = self._members(self.optimizer.updates, sigma), clock()
         scores, infos = self.workers.score(members)
         seconds = clock() - began
+        if scores.capped.any():
+            raise EndlessEpisodeError.after(int(scores.lengths.max()))
         rewards = (scores.returns + settings.alive_bonus_offset * scores.lengths).mean(axis=1)
 
         kept = fitness.best_members(rewards, members.noise, settings.top_k)
@@ -84,7 +87,6 @@ class ESAlgorithm(Algorithm[ES]):
             "fitness_mean": float(rewards.mean()),
             "fitness_max": float(rewards.max()),
             "fitness_std": float(rewards.std()),
-            "capped_fraction": float(scores.capped.mean()),
             "grad_norm": grad_norm,
             "learning_rate": lr,
             "sigma": sigma,

@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command = importlib.import_module(f"upslope.cli.{_MODULES.get(name, name)}")  # and Numba, only now
             outcome: Outcome = command.run(**flags)
         if as_json or outcome.text:
-            print(json.dumps(outcome.data) if as_json else outcome.text)
+            print(json.dumps(outcome.data) if as_json else outcome.text.encode(errors="backslashreplace").decode())
         return outcome.code
     except (UsageError, RunError) as error:
         print(f"upslope: {error}", file=sys.stderr)

@@ -9,7 +9,8 @@ from typing import Any
 from upslope.cli.outcome import Outcome
 from upslope.console import log_to_stderr
 from upslope.evaluation import stats
-from upslope.evaluation.evaluate import Comparison, Evaluation, evaluate
+from upslope.evaluation.evaluate import evaluate
+from upslope.evaluation.scoring import Comparison, Evaluation
 from upslope.formatting import format_number
 
 
@@ -35,8 +36,9 @@ def as_data(result: Evaluation) -> dict[str, Any]:
 
 def as_text(result: Evaluation) -> str:
     if not isinstance(result, Comparison):
-        success = "" if result.success_rate is None else f"\nSuccess rate {result.success_rate:.1%}"
-        return f"Mean return {stats.of_episodes(result.returns)}{success}"
+        lines = [f"Mean return {stats.of_episodes(result.returns)}"]
+        lines += [] if result.success_rate is None else [f"Success rate {result.success_rate:.1%}"]
+        return "\n".join(lines + [f"  {row}" for row in _table({"": result})[3:]])
     verdicts = [stats.of_pairs(result.name, name, result.minus(other)) for name, other in result.against.items()]
     return "\n".join([*_table({result.name: result, **result.against}), "", *verdicts])
 

@@ -30,7 +30,10 @@ def suggest(*commands: str) -> None:
 
 def conclude(run: Run) -> Outcome:
     out = quote_path(str(run.out))
-    commands = [f"eval {out}", f"report {out}", f"export {out} policy.onnx"]
+    commands = [f"eval {out}", f"report {out}"]
+    # A diagnosis is a reason to look before shipping, but for one that says the best policy took the last one's place.
+    if len(run.diagnosis) <= (run.policy is not run.last_policy):
+        commands.append(f"export {out} policy.onnx")
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
     suggest(*commands)

@@ -10,8 +10,9 @@ from upslope.cli.outcome import EXIT_CODES, Outcome, suggest
 from upslope.cli.quoting import quote, quote_path
 from upslope.errors import require
 from upslope.search.plan import Plan
-from upslope.search.results import JOURNAL, Study
+from upslope.search.results import Study
 from upslope.settings.search import BEST_CONFIG
+from upslope.storage.run_folder import JOURNAL
 
 
 def run(algorithm: str, env: str, **flags: Any) -> Outcome:

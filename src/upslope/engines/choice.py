@@ -9,7 +9,8 @@ from upslope.engines.collector import Collector
 from upslope.engines.compiled.collector import NativeCollector
 from upslope.engines.compiled.learner import CompiledLearner
 from upslope.engines.compiled.player import NativePlayer
-from upslope.engines.player import CAP, Player
+from upslope.engines.player import Player
+from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.native.world import NativeEnvs
 from upslope.interfaces import PLAIN, Array, Envs
 from upslope.policy.core import PolicyCore
@@ -44,10 +45,15 @@ def collector(
 
 
 def player(
-    policy: PolicyCore, envs: Envs, limit: int | None, observing: bool = False, sampling: bool = False
+    policy: PolicyCore,
+    envs: Envs,
+    limit: int | None,
+    observing: bool = False,
+    sampling: bool = False,
+    most_steps: int = MOST_STEPS,
 ) -> Player | NativePlayer:
-    """`limit` is the time limit that the environments state, if any."""
-    cap = None if limit else CAP
+    """`limit` is the time limit that the environments state. With none, an episode must end within `most_steps`."""
+    cap = None if limit else most_steps
     if _fusable(envs, policy) and not sampling:
         return NativePlayer(policy, envs, cap, observing)
-    return Player(policy, envs, cap, observing, sampling)
+    return Player(policy, envs, cap, observing, sampling, strict=True)

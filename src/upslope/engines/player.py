@@ -7,14 +7,14 @@ import numpy as np
 from upslope.engines.collector import NOT_FINITE
 from upslope.envs.adapters.stacked import seen_by
 from upslope.envs.episodes import Act, play_episodes
-from upslope.errors import DivergedError
+from upslope.errors import DivergedError, EndlessEpisodeError
 from upslope.interfaces import Array, Envs, Members, Metrics, Scores
 from upslope.jit.compiling import steady
 from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
 from upslope.policy.core import PolicyCore
 
-CAP = 10_000  # steps after which an episode is ended, where the environment states no time limit
+CAP = 10_000  # steps
 
 
 def blank_scores(members: Members, features: int) -> Scores:
@@ -25,14 +25,22 @@ def blank_scores(members: Members, features: int) -> Scores:
 class Player:
     """Plays members in waves, one to an environment. Every episode is assigned before any is played.
 
-    `cap` ends episodes that go on that long. `observing` gathers the moments of the observations.
-    Actions are greedy, or with `sampling` drawn from each episode's key.
+    `cap` ends episodes that go on that long, which is an error if `strict`. `observing` gathers the moments of the
+    observations. Actions are greedy, or with `sampling` drawn from each episode's key.
     """
 
     def __init__(
-        self, policy: PolicyCore, envs: Envs, cap: int | None, observing: bool, sampling: bool = False
+        self,
+        policy: PolicyCore,
+        envs: Envs,
+        cap: int | None,
+        observing: bool,
+        sampling: bool = False,
+        *,
+        strict: bool = False,
     ) -> None:
         self.policy, self.envs, self.cap, self.sampling = policy, seen_by(policy, envs), cap, sampling
+        self.strict = strict
         self.features = policy.inputs.size if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]
         self._greedy = steady(greedy)
@@ -49,6 +57,8 @@ class Player:
             for episode in range(members.episodes.shape[1]):
                 keys = members.episodes[wave, episode]
                 results = play_episodes(self.envs, keys, self._actor(keys, scores.moments[first:]), self.cap)
+                if self.strict and any(result.capped for result in results):
+                    raise EndlessEpisodeError.after(max(result.length for result in results))
                 for m, result in zip(wave, results, strict=True):
                     scores.returns[m, episode], scores.lengths[m, episode], scores.capped[m, episode], info = result
                     infos += [info] if info else []

@@ -9,6 +9,8 @@ import numpy as np
 
 from upslope.interfaces import RUNNING, Array, Envs, Metrics
 
+MOST_STEPS = 1_000_000  # of an episode, where the environment states no time limit: over a year, in minutes
+
 # From the environments whose episodes are still going, and their steps so far, to controls for all environments.
 Act: TypeAlias = Callable[[list[int], int], Array]
 

@@ -1,10 +1,8 @@
-"""From what the user named or passed to something that can play, and the environment that it came from."""
+"""From what the user named or passed to something that can play."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
-import json
 import os
 import re
 from pathlib import Path
@@ -12,12 +10,10 @@ from typing import Any, NamedTuple
 
 from upslope.envs import lookup
 from upslope.errors import UsageError
-from upslope.policy.core import PolicyCore
 from upslope.policy.policy import Policy, core_of, load
 from upslope.settings.config_file import RUN_CONFIG
-from upslope.settings.options import EnvOptions
 from upslope.settings.search import BEST_CONFIG
-from upslope.storage.run_folder import read_config
+from upslope.storage.run_folder import network_type, read_config
 
 RANDOM = "random"
 _CODE = re.compile(r".+\.py(:[\w.]+)?|[\w.]{2,}:[\w.]+", re.DOTALL)  # one letter before the colon is a drive
@@ -35,7 +31,9 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
         return policy, {}
     paths = [path for name in (RUN_CONFIG, BEST_CONFIG) if (path := Path(policy, name)).is_file()]
     config = read_config(paths[0]) if paths else {}
-    return load(policy, lookup.resolved(config.get("model") if model is None else model)), config
+    if model is None and network_type(policy) == "custom":  # no other needs it, so none other may run its code
+        model = config.get("model")
+    return load(policy, lookup.resolved(model)), config
 
 
 def load_controller(given: Any, model: Any = None) -> NamedController:
@@ -63,45 +61,3 @@ def load_controller(given: Any, model: Any = None) -> NamedController:
         hint = " Pass its .policy." if isinstance(getattr(given, "policy", None), Policy) else ""
         raise UsageError(f'{name} is not a policy, a function, an object with predict, or "{RANDOM}".{hint}')
     return NamedController(name, given, {})
-
-
-def as_trained(
-    controllers: list[NamedController], env: Any, given: EnvOptions, limit: Any
-) -> tuple[Any, EnvOptions, Any]:
-    """Fill in what the caller left out from how the first policy was trained. Only a config may name code."""
-    first = next((each for each in controllers if isinstance(each.controller, PolicyCore)), None)
-    if first is None:
-        if env is None:
-            raise UsageError(f"{controllers[0].name} is no trained policy, so it names no environment: pass --env")
-        return env, given, limit
-    trained, trusted = first.config or dataclasses.asdict(first.controller.origin), bool(first.config)
-    name, limit = trained.get("env"), trained.get("max_episode_steps") if limit is None else limit
-    if env is None:
-        if not isinstance(name, str):
-            raise UsageError("this policy was trained on an environment given as a Python object: pass --env")
-        if lookup.imports_code(name) and not trusted:
-            raise UsageError(f"this policy was trained on {name!r}, which runs code: if you trust it, pass it as --env")
-        env = name
-    if not isinstance(env, str) or env != name:
-        return env, given, limit
-
-    values = {option: value for option, value in given.values().items() if option != "model"}
-    for option, value in values.items():
-        flag, stored = "--" + option.replace("_", "-"), trained.get(option)
-        if value is not None:
-            continue
-        if option in trained.get("needed_again", ()):
-            raise UsageError(f"this policy was trained with {option} that could not be saved: pass {flag} again")
-        if stored and not trusted and (option == "wrapper" or (option == "env_kwargs" and _names_code(stored))):
-            raise UsageError(
-                f"this policy was trained with {option} {json.dumps(stored)}: if you trust that, pass {flag}"
-            )
-        values[option] = stored
-    return env, EnvOptions(**values), limit
-
-
-def _names_code(value: Any) -> bool:
-    """Some registered environments import what an argument names."""
-    if isinstance(value, dict | list):
-        return any(map(_names_code, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and lookup.imports_code(value)

@@ -18,15 +18,16 @@ PATIENCE = 1.0  # seconds: about what a process takes to start
 class ParallelEvaluator:
     """Each episode has its key beforehand, so where it is played changes nothing."""
 
-    def __init__(self, here: Score, start_pool: Callable[[], Score]) -> None:
-        self._here, self._start_pool, self._seconds = here, start_pool, 0.0
+    def __init__(self, start_pool: Callable[[], Score]) -> None:
+        self._start_pool, self._seconds = start_pool, 0.0
         self._there: Score | None = None
 
-    def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
+    def score(self, here: Score, least_here: int, members: Members) -> tuple[Scores, list[Metrics]]:
+        """`here` plays in this process, and gets the first `least_here` members in any case."""
         results, count = list[tuple[Scores, list[Metrics]]](), len(members.noise)
-        while len(results) < count and self._seconds < PATIENCE:
+        while len(results) < count and (len(results) < least_here or self._seconds < PATIENCE):
             began, at = clock(), len(results)
-            results.append(self._here(Members(*(field[at : at + 1] for field in members))))
+            results.append(here(Members(*(field[at : at + 1] for field in members))))
             self._seconds += clock() - began
         if len(results) < count:
             self._there = self._there or self._start_pool()

@@ -1,27 +1,34 @@
-"""When and where a run evaluates its policy."""
+"""When a run evaluates its policy, where, and on how many episodes."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from upslope.engines import choice
+from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
-from upslope.errors import UsageError
-from upslope.evaluation.evaluate import Evaluation, play_by
+from upslope.errors import EndlessEpisodeError, UsageError
+from upslope.evaluation.behaviour import WatchedEnvs
 from upslope.evaluation.parallel import ParallelEvaluator, Score
-from upslope.interfaces import Job, Needs, Rollouts, State
+from upslope.evaluation.scoring import Evaluation, play_by
+from upslope.interfaces import Envs, Job, Needs, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.settings.common import Settings
 from upslope.settings.options import Options
 
-log = logging.getLogger("upslope")
-
-_FEWEST = 3  # episodes in an evaluation that has only a share of the steps
+FEWEST, _MOST_PERIODIC, _MOST = 10, 100, 1000  # episodes in an evaluation, unless the user counts them
+_FEWEST_OF_A_SHARE = 3  # where it has only `eval_share` of the steps
+_EVALUATIONS = 20  # in a run, that more episodes in each should still leave room for
+_FINAL_SHARE = 0.05  # of the steps trained
+_FEW_STEPS, _MOST_PYTHON_STEPS = 2000, 20_000  # the second after compiled training, beside which Python is slow
+_FRESH = -10  # what the seed is folded with, beside the purposes in kernels.keys and those of a search
+_LEAST_PATIENCE = 10_000  # steps that a periodic episode is given to end
 
 
 def can_evaluate_midway(job: Job, training: Task, evaluation: Task) -> bool:
@@ -34,41 +41,46 @@ def check_evaluates(settings: Settings, options: Options, midway: bool) -> None:
     """Refuse what depends on periodic evaluations, in a run that has none."""
     wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
     for name, value in wanted.items():
-        if value is not None and not (options.eval_episodes and midway):
+        if value is not None and not (options.eval_episodes != 0 and midway):
             fix = "eval_episodes above 0" if midway else "its own environment: pass a factory, or eval_env"
             raise UsageError(f"{name} depends on evaluation, which needs {fix}")
 
 
 class RunEvaluator:
-    """Periodic evaluations replay one set of episodes, so that they compare. The final one plays others.
+    """Choosing and reporting are kept apart, by three kinds of episodes:
 
-    Everything is scheduled by steps, never by time, because evaluations feed the plateau rule.
+    periodic   one set, replayed all through the run so that its scores compare
+    fresh      new ones each time, to confirm a choice
+    final      those of the reported return, which take part in no choice
+
+    Everything is counted in steps, never in time, because these choices must repeat with the seed.
     """
+
+    envs: Envs  # in Gymnasium's own form, once prepared
 
     def __init__(
         self, options: Options, needs: Needs, task: Task, policy: PolicyCore, midway: bool, stack: contextlib.ExitStack
     ) -> None:
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
-        self.is_periodic = options.eval_episodes > 0 and midway
+        self.enabled = options.eval_episodes != 0
+        self.is_periodic, self._native = self.enabled and midway, task.backend == "native"
         check_fit(policy, task)
 
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
-        native = self.task.backend == "native"
-        self._ratio: float = 1 if native and isinstance(needs.job, Rollouts) else 10
-        # Half of a share goes to the periodic evaluations, and half to the final one.
-        self._share: float | None = None if native else needs.eval_share
-        if self._share:
-            self._ratio = 2 / self._share
-        self._periodic_episodes = min(options.eval_episodes, _FEWEST) if self._share else options.eval_episodes
-        self.last_step, self.last_cost, self.spent = 0, 0, 0
-        self.episode_length: float | None = None  # of a recent training episode, which prices an evaluation
+        self._ratio: float = 1 if self._native and isinstance(needs.job, Rollouts) else 10
+        # Half of a share goes to the periodic evaluations, and half to those at the end.
+        self.share = None if self._native else needs.eval_share
+        if self.share:
+            self._ratio = 2 / self.share
+        self.last_step = self.last_cost = self.spent = self._periodic_episodes = 0
+        self.lengths: Sequence[float] = ()  # of recent training episodes, which price an evaluation
+        self._pool: ParallelEvaluator | None = None
 
     def prepare(self, start_pool: Callable[[], Score] | None) -> None:
         """Make the environment now, so that a fault in making it costs no training. `start_pool` starts processes."""
-        if self.options.eval_episodes:
-            envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
-            self._really: Score = lambda members: choice.player(self.policy, envs, self.task.limit).score(members)
-            self._really = ParallelEvaluator(self._really, start_pool).score if start_pool else self._really
+        if self.enabled:
+            self.envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
+            self._pool = ParallelEvaluator(start_pool) if start_pool else None
 
     def due(self, steps: int) -> bool:
         options = self.options
@@ -76,35 +88,92 @@ class RunEvaluator:
             return False
         if options.eval_every:
             return steps // options.eval_every > self.last_step // options.eval_every
-        cost = self.last_cost or self._periodic_episodes * (self.episode_length or steps)
-        return steps - self.last_step >= max(self._ratio * cost, min(options.steps / 100, steps / 4))
+        if steps - self.last_step < min(options.steps / 100, steps / 4):
+            return False
+        cost = self.last_cost or self._periodic_count() * (self.lengths[-1] if self.lengths else steps)
+        return steps - self.last_step >= self._ratio * cost
 
-    def periodic(self, steps: int) -> Evaluation:
-        result = self._play(self._periodically, keys.PERIODIC, self._periodic_episodes)
-        self.last_step, self.last_cost = steps, sum(result.lengths)
+    def periodic(self, policy: PolicyCore, steps: int) -> Evaluation | None:
+        """None if an episode goes on far longer than any in training, as an untrained greedy policy's may."""
+        self._periodic_episodes, self.last_step = self._periodic_count(), steps
+        result = self._try(policy, keys.fold(self.options.seed, keys.PERIODIC), self._periodic_episodes)
+        self.last_cost = sum(result.lengths) if result else self._patience()
         return result
 
-    def final(self) -> Evaluation:
-        """Always in the real Gymnasium environment."""
-        episodes, steps = self.options.eval_episodes, self.options.steps
-        if self._share:
-            length = max(self.episode_length or steps, self.last_cost / self._periodic_episodes)
-            episodes = min(episodes, max(int(self._share / 2 * steps / length), _FEWEST))
-        return self._play(self._really, keys.EVALUATION, episodes)
+    def fresh(self, policy: PolicyCore, steps: int, episodes: int, first: int = 0) -> Evaluation | None:
+        """Policies that are given the same `steps` play the same episodes."""
+        return self._try(policy, keys.fold(keys.fold(self.options.seed, _FRESH), steps), episodes, first)
+
+    def final(self, policy: PolicyCore, steps: int) -> tuple[Evaluation, WatchedEnvs]:
+        """Always in the real Gymnasium environment. Also gives what the policy was seen to do there."""
+        watched, key = WatchedEnvs(self.envs), keys.fold(self.options.seed, keys.EVALUATION)
+        score = self._scorer(policy, watched, MOST_STEPS)
+        result = play_by(score, key, self.affordable(steps))
+        self.spent += sum(result.lengths)
+        return result, watched
+
+    def budget(self, steps: int) -> float:
+        """The steps that an evaluation may take, at the end of a run of `steps` steps."""
+        if self.share:
+            return self.share / 4 * steps
+        cheap = max(_FINAL_SHARE * steps, min(_FEW_STEPS, steps / 2))
+        return min(cheap, _MOST_PYTHON_STEPS) if self._native else cheap
+
+    def affordable(self, steps: int) -> int:
+        """The episodes that fit in that budget."""
+        asked, length = self.options.eval_episodes, self._length(steps)
+        if self.share:
+            return min(asked or _MOST, max(int(self.budget(steps) / length), _FEWEST_OF_A_SHARE))
+        return asked or int(np.clip(self.budget(steps) / length, FEWEST, _MOST))
 
     def state(self) -> State:
-        return {"last_step": self.last_step, "last_cost": self.last_cost, "steps": self.spent}
+        counts = {"last_step": self.last_step, "last_cost": self.last_cost, "steps": self.spent}
+        return counts | {"periodic_episodes": self._periodic_episodes}
 
     def restore(self, state: State) -> None:
         self.last_step, self.last_cost, self.spent = state["last_step"], state["last_cost"], state["steps"]
+        self._periodic_episodes = min(state["periodic_episodes"], self.options.eval_episodes or _MOST_PERIODIC)
 
-    def _play(self, score: Score, purpose: int, episodes: int) -> Evaluation:
-        result = play_by(score, keys.fold(self.options.seed, purpose), episodes)
+    def _length(self, steps: int) -> float:
+        """Of an evaluation's episode, as far as is known."""
+        seen = [self.last_cost / self._periodic_episodes] if self.last_cost and self._periodic_episodes else []
+        seen += [sum(self.lengths) / len(self.lengths)] if self.lengths else []
+        return max(*seen, 1) if seen else self.task.limit or max(steps, 1)
+
+    def _periodic_count(self) -> int:
+        """It is settled at the first evaluation. Episodes may lengthen as the policy learns, up to their limit."""
+        options = self.options
+        if self._periodic_episodes:
+            return self._periodic_episodes
+        if self.share:
+            return min(options.eval_episodes or FEWEST, _FEWEST_OF_A_SHARE)
+        between = options.eval_every or (options.schedule_steps or options.steps) / _EVALUATIONS
+        length = self.task.limit or self._length(options.steps)
+        return options.eval_episodes or int(np.clip(between / self._ratio / length, FEWEST, _MOST_PERIODIC))
+
+    def _patience(self) -> int:
+        """Training says nothing of how long another environment's episodes are."""
+        longest = MOST_STEPS if self.options.holds_out else 10 * max(self.lengths, default=0)
+        return int(np.clip(longest, _LEAST_PATIENCE, MOST_STEPS))
+
+    def _try(self, policy: PolicyCore, key: int, episodes: int, first: int = 0) -> Evaluation | None:
+        patience = self._patience()
+        try:
+            result = play_by(self._scorer(policy, self._quickest, patience), key, episodes, first)
+            if not self.task.limit and max(result.lengths) > patience:  # other processes wait longer
+                raise EndlessEpisodeError
+        except EndlessEpisodeError:
+            self.spent += patience
+            return None
         self.spent += sum(result.lengths)
         return result
 
+    def _scorer(self, policy: PolicyCore, envs: Envs, most_steps: int) -> Score:
+        here = choice.player(policy, envs, self.task.limit, most_steps=most_steps).score
+        if not self._pool or policy is not self.policy or (self._native and envs is self._quickest):
+            return here
+        return functools.partial(self._pool.score, here, int(isinstance(envs, WatchedEnvs)))
+
     @functools.cached_property
-    def _periodically(self) -> Score:
-        if self.task.backend != "native":
-            return self._really
-        return choice.player(self.policy, self.task.open(1), self.task.limit).score
+    def _quickest(self) -> Envs:
+        return self.task.open(1) if self._native else self.envs

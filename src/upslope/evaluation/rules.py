@@ -13,7 +13,8 @@ import numpy as np
 
 from upslope.envs.adapters.real import Given, RealEnvs
 from upslope.envs.episodes import EpisodeResult, play_episodes
-from upslope.errors import UsageError
+from upslope.errors import EndlessEpisodeError, UsageError
+from upslope.evaluation import sb3_models
 from upslope.interfaces import Array
 from upslope.kernels import keys
 from upslope.spaces.actions import Actions
@@ -37,6 +38,7 @@ class RuleController:
         self._leaves = list(zip(leaves(space), self.actions.spans, strict=True))
         # One that can be reset has a memory, which episodes that run side by side must not share.
         self._each = [copy.deepcopy(thing) if slot and hasattr(thing, "reset") else thing for slot in range(slots)]
+        self._normalize = sb3_models.normalizer(thing, name)
         self._states: list[Any] = [None] * slots
         self._told_of_bounds = False
         signature = _signature(getattr(thing, "predict", thing))
@@ -58,10 +60,11 @@ class RuleController:
         """Write its action in `controls`. `flags` is the mask as one row."""
         decide = getattr(self._each[slot], "predict", self._each[slot])
         keywords = {self._mask: given.mask} if self._mask else {}
+        obs = self._normalize(given.obs) if self._normalize else given.obs
         if self._as_sb3:
-            action, self._states[slot] = decide(given.obs, state=self._states[slot], deterministic=True, **keywords)
+            action, self._states[slot] = decide(obs, state=self._states[slot], deterministic=True, **keywords)
         else:
-            action = decide(given.obs, **keywords)
+            action = decide(obs, **keywords)
         self._write(action, controls)
 
     def _write(self, action: Any, controls: Array) -> None:
@@ -119,5 +122,10 @@ def play_rule(
             (rule if slot in live else idle).act(slot, envs.given(slot), envs.masks[slot], controls[slot])
         return controls
 
-    waves = (episodes[first : first + slots] for first in range(0, len(episodes), slots))
-    return [result for keys in waves for result in play_episodes(envs, keys, functools.partial(act, keys), cap)]
+    results: list[EpisodeResult] = []
+    for first in range(0, len(episodes), slots):
+        keys = episodes[first : first + slots]
+        results += play_episodes(envs, keys, functools.partial(act, keys), cap)
+        if cap and any(result.capped for result in results[first:]):
+            raise EndlessEpisodeError.after(cap)
+    return results

@@ -18,9 +18,11 @@ from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import stats
+from upslope.evaluation.as_trained import check_teacher
 from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
-from upslope.evaluation.evaluate import Comparison, play_any
+from upslope.evaluation.scoring import Comparison, play_any
 from upslope.formatting import format_duration
+from upslope.gym_wrappers import preprocessing
 from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
 from upslope.interfaces import Metrics
@@ -71,7 +73,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
             run_folder.check_unused(folder.path)
         stack.enter_context(Findings(interleaved=False))
         task = stack.enter_context(contextlib.closing(Task(env, config.options, settings.max_episode_steps)))
-        who = None if recorded else _asked(teacher, task)
+        who = None if recorded else _asked(teacher, task, config.options)
         recording = logs.read(Path(teacher), task.observation_space, task.action_space) if recorded else None
         policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
         history = History(config.options.steps)
@@ -101,10 +103,11 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
     return run
 
 
-def _asked(teacher: Any, task: Task) -> NamedController:
+def _asked(teacher: Any, task: Task, options: Options) -> NamedController:
     who = load_controller(teacher)
     if who.controller is RANDOM:
         raise UsageError("there is nothing to learn from random actions: upslope train starts from those")
+    check_teacher(who, task, options)
     if isinstance(who.controller, PolicyCore):
         check_fit(who.controller, task)
     return who
@@ -126,7 +129,7 @@ def _student(config: Config, task: Task, steps: int) -> PolicyCore:
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.mlp.last_layer("critic")] = 0
-    policy.origin = config.origin()
+    policy.origin = replace(config.origin(), preprocessing=preprocessing(task.first))
     return policy
 
 

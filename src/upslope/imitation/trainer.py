@@ -13,9 +13,9 @@ from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.controllers import NamedController
-from upslope.evaluation.evaluate import play
 from upslope.evaluation.recording import columns
 from upslope.evaluation.rules import RuleController
+from upslope.evaluation.scoring import play
 from upslope.formatting import format_number
 from upslope.imitation import student
 from upslope.imitation.labeling import LabelingEnvs

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
+
+from upslope.settings.private import holds_text
 
 
 @dataclass(frozen=True)
@@ -17,5 +19,14 @@ class Origin:
     env_kwargs: dict[str, Any] | None = None
     wrapper: Sequence[str] | None = None
     env_schedule: Sequence[str] | None = None
+    eval_env: str | None = None
+    eval_env_kwargs: dict[str, Any] | None = None
+    preprocessing: Sequence[str] | None = None  # the classes of its environment's observation and action wrappers
     max_episode_steps: int | None = None
-    needed_again: Sequence[str] = ()  # the options that were Python objects, which no file holds
+    needed_again: Sequence[str] = ()  # the options that were Python objects, or that a file left out
+
+    def shareable(self) -> dict[str, Any]:
+        """For a file that may be passed on: without the arguments that hold text, which could be a password."""
+        values = asdict(self)
+        private = [name for name, value in values.items() if holds_text(name, value)]
+        return values | dict.fromkeys(private) | {"needed_again": [*self.needed_again, *private]}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,26 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Metrics
-from upslope.search.results import JOURNAL
 from upslope.settings.config_file import BOOKKEEPING
-from upslope.settings.options import Options
+from upslope.settings.options import EnvOptions, Options
+from upslope.settings.private import holds_text, masked
 from upslope.storage import run_folder
+from upslope.storage.run_folder import JOURNAL
+from upslope.training import identity
+from upslope.training.identity import Identity
 
 _INCIDENTAL = {*Options.names(reported=False), *BOOKKEEPING}
+_OF_THE_TASK = {"env", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs"}
+
+
+def _task(config: dict[str, Any], role: str) -> tuple[Any, EnvOptions, Any]:
+    """What a config says of the environment that a run was trained on, or evaluated on."""
+    options = Options(**{name: config[name] for name in (*_OF_THE_TASK - {"env"}, "env_schedule") if name in config})
+    if role == "training":
+        options = replace(options, eval_env=None, eval_env_kwargs=None)
+    separate = role == "evaluation" and "eval_env" in config.get("needed_again", ())
+    env, made_by = options.for_evaluation(None if separate else config.get("env"))
+    return env, made_by, config.get("max_episode_steps")
 
 
 @dataclass
@@ -28,6 +43,21 @@ class Logged:
     name: str
     config: dict[str, Any]
     rows: list[Metrics]
+    identities: dict[str, Identity]  # none for a run of 0.1.0
+    parent: Path | None  # the folder of the `--seeds` that it is one of
+
+    def shares_task(self, other: Logged, role: str = "evaluation") -> bool:
+        """Whether both are known to have played the same task, in training or in evaluation."""
+        if _task(self.config, role) != _task(other.config, role):
+            return False
+        if self is other or (self.parent and self.parent == other.parent):
+            return True
+        ours, theirs = self.identities.get(role), other.identities.get(role)
+        if ours and theirs and ours.changes(theirs):
+            return False
+        # What was a Python object is known only by what its copies hold.
+        objects = {*self.config.get("needed_again", ()), *other.config.get("needed_again", ())} & _OF_THE_TASK
+        return not objects or bool(ours and theirs and ours.data is not None and theirs.data is not None)
 
     def series(self, x: str, y: str) -> Array:
         """(2, points), from the rows that have both."""
@@ -47,7 +77,10 @@ class Group:
 
     @property
     def env(self) -> str:
-        return str(self.settings.get("env", "An environment passed from Python"))
+        run = self.runs[0]
+        env, _, _ = _task(run.config, "evaluation")
+        known = run.identities.get("evaluation")
+        return str(env or (known.name if known else "An environment passed from Python"))
 
     @property
     def name(self) -> str:
@@ -80,18 +113,30 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     root = root.parent if any(path.parent == root and path.name.startswith("seed-") for path in found) else root
     groups: list[Group] = []
     for path in found:
-        run = Logged(
-            path.relative_to(root).as_posix(),
-            run_folder.read_config(path / run_folder.CONFIG),
-            run_folder.read_metrics(path),
-        )
+        config, rows = run_folder.read_config(path / run_folder.CONFIG), run_folder.read_metrics(path)
+        parent = path.parent if path.name.startswith("seed-") else None
+        run = Logged(path.relative_to(root).as_posix(), config, rows, identity.read(path), parent)
         settings = {name: value for name, value in run.config.items() if name not in _INCIDENTAL}
-        group = next((group for group in groups if group.settings == settings), None)
+        group = next((group for group in groups if group.settings == settings and _alike(group.runs[0], run)), None)
         if group is None:
             lap, letter = divmod(len(groups), 26)
             groups.append(group := Group(settings, letter=f"{string.ascii_uppercase[letter]}{lap or ''}"))
         group.runs.append(run)
     return groups
+
+
+def _alike(run: Logged, other: Logged) -> bool:
+    return run.shares_task(other) and run.shares_task(other, "training")
+
+
+def by_task(groups: list[Group]) -> list[list[Group]]:
+    """Returns compare only within one task."""
+    tasks: list[list[Group]] = []
+    for group in groups:
+        if (same := next((task for task in tasks if task[0].runs[0].shares_task(group.runs[0])), None)) is None:
+            tasks.append(same := [])
+        same.append(group)
+    return tasks
 
 
 def find_searches(folders: Sequence[str | os.PathLike[str]]) -> list[Path]:
@@ -102,5 +147,27 @@ def find_searches(folders: Sequence[str | os.PathLike[str]]) -> list[Path]:
 def differences(groups: list[Group]) -> dict[str, list[str]]:
     """Each setting in which the groups differ, with its value in each."""
     names = dict.fromkeys(name for group in groups for name in group.settings)
-    table = {name: [str(group.settings.get(name, "-")) for group in groups] for name in names}
+    texts: list[str] = []
+    table = {name: [_shown(name, group.settings.get(name), texts) for group in groups] for name in names}
     return {name: values for name, values in table.items() if len(set(values)) > 1}
+
+
+def titles(tasks: list[list[Group]]) -> list[str]:
+    """Each task's environment, and where several have one, what tells them apart."""
+    names, texts, found = [task[0].env for task in tasks], list[str](), []
+    for index, (name, task) in enumerate(zip(names, tasks, strict=True)):
+        _, made_by, limit = _task(task[0].runs[0].config, "evaluation")
+        values = made_by.values() | {"max_episode_steps": limit}
+        details = [f"{option} {_shown(option, value, texts)}" for option, value in values.items() if value]
+        numbered = f"{name}, task {names[: index + 1].count(name)}" + f": {', '.join(details)}" * bool(details)
+        found.append(numbered if names.count(name) > 1 else name)
+    return found
+
+
+def _shown(name: str, value: Any, texts: list[str]) -> str:
+    """A report is passed on, so text among the environment's arguments stays out of it."""
+    if value is None:
+        return "-"
+    value = Options.read(name, value) if name in _OF_THE_TASK - {"env"} else value
+    value = masked(value, texts) if holds_text(name, value) else list(value) if isinstance(value, tuple) else value
+    return json.dumps(value) if isinstance(value, dict) else str(value)

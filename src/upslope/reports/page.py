@@ -15,7 +15,7 @@ from upslope.errors import UsageError, require
 from upslope.evaluation import stats
 from upslope.formatting import format_duration
 from upslope.reports import charts
-from upslope.reports.groups import Group, differences, find, find_searches
+from upslope.reports.groups import Group, by_task, differences, find, find_searches, titles
 from upslope.storage import outputs
 from upslope.training.history import History
 
@@ -71,7 +71,9 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
         stats.compare(ranked[0].letter, ranked[0].scores(measure), other.letter, other.scores(measure))
         for other in ranked[1:]
     ]
-    if len(verdicts) > 3 and len(ranked[0].scores(measure)) < stats.ENOUGH_SEEDS:
+    if not (evaluated or all(groups[0].runs[0].shares_task(group.runs[0], "training") for group in groups)):
+        verdicts = ["These trained on different tasks, and some have no evaluation, so they are not ranked."]
+    elif len(verdicts) > 3 and len(ranked[0].scores(measure)) < stats.ENOUGH_SEEDS:
         verdicts = [
             f"There are too few seeds to tell {ranked[0].letter} from the others: {stats.ENOUGH_SEEDS} each are needed."
         ]
@@ -109,8 +111,8 @@ def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
         raise UsageError(f"a report is an .html file, not {out.name}")
     outputs.claim(out, "report")
     groups, searches = find(folders), _searches(folders)
-    envs = dict.fromkeys(group.env for group in groups)
-    sections = [_section(env, [group for group in groups if group.env == env]) for env in envs]
+    tasks = by_task(groups)
+    sections = list(map(_section, titles(tasks), tasks))
     source = (resources.files("upslope.reports") / "page.html").read_text(encoding="utf-8")
     count = sum(len(group.runs) for group in groups) + sum(search["runs"] for search in searches)
     template = jinja2.Template(source, autoescape=True)

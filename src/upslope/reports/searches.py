@@ -20,7 +20,7 @@ _TRIAL, _PRESET, _CHALLENGER = "#9db4d0", COLOURS[1], COLOURS[0]
 
 def section(folder: Path) -> dict[str, Any]:
     journal = Journal(folder)
-    trials, (*_, verdict, conclusion) = journal.trials(), journal.standing
+    trials, (*_, verdict, conclusion, _) = journal.trials(), journal.standing
     scored = [trial for trial in trials if not trial.failure]
     best = verdict.trial if verdict else max(scored, key=lambda trial: trial.merit).trial if scored else 0
     values = {trial.trial: trial.values for trial in trials}

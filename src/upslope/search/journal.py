@@ -18,9 +18,10 @@ from optuna import distributions
 from optuna.storages.journal import JournalFileBackend
 
 from upslope.errors import RunError, UsageError
-from upslope.search.results import JOURNAL, TrialResult, Verdict
+from upslope.search.results import TrialResult, Verdict
 from upslope.settings.ranges import Choices, Range, Span, spelt
 from upslope.storage.migrations import JOURNAL_FORMAT, migrate_search
+from upslope.storage.run_folder import JOURNAL
 from upslope.storage.validation import conform, conform_each
 
 _STUDY, _OPENING = "upslope", b'{"op_code":'
@@ -28,13 +29,14 @@ _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, Recu
 
 
 class SearchState(NamedTuple):
-    """How far the search has come under these bounds. Other bounds take it up again from its trials."""
+    """How far the search has come under these bounds. Larger ones take it up again from its trials."""
 
     bounds: list[float | None]
     trials: int | None = None  # how many there were, once the race has begun
     winner: TrialResult | None = None  # the run whose policy was kept, once it has finished
     verdict: Verdict | None = None
     conclusion: str = ""
+    earlier: SearchState | None = None  # where it finished under lesser bounds, until it finishes again
 
 
 def new_study(**options: Any) -> optuna.Study:
@@ -95,11 +97,8 @@ class Journal:
         self.results[result.key], self.seconds = result, seconds
 
     def stand(self, standing: SearchState) -> None:
-        plain = {name: getattr(standing, name) for name in ("winner", "verdict")}
         with self._writing():
-            self._study.set_user_attr(
-                "standing", standing._asdict() | {name: each and each._asdict() for name, each in plain.items()}
-            )
+            self._study.set_user_attr("standing", _plain(standing))
         self.standing = standing
 
     def _storage(self) -> optuna.storages.BaseStorage | None:
@@ -127,10 +126,17 @@ class Journal:
         for trial in study.get_trials(deepcopy=False):
             result, self.seconds = self._result(trial.user_attrs["run"]), float(trial.user_attrs["seconds"])
             self.results[result.key] = result
-        stored = SearchState(**study.user_attrs.get("standing", {"bounds": []}))
-        winner, verdict = stored.winner and self._result(stored.winner), stored.verdict and _verdict(stored.verdict)
+        self.standing = self._standing(study.user_attrs.get("standing", {"bounds": []}))
+
+    def _standing(self, plain: Any) -> SearchState:
+        stored = SearchState(**plain)
         conform([stored.trials or 0, stored.conclusion], [0, ""], "its standing")
-        self.standing = stored._replace(winner=winner or None, verdict=verdict or None)
+        conform_each([bound or 0 for bound in stored.bounds], 0.0, "its bounds")
+        return stored._replace(
+            winner=self._result(stored.winner) if stored.winner else None,
+            verdict=_verdict(stored.verdict) if stored.verdict else None,
+            earlier=self._standing(stored.earlier) if stored.earlier else None,
+        )
 
     def _result(self, stored: Any) -> TrialResult:
         result = TrialResult(**stored)
@@ -147,6 +153,10 @@ class Journal:
             yield
         except OSError as error:
             raise RunError(f"cannot write {self.path}: {error.strerror}. The trials so far are kept.") from error
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    return {name: _plain(part) if hasattr(part, "_asdict") else part for name, part in record._asdict().items()}
 
 
 def _verdict(stored: Any) -> Verdict:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from upslope.envs import lookup
@@ -17,10 +18,12 @@ from upslope.registry import owners
 from upslope.settings.common import Settings, Situation
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
+from upslope.settings.private import with_digests
 from upslope.settings.ranges import Choices, Range, Span, in_place_of, peak, read_range
 from upslope.settings.search import UNFIT, SearchOptions
 from upslope.training.build import check_buildable
 from upslope.training.config import Config
+from upslope.training.identity import identify
 from upslope.training.launch import resolve_run
 from upslope.training.request import read_request
 from upslope.training.resolve import task_spec
@@ -42,6 +45,7 @@ class Plan:
         with contextlib.ExitStack() as stack:
             config, tasks, start = resolve_run(request, None, stack)
             check_buildable(config, tasks)
+            self.identities = identify(tasks, replace(config.options, workers=None, ray=None), stack)
             if start:
                 check_fit(start, tasks.training)
         self.preset, self._start, task = config, start, tasks.training
@@ -94,11 +98,11 @@ class Plan:
     def about(self) -> dict[str, Any]:
         """All that must be the same for a search to go on."""
         stored, needed = self.preset.storable()
-        free = {*Options.names(on_resume="free")} - {"steps"} | {"eval_episodes"} - self.preset.given
+        free = {*Options.names(on_resume="free")} - {"steps"}
         about: dict[str, Any] = {"name": self.task_name, "spaces": self._spaces, "unnamed": needed}
         about |= {name: value for name, value in stored.items() if name not in free and value is not None}
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
-        return dict(json.loads(json.dumps(about)))
+        return with_digests(json.loads(json.dumps(about)))
 
     def portable(self) -> dict[str, Any]:
         """What the names of files stand for, read once: a worker may lack them, and the user may edit them."""
@@ -121,7 +125,7 @@ def _check_options(options: Options) -> None:
     for field in Options.fields():
         if field.name in UNFIT and getattr(options, field.name) != field.default:
             raise UsageError(f"a search does not take {field.name}: {UNFIT[field.name]}")
-    if not options.eval_episodes:
+    if options.eval_episodes == 0:
         raise UsageError("eval_episodes: a search scores its trials by them, so it needs at least 1")
     if isinstance(options.workers, int) and options.ray in (None, "local"):
         check_ram(options.workers * _PROCESS_BYTES, "workers")

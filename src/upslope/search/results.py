@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
 
-JOURNAL = "search.jsonl"
-
 
 class TrialResult(NamedTuple):
     """One run of a search."""

@@ -8,6 +8,7 @@ import functools
 import logging
 import signal
 import tempfile
+import textwrap
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -100,6 +101,8 @@ def _outcome(future: futures.Future[Run | None], seed: int, received: list[str],
             run.stop_reason = received[0] if received else "interrupted"
         score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
         log.info("  seed %d: %s. %s", seed, score, headline(run))
+        for text in run.diagnosis:
+            log.info(textwrap.indent(textwrap.fill(text, 96, break_on_hyphens=False), "    "))
     return run
 
 

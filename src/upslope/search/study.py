@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -21,11 +22,13 @@ from upslope.search.results import Study
 from upslope.search.runner import OutOfTimeError, Runner, StoppedError, standing
 from upslope.search.stages import Search
 from upslope.settings.search import BEST_CONFIG
-from upslope.storage import container, run_folder
-from upslope.training import signals
+from upslope.storage import outputs, run_folder
+from upslope.training import identity, signals
 from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
+
+_NO_BETTER = " Extending the search found no better policy."
 
 
 def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
@@ -33,16 +36,19 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
         folder = run_folder.RunFolder(out, stack) if out else None
         journal = _open(plan, folder)
         bounds = [plan.options.most_trials, plan.options.tune_seconds]
-        winner = journal.standing.winner if journal.standing.bounds == bounds else None
+        before = journal.standing
+        winner = None if _asks_for_more(plan, journal) else before.winner
         if out and winner and (out / run_folder.POLICY).exists() and (out / BEST_CONFIG).exists():
-            policy = load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
+            policy = _saved_policy(plan, out)
             return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
 
         pool = _start_pool(plan, stack)
         telling.announce(plan, pool, len(journal.results))
         journal.begin(plan.about(), plan.ranges)
-        if journal.standing.bounds != bounds:
-            journal.stand(SearchState(bounds))
+        if folder:
+            identity.write(folder, plan.identities)
+        if before.bounds != bounds and not winner:
+            journal.stand(SearchState(bounds, earlier=before if before.winner else before.earlier))
         with signals.deferred() as received:
             search = Search(runner := Runner(plan, journal, pool, received))
             try:
@@ -55,14 +61,28 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
         return _report(plan, journal, out, policy, f"Finished {counts} in {format_duration(journal.seconds)}")
 
 
+def _asks_for_more(plan: Plan, journal: Journal) -> bool:
+    """Whether its bounds allow more than the search has had. Lesser ones must not replace a finished one's result."""
+    trials, seconds = plan.options.most_trials, plan.options.tune_seconds or math.inf
+    if journal.standing.bounds == [trials, plan.options.tune_seconds]:
+        return False
+    earlier_seconds = (journal.standing.bounds[1:] or [None])[0] or 0
+    return trials > len(journal.trials()) and seconds > max(journal.seconds, earlier_seconds)
+
+
 def is_unfinished(plan: Plan, path: Path) -> bool:
     """Whether this search was begun in a folder, and can be taken up there."""
     with contextlib.suppress(UsageError), contextlib.ExitStack() as stack:
         journal = Journal(path)
         if journal.about == plan.about() and not journal.standing.winner:
+            identity.check_unedited(path, plan.identities, plan.preset.options)
             run_folder.RunFolder(path, stack).claim()
             return True
     return False
+
+
+def _saved_policy(plan: Plan, out: Path) -> Policy:
+    return load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
 
 
 def _start_pool(plan: Plan, stack: contextlib.ExitStack) -> JobPool:
@@ -78,15 +98,18 @@ def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:
         return Journal(None)
     folder.claim()
     journal, about = Journal(folder.path), plan.about()
+    for name in (run_folder.CONFIG, run_folder.CHECKPOINT) if journal.about else (BEST_CONFIG, *run_folder.NAMES):
+        if os.path.lexists(folder.path / name):
+            raise UsageError(f"{folder.path} already holds {name}, which no search wrote. Choose another folder.")
     if not journal.about:
-        for name in (BEST_CONFIG, *run_folder.NAMES):
-            if os.path.lexists(folder.path / name):
-                raise UsageError(f"{folder.path} already holds {name}, and no search. Choose another folder.")
+        outputs.claim(folder.path / run_folder.ENVIRONMENT, "record of an environment")
     elif changed := [name for name in journal.about | about if journal.about.get(name) != about.get(name)]:
         there, here = (each.get(changed[0], "the default") for each in (journal.about, about))
         raise UsageError(
             f"{folder.path} holds another search: its {changed[0]} is {there}, not {here}. Choose another folder."
         )
+    else:
+        identity.check_unedited(folder.path, plan.identities, plan.preset.options)
     return journal
 
 
@@ -102,24 +125,34 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
     verdict = search.verdict
     trial = verdict.trial if verdict and verdict.gain else 0
     winner = max((result for result in search.results() if result.trial == trial), key=standing)
+    conclusion, earlier = telling.conclusion(verdict, challenged), journal.standing.earlier
+    if earlier and earlier.winner and earlier.winner.merit >= winner.merit:  # all runs play the same episodes
+        winner, verdict, conclusion = earlier.winner, earlier.verdict, earlier.conclusion
+        conclusion += "" if conclusion.endswith(_NO_BETTER) else _NO_BETTER
+        if folder and all((folder.path / name).exists() for name in (run_folder.POLICY, BEST_CONFIG)):
+            journal.stand(
+                earlier._replace(
+                    bounds=journal.standing.bounds, trials=len(search.orders_of("trial")), conclusion=conclusion
+                )
+            )
+            return _saved_policy(plan, folder.path)
     if winner.failure or not (policy := runner.policy(winner)):
         raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
 
     config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
-    policy.origin = replace(plan.preset.origin(), steps=policy.origin.steps)
+    policy.origin = replace(plan.preset.origin(), steps=policy.origin.steps, preprocessing=policy.origin.preprocessing)
     if folder:
+        for name in (run_folder.POLICY, BEST_CONFIG):
+            if earlier and winner != earlier.winner and (folder.path / name).exists():
+                log.info("  kept     %s, from before this extension", folder.keep(name, earlier.trials or 0))
         folder.save(policy, run_folder.POLICY)
-        try:
-            container.write_atomically(folder.path / BEST_CONFIG, config.to_toml().encode())
-        except OSError as error:
-            raise RunError(f"cannot write {error.filename}: {error.strerror}. The trials are kept.") from error
-    conclusion = telling.conclusion(verdict, challenged)
+        folder.write(BEST_CONFIG, config.to_toml().encode())
     journal.stand(SearchState(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
     return Policy(policy)
 
 
 def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, headline: str) -> Study:
-    *_, winner, verdict, conclusion = journal.standing
+    _, _, winner, verdict, conclusion, _ = journal.standing
     assert winner
     settings, trials = plan.config(winner.trial, winner.values).settings, journal.trials()
     rows = {"settings": telling.changes(plan, winner)}

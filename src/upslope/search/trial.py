@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, UsageError
-from upslope.evaluation.evaluate import play
+from upslope.evaluation.scoring import play
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -105,7 +105,7 @@ def _score(policy: PolicyCore, task: Task, config: Config, key: int) -> float:
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
-        if "eval_episodes" in config.given:
+        if options.eval_episodes:
             return play(policy, envs, task.limit, key, options.eval_episodes).mean_return
         returns: list[float] = []
         left = options.steps / (1 if native else 10)

@@ -142,8 +142,12 @@ class Options(EnvOptions):
     eval_every: int | None = setting(
         None, integer(1), "steps between evaluations; by default as often as is cheap", metavar="STEPS"
     )
-    eval_episodes: int = setting(
-        10, integer(0), "episodes in an evaluation; 0 turns it off", metavar="N", everyday=True
+    eval_episodes: int | None = setting(
+        None,
+        integer(0),
+        "episodes in an evaluation; 0 turns it off (default: as many as are cheap)",
+        metavar="N",
+        everyday=True,
     )
     resume: bool = setting(False, boolean, "continue the run in --out if there is one", stored=False, everyday=True)
     checkpoint_seconds: float = setting(
@@ -185,3 +189,18 @@ class Options(EnvOptions):
     tensorboard: bool = setting(
         False, boolean, "also write TensorBoard events in the run folder", on_resume="free", reported=False
     )
+
+    def for_evaluation(self, env: Any) -> tuple[Any, EnvOptions]:
+        """The environment that a run on `env` is evaluated on. `eval_env` gets no argument that could name its data."""
+        held_out, changed = self.eval_env is not None, self.eval_env_kwargs or {}
+        scheduled = () if held_out else self.env_schedule or ()
+        return self.eval_env if held_out else env, EnvOptions(
+            env_kwargs=(({} if held_out else self.env_kwargs or {}) | changed) or None,
+            wrapper=self.wrapper,
+            env_schedule=tuple(each for each in scheduled if each.partition("=")[0] not in changed),
+            skip_check=self.skip_check,
+        )
+
+    @property
+    def holds_out(self) -> bool:
+        return self.eval_env is not None or self.eval_env_kwargs is not None

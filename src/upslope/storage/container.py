@@ -202,7 +202,11 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
         raise ValueError("its GRU does not match its tensors")
     if kind == "mlp" and f"actor.{len(widths) - 1}.weight" in tensors:
         raise ValueError("its network has fewer layers than its tensors")
-    if not (isinstance(description["origin"]["needed_again"], list) and type(description["origin"]["steps"]) is int):
+    origin = description["origin"]
+    kinds = {"needed_again": (list,), "preprocessing": (list, type(None)), "steps": (int,)}
+    if any(type(origin[name]) not in allowed for name, allowed in kinds.items()):
+        raise ValueError("its origin is malformed")
+    if not all(isinstance(name, str) for name in (*origin["needed_again"], *(origin["preprocessing"] or ()))):
         raise ValueError("its origin is malformed")
 
 

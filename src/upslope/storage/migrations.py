@@ -13,6 +13,7 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
+from upslope.settings.private import with_digests
 
 FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
 JOURNAL_FORMAT = 2
@@ -44,6 +45,7 @@ def migrate_search(format: int, about: dict[str, Any]) -> None:
     if format < 2:
         _fill_defaults_3(about, about["unnamed"])
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
+        about |= with_digests(about)
 
 
 def _fill_defaults_3(table: dict[str, Any], objects: list[str]) -> None:
@@ -65,7 +67,10 @@ def policy_3_to_4(tensors: dict[str, Array], description: dict[str, Any]) -> Non
     info = {**description.pop("info")}
     description |= {"masked": info.get("masked", False), "cut_short": info.get("cut_short", False)}
     origin = ("algorithm", "steps", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps", "needed_again")
-    description["origin"] = dict.fromkeys(origin) | {"steps": 0, "needed_again": []}
+    description["origin"] = dict.fromkeys((*origin, "eval_env", "eval_env_kwargs", "preprocessing")) | {
+        "steps": 0,
+        "needed_again": [],
+    }
     description["origin"] |= {name: info[name] for name in origin if name in info}
 
 
@@ -74,6 +79,9 @@ def _checkpoint_3_to_4(state: State) -> None:
         policy_3_to_4(**policy)
     last_step, last_cost = state.pop("examiner")
     state["evaluator"] = {"last_step": last_step, "last_cost": last_cost, "steps": state.pop("eval_steps", 0)}
+    state["evaluator"]["periodic_episodes"] = 0
+    # Its best return was the highest of many, and its folder's policy always the latest.
+    state |= {"best_score": state["best_return"], "best_return": None, "fell": False}
     for old, new in (("carry", "hidden_state"), ("steered", "scheduled")):
         if old in (state["episodes"] or ()):
             state["episodes"][new] = state["episodes"].pop(old)

@@ -55,6 +55,8 @@ def _is_recording(path: Path) -> bool:
 _KINDS: dict[str, Callable[[Path], bool]] = {
     "policy": functools.partial(_is_container, "policy"),
     "saved ESAgent": functools.partial(_is_container, "saved ESAgent"),
+    "block": functools.partial(_is_container, "block"),
+    "record of an environment": functools.partial(_holds, b'"training": {\n  "name": ', 100),
     "C export": functools.partial(_holds, C_MARK.encode(), 200),
     "ONNX export": functools.partial(_holds, b"\x12\x07" + ONNX_PRODUCER.encode(), 16),  # the field producer_name
     "recording": _is_recording,
@@ -63,12 +65,16 @@ _KINDS: dict[str, Callable[[Path], bool]] = {
 }
 
 
+def is_ours(path: Path, kind: str) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and _KINDS[kind](path)
+
+
 def claim(path: Path, kind: str) -> None:
     """Refuse `path`, unless it is free or holds an output of this kind. Call this before the work that makes one."""
     with writing(path):
         if not path.parent.is_dir():
             raise UsageError(f"there is no folder {path.parent} for the {kind}")
-        if path.exists() and not (path.is_file() and (not path.stat().st_size or _KINDS[kind](path))):
+        if path.exists() and not (is_ours(path, kind) or (path.is_file() and not path.stat().st_size)):
             raise UsageError(f"{path} is there already, and is no {kind} that upslope wrote: choose another name")
 
 

@@ -17,7 +17,7 @@ import filelock
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
 from upslope.settings.config_file import RUN_CONFIG, read_toml
-from upslope.storage import container, migrations
+from upslope.storage import container, migrations, outputs
 from upslope.storage.validation import check_row
 
 log = logging.getLogger("upslope")
@@ -25,16 +25,22 @@ log = logging.getLogger("upslope")
 CONFIG, METRICS, POLICY, BEST = RUN_CONFIG, "metrics.jsonl", "policy.safetensors", "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 BLOCKS = "checkpoint-blocks"  # a folder of the checkpoint's parts that never change, such as a replay buffer's
+ENVIRONMENT = "environment.json"
+JOURNAL = "search.jsonl"
 NAMES = (CONFIG, METRICS, POLICY, BEST, CHECKPOINT)
 
 
 def check_unused(path: Path) -> None:
+    if os.path.lexists(path / JOURNAL):
+        raise UsageError(f"{path} already holds a search. Choose another folder.")
     if taken := [name for name in NAMES if os.path.lexists(path / name)]:
         if taken[0] == CONFIG and len(taken) > 1:
             advice = "Choose another folder, or continue it with --resume."
         else:
             advice = f"It is not whole, so it cannot be resumed. {way_on(path)}"
         raise UsageError(f"{path} already holds a run ({taken[0]}). {advice}")
+    if path.is_dir():
+        outputs.claim(path / ENVIRONMENT, "record of an environment")
 
 
 def way_on(path: Path) -> str:
@@ -56,6 +62,12 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     table = read_toml(path)
     migrations.migrate_config(table, os.fspath(path))
     return table
+
+
+def network_type(path: str | os.PathLike[str]) -> str:
+    """That of a policy file, or of a folder's policy."""
+    with container.reading(Path(path, POLICY) if Path(path).is_dir() else Path(path), "policy") as (_, description):
+        return str(description["network"]["type"])
 
 
 def read_metrics(path: Path) -> list[Metrics]:
@@ -131,8 +143,12 @@ class RunFolder:
     def save(self, policy: Saveable, name: str, cut_short: bool = False) -> None:
         self._replace(name, lambda path: policy.save(path, cut_short))
 
+    def write(self, name: str, data: bytes) -> None:
+        with self.writing():
+            container.write_atomically(self.path / name, data)
+
     def keep(self, name: str, steps: int) -> Path:
-        """Copy a policy file to a name that nothing will overwrite."""
+        """Copy a file to a name that nothing will overwrite."""
         source = self.path / name
         with self.writing():
             data, stems = source.read_bytes(), (f"{source.stem}-{steps}{'+' * n}" for n in itertools.count())
@@ -149,11 +165,18 @@ class RunFolder:
                 state = state | {"algorithm": state["algorithm"] | {"blocks": self.blocks}}
         placed = self._replace(CHECKPOINT, lambda path: container.write_state(path, "checkpoint", state))
         if placed and blocks is not None:
-            found = {*(self.path / BLOCKS).glob("*-*.safetensors"), *(self.path / BLOCKS).glob(container.PARTIAL)}
-            for spent in found - {block_path(self.path, name) for name in self.blocks}:
-                with contextlib.suppress(OSError):  # the next checkpoint tries again
-                    spent.unlink()
+            self._drop_spent_blocks()
         return placed
+
+    def _drop_spent_blocks(self) -> None:
+        folder, needed = self.path / BLOCKS, {block_path(self.path, name) for name in self.blocks}
+        with contextlib.suppress(OSError):  # the next checkpoint tries again
+            blocks = {path for path in folder.glob("*-*.safetensors") if path.stem.rpartition("-")[2].isdecimal()}
+            for spent in [
+                *folder.glob(container.PARTIAL),
+                *(x for x in blocks - needed if outputs.is_ours(x, "block")),
+            ]:
+                spent.unlink()
 
     def _add(self, name: str, block: State) -> str:
         """Write a block, and give the stamp that tells it from another run's."""

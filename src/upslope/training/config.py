@@ -60,7 +60,16 @@ class Config:
     def origin(self) -> Origin:
         """That of a policy that this config has yet to train."""
         stored, needed = self.storable()
-        names = "algorithm", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps"
+        names = (
+            "algorithm",
+            "env",
+            "env_kwargs",
+            "wrapper",
+            "env_schedule",
+            "eval_env",
+            "eval_env_kwargs",
+            "max_episode_steps",
+        )
         return Origin(**{name: stored[name] for name in names if name in stored}, needed_again=needed)
 
     def to_toml(self) -> str:
@@ -81,6 +90,7 @@ class Config:
 
 def _is_json(value: Any) -> bool:
     try:
-        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+        # Encoding fails on the name of a file that is not UTF-8.
+        return bool(json.loads(json.dumps(value, allow_nan=False, ensure_ascii=False).encode()) == value)
     except (TypeError, ValueError):
         return False

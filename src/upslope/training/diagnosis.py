@@ -1,98 +1,171 @@
-"""Telling a run that did not learn, or that lost what it had, and naming the likeliest remedy."""
+"""What is wrong with a run's policy, that its return alone would not show."""
 
 from __future__ import annotations
 
-import math
+import contextlib
 import statistics
 
 import numpy as np
 
+from upslope.envs.checks.findings import Findings
+from upslope.evaluation import stats
+from upslope.evaluation.behaviour import WatchedEnvs, constant_controls, play_constant
+from upslope.evaluation.periodic import FEWEST
+from upslope.evaluation.scoring import Evaluation, play
 from upslope.formatting import format_number
-from upslope.training.config import Config
-from upslope.training.history import History
-from upslope.training.run import Run
+from upslope.interfaces import Array
+from upslope.kernels import keys
+from upslope.policy.core import PolicyCore
+from upslope.training import learning_curve
+from upslope.training.recorder import Recorder
 
-_FEWEST = 8  # episodes whose mean is worth comparing
-_SURE = 2.5  # standard errors
-_FAR = 0.25  # of what the run had gained at its best
-_SHORT = 50  # episodes, or iterations, that are too few to expect a gain from
-
-
-class _Curve:
-    """The mean training return over any stretch of a run's episodes."""
-
-    def __init__(self, history: History) -> None:
-        rows = [row for row in history.rows if "episode_return" in row]
-        self._ends = np.array([0, *(row["episodes"] for row in rows)])
-        self._sums = np.cumsum([0, *np.diff(self._ends) * [row["episode_return"] for row in rows]])
-        self.episodes = int(self._ends[-1])
-        self.spread = statistics.pstdev(history.returns) if history.returns else 0.0
-
-    def mean(self, first: float, last: float) -> float:
-        before, after = np.interp([first, last], self._ends, self._sums)
-        return float((after - before) / (last - first))
-
-    def above(self, high: float, low: float, *counts: float) -> bool:
-        """Whether two means, of so many episodes, differ by more than chance or rounding."""
-        error = self.spread * math.sqrt(sum(1 / count for count in counts))
-        return high - low > _SURE * error + 1e-9 * abs(low)
+_SAME = 0.005  # of half its range, within which a continuous action counts as constant
+_LEAST_STEPS = 10  # that show an action to be constant
 
 
-def advice(run: Run, history: History, config: Config) -> str | None:
-    if run.stop_reason not in ("steps", "max_seconds", "callback"):
+def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
+    """`watched` saw the final evaluation, if there was one."""
+    run, components, found = recorder.run, recorder.components, list[str | None]()
+    if recorder.selection.fell:
+        found.append(_fall(recorder))
+    if watched and watched.endings and (result := run.evaluation):
+        constant = _constant_action(recorder.selection.chosen, watched)
+        found += [
+            constant or _no_better_than_constant(recorder, watched, result),
+            _ends_on_purpose(recorder, watched, result),
+        ]
+        found += [_below_training(recorder, result), _short_of_target(recorder, result)]
+    if not recorder.selection.fell:
+        evaluated = any("eval_return" in row for row in run.history)
+        found.append(learning_curve.advice(run, recorder.history, components.config, evaluated))
+    return [text for text in found if text]
+
+
+def _fall(recorder: Recorder) -> str:
+    selection, step = recorder.selection, recorder.selection.best.origin.steps
+    returns = (
+        "{} against {}".format(*map(format_number, selection.contest[::-1])) if selection.contest else "it is stuck"
+    )
+    return (
+        f"The last policy fell clearly below the best ({returns}), so the run gives the best: "
+        f"{f'that of step {step:,}' if step else 'the one that it started from'}."
+        f" To hold on to a gain, try {learning_curve.gentler(recorder.run)}."
+    )
+
+
+def _shown(policy: PolicyCore, control: Array) -> str:
+    with np.printoptions(precision=3, threshold=8, suppress=True):
+        return " ".join(str(policy.decode(control.copy())).split())
+
+
+def _constant_action(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
+    (low, high), steps = watched.action_range(), sum(ending.length for ending in watched.endings)
+    scale = np.where(np.arange(len(low)) < len(policy.actions.sizes), 0, policy.actions.mapping[1])
+    # Bounds may be far wider than the useful range, so a small action that changes sign is still a response.
+    if (
+        steps < _LEAST_STEPS
+        or not watched.obs_varied
+        or (high - low > _SAME * np.minimum(scale, abs(high + low))).any()
+    ):
         return None
-    if run.steps <= (wait := config.needs.warmup_steps) and wait:
-        return f"It learned nothing, because learning starts after {wait:,} steps: lower --learning-starts."
-    if (curve := _Curve(history)).episodes < 2 * _FEWEST:
-        return None
-    tail = max(curve.episodes / 10, _FEWEST)
-    began, ended = curve.mean(0, _FEWEST), curve.mean(curve.episodes - tail, curve.episodes)
-    if fall := _fall(run, curve, began, ended, tail):
-        return f"{fall}. {_against_falling(run)}"
-    # A quick gain shows against the first few episodes, and a slight one only against many.
-    starts = np.geomspace(_FEWEST, curve.episodes / 2, 4)
-    if any(curve.above(ended, curve.mean(0, count), count, tail) for count in starts):
-        return None
-    if (greedy := run.evaluation) and curve.above(greedy.mean_return, ended, len(greedy.returns), tail):
-        return None  # the noise of training hides what the policy knows
-    first, last = format_number(began), format_number(ended)
-    news = f"It ended no better than it began: {first} in its first episodes, and {last} in its last."
-    return f"{news} {_against_stalling(run, curve, config, curve.above(began, ended, _FEWEST, tail))}"
+    return (
+        f"It always takes the same action, {_shown(policy, low)}, whatever it observes: in all {steps:,} steps that"
+        " were watched. Unless that is the best there is, try more --steps, more exploration, or another algorithm."
+    )
 
 
-def _fall(run: Run, curve: _Curve, began: float, ended: float, tail: float) -> str | None:
-    """By evaluations where there are some, since those are of policies that can be kept."""
-    if (final := run.evaluation) and run.best_return is not None:
-        best, ended = run.best_return, final.mean_return
-        sure = best - ended > _SURE * max(final.std_return, curve.spread) * math.sqrt(2 / len(final.returns))
-    else:
-        best = max(curve.mean(first, first + tail) for first in np.linspace(0, curve.episodes - tail, 20))
-        sure = curve.above(best, ended, tail / 2, tail / 2)  # halved, since the best of many is partly luck
-    if sure and curve.above(best, began, _FEWEST) and best - ended > _FAR * (best - began):
-        return f"It ended at {format_number(ended)}, well below its best of {format_number(best)}"
+def _no_better_than_constant(recorder: Recorder, watched: WatchedEnvs, result: Evaluation) -> str | None:
+    """Each constant plays the final episodes for as long as it keeps up, within one more evaluation's budget."""
+    evaluator, policy = recorder.components.evaluator, recorder.selection.chosen
+    if policy.masked or not watched.obs_varied or len(result.returns) < FEWEST or evaluator.task.vector:
+        return None
+    episodes = keys.spawn(keys.fold(evaluator.options.seed, keys.EVALUATION), len(result.returns)).tolist()
+    controls, budget = constant_controls(policy.actions, watched.action_range()), evaluator.budget(recorder.run.steps)
+    left, cap = max(budget, 2 * sum(result.lengths[:FEWEST]) * (not evaluator.share)), 10 * max(result.lengths)
+    field: dict[int, list[float]] = {index: [] for index in range(len(controls))}
+    while field and left > 0:
+        # Each plays once, and from then on the one that is furthest ahead of the policy.
+        index = max(field, key=lambda index: _lead(field[index], result) if field[index] else np.inf)
+        returns, score, length = field[index], None, 0
+        # No policy took this action, so the simulator may reject it, and what it then does is no finding.
+        with contextlib.suppress(Exception), Findings(lambda finding: None), np.errstate(all="ignore"):
+            score, length = play_constant(evaluator.envs, controls[index], episodes[len(returns)], cap)
+        left, evaluator.spent = left - length, evaluator.spent + length
+        returns += [] if score is None else [score]
+        if score is None or _lead(returns, result) * len(returns) ** 0.5 < -2 * result.std_return - 1e-12:
+            del field[index]
+        elif len(returns) >= FEWEST:
+            gap = stats.paired(result.returns[: len(returns)], returns)
+            if gap.mean <= 0 and max(gap.interval or [0]) <= result.std_return / 4:
+                ours, theirs = (format_number(statistics.fmean(x)) for x in (result.returns[: len(returns)], returns))
+                return (
+                    f"It does no better than always taking the action {_shown(policy, controls[index])}: {ours} against"
+                    f" {theirs}, on the same {len(returns)} episodes. Try more --steps, or another algorithm."
+                )
+            if len(returns) == len(episodes) or min(gap.interval or [gap.mean]) > 0:
+                del field[index]
     return None
 
 
-def _against_falling(run: Run) -> str:
-    where = "best.safetensors" if run.out else "run.best_policy"
-    keep = f"Use {where}, which is that policy. " if run.evaluation else ""
-    return f"{keep}To hold on to a gain, try {_gentler(run)}."
+def _lead(returns: list[float], result: Evaluation) -> float:
+    return statistics.fmean(returns) - statistics.fmean(result.returns[: len(returns)])
 
 
-def _gentler(run: Run) -> str:
-    rate = max(row.get("learning_rate", 0.0) for row in run.history) / 3
-    return f"a lower rate that decays: --learning-rate linear:{rate:.1g}"
+def _ends_on_purpose(recorder: Recorder, watched: WatchedEnvs, result: Evaluation) -> str | None:
+    """A task with a goal also ends early under negative rewards, but there the last step is no worse than the rest."""
+    endings = [ending for ending in watched.endings if ending.terminated]
+    if (
+        watched.highest_reward > 0
+        or result.mean_return > 0
+        or result.success_rate
+        or len(endings) < 0.8 * len(watched.endings)
+    ):
+        return None
+    length = statistics.fmean(ending.length for ending in endings)
+    rows = [row["episode_length"] for row in recorder.run.history if "episode_length" in row]
+    longest = recorder.components.evaluator.task.limit or max(rows, default=0)
+    failed = sum(ending.length > 1 and ending.last_reward < 1.001 * ending.mean_reward for ending in endings)
+    if not (length < 0.75 * longest and (failed > 0.8 * len(endings) or length < min(3, longest / 1.5))):
+        return None
+    return (
+        f"It ends its episodes on purpose, after {format_number(length)} steps: no reward is positive, so stopping"
+        " costs less than going on. Penalise the termination more, or add a reward for each step survived."
+    )
 
 
-def _against_stalling(run: Run, curve: _Curve, config: Config, worse: bool) -> str:
-    if not run.metrics.get("learning_rate", 1) and not any(row.get("learning_rate") for row in run.history):
-        return "Its learning rate is zero: raise --learning-rate."
-    if worse:
-        return f"Its steps may be too large: try {_gentler(run)}."
-    if not curve.spread:
-        return "Its recent episodes all returned the same, so there is nothing to climb: reward partial progress too."
-    if min(curve.episodes, run.metrics["iterations"]) < _SHORT:
-        return "It was short: raise --steps."
-    if not config.preset or not config.given.isdisjoint(config.settings.names()):
-        return "Try the algorithm's name with no settings of your own, so that a preset chooses them, or more --steps."
-    return "Try more --steps, or see that the observation holds all that a good action depends on."
+def _below_training(recorder: Recorder, result: Evaluation) -> str | None:
+    run, components, policy = recorder.run, recorder.components, recorder.selection.chosen
+    options, task = components.config.options, components.task
+
+    def far_above(score: float) -> bool:
+        return score > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4)
+
+    if recorder.selection.fell or not far_above(trained := run.metrics.get("episode_return", -np.inf)):
+        return None
+    if options.holds_out:
+        greedy = trained
+        if task.copyable:  # which tells another environment from another way of acting
+            with contextlib.suppress(Exception), contextlib.closing(task.open(1)) as envs:
+                played = play(
+                    policy, envs, task.limit, keys.fold(options.seed, keys.EVALUATION), min(len(result.returns), FEWEST)
+                )
+                greedy, components.evaluator.spent = (
+                    played.mean_return,
+                    components.evaluator.spent + sum(played.lengths),
+                )
+        if far_above(greedy):
+            return (
+                f"It returns {format_number(greedy)} where it trained, but {format_number(result.mean_return)} in the"
+                " evaluation environment. Unless that one is harder, it is overfitting: train on more varied data, or"
+                " with a smaller --hidden."
+            )
+    if not policy.samples or options.env_schedule:
+        return None
+    return f"It returned {format_number(trained)} in training: greedy play may be stuck, so try eval --sample."
+
+
+def _short_of_target(recorder: Recorder, result: Evaluation) -> str | None:
+    target = recorder.components.config.options.target_return
+    if recorder.run.stop_reason != "target_return" or target is None or result.mean_return >= target:
+        return None
+    return f"It met the target of {format_number(target)} on the episodes that stopped it, but not on the final ones."

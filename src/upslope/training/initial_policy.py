@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.gym_wrappers import preprocessing
 from upslope.interfaces import PLAIN, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -20,6 +23,8 @@ def trained_policy(options: Options, saved: State | None) -> PolicyCore | None:
     """That of the checkpoint `saved`, or else the one that `init` names."""
     if not saved and options.init is None:
         return None
+    if saved and options.model is not None and saved["policy"]["description"]["network"]["type"] != "custom":
+        raise UsageError("the saved policy's network is upslope's own, so it takes no model")  # before importing one
     model = copied(lookup.resolved(options.model))
     return PolicyCore.restore(**saved["policy"], model=model) if saved else core_of(options.init, model)
 
@@ -49,7 +54,7 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
         )
     if needs.log_std is not None and not resumed:
         policy.heads.log_std[:] = needs.log_std
-    policy.origin = config.origin()
+    policy.origin = dataclasses.replace(config.origin(), preprocessing=preprocessing(task.first))
     return policy
 
 

@@ -15,10 +15,9 @@ from upslope.interfaces import State
 from upslope.jit import threads
 from upslope.policy.core import PolicyCore
 from upslope.storage import checkpoint, run_folder
-from upslope.training import resume, signals, worker_setup
+from upslope.training import identity, resume, signals, worker_setup
 from upslope.training.build import Components
 from upslope.training.config import Config
-from upslope.training.diagnosis import advice
 from upslope.training.initial_policy import trained_policy
 from upslope.training.loop import Loop
 from upslope.training.progress import Progress
@@ -64,7 +63,7 @@ def execute(request: Request, progress: bool, on_iteration: OnIteration = None) 
                     raise
                 if len(received) > 1:
                     _wait_for_kernels()
-        log.info(summary(run, components.config.needs, advice(run, recorder.history, components.config)))
+        log.info(summary(run, components.config.needs))
     return run
 
 
@@ -96,12 +95,15 @@ def _prepare(request: Request, stack: contextlib.ExitStack) -> Recorder:
 
     if folder:
         run_folder.check_unused(folder.path)
-    components = Components(*resolve_run(request, None, stack), stack)
+    config, tasks, start = resolve_run(request, None, stack)
+    components = Components(config, tasks, start, stack)
+    identities = identity.identify(tasks, options, stack) if folder else {}
     components.start(None)
     if folder:
         folder.claim()
         run_folder.check_unused(folder.path)  # another run may have got there meanwhile
         folder.begin(components.config.to_toml(), [])
+        identity.write(folder, identities)
     return Recorder(components, folder, None)
 
 
@@ -126,13 +128,15 @@ def _continue(request: Request, folder: run_folder.RunFolder, stack: contextlib.
     with checkpoint.restoring(folder.path, saved):
         config, tasks, start = resolve_run(request, saved, stack)
         before.check_same(config)
+        identities = identity.identify(tasks, config.options, stack)
+        edited = identity.check_unedited(folder.path, identities, config.options)
         components = Components(config, tasks, start, stack, resumed=bool(saved))
         recorder = Recorder(components, folder, saved)
         run = recorder.run
         if run.stop_reason and not (new_text and run.steps < config.options.steps):
             recorder.replace_missing()
             return recorder
-        run.stop_reason = run.evaluation = None
+        recorder.reopen()
         components.apply_env_schedule(run.steps)
         components.start(saved)
     log.info("  resumed  at step %s", f"{run.steps:,}")
@@ -140,5 +144,9 @@ def _continue(request: Request, folder: run_folder.RunFolder, stack: contextlib.
         resume.tell_of_schedules(config, run.steps)
     checkpoint.keep_later_policies(folder, saved)
     folder.begin(new_text, run.history)
+    if edited:
+        recorder.forget_scores()
+    if edited or not identity.read(folder.path):
+        identity.write(folder, identities)
     recorder.rewind_best()
     return recorder

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from upslope.errors import DivergedError
-from upslope.evaluation.evaluate import CAP_ADVICE, CAPPED, Evaluation
+from upslope.errors import DivergedError, EndlessEpisodeError
+from upslope.evaluation.behaviour import WatchedEnvs
+from upslope.evaluation.scoring import Evaluation
 from upslope.jit.clock import clock
 from upslope.kernels import optimizers
 from upslope.training import signals
+from upslope.training.diagnosis import diagnose
 from upslope.training.recorder import FINISHED, Recorder
 from upslope.training.run import Run
 
@@ -26,7 +29,7 @@ class Loop:
         critics = recorder.policy.critics
         self._live = [*recorder.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
-        self._told_of_cap = False
+        self.components.evaluator.lengths = self.history.lengths
 
     def train(self) -> None:
         run, recorder = self.run, self.recorder
@@ -79,29 +82,36 @@ class Loop:
         self.history.add(iteration, clock() - began)
         if not math.isfinite(optimizers.norm(self.recorder.policy.weights)):
             raise DivergedError("the weights are not finite")
-        if iteration.metrics.get("capped_fraction"):
-            self._tell_of_cap()
 
     def _review(self) -> None:
         """Evaluate and log, if it is time."""
-        run, target, evaluator = self.run, self.options.target_return, self.components.evaluator
-        steps, lengths, rate = run.steps, self.history.lengths, self.components.algorithm.optimizer.learning_rate
-        evaluator.episode_length = lengths[-1] if lengths else None
+        run, evaluator = self.run, self.components.evaluator
+        steps, rate = run.steps, self.components.algorithm.optimizer.learning_rate
         if steps >= self.options.steps:
             run.stop_reason = "steps"
         else:
             self.components.compiled_check.review(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
         if (not run.stop_reason or rate.plateau) and evaluator.due(steps):
-            result = self._evaluate(lambda: evaluator.periodic(steps))
-            rate.see_return(result.mean_return, steps)
-            self.recorder.evaluated(result)
-            if target is not None and result.mean_return >= target:
-                final = self._evaluate(evaluator.final)  # one lucky evaluation, or a twin's, is not enough
-                if final.mean_return >= target:
-                    run.stop_reason, run.evaluation = "target_return", final
-        elif run.stop_reason or self.history.due():
+            with self._evaluating():
+                result = evaluator.periodic(self.recorder.policy, steps)
+            if result:
+                rate.see_return(result.mean_return, steps)
+                self.recorder.log_evaluation(result)
+                with self._evaluating():
+                    self.recorder.offer_as_best(result.mean_return)
+                    run.stop_reason = "target_return" if self._is_at_target(result) else run.stop_reason
+                return
+        if run.stop_reason or self.history.due():
             self.recorder.log({})
+
+    def _is_at_target(self, periodic: Evaluation) -> bool:
+        """Some evaluation of many is lucky. So new episodes must show it beyond doubt."""
+        target, evaluator, steps = self.options.target_return, self.components.evaluator, self.run.steps
+        if target is None or periodic.mean_return < target:
+            return False
+        fresh = evaluator.fresh(self.recorder.policy, steps, evaluator.affordable(steps))
+        return fresh is not None and min(fresh.interval or [fresh.mean_return]) >= target
 
     def _conclude(self, evaluate: bool) -> None:
         run, recorder = self.run, self.recorder
@@ -109,22 +119,34 @@ class Loop:
             recorder.checkpoint()
         if evaluate:
             self.components.compiled_check.conclude(run.steps)
-        if evaluate and not run.evaluation and self.options.eval_episodes:
-            run.evaluation = self._evaluate(self.components.evaluator.final)
-            recorder.evaluated(run.evaluation)
+            with self._evaluating():
+                watched = self._choose_and_score() if self.components.evaluator.enabled else None
+                run.diagnosis += diagnose(recorder, watched)
+            if run.evaluation:
+                recorder.log_evaluation(run.evaluation)
         if run.stop_reason in FINISHED:
             recorder.save_policy()  # a checkpoint that says "finished" vouches for the policy file
             recorder.checkpoint()
 
-    def _evaluate(self, how: Callable[[], Evaluation]) -> Evaluation:
-        began = clock()
-        result = how()
-        self.history.totals["eval_seconds"] += clock() - began
-        if result.capped:
-            self._tell_of_cap()
-        return result
+    def _choose_and_score(self) -> WatchedEnvs | None:
+        """Choose the policy to hand over, and only then play the episodes of its reported return."""
+        run, selection, evaluator = self.run, self.recorder.selection, self.components.evaluator
+        self.recorder.stamp()
+        if run.stop_reason == "target_return":  # it has just been confirmed, whatever an earlier one scored
+            selection.best = selection.latest.copy()
+        selection.conclude(run.steps, [row["eval_return"] for row in run.history if "eval_return" in row])
+        self.recorder.publish()
+        try:
+            run.evaluation, watched = evaluator.final(selection.chosen, run.steps)
+            same = selection.fell or selection.best.origin.steps == run.steps
+            run.best_return = (run.evaluation if same else evaluator.final(selection.best, run.steps)[0]).mean_return
+        except EndlessEpisodeError as error:
+            run.diagnosis.append(f"In evaluation, {error}.")
+            return None
+        return watched
 
-    def _tell_of_cap(self) -> None:
-        if not self._told_of_cap:
-            self._told_of_cap = True
-            log.warning("Some episodes %s. %s", CAPPED, CAP_ADVICE)
+    @contextlib.contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        began = clock()
+        yield
+        self.history.totals["eval_seconds"] += clock() - began

@@ -44,7 +44,7 @@ def check_sizes(config: Config, task: Task) -> None:
     needs: dict[str, float] = {
         "hidden": 4 * _WEIGHT_COPIES * weights,
         "recurrent": 4 * _WEIGHT_COPIES * 3 * width * (features + width),
-        "eval_episodes": 100 * config.options.eval_episodes,
+        "eval_episodes": 100 * (config.options.eval_episodes or 0),
     }
     needs |= config.algorithm.ram_usage(config.settings, sizes)
     largest = max(needs, key=needs.__getitem__)

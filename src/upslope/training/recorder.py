@@ -7,17 +7,16 @@ import dataclasses
 import logging
 import math
 
-from upslope.evaluation.evaluate import Evaluation
+from upslope.evaluation.scoring import Evaluation
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
-from upslope.policy.core import PolicyCore
-from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
 from upslope.storage import run_folder
 from upslope.storage.validation import conform, conform_each
 from upslope.training.build import Components
 from upslope.training.history import History
 from upslope.training.run import Run
+from upslope.training.selection import Selection
 from upslope.training.tensorboard import Events
 
 log = logging.getLogger("upslope")
@@ -36,7 +35,10 @@ class Recorder:
             components.task.backend,
         )
         run.out = folder.path if folder else None
-        self.policy = self._best = components.policy
+        self.policy = components.policy
+        self.selection = Selection(
+            self.policy, components.evaluator, components.config.options.init is not None and not saved
+        )
         self._events: Events | None = None
         self._checkpointed = clock()
         self._checkpoint_steps: int | None = None
@@ -50,33 +52,48 @@ class Recorder:
         if (lost := saved["history"]["count"] - len(run.history)) > 0:
             log.warning("%s lacks %d of the run's rows, so its history has a gap.", run_folder.METRICS, lost)
         self._checkpoint_steps, self.history.stopwatch.earlier = run.steps, saved["seconds"]
-        self._stamp()
+        self.stamp()
         run.stop_reason, run.best_return = saved["stop_reason"], saved["best_return"]
         conform_each([saved["seconds"], 0.0 if run.best_return is None else run.best_return], 0.0, "seconds and best")
         if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
             raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
-        if saved["best"]:
-            self._keep_as_best(PolicyCore.restore(**saved["best"], model=copied(self.policy.model)))
+        self.selection.restore(saved)
+        self.publish()
         if saved["evaluation"] is not None:
             run.evaluation = result = Evaluation(**saved["evaluation"])
             like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
             conform(saved["evaluation"], dataclasses.asdict(like), "evaluation")
             conform_each({**result.info}, math.nan, "evaluation/info")
 
-    def _stamp(self) -> None:
+    def stamp(self) -> None:
+        """Note the step in the latest policy."""
         self.policy.origin = dataclasses.replace(self.policy.origin, steps=self.run.steps)
 
-    def _keep_as_best(self, policy: PolicyCore) -> None:
-        self._best, self.run.best_policy = policy, Policy(policy)
+    def publish(self) -> None:
+        """Show the caller the policies as they are now chosen."""
+        self.run.best_policy = Policy(self.selection.best)
+        self.run.policy = self.run.best_policy if self.selection.fell else self.run.last_policy
+
+    def reopen(self) -> None:
+        """Take back what the run's end decided, since it goes on."""
+        self.run.stop_reason = self.run.evaluation = self.run.best_return = None
+        self.selection.fell = False
+        self.publish()
+
+    def forget_scores(self) -> None:
+        """They came from another simulator. The best policy is scored again, and stays the best only if it still is."""
+        self.selection.score = None
+        if plateau := self.components.algorithm.optimizer.learning_rate.plateau:
+            plateau.best = None
 
     def rewind_best(self) -> None:
         """The file may be from after the checkpoint: from a pause's last evaluation, or from just before a crash."""
         if self.folder and self._checkpoint_steps is not None:
-            self.folder.save(self._best, run_folder.BEST)
+            self.folder.save(self.selection.best, run_folder.BEST)
 
     def replace_missing(self) -> None:
         """A finished run's checkpoint holds both of its policies."""
-        for name, policy in ((run_folder.POLICY, self.policy), (run_folder.BEST, self._best)):
+        for name, policy in ((run_folder.POLICY, self.selection.chosen), (run_folder.BEST, self.selection.best)):
             if self.folder and not (self.folder.path / name).exists():
                 self.folder.save(policy, name)
                 log.warning("%s was missing, and is restored from the checkpoint.", self.folder.path / name)
@@ -99,19 +116,19 @@ class Recorder:
         if self._events:
             self._events.log(row)
 
-    def evaluated(self, result: Evaluation) -> None:
-        run = self.run
+    def log_evaluation(self, result: Evaluation) -> None:
         self.log(
             {"eval_return": result.mean_return, "eval_length": sum(result.lengths) / len(result.lengths)}
             | {"eval_steps": self.components.evaluator.spent}
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
-        if run.best_return is None or result.mean_return >= run.best_return:
-            self._stamp()
-            run.best_return = result.mean_return
-            self._keep_as_best(self.policy.copy())
+
+    def offer_as_best(self, score: float) -> None:
+        self.stamp()
+        if self.selection.offer(score, self.run.steps):
+            self.publish()
             if self.folder:
-                self.folder.save(self._best, run_folder.BEST)
+                self.folder.save(self.selection.best, run_folder.BEST)
 
     def checkpoint_if_due(self) -> None:
         if self.folder and clock() - self._checkpointed >= self.components.config.options.checkpoint_seconds:
@@ -130,16 +147,19 @@ class Recorder:
             "stop_reason": run.stop_reason if finished else None,
             "evaluation": dataclasses.asdict(run.evaluation) if finished and run.evaluation else None,
             "best_return": run.best_return,
-            "best": None if self._best is self.policy else self._best.state(),
+            **self.selection.state(),
         }
         if self.folder.checkpoint(self.components.state() | outcome):
             self._checkpoint_steps = run.steps
         self._checkpointed = clock()
 
     def save_policy(self) -> None:
-        self._stamp()
-        if self.folder:
+        self.stamp()
+        if folder := self.folder:
             # Without the mark, resuming would take the checkpoint at this step for lost.
-            self.folder.save(self.policy, run_folder.POLICY, cut_short=self.run.steps != self._checkpoint_steps)
-            if self.run.best_return is None:
-                self.folder.save(self.policy, run_folder.BEST)
+            cut_short = self.run.steps != self._checkpoint_steps and not self.selection.fell
+            folder.save(self.policy, run_folder.POLICY, cut_short)
+            folder.save(self.selection.best, run_folder.BEST)
+            if self.selection.fell:
+                folder.keep(run_folder.POLICY, self.run.steps)
+                folder.save(self.selection.best, run_folder.POLICY)

@@ -68,6 +68,8 @@ class StoredConfig:
             self._refuse({"algorithm": (self.request.kind.name, request.kind.name)})
         request = dataclasses.replace(request, pinned=self._settings | request.pinned, use_preset=False)
         before = self.request.options
+        if request.options.eval_episodes is None:
+            request = request.with_options(eval_episodes=before.eval_episodes)
         if request.options.steps == before.steps:
             return request.with_options(schedule_steps=before.schedule_steps), None
         lengths = {"steps": request.options.steps, "schedule_steps": before.schedule_steps or before.steps}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from upslope.errors import UsageError
-from upslope.evaluation.evaluate import Evaluation
+from upslope.evaluation.scoring import Evaluation
 from upslope.interfaces import Metrics
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
@@ -27,8 +27,10 @@ class Run:
         self.out: Path | None = None
         self.stop_reason: str | None = None
         self.evaluation: Evaluation | None = None  # the final one
-        self.best_return: float | None = None
+        self.last_policy = policy  # which is `policy` too, unless it ended clearly below the best
         self.best_policy = policy  # the one that evaluated best, or the latest if there has been no evaluation
+        self.best_return: float | None = None  # its return on the final episodes, once the run has ended
+        self.diagnosis: list[str] = []  # what is wrong with the policy or the run, in words
         self._history = history
         self._logged: Metrics = {}
 
@@ -71,7 +73,7 @@ class Run:
         return isinstance(name, str) and not name.startswith(_COME_LATER) and name not in self._history.latest()
 
     def summary(self) -> dict[str, Any]:
-        names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason")
+        names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason", "diagnosis")
         return {name: getattr(self, name) for name in names} | {"out": self.out and str(self.out)}
 
     def __repr__(self) -> str:

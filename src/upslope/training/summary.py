@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import textwrap
 
 from upslope.envs.task import Task
@@ -11,7 +10,6 @@ from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
 from upslope.interfaces import Needs
 from upslope.policy.core import PolicyCore
-from upslope.policy.policy import core_of
 from upslope.training.config import Config
 from upslope.training.resolve import choose_engine
 from upslope.training.run import Run
@@ -61,7 +59,7 @@ def headline(run: Run) -> str:
     return f"{STOP_REASONS[run.stop_reason or 'steps']} after {run.steps:,} steps in {format_duration(run.seconds)}"
 
 
-def summary(run: Run, needs: Needs, advice: str | None) -> str:
+def summary(run: Run, needs: Needs) -> str:
     metrics, seconds = run.metrics, max(run.seconds, 1e-9)
     phases = ", ".join(f"{name} {metrics[f'{name}_seconds'] / seconds:.0%}" for name in ("collect", "update", "eval"))
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
@@ -69,18 +67,13 @@ def summary(run: Run, needs: Needs, advice: str | None) -> str:
         lines.append(f"  spent    {run.steps + spent:,} steps in all, {spent:,} of them in evaluation")
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")
-        sampled = metrics.get("episode_return", -math.inf) if core_of(run.policy).samples else -math.inf
-        if sampled > result.mean_return + max(result.std_return / 2, abs(result.mean_return) / 4):
-            lines.append(
-                f"  sampled  {format_number(sampled)} in training: greedy play may be stuck, so try eval --sample"
-            )
         if result.success_rate is not None:
             lines.append(f"  success  {result.success_rate:.0%}")
-        if run.best_return is not None and run.best_return > result.mean_return + result.std_return:
-            at = max((row["steps"] for row in run.history if row.get("eval_return") == run.best_return), default=None)
-            lines.append(f"  best     {format_number(run.best_return)}" + (f", at step {at:,.0f}" if at else ""))
+        if (step := run.policy.origin.steps) != run.steps:
+            lines.append(f"  policy   the best, from step {step:,}")
+        elif run.best_return is not None and run.best_return > result.mean_return:
+            step = run.best_policy.origin.steps
+            lines.append(f"  best     {format_number(run.best_return)}, from step {step:,}, but not clearly ahead")
     if run.out:
         lines.append(f"  saved    {run.out}")
-    if advice:
-        lines.append(textwrap.fill(advice, 100, break_on_hyphens=False))
-    return "\n".join(lines)
+    return "\n".join(lines + [textwrap.fill(text, 100, break_on_hyphens=False) for text in run.diagnosis])

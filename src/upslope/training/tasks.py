@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.settings.options import EnvOptions, Options
+from upslope.settings.options import Options
 
 log = logging.getLogger("upslope")
 
@@ -25,14 +25,9 @@ class Tasks(NamedTuple):
 def open_tasks(env: Any, options: Options, limit: int | None, stack: contextlib.ExitStack) -> Tasks:
     """`stack` closes them."""
     task = stack.enter_context(contextlib.closing(Task(env, options, limit, options.env_backend)))
-    if options.eval_env is None and options.eval_env_kwargs is None:
+    if not options.holds_out:
         return Tasks(task, task)
-    held_out, changed = options.eval_env is not None, options.eval_env_kwargs or {}
-    kwargs = ({} if held_out else options.env_kwargs or {}) | changed
-    scheduled = () if held_out else options.env_schedule or ()
-    kept = tuple(each for each in scheduled if each.partition("=")[0] not in changed)
-    made_by = EnvOptions(env_kwargs=kwargs, wrapper=options.wrapper, env_schedule=kept, skip_check=options.skip_check)
-    make = functools.partial(Task, options.eval_env if held_out else env, made_by, limit)
+    make = functools.partial(Task, *options.for_evaluation(env), limit)
     if task.comparison:
         other = _compiled_if_it_can_be(make)
     else:

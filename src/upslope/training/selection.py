@@ -1,0 +1,94 @@
+"""Keeping the policy that scored best during a run, and deciding at its end whether to hand that over."""
+
+from __future__ import annotations
+
+import statistics
+
+from upslope.evaluation import stats
+from upslope.evaluation.periodic import FEWEST, RunEvaluator
+from upslope.interfaces import State
+from upslope.policy.core import PolicyCore
+from upslope.policy.networks.models import copied
+from upslope.storage.validation import conform_each
+
+# A gap matters from this share of the better return, or from that share of the range of the run's scores.
+_OF_RETURN, _OF_RANGE = 0.05, 0.1
+
+
+class Selection:
+    """`latest` is the policy in training. `best` is an earlier copy, or `latest` itself while there is none.
+
+    Its `score` is the highest of many on the same episodes, so it flatters, and is never reported.
+    """
+
+    def __init__(self, latest: PolicyCore, evaluator: RunEvaluator, keep_start: bool) -> None:
+        """With `keep_start`, the policy that the run begins from is a candidate too."""
+        self.latest, self._evaluator = latest, evaluator
+        self.best = latest.copy() if keep_start and evaluator.enabled else latest
+        self.score: float | None = None
+        self.fell = False  # whether the run ended clearly below `best`
+        self.contest: tuple[float, float] | None = None  # the returns of `best` and `latest` that showed it
+
+    @property
+    def chosen(self) -> PolicyCore:
+        return self.best if self.fell else self.latest
+
+    def offer(self, score: float, steps: int) -> bool:
+        """Take the latest policy's periodic score, and say if that made it the best."""
+        if self.score is None and self.best is not self.latest:  # the start, say, once episodes are priced
+            self.score = self._periodic(self.best, steps)
+        if self.score is not None and score < self.score:
+            return False
+        self.best, self.score = self.latest.copy(), score
+        return True
+
+    def conclude(self, steps: int, scores: list[float]) -> None:
+        """`scores` are the run's periodic ones. The latest becomes the best, unless that beats it on new episodes."""
+        if self.best is self.latest or self.best.origin.steps == steps:
+            return
+        if (score := self._periodic(self.latest, steps)) is not None and self.offer(score, steps):
+            return
+        if self.score is None:
+            return
+        span = self.score - min([*scores, self.score if score is None else score])
+        least = min(_OF_RETURN * abs(self.score), _OF_RANGE * span)
+        if score is None:  # its episodes no longer end, which under negative rewards is being stuck
+            self.fell = self.score < 0
+        elif self.score - score <= least or not self._best_is_ahead(steps, least):
+            self.best, self.score = self.latest.copy(), score
+
+    def _best_is_ahead(self, steps: int, least: float) -> bool:
+        """Episodes double until they settle whether it leads by `least`, or the budget is spent."""
+        ours, theirs, most = list[float](), list[float](), self._evaluator.affordable(steps)
+        while count := min(len(ours) or FEWEST, most - len(ours)):
+            best, latest = (
+                self._evaluator.fresh(policy, steps, count, len(ours)) for policy in (self.best, self.latest)
+            )
+            if not (best and latest):
+                return False
+            ours, theirs = ours + best.returns, theirs + latest.returns
+            gap = stats.paired(ours, theirs)
+            low, high = gap.interval or (gap.mean, gap.mean)
+            self.fell = len(ours) > 1 and low > 0 and gap.mean > least
+            if low > least or high < least:
+                break
+        self.contest = statistics.fmean(ours), statistics.fmean(theirs)
+        return self.contest[0] - self.contest[1] > least
+
+    def _periodic(self, policy: PolicyCore, steps: int) -> float | None:
+        result = self._evaluator.periodic(policy, steps)
+        return result.mean_return if result else None
+
+    def state(self) -> State:
+        return {
+            "best": None if self.best is self.latest else self.best.state(),
+            "best_score": self.score,
+            "fell": self.fell,
+        }
+
+    def restore(self, state: State) -> None:
+        conform_each([0.0 if state["best_score"] is None else state["best_score"]], 0.0, "best_score")
+        self.best = (
+            PolicyCore.restore(**state["best"], model=copied(self.latest.model)) if state["best"] else self.latest
+        )
+        self.score, self.fell = state["best_score"], bool(state["fell"])
