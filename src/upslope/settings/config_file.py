@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from upslope.errors import UsageError
+from upslope.settings import text_file
 
 RUN_CONFIG = "config.toml"  # in a run folder
 BOOKKEEPING = ("format", "no_preset", "needed_again")  # keys of a run's config that are not settings
@@ -20,16 +21,19 @@ def read_text(path: str | os.PathLike[str]) -> str:
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, which is too large for a config file")
-        return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    return text_file.read(path)
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A config file's keys, with dashes read as underscores."""
     text = read_text(path)
+    if Path(path).suffix.lower() == ".py":
+        raise UsageError(
+            f"{path} is Python, and upslope runs no config. If it is a Zoo config, save its hyperparams dict as a .yml"
+            " file, with each class as its name in quotes. Otherwise write the settings as TOML"
+        )
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -11,6 +11,7 @@ from upslope.errors import UsageError, did_you_mean, require
 from upslope.settings.common import Settings
 from upslope.settings.fields import CLOSE, boolean, integer, number, read_as, several
 from upslope.settings.literals import DOTTED, literal
+from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
 
@@ -55,7 +56,9 @@ _REFUSED |= dict.fromkeys(("features_extractor_class", "features_extractor_kwarg
 _REFUSED |= {"callback": "pass on_iteration= to upslope.train", "vec_env_wrapper": "use env_wrapper"}
 
 
-def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings], wrapped: bool) -> dict[str, Any]:
+def read_zoo(
+    path: str | os.PathLike[str], env: Any, kind: type[Settings], wrapped: bool, skip_check: Any = None
+) -> dict[str, Any]:
     """The keys of a config file. `log_std_init` is in the action's own units. `wrapped`: a flag names wrappers too."""
     require("yaml", "a Zoo file", "zoo")
     from upslope.settings.zoo.file import entry
@@ -66,12 +69,12 @@ def read_zoo(path: str | os.PathLike[str], env: Any, kind: type[Settings], wrapp
         raise UsageError(f"{path} is for {written_for}, not {kind.name}")
     env_id = env.rpartition(":")[2] if isinstance(env, str) else None
     atari = env_id is not None and (env.startswith(("ALE/", "ale_py:")) or "NoFrameskip" in env_id)
-    heading, given = entry(path, env_id, atari)
+    heading, given = entry(path, kind.name, env_id, atari, EnvOptions(skip_check=skip_check).skip_check or ())
     translation = _Translation(kind)
     try:
         translation.take(dict(given), env_id if atari else None, wrapped)
     except UsageError as error:
-        raise UsageError(f"{path}, under {heading}: {error}") from None
+        raise UsageError(f"{path}, under {heading}: {error}" if heading else f"{path}: {error}") from None
     for key, instead in translation.notes.items():
         log.warning("%s: %s has no counterpart, so %s.", Path(path).name, key, instead)
     return translation.values
