@@ -70,7 +70,8 @@ def _key(index: int, name: str) -> str:
 def _section(title: str, tables: dict[str, dict[str, Array]], episode: int) -> str:
     played, keys = [], ""
     for index, (name, table) in enumerate(tables.items()):
-        own = columns.as_columns({field: values[table["episode"] == episode] for field, values in table.items()})
+        rows = table["episode"] == episode
+        own = columns.as_columns({field: values[rows] for field, values in table.items() if values.dtype != object})
         played.append(own | {"return so far": own["reward"].cumsum()})
         ending = f"{'terminated' if own['terminated'][-1] else 'truncated'} after {len(own['step']):,} steps"
         keys += f"<span>{_key(index, name)} {format_number(own['reward'].sum())} <small>{ending}</small></span>"

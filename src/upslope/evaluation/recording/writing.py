@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,19 @@ import numpy as np
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns, page
+from upslope.evaluation.recording.recorded_envs import check_size, step_size
 from upslope.interfaces import Array
 from upslope.spaces.tree import leaves
 from upslope.storage import outputs
 
 MOST_NUMBERS = 16_000  # in an observation: about as many columns as a spreadsheet holds
+_CELLS_AT_ONCE = 200_000
 # Where a spreadsheet would see a formula, a number or a date begin. Some split cells at semicolons, quoted or not.
 _NOT_TEXT = re.compile(r"""^(?=[\s"]*[-=+@\d])|(?<=;)(?=[\s"]*[-=+@])""")
 
 
-def prepare(path: Path, task: Task) -> None:
-    """Check what can be checked before any episode is played."""
+def prepare(path: Path, task: Task, episodes: int = 1) -> None:
+    """Check what can be checked before any episode is played. `episodes` counts those of all controllers."""
     if path.suffix.lower() not in (".csv", ".npz", ".html"):
         raise UsageError(f"a recording is a .csv, an .npz or an .html file, not {path.name}")
     outputs.claim(path, "recording")
@@ -31,6 +35,7 @@ def prepare(path: Path, task: Task) -> None:
         raise UsageError(
             f"an observation of {task.name} has {size:,} numbers, and a recording takes {MOST_NUMBERS:,}: try --video"
         )
+    check_size(episodes * step_size(task))
 
 
 def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
@@ -45,29 +50,42 @@ def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
 def _joined(tables: dict[str, dict[str, Array]]) -> dict[str, Array]:
     counts = [len(table["step"]) for table in tables.values()]
     joined = {"controller": np.repeat(list(tables), counts)}
-    for name in dict.fromkeys(name for table in tables.values() for name in table):
-        parts = (table.get(name, np.full(len(table["step"]), np.nan)) for table in tables.values())
+    examples = {name: values for table in tables.values() for name, values in table.items()}
+    check_size(32 * sum(counts) * sum(values[:1].size for values in examples.values()))
+    for name, example in examples.items():
+        blank = np.array("", object) if example.dtype == object else np.array(np.nan)
+        parts = (table.get(name, blank.repeat(len(table["step"]))) for table in tables.values())
         joined[name] = np.concatenate(list(parts))
     return joined
 
 
 def _npz(table: dict[str, Array]) -> bytes:
+    for name, values in table.items():
+        if values.dtype == object:  # which would be pickled
+            check_size(4 * len(values) * max(map(len, values)))
+            table[name] = values.astype(str)
     names = columns.distinct(re.sub(r"[/\\]", "_", name) for name in table)  # they become the names of files
     np.savez_compressed(buffer := io.BytesIO(), **dict(zip(names, table.values(), strict=True)))  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
 def _csv(table: dict[str, Array]) -> bytes:
-    flat, text = columns.as_columns(table), io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_NOT_TEXT.sub("'", name) for name in flat)
-    writer.writerows(zip(*map(_cells, flat.values()), strict=True))
-    content = text.getvalue()
-    return content.encode("utf-8" if content.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8
+    flat = columns.as_columns(table)
+    parts = [_lines([[_NOT_TEXT.sub("'", name) for name in flat]])]
+    rows = max(_CELLS_AT_ONCE // len(flat), 50)  # as text, a number takes ten times the memory
+    for start in range(0, len(table["step"]), rows):
+        parts.append(_lines(zip(*(_cells(values[start : start + rows]) for values in flat.values()), strict=True)))
+    mark = b"" if all(part.isascii() for part in parts) else codecs.BOM_UTF8  # Excel needs it to read UTF-8
+    return b"".join([mark, *parts])
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _cells(values: Array) -> list[object]:
-    if values.dtype.kind == "U":
+    if values.dtype.kind in "UO":
         return [_NOT_TEXT.sub("'", name) for name in values.tolist()]
     if values.dtype.kind == "f":  # the shortest text that gives the same bits
         return ["" if text == "nan" else text for text in values.astype(str).tolist()]
