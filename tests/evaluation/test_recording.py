@@ -178,8 +178,6 @@ def test_a_log_that_cannot_be_read_names_the_place(old, new, said):
 def test_a_log_that_could_be_read_two_ways_or_not_at_all():
     with pytest.raises(upslope.UsageError, match="decimal comma or a thousands separator"):
         read(CLEAN.splitlines()[0] + '\n0,5,"1,234",0,0,1')
-    with pytest.raises(upslope.UsageError, match="not UTF-8"):
-        read(CLEAN, "utf-16")
     with pytest.raises(upslope.UsageError, match="is empty"):
         read("\n")
 

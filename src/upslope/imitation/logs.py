@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +14,19 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns
-from upslope.imitation.table import Table, read_table
+from upslope.imitation import episodes
+from upslope.imitation.csv_file import read_csv
+from upslope.imitation.npz_file import read_npz
+from upslope.imitation.table import Table, bare
 from upslope.interfaces import Array
+from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Leaf, Space, choices
 
 log = logging.getLogger("upslope")
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".npz")
+BOUNDS_CHECK = "log-bounds"
 
 
 class Recording(NamedTuple):
@@ -42,19 +49,23 @@ def _spellings(space: Space, root: str) -> list[tuple[Leaf, list[list[str]]]]:
     return found
 
 
-def read(path: Path, observation_space: Space, action_space: Space) -> Recording:
+def read(path: Path, observation_space: Space, action_space: Space, skip_check: Collection[str] = ()) -> Recording:
     seen, done = _spellings(observation_space, "observation"), _spellings(action_space, "action")
     wanted = [names for _, numbers in seen + done for names in numbers]
-    table = read_table(path, lambda header: sum(bool(header.places(*names)) for names in wanted))
+    table = _table(path, wanted)
     places = _places(table, wanted)
     if not len(table.rows):
         raise UsageError(f"{path} has a header and no steps")
     _keep_first_controller(table)
+    check_ram(24 * len(table.rows) * (spaces.flatdim(observation_space) + len(places)), f"the size of {path}")
     values, actions = table.numbers(places), Actions(action_space)
-    parts, at = [], 0
-    for leaf, numbers in seen + done:
+    parts: list[Array] = []
+    at = 0
+    for index, (leaf, numbers) in enumerate(seen + done):
         parts.append(values[:, at : at + len(numbers)])
         _check_choices(table, leaf, parts[-1], places[at:])
+        if isinstance(leaf.space, spaces.Box) and BOUNDS_CHECK not in skip_check:
+            _check_bounds(table, leaf.space, parts[-1], places[at:], acted=index >= len(seen))
         at += len(numbers)
     obs = np.hstack([_flat(leaf, part) for (leaf, _), part in zip(seen, parts, strict=False)]).astype(np.float32)
     controls = np.zeros((len(obs), actions.size))
@@ -62,8 +73,23 @@ def read(path: Path, observation_space: Space, action_space: Space) -> Recording
         controls[:, span] = part
     low, high = actions.mapping[2:]
     if beyond := int((np.abs(controls - controls.clip(low, high)) > 1e-6 * np.abs(controls)).any(axis=1).sum()):
-        log.warning("In %d rows of %s the action is beyond its bounds, and is clipped.", beyond, path)
-    return Recording(obs, _masks(table, actions), controls.clip(low, high), _starts(table, places))
+        log.info("Clipping the action to its bounds in %d rows of %s, as a policy's is clipped", beyond, path)
+    order, starts = episodes.arrange(table, places)
+    return Recording(obs[order], _masks(table, actions)[order], controls.clip(low, high)[order], starts)
+
+
+def _table(path: Path, wanted: list[list[str]]) -> Table:
+    try:
+        if path.suffix.lower() != ".npz":
+            return read_csv(path, wanted)
+        # An array may hold one column, or all that are numbered under one name.
+        widths = {bare(name): 1 for names in wanted for name in names}
+        for stem, _, index in (name.rpartition(".") for names in wanted for name in names):
+            if index.isdecimal():
+                widths[bare(stem)] = int(index) + 1
+        return read_npz(path, widths)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _listed(names: list[str]) -> str:
@@ -76,13 +102,14 @@ def _places(table: Table, wanted: list[list[str]]) -> list[int]:
         has = _listed([f"{name!r:.40}" for name in table.names])
         raise UsageError(f"{table.path} has no column {_listed(missing)}. Its columns are {has}.")
     places = [place for place in found if place is not None]
-    if twice := [place for place in set(places) if places.count(place) > 1]:
+    if twice := [place for place, count in Counter(places).items() if count > 1]:
         both = " and ".join(names[0] for names, place in zip(wanted, places, strict=True) if place == twice[0])
         raise UsageError(f"in {table.path}, {table.names[twice[0]]!r} could be {both}: name its columns so")
+    taken = set(places)
     for names in wanted:  # a log of a larger space would fit, and mean something else
         stem, _, index = names[0].rpartition(".")
         after = f"{stem}.{int(index) + 1}" if index.isdecimal() else f"{names[0]}.1"
-        if extra := set(table.places(after)) - set(places):
+        if extra := set(table.places(after)) - taken:
             raise UsageError(f"{table.path} has a column {table.names[min(extra)]!r}, which the environment has not")
     return places
 
@@ -101,6 +128,26 @@ def _check_choices(table: Table, leaf: Leaf, values: Array, places: list[int]) -
             table.refuse(row, place, f"is not a whole number from {first} to {first + count - 1}")
 
 
+def _check_bounds(table: Table, space: spaces.Box, values: Array, places: list[int], acted: bool) -> None:
+    """Refuse numbers in other units. Noise may carry an action a little over, and many observations overstep."""
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    with np.errstate(over="ignore"):
+        width = high - low
+    # With one bound there is no width, so the column's own size stands in.
+    width = np.where(width < 2.0**53, width, np.abs(values).max(axis=0))
+    excess = np.maximum(low - values, values - high)
+    far, over = excess > width, excess > width / 100
+    wrong = far | (over & (over.mean(axis=0) > 1 / 3)) if acted else far & (far.mean(axis=0) > 1 / 2)
+    for row, index in np.argwhere(wrong)[:1].tolist():
+        count = f"{over[:, index].sum():,} of {len(values):,} rows"
+        table.refuse(
+            row,
+            places[index],
+            f"is outside the environment's range of {low[index]:g} to {high[index]:g} ({count} are). Is it in other"
+            f" units, such as percent for a share? Convert it, or if it is right pass --skip-check {BOUNDS_CHECK}",
+        )
+
+
 def _flat(leaf: Leaf, values: Array) -> Array:
     if not isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
         return values
@@ -114,13 +161,3 @@ def _masks(table: Table, actions: Actions) -> Array:
         return np.ones((len(table.rows), 0), bool)
     flags: Array = table.numbers(_places(table, wanted)) != 0
     return flags
-
-
-def _starts(table: Table, taken: list[int]) -> Array:
-    """An episode ends with a flag, or where the episode's number changes."""
-    starts: Array = np.arange(len(table.rows)) == 0
-    if (column := table.find("episode", "episode id")) is not None and column not in taken:
-        starts[1:] |= table.cells[column][1:] != table.cells[column][:-1]
-    flags = [column for name in ("terminated", "truncated", "done") for column in table.places(name)]
-    starts[1:] |= table.numbers([column for column in flags if column not in taken])[:-1].any(axis=1)
-    return starts

@@ -92,8 +92,9 @@ class Student:
             links = Sequences(np.zeros((count, self.policy.network.hidden_state_size), np.float32), previous)
         self.learner.load(Batch(demos.inputs, demos.masks, demos.actions, zeros, ones, zeros), links)
         rate, batches = self.optimizer.learning_rate(0), self._minibatches(count, links)
-        for tenth in np.array_split(np.arange(updates), min(updates, 10)):
-            for update, rows in zip(tenth.tolist(), batches, strict=False):
+        size, longer = divmod(updates, parts := min(updates, 10))
+        for start, stop in itertools.pairwise(part * size + min(part, longer) for part in range(parts + 1)):
+            for update, rows in zip(range(start, stop), batches, strict=False):
                 grad, _ = self.learner.gradient(rows, _LIKELIHOOD, update)
                 self.optimizer.descend(grad, rate * min(1 - update / updates, 20 * (update + 1) / updates), 1.0)
                 np.maximum(log_std, _LEAST_LOG_STD, out=log_std)
