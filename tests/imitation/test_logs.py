@@ -85,6 +85,10 @@ def test_each_way_to_mark_episodes(name):
         ),
         ("last episode first", {"episode": EPISODE, "done": LAST}),
         ("in order", {"episode": np.where(FIRST, EPISODE, "")}),  # merged cells
+        (
+            "in order",
+            {"done": LAST, "eps": 0.99 ** (ROWS + 1), "step": [f"{990 + row:,}".replace(",", ".") for row in ROWS]},
+        ),
         ("in order", {"done": np.where(LAST, "1", "")}),
         ("in order", {"episode": EPISODE, "done": FIRST}),  # as CleanRL stores it
         ("in order", {"done": LAST, "timeout": ROWS * 0 + 30, "terminal": ["T2"] * len(ROWS)}),

@@ -26,7 +26,7 @@ _TOTALS = r"(grand |sub[- ]?)?tota(l|ls|le|al|ux)|sum|summe|somme|suma|gesamt(er
 _MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _OTHERS = r"min(imum)?|max(imum)?|median|count|st\.? ?d(ev)?"
 _SUMMARY = re.compile(rf"(\S*\d\S* )?((?P<sure>{_TOTALS}|{_MEANS})|{_OTHERS})( \S*\d\S*| ?\(.*\))?[ :.]*", re.I)
-_DIGIT = re.compile(r"\d")
+_NUMERAL = re.compile(r"[-+]?\d")  # how a number or a date begins
 
 
 def read_csv(path: Path, wanted: list[list[str]]) -> Table:
@@ -115,7 +115,7 @@ def _summaries(table: Table, body: list[list[str]], needed: list[int]) -> set[in
     last: set[int] = set()  # summaries, if no step comes after them
     for column, cells in enumerate(table.cells):
         words = {cell: match for cell in set(cells) if (match := _SUMMARY.fullmatch(cell))}
-        among_numbers = words and sum(bool(_DIGIT.search(cell)) for cell in cells) > len(cells) / 2
+        among_numbers = words and sum(bool(_NUMERAL.match(cell)) for cell in cells) > len(cells) / 2
         for row in (row for row, cell in enumerate(cells) if cell in words) if words else ():
             leads = not any(body[row][:column])
             if among_numbers and leads:

@@ -26,6 +26,7 @@ _KINDS = {
 }
 MARKS = ("episode", "end", "start")
 _SURELY_FLAGS = ("done", "terminated", "truncated")
+_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3})*")
 
 
 def squeezed(name: str) -> str:
@@ -45,6 +46,8 @@ def arrange(table: Table, taken: list[int]) -> tuple[Array, Array]:
     ends, firsts = _flags(table, named["end"]), _flags(table, named["start"]) | table.starts
     if table.starts.any():  # the file's shape has said it all
         named["episode"] = named["stream"] = named["step"] = named["time"] = []
+    # An `eps` of 0.3 is a rate of exploration.
+    named["episode"] = [column for column in named["episode"] if not (np.modf(_counts(table, column))[0] > 0).any()]
     labels = [_labels(table, column) for column in named["episode"] + named["stream"]]
     groups = np.unique(np.transpose(labels), axis=0, return_inverse=True)[1].ravel() if labels else np.zeros(len(ends))
     order = np.argsort(groups, kind="stable")
@@ -52,6 +55,8 @@ def arrange(table: Table, taken: list[int]) -> tuple[Array, Array]:
     steps = next((found for column in named["step"] if (found := _counter(table, column, groups)) is not None), None)
 
     if steps is not None and (by_step := _sorted_by(steps, groups)) is not None:
+        if (by_step != order).any():
+            log.info("Putting the rows of %s in the order of their steps", table.path)
         order = by_step
     elif _newest_first(table, named, steps, order, inside, ends, firsts):
         log.info("Reading %s from the bottom up, since its newest row comes first", table.path)
@@ -83,11 +88,19 @@ def _flags(table: Table, chosen: list[int]) -> Array:
     return raised
 
 
+def _counts(table: Table, column: int) -> Array:
+    """As numbers, where the 1,000 after 999 is a thousand."""
+    cells = table.cells[column]
+    if cells.dtype.kind == "O" and all(map(_THOUSANDS.fullmatch, cells)) and any(map(str.isdecimal, cells)):
+        return np.array([re.sub(r"\D", "", cell) for cell in cells], float)
+    return table.values(column)
+
+
 def _labels(table: Table, column: int) -> Array:
     """Numbers as they are, and names by their first row. An empty cell goes with the one above it."""
     cells = table.cells[column].astype(str)
     above = np.maximum.accumulate(np.arange(len(cells)) * (cells != ""))
-    if (np.abs(values := table.values(column)[above]) < 2**53).all():
+    if (np.abs(values := _counts(table, column)[above]) < 2**53).all():
         return values
     _, first, codes = np.unique(cells[above], return_index=True, return_inverse=True)
     return np.asarray(first[codes], float)
@@ -101,7 +114,7 @@ def _sorted_by(steps: Array, groups: Array) -> Array | None:
 
 def _counter(table: Table, column: int, groups: Array) -> Array | None:
     """The column, if it counts in even strides. A `t` may be a temperature, and a `step` the stage of a recipe."""
-    values = table.values(column)
+    values = _counts(table, column)
     if not np.isfinite(values).all():
         return None
     order = _sorted_by(values, groups)
@@ -143,7 +156,7 @@ def _newest_first(
             table.refuse(0 if ends[0] else len(ends) - 1, column, problem)
         return False
     top, bottom = order[np.append(True, ~inside)], order[np.append(~inside, True)]
-    numbers = np.diff(table.values(named["episode"][0]))
+    numbers = np.diff(_counts(table, named["episode"][0]))
     falling = (numbers < 0).any() and (numbers <= 0).all()
     if votes := int(ends[top].sum() + firsts[bottom].sum() - ends[bottom].sum() - firsts[top].sum()):
         return votes > 0 and not (numbers > 0).sum() > (numbers < 0).sum()

@@ -43,7 +43,7 @@ def _python(loader: _Loader, tag: str, node: Any) -> Any:
     )
 
 
-_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _python)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _python)
 # YAML 1.1 takes 1e-3 for text, for want of a point.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
