@@ -18,7 +18,7 @@ DEFAULT = "default:\n  n_steps: 128\n"
 
 
 def read(text, env="CartPole-v1", name="mine.yml", algorithm="ppo"):
-    Path(name).write_text(text)
+    Path(name).write_text(text, encoding="utf-8")
     return resolved(env, algorithm, {"config": name})
 
 
@@ -47,6 +47,7 @@ def test_a_near_miss_is_named(heading):
         (DEFAULT + "CartPole-v1:\nn_steps: 64", "n_steps stands under no heading"),
         (DEFAULT + "gamma: 0.5\n  n_envs: 2", "line 4.*Check the indent"),
         (DEFAULT + "Ant-v4:\n  n_envs: 2\n  CartPole-v1:\n    n_envs: 3", "CartPole-v1 is indented under Ant-v4"),
+        (DEFAULT + "  gamma:\xa00.5", "line 3 has a no-break space"),
         ("defualt:\n  n_steps: 64", "Did you mean 'defualt'"),
         *((f"{DEFAULT}  gamma: !!{tag}\n", f"line 3 has !!{tag} with no value") for tag in ("float", "int", "bool")),
     ],

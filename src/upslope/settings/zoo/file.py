@@ -75,6 +75,9 @@ def _load(text: str) -> Any:
 
 
 def _read(path: str | os.PathLike[str], text: str) -> Any:
+    if pasted := re.search(r"^ *([\w./-]+:?)?\xa0", text, re.M):
+        line = text.count("\n", 0, pasted.end()) + 1
+        raise UsageError(f"{path}, line {line} has a no-break space, as text from a web page may: type a plain one")
     try:
         return _load(text)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
