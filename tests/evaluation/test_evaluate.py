@@ -48,7 +48,8 @@ def test_a_film_that_fails_leaves_the_earlier_one():
         def render(self):
             return np.zeros((16, 16, 3 // (self.t < 5)), np.uint8)
 
-    Path("a.mp4").write_text("earlier")
+    upslope.evaluate("random", Jamming, 1, video="a.mp4", max_episode_steps=2)
+    earlier = Path("a.mp4").read_bytes()
     with pytest.raises(upslope.UsageError, match="could not render"):
         upslope.evaluate(train(Constant, "a2c", steps=1).policy, Jamming, 1, video="a.mp4")
-    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a.mp4": b"earlier"}
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a.mp4": earlier}

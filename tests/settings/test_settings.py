@@ -56,7 +56,7 @@ def test_a_config_as_people_save_it(data):
         (b"activation = relu", "line 1"),
         (b"n_steps = 1\nn-steps = 2", "twice"),
         (b'algorithm = "es"', "is for es"),
-        ("n_steps = 3".encode("utf-16"), "UTF-8"),
+        ("n_steps = 3".encode("utf-16-le"), "UTF-8"),
         (b"#" * 1_000_001, "too large"),
     ],
     ids=lambda value: str(value)[:24],

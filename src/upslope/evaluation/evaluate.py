@@ -73,11 +73,12 @@ def evaluate(
         who.name: as_trained.own_setup(who, lead, common, given.wrapper is not None) for who in field if who is not lead
     }
     setups[lead.name], key = common, keys.fold(seed, keys.EVALUATION)
+    total = episodes * len(field)
 
     if video is not None:
         filming.prepare(Path(video))
         with contextlib.closing(Task(*setups[field[0].name], render=True)) as task:
-            _check(field[0], lead, task, common.options, record)
+            _check(field[0], lead, task, common.options, record, total)
             with contextlib.closing(filming.VideoEnvs(task, Path(video))) as filmed:
                 play_any(field[0], cast(RealEnvs, filmed), task, key, 1, sample)
                 filmed.keep()
@@ -90,13 +91,13 @@ def evaluate(
             task = tasks[who.name] = (
                 shared if setup is common else stack.enter_context(contextlib.closing(Task(*setup)))
             )
-            _check(who, lead, task, common.options, record)
+            _check(who, lead, task, common.options, record, total)
             if record is not None and task.spec[:2] != shared.spec[:2]:
                 raise UsageError(f"the wrappers of {who.name} give it other spaces, so it needs a recording of its own")
         for who in field:
             with contextlib.closing((task := tasks[who.name]).open_real(1)) as envs:
                 if record is not None or len(field) > 1:
-                    tapes[who.name] = RecordedEnvs(envs, task, whole=record is not None)
+                    tapes[who.name] = RecordedEnvs(envs, task, record is not None, total)
                 played = cast(RealEnvs, tapes.get(who.name, envs))
                 results[who.name] = play_any(who, played, task, key, episodes, sample)
     if record is not None:
@@ -119,7 +120,9 @@ def _field(first: NamedController, against: Any) -> list[NamedController]:
     return [who._replace(name=name) for who, name in zip(field, names, strict=True)]
 
 
-def _check(who: NamedController, lead: NamedController, task: Task, options: EnvOptions, record: Any) -> None:
+def _check(
+    who: NamedController, lead: NamedController, task: Task, options: EnvOptions, record: Any, episodes: int
+) -> None:
     """`lead` is the controller whose run chose the environment."""
     if who is lead:
         as_trained.check_first(who, task, options)
@@ -128,4 +131,4 @@ def _check(who: NamedController, lead: NamedController, task: Task, options: Env
     if isinstance(who.controller, PolicyCore):
         check_fit(who.controller, task)
     if record is not None:
-        writing.prepare(Path(record), task)
+        writing.prepare(Path(record), task, episodes)

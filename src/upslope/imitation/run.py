@@ -64,6 +64,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
         **{name: options.pop(name) for name in imitation.SETTINGS if name in options}
     )
     config = Config(env, settings, Options(**imitation.DEFAULTS | options))
+    check_ram(100 * (config.options.eval_episodes or 0), "eval_episodes")
     recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
     if recorded and "steps" in options:
         raise UsageError("steps counts the times that a teacher is asked, and a recording cannot be asked")
@@ -74,7 +75,8 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
         stack.enter_context(Findings(interleaved=False))
         task = stack.enter_context(contextlib.closing(Task(env, config.options, settings.max_episode_steps)))
         who = None if recorded else _asked(teacher, task, config.options)
-        recording = logs.read(Path(teacher), task.observation_space, task.action_space) if recorded else None
+        skipped = config.options.skip_check or ()
+        recording = logs.read(Path(teacher), task.observation_space, task.action_space, skipped) if recorded else None
         policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
         history = History(config.options.steps)
         run, teaching = (

@@ -13,7 +13,18 @@ from upslope.errors import UsageError
 from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
 
 # The checks that refuse on evidence, not on proof.
-SKIPPABLE_CHECKS = ("edited", "sharing", "normalization", "observation", "precision", "mask", "randomness", "copies")
+SKIPPABLE_CHECKS = (
+    "edited",
+    "sharing",
+    "normalization",
+    "observation",
+    "precision",
+    "mask",
+    "randomness",
+    "copies",
+    "log-bounds",
+    "zoo-heading",
+)
 
 
 def _anything(value: Any) -> Any:

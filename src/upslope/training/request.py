@@ -66,7 +66,7 @@ def read_request(env: Any, algorithm: str | Settings, flags: Mapping[str, Any]) 
 
 def _read_file(path: Any, of_zoo: bool, env: Any, kind: type[Settings], flags: dict[str, Any]) -> dict[str, Any]:
     if of_zoo:
-        values = read_zoo(path, env, kind, bool(flags.get("wrapper")))
+        values = read_zoo(path, env, kind, bool(flags.get("wrapper")), flags.get("skip_check"))
         if flags.get("init") is not None or "log_std_init" in flags:
             values.pop("log_std_init", None)
         return values
