@@ -22,10 +22,10 @@ def test_the_interval_of_a_mean_covers_it(count):
     assert 0.94 <= np.mean([low < 0 < high for low, high in spans]) < 0.965
 
 
-@pytest.mark.parametrize("count", [3, 5, 10, 100])
+@pytest.mark.parametrize("count", [3, 4, 5, 7, 8, 10, 100])
 def test_the_interval_of_an_interquartile_mean_covers_it(count):
     low, high = stats.interval(np.random.default_rng(0).normal(size=(count, 10 * TRIES)), trimmed=True)
-    assert 0.94 <= np.mean((low < 0) & (high > 0)) < 0.97
+    assert 0.94 <= np.mean((low < 0) & (high > 0)) < 0.98
 
 
 @pytest.mark.parametrize("count", [10, 100])
@@ -43,4 +43,4 @@ def test_equal_groups_of_seeds_are_seldom_told_apart(count):
 def test_groups_are_told_apart_where_yuens_test_does():
     for a, b in np.random.default_rng(1).normal([[0], [1.2]], 1, size=(200, 2, 8)):
         p = scipy.stats.ttest_ind(a, b, trim=0.25, equal_var=False).pvalue
-        assert 0.03 < p < 0.05 or ("do not tell" not in stats.compare("A", a, "B", b)) == (p < 0.05)
+        assert 0.015 < p < 0.05 or ("do not tell" not in stats.compare("A", a, "B", b)) == (p < 0.05)

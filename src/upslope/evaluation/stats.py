@@ -49,13 +49,15 @@ def _exact_t_quantile(df: int) -> float:
 def _estimate(values: Any, trimmed: bool) -> tuple[Any, Any, int]:
     """Over the first axis: the mean or the interquartile mean, its variance, and that one's degrees of freedom.
 
-    The variance of a trimmed mean comes from the winsorised values (Yuen, 1974). With no trimming, it is the usual one.
+    The variance of a trimmed mean comes from the winsorised values (Yuen, 1974). That is a little low for few
+    values, and covers 93.9% at five, so it is taken 1 / kept larger. With no trimming, this is the usual variance.
     """
     ordered = np.sort(np.asarray(values, float), 0)
     cut = len(ordered) // 4 * trimmed
     kept = ordered[cut : len(ordered) - cut]
     squares = ordered.clip(kept[0], kept[-1]).var(axis=0) * len(ordered)
-    return kept.mean(axis=0), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1
+    count = len(kept)
+    return kept.mean(axis=0), squares / (count * (count - 1)) * (1 + bool(cut) / count), count - 1
 
 
 def interval(values: Any, trimmed: bool = False) -> Any:
