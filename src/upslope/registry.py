@@ -36,4 +36,4 @@ def algorithm_class(name: str) -> type[Algorithm[Any]]:
 
 def owners(setting: str) -> list[str]:
     """The algorithms that have a setting of this name."""
-    return [name for name in ALGORITHMS if setting in settings_class(name).names()]
+    return [name for name in ALGORITHMS if setting in settings_class(name).names(stored=True)]

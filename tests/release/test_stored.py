@@ -119,6 +119,22 @@ def test_a_search_from_the_automatic_preset_is_extended():
     assert upslope.tune("toys:Aim", "ppo", trials=3, **options).trials[:2] == finished.trials
 
 
+@pytest.mark.parametrize(
+    ("name", "env", "algorithm", "options"),
+    [
+        ("search1-es-rate", "toys:Aim", "es", {"search": {"learning_rate": (0.05, 0.15)}}),
+        ("search1-es-sgd", "toys:Aim", "es", {"optimizer": "sgd"}),
+        ("search1-init", "CartPole-v1", "ppo", {"init": "start.safetensors"}),
+    ],
+)
+def test_a_search_reopens_with_the_settings_that_it_had(name, env, algorithm, options):
+    """Under 0.1.0, these changed other values of the preset too."""
+    expected = unpack(name)["settings"]
+    shutil.copy(FIXTURES / "format1-imitation/policy.safetensors", "start.safetensors")
+    study = upslope.tune(env, algorithm, steps=24, trials=3, eval_episodes=1, out="a", progress=False, **options)
+    assert json.loads(json.dumps(study.settings.values())) == expected
+
+
 @pytest.mark.parametrize("suffix", ["csv", "npz"])
 def test_a_recording_teaches(suffix):
     recording = FIXTURES / f"recordings1/steps.{suffix}"

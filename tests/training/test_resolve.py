@@ -219,3 +219,21 @@ def test_help_has_two_lengths(capsys):
     assert all(flag in texts[1] or flag.replace(" ", ",") in texts[1] for flag in flags)
     assert 0 < sum(flag in texts[0] for flag in flags) < 8
     assert "The preset chooses every setting that you leave out" in texts[0]
+
+
+def test_a_file_overrides_an_object_and_flags_override_both():
+    run(Aim, "ppo", n_steps=32, out="a")
+    assert resolved("x", PPO(n_steps=8), {"config": "a/config.toml"}).settings.n_steps == 32
+    assert resolved("x", PPO(n_steps=8), {"config": "a/config.toml", "n_steps": 4}).settings.n_steps == 4
+
+
+def test_the_defaults_of_complete_settings_yield_to_an_init_policy():
+    start = run(Aim, "ppo", hidden=[7], log_std_init=-3, learning_rate=0).policy
+    again = run(Aim, upslope.preset("Untuned-v0", "ppo"), init=start, learning_rate=0)
+    assert (again.settings.hidden, again.policy._core.heads.log_std) == ((7,), [-3])
+
+
+def test_a_search_with_a_bad_model_begins_no_folder():
+    with pytest.raises(UsageError):
+        upslope.tune(Aim, "ppo", model=lambda *spaces: None, out="s")
+    assert not Path("s").exists()

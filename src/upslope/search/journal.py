@@ -53,6 +53,7 @@ class Journal:
 
     def __init__(self, folder: Path | None) -> None:
         self.path = folder and folder / JOURNAL
+        self.format = JOURNAL_FORMAT
         self.about: dict[str, Any] = {}  # what is searched; empty until the search has begun
         self.ranges: dict[str, Range] = {}
         self.results: dict[tuple[str, int, int], TrialResult] = {}
@@ -121,7 +122,8 @@ class Journal:
         if search["format"] not in range(1, JOURNAL_FORMAT + 1):
             raise UsageError(f"{self.path} is of format {search['format']!r:.20}: it needs a newer upslope")
         self.about = {**search["about"]}
-        migrate_search(search["format"], self.about)
+        self.format = search["format"]
+        migrate_search(self.format, self.about)
         self.ranges = {name: _range(**ends) for name, ends in search["ranges"].items()}
         for trial in study.get_trials(deepcopy=False):
             result, self.seconds = self._result(trial.user_attrs["run"]), float(trial.user_attrs["seconds"])

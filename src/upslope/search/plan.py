@@ -12,6 +12,7 @@ from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import EnvSpec
 from upslope.errors import UsageError
+from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
 from upslope.ram import check_ram
 from upslope.registry import owners
@@ -21,9 +22,11 @@ from upslope.settings.options import Options
 from upslope.settings.private import with_digests
 from upslope.settings.ranges import Choices, Range, Span, in_place_of, peak, read_range
 from upslope.settings.search import UNFIT, SearchOptions
+from upslope.storage.migrations import trial_resets
 from upslope.training.build import check_buildable
 from upslope.training.config import Config
 from upslope.training.identity import identify
+from upslope.training.initial_policy import initial_policy
 from upslope.training.launch import resolve_run
 from upslope.training.request import read_request
 from upslope.training.resolve import task_spec
@@ -46,8 +49,8 @@ class Plan:
             config, tasks, start = resolve_run(request, None, stack)
             check_buildable(config, tasks)
             self.identities = identify(tasks, replace(config.options, workers=None, ray=None), stack)
-            if start:
-                check_fit(start, tasks.training)
+            model = copied(lookup.resolved(config.options.model))  # which is tried now, before a folder is begun
+            check_fit(initial_policy(config.with_options(model=model), tasks.training, start, False), tasks.evaluation)
         self.preset, self._start, task = config, start, tasks.training
         self.task_name, self.backend = task.name, f"{task.backend} ({task.reason})"
         self.compiled = task.backend == tasks.evaluation.backend == "native"
@@ -60,14 +63,14 @@ class Plan:
             if field.name in config.from_preset and field.name not in asked
             if not asked.keys().isdisjoint(field.metadata["turned_off_by"])
         ]
-        self._base = config.with_settings(**dict.fromkeys(turned_off))
+        self._asked, self._resets = asked, dict.fromkeys(turned_off)
         spec, dictated = task_spec(config.options, task.spec, start, {}), _dictated(config, task.spec)
         for name in asked.keys() & dictated.keys():
             raise UsageError(f"{name} cannot be searched: {dictated[name]}")
         self._refuse_unused(asked, Situation(config.network == "mlp", spec.continuous > 0, spec.refining))
         declared = config.algorithm.ranges(self._base.settings, spec)
         free = {name: text for name, text in declared.items() if name not in (*config.given, *dictated)}
-        base, preset = self._base.settings.values(), config.settings.values()
+        base = self._base.settings.values()
         self.ranges = {
             name: each.reaching(base[name]) if isinstance(each, Span) else each
             for name, each in _read_ranges(request.kind, free).items()
@@ -75,7 +78,39 @@ class Plan:
         self.held = [name for name in declared if name in config.given and name not in asked]
         if not self.ranges:
             raise UsageError("every setting that would be searched is held at a value: give a range with --search")
-        self.first = {name: peak(preset[name]) for name in self.ranges}
+
+    @property
+    def _base(self) -> Config:
+        """What the trials start from."""
+        return self.preset.with_settings(**self._resets)
+
+    @property
+    def first(self) -> dict[str, Any]:
+        """The preset's own values of what is searched."""
+        values = self.preset.settings.values()
+        return {name: peak(values[name]) for name in self.ranges}
+
+    def continue_from(self, about: dict[str, Any], ranges: dict[str, Range], format: int) -> str | None:
+        """Take a stored search's settings and ranges, whatever a preset would choose now, as a resumed run does.
+
+        If the user asked for something else, nothing changes, and this says what.
+        """
+        settings, here = self.preset.settings, self.about()
+        open_to_it = {"search", *settings.names()} - self.preset.given
+        for name in (name for name in about | here if name not in open_to_it and about.get(name) != here.get(name)):
+            return f"its {name} is {about.get(name, 'the default')}, not {here.get(name, 'the default')}"
+        for name in (name for name, each in self._asked.items() if ranges.get(name) != each):
+            return f"its search of {name} is {ranges.get(name, 'none')}, not {self._asked[name]}"
+        stored = {name: about.get(name) for name in settings.names(stored=True)}
+        for name in settings.names(automatic=True):  # None suits only a policy that has the value to keep
+            if stored[name] is None and settings.values()[name] is not None:
+                stored[name] = settings.defaults()[name]
+        if self.preset.preset == "automatic":
+            earlier = trial_resets(format, settings.name, self._asked)
+            self._resets |= {name: value for name, value in earlier.items() if name not in self.preset.given}
+        self.preset, self.ranges = self.preset.with_settings(**stored), ranges
+        self.held = [name for name in self.held if name not in ranges]
+        return None
 
     def _refuse_unused(self, asked: dict[str, Range], situation: Situation) -> None:
         """A setting may matter for only some values of another that is searched, as `momentum` does for `optimizer`."""

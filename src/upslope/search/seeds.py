@@ -1,4 +1,4 @@
-"""Training several seeds at once, each in a process of its own."""
+"""Training several seeds at once, one to a process."""
 
 from __future__ import annotations
 

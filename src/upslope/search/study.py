@@ -15,7 +15,7 @@ from upslope.errors import RunError, UsageError
 from upslope.formatting import format_duration
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
-from upslope.search import progress as telling
+from upslope.search import progress as messages
 from upslope.search.journal import Journal, SearchState
 from upslope.search.plan import Plan
 from upslope.search.results import Study
@@ -43,7 +43,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
             return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
 
         pool = _start_pool(plan, stack)
-        telling.announce(plan, pool, len(journal.results))
+        messages.announce(plan, pool, len(journal.results))
         journal.begin(plan.about(), plan.ranges)
         if folder:
             identity.write(folder, plan.identities)
@@ -52,7 +52,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
         with signals.deferred() as received:
             search = Search(runner := Runner(plan, journal, pool, received))
             try:
-                with telling.Progress(search) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
+                with messages.Progress(search) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
                     policy = _conclude(search, folder)
             except StoppedError:
                 return _report_stop(search, out, received[0])
@@ -97,17 +97,14 @@ def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:
     if not folder:
         return Journal(None)
     folder.claim()
-    journal, about = Journal(folder.path), plan.about()
+    journal = Journal(folder.path)
     for name in (run_folder.CONFIG, run_folder.CHECKPOINT) if journal.about else (BEST_CONFIG, *run_folder.NAMES):
         if os.path.lexists(folder.path / name):
             raise UsageError(f"{folder.path} already holds {name}, which no search wrote. Choose another folder.")
     if not journal.about:
         outputs.claim(folder.path / run_folder.ENVIRONMENT, "record of an environment")
-    elif changed := [name for name in journal.about | about if journal.about.get(name) != about.get(name)]:
-        there, here = (each.get(changed[0], "the default") for each in (journal.about, about))
-        raise UsageError(
-            f"{folder.path} holds another search: its {changed[0]} is {there}, not {here}. Choose another folder."
-        )
+    elif other := plan.continue_from(journal.about, journal.ranges, journal.format):
+        raise UsageError(f"{folder.path} holds another search: {other}. Choose another folder.")
     else:
         identity.check_unedited(folder.path, plan.identities, plan.preset.options)
     return journal
@@ -125,7 +122,7 @@ def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
     verdict = search.verdict
     trial = verdict.trial if verdict and verdict.gain else 0
     winner = max((result for result in search.results() if result.trial == trial), key=standing)
-    conclusion, earlier = telling.conclusion(verdict, challenged), journal.standing.earlier
+    conclusion, earlier = messages.conclusion(verdict, challenged), journal.standing.earlier
     if earlier and earlier.winner and earlier.winner.merit >= winner.merit:  # all runs play the same episodes
         winner, verdict, conclusion = earlier.winner, earlier.verdict, earlier.conclusion
         conclusion += "" if conclusion.endswith(_NO_BETTER) else _NO_BETTER
@@ -155,19 +152,19 @@ def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, head
     _, _, winner, verdict, conclusion, _ = journal.standing
     assert winner
     settings, trials = plan.config(winner.trial, winner.values).settings, journal.trials()
-    rows = {"settings": telling.changes(plan, winner)}
+    rows = {"settings": messages.changes(plan, winner)}
     if verdict and not verdict.gain and verdict.mean_return > verdict.preset_return:
-        rows["unproven"] = telling.changes(plan, trials[verdict.trial])
-    log.info(telling.summary(headline, conclusion, **rows, saved=out))
+        rows["unproven"] = messages.changes(plan, trials[verdict.trial])
+    log.info(messages.summary(headline, conclusion, **rows, saved=out))
     return Study(settings, policy, verdict, trials, len(journal.results), journal.seconds, "finished", out)
 
 
 def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
     trials, journal = search.results("trial"), search.runner.journal
     best = max(trials, key=standing, default=None)
-    text = f"The best so far is {telling.name(best.trial)}, with {telling.score(best)}. " if best else ""
+    text = f"The best so far is {messages.name(best.trial)}, with {messages.score(best)}. " if best else ""
     text += "The same command goes on from here." if out else "With out=, a search can be taken up again."
-    log.info(telling.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
+    log.info(messages.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
     policy, runs = search.runner.kept(0), len(journal.results)
     return Study(
         search.plan.preset.settings,

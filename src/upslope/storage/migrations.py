@@ -1,4 +1,4 @@
-"""Bringing what an earlier release stored up to date, as it is loaded. No other module knows an earlier format.
+"""Bringing what an earlier release stored up to date, as it is loaded.
 
 Each step changes its argument in place, and spells out the old names and values that it needs.
 """
@@ -6,6 +6,7 @@ Each step changes its argument in place, and spells out the old names and values
 from __future__ import annotations
 
 import tomllib
+from collections.abc import Collection
 from importlib import resources
 from typing import Any
 
@@ -46,6 +47,23 @@ def migrate_search(format: int, about: dict[str, Any]) -> None:
         _fill_defaults_3(about, about["unnamed"])
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
         about |= with_digests(about)
+
+
+def trial_resets(format: int, algorithm: str, asked: Collection[str]) -> dict[str, Any]:
+    """Under format 1, a range that the user `asked` for put other values of the preset back to their defaults."""
+    resets = {
+        "optimizer": ("learning_rate", "weight_decay", "sigma"),
+        "learning_rate": ("weight_decay",),
+        "weight_decay": ("decoupled_decay",),
+        "top_k": ("population",),
+        "train_freq": ("gradient_steps",),
+        "tau": ("target_update_interval",) if algorithm == "dqn" else (),
+        "target_update_interval": ("tau",),
+    }
+    defaults: dict[str, Any] = {"algorithm": algorithm}
+    _fill_defaults_3(defaults, [])
+    names = [name for cause in asked if format < 2 for name in resets.get(cause, ())]
+    return {name: defaults[name] for name in names if name in defaults and name not in asked}
 
 
 def _fill_defaults_3(table: dict[str, Any], objects: list[str]) -> None:

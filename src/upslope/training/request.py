@@ -43,6 +43,8 @@ def read_request(env: Any, algorithm: str | Settings, flags: Mapping[str, Any]) 
     flags = dict(flags)
     path = flags.pop("config", None)
     kind = type(algorithm) if isinstance(algorithm, Settings) else settings_class(algorithm)
+    if kind is Settings:
+        raise UsageError("pass the settings of an algorithm, such as upslope.PPO(), or its name")
     pinned, given = (algorithm.pinned(), algorithm.given()) if isinstance(algorithm, Settings) else ({}, {})
     of_zoo = path is not None and Path(path).suffix.lower() in SUFFIXES
     from_file = {} if path is None else _read_file(path, of_zoo, env, kind, flags)
@@ -54,12 +56,16 @@ def read_request(env: Any, algorithm: str | Settings, flags: Mapping[str, Any]) 
     use_preset = not read_as("no_preset", boolean, values.get("no_preset", False))
     tuned = tuned_preset(env, kind) if use_preset else {}
     options = Options(**{name: value for name, value in (tuned | values).items() if name in Options.names()})
-    (pinned if complete else given).update(_settings_in(from_file, kind))
-    given |= _settings_in(flags, kind)
-    # A complete set has every name, so of an object's settings and a file's options only unusual ones are choices.
     defaults = Options.defaults() | kind.defaults()
-    usual = {name for name, value in (options.values() | pinned).items() if value == defaults[name]}
-    chosen = {*flags, *given, *_settings_in(from_file, kind)} | {*pinned, *from_file} - (usual if pinned else set())
+    in_file = _settings_in(from_file, kind)
+    given = {name: value for name, value in given.items() if name not in in_file}
+    (pinned if complete else given).update(in_file)
+    given |= _settings_in(flags, kind)
+    if flags.get("init") is not None:  # a default that was pinned for another start must not reset what it learned
+        pinned |= {name: None for name in pinned.keys() & kind.names(automatic=True) if pinned[name] == defaults[name]}
+    # A complete set has every name, so of an object's settings and a file's options only unusual ones are choices.
+    usual = {name for name, value in (options.values() | pinned).items() if value in (defaults[name], None)}
+    chosen = {*flags, *given, *in_file} | {*pinned, *from_file} - (usual if pinned else set())
     in_action_units = of_zoo and "log_std_init" in from_file
     return Request(env, kind, options, given, pinned, frozenset(chosen), use_preset and not pinned, in_action_units)
 

@@ -43,7 +43,8 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     pinned, given = (_decided(values, request) for values in (request.pinned, request.given))
     if request.log_std_in_action_units:
         pinned["log_std_init"] = _in_half_ranges(pinned["log_std_init"], env)
-    dictated = _dictated_by_policy(request, pinned | given, start, resumed) if start else {}
+    unusual = {name: value for name, value in pinned.items() if value != kind.defaults()[name]}
+    dictated = _dictated_by_policy(request, unusual | given, start, resumed) if start else {}
     dictated |= _dictated_by_env(request, given, env)
 
     preset, from_preset, couplings = _preset(request, env, start, network, given, dictated)

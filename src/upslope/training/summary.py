@@ -49,7 +49,7 @@ def _engine_reason(config: Config) -> str:
 
 def _preset(config: Config, task: Task) -> str:
     if config.preset != "automatic":
-        return task.name if config.preset else "none"
+        return task.name if config.preset else "none: the defaults, or complete settings"
     stored, _ = config.storable()
     values = [f"{name}={stored[name]}".replace(" ", "").lower() for name in config.from_preset]
     return ("\n" + 11 * " ").join(textwrap.wrap(f"automatic: {', '.join(values)}", 89, break_on_hyphens=False))
