@@ -28,6 +28,14 @@ class Normalizer:
         return bool(self.totals[0])
 
     @property
+    def frozen(self) -> bool:
+        return bool(self.totals[0] == math.inf)
+
+    def freeze(self) -> None:
+        """Keep `norm` as it is for good: its statistics count as those of infinitely many observations."""
+        self.totals[0] = math.inf
+
+    @property
     def reward_scale(self) -> float:
         """The root mean square of the return less its offset. Unlike a deviation, it suits constant rewards."""
         _, count, squares = self.totals.tolist()
@@ -39,13 +47,15 @@ class Normalizer:
         self.totals[1], self.totals[2] = kept * seen + count, kept * earlier + squares
 
     def see_rows(self, obs: Array, rows: Array) -> None:
-        moments.accumulate(obs, rows, self.norm[0], self._sums)
-        self.see_sums(self._sums, len(rows))
+        if not self.frozen:
+            moments.accumulate(obs, rows, self.norm[0], self._sums)
+            self.see_sums(self._sums, len(rows))
 
     def see_sums(self, sums: Array, count: int) -> None:
         """Take the sums of (obs - shift) and of its square over `count` observations."""
-        moments.merge(self.stats, int(self.totals[0]), sums, count, self.norm)
-        self.totals[0] += count
+        if not self.frozen:
+            moments.merge(self.stats, int(self.totals[0]), sums, count, self.norm)
+            self.totals[0] += count
 
     def arrays(self) -> list[Array]:
         return [self.norm, self.stats, self.totals, self.value_offset]

@@ -135,9 +135,10 @@ def _take_statistics(policy: PolicyCore, theirs: Any) -> None:
         ours.see_returns(theirs.ret_rms.count, theirs.ret_rms.count * (float(theirs.ret_rms.var) + theirs.epsilon))
     if not theirs.norm_obs:
         return
+    ours.freeze()  # our updates would normalise every key, and clip at another limit
     ours.stats[1] = 1  # for the keys that it leaves alone
     for leaf, span in zip(policy.observations.leaves, policy.observations.spans, strict=True):
         if moments := theirs.obs_rms.get(leaf.path[0]) if leaf.path else theirs.obs_rms:
             mean, variance = moments.mean.ravel(), moments.var.ravel() + theirs.epsilon
-            ours.stats[:, span], ours.totals[0] = (mean, variance), max(round(moments.count), 1)
+            ours.stats[:, span] = mean, variance
             ours.norm[:, span] = mean, variance**-0.5, np.full(len(mean), theirs.clip_obs)
