@@ -88,7 +88,7 @@ class PPOAlgorithm(OnPolicy[PPO]):
                 self.kl_control.hold_back()
             means.add(metrics)
 
-        metrics = means.take()
+        metrics = {name: float(mean) for name, mean in means.take().items()}  # on a device, they are tensors
         metrics |= self.kl_control.adapt(metrics.get("approx_kl", 0.0), step) if self.kl_control else {}
         normalizer = self.policy.normalizer
         before = normalizer.norm.copy() if settings.steady_inputs and normalizer.normalizes_obs else None

@@ -15,6 +15,7 @@ from upslope.interfaces import Array, Batch, Iteration, Sequences
 from upslope.kernels.torch.devices import upload
 from upslope.objectives import Objective
 from upslope.optim.torch_flat import DeviceOptimizer
+from upslope.policy.networks.torch.precision import full_precision
 from upslope.settings.common import Settings
 
 
@@ -41,7 +42,8 @@ class DeviceLearner(TorchLearner):
 def mirrored(iterate: Callable[[int], Iteration], mirror: Mirror, learns_there: bool, step: int) -> Iteration:
     """One iteration, with the policy and its mirror level before and after."""
     mirror.upload()  # a callback may have changed the policy
-    iteration = iterate(step)
+    with full_precision:
+        iteration = iterate(step)
     metrics = {name: float(value) for name, value in iteration.metrics.items()}
     if not math.isfinite(metrics.get("grad_norm", 0.0)):
         raise DivergedError("the gradient is not finite")

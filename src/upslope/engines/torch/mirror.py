@@ -16,6 +16,7 @@ from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.modules import MlpModule
 from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, stepped, trainable
+from upslope.policy.networks.torch.precision import full_precision
 
 
 class Tensors:
@@ -110,6 +111,7 @@ class Mirror(Tensors):
     @torch.no_grad()
     def _forward(self, rows: Tensor, hidden_state: Array | None) -> tuple[Tensor, Tensor]:
         width, critic = self.policy.actions.n_outputs, self.policy.network.has_critic
-        result = stepped(self.module, self.inputs(rows), hidden_state)
+        with full_precision:
+            result = stepped(self.module, self.inputs(rows), hidden_state)
         bind(*self._bound)
         return inputs.split_outputs(result, len(rows), width, critic)
