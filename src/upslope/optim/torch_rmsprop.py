@@ -12,6 +12,7 @@ from torch import Tensor
 from upslope.errors import UsageError
 from upslope.kernels.optimizers import Rule
 from upslope.kernels.torch import rmsprop
+from upslope.optim import momentum_units
 from upslope.settings.fields import number, read_as
 
 _HALVES = (torch.float16, torch.bfloat16)
@@ -77,14 +78,26 @@ class RMSprop(torch.optim.Optimizer):
             if "step" in averages:
                 averages["step"] = torch.tensor(float(averages["step"]))
 
+    def state_dict(self) -> dict[str, Any]:
+        """Momentum is saved in torch's units, since torch would take one that includes the rate for its own."""
+        with self.register_state_dict_post_hook(lambda _, saved: momentum_units.to_torch(saved), prepend=True):
+            return super().state_dict()
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """As torch's, which would round the float32 state of a half-precision parameter to half."""
+        """As torch's, which would take any rule's state, and round the float32 state of a half-precision parameter."""
         averages: list[tuple[Tensor, str, Tensor]] = []
 
-        def check(_: Any, loading: dict[str, Any]) -> None:
+        def check(_: Any, loading: dict[str, Any]) -> dict[str, Any] | None:
+            for group in loading["param_groups"]:
+                if missing := [name for name in ("alpha", "momentum", "centered") if name not in group]:
+                    raise RuntimeError(
+                        f"this state is of another optimizer than RMSprop, since it has no {missing[0]}:"
+                        " load only the model's weights, and let this optimizer start afresh"
+                    )
             saved, ours = ([group["params"] for group in x] for x in (loading["param_groups"], self.param_groups))
             if list(map(len, saved)) != list(map(len, ours)):
-                return  # torch says so next
+                return None  # torch says so next
+            loading = momentum_units.from_saved(loading, [group["lr_in_momentum"] for group in self.param_groups])
             for index, p in zip(itertools.chain(*saved), itertools.chain(*ours), strict=True):
                 for name, value in loading["state"].get(index, {}).items():
                     if name in _AVERAGES and isinstance(value, Tensor):
@@ -94,6 +107,7 @@ class RMSprop(torch.optim.Optimizer):
                                 f" but the parameter has {tuple(p.shape)}"
                             )
                         averages.append((p, name, value))
+            return loading
 
         def restore(_: Any) -> None:
             for p, name, value in averages:
