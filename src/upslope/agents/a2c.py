@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import math
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import torch
 from gymnasium import spaces
 
 from upslope import schedules
-from upslope.agents.model_copies import as_input
+from upslope.agents.model_copies import as_input, in_mode
 from upslope.agents.tracking import TrackedParameters
 from upslope.engines.torch.losses.a2c import a2c_loss
 from upslope.engines.torch.losses.actor_critic import Batch, Distribution, standardized
@@ -74,7 +73,7 @@ class A2CAgent:
         """Advance the schedules by the batch's size, and take one step."""
         self._follow_model()
         settings, obs = self.settings, as_input(obs, self._parameters[0])
-        with self._mode(training=True):
+        with in_mode(self.model, training=True):
             result = _widened(self.model(obs))
         rows, codec = _rows(obs), self._codec(result)
         actions = self._checked("actions", actions, (rows, *(codec.space.shape or ()))).reshape(rows, -1)
@@ -140,8 +139,8 @@ class A2CAgent:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._follow_model()
         self._check_fit(state)
+        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # first, since it may still refuse
         self.model.load_state_dict(state["model"])
-        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))
         self.log_std.detach().copy_(state["log_std"])
         self.step = state["step"]
 
@@ -153,9 +152,14 @@ class A2CAgent:
         )
         if differing := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
             raise RuntimeError(f"this state is of another model or action space: see {', '.join(differing[:5])}")
-        own = {"adam": "betas", "sgd": "dampening"}.get(self.settings.optimizer, "alpha")
-        if own not in state["optimizer"]["param_groups"][0]:
-            raise RuntimeError(f"this state is of another optimizer than {self.settings.optimizer}")
+        own = {"adam": "amsgrad", "sgd": "dampening"}.get(self.settings.optimizer, "centered")
+        for group in state["optimizer"]["param_groups"]:
+            flavour = self.optimizer.defaults.get("eps_in_sqrt")  # a saved group would bring its own
+            if own not in group or group.get("eps_in_sqrt", flavour) != flavour:
+                raise RuntimeError(
+                    f"this state is of another optimizer than {self.settings.optimizer}: make the agent with that"
+                    ' optimizer, or load only the weights, with agent.model.load_state_dict(state["model"])'
+                )
 
     def _coefficients(self, step: int) -> tuple[float, float]:
         lr, ent_coef = (schedules.over(x, self._steps) for x in (self.settings.learning_rate, self.settings.ent_coef))
@@ -173,17 +177,6 @@ class A2CAgent:
                     state[new] = state[old]
                 state.pop(old, None)
 
-    @contextlib.contextmanager
-    def _mode(self, training: bool) -> Iterator[None]:
-        before = [module.training for module in self.model.modules()]
-        self.model.train(training)
-        try:
-            with torch.set_grad_enabled(training):
-                yield
-        finally:
-            for module, mode in zip(self.model.modules(), before, strict=True):
-                module.training = mode
-
     def _codec(self, result: Any) -> Actions:
         if self._actions is None:  # the outputs are the logits of one choice
             first = result[0] if isinstance(result, tuple | list) else result
@@ -192,10 +185,11 @@ class A2CAgent:
 
     def _evaluate(self, obs: Any) -> tuple[Distribution, Array, Actions]:
         obs = as_input(obs, self._tracked.of(self.model)[0])
-        with self._mode(training=False):
+        with in_mode(self.model, training=False):
             result = _widened(self.model(obs))
             codec = self._codec(result)
             outputs, values = split_outputs(result, _rows(obs), codec.n_outputs, need_value=True)
+            _check_finite(obs, outputs, values, codec)
             return Distribution(outputs, codec.sizes.tolist(), self.log_std), values.numpy(force=True), codec
 
     def _checked(self, name: str, values: Any, shape: tuple[int, ...]) -> torch.Tensor:
@@ -211,6 +205,26 @@ def _widened(x: Any) -> Any:
     if isinstance(x, tuple | list):
         return tuple(map(_widened, x))
     return x.float() if isinstance(x, torch.Tensor) and x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _check_finite(obs: Any, outputs: torch.Tensor, values: torch.Tensor, codec: Actions) -> None:
+    """A logit of -inf is a mask, and so then may be a -inf in the observation."""
+    logits, means = outputs[:, : codec.n_logits], outputs[:, codec.n_logits :]
+    for name, x in _float_parts("obs", obs):
+        if not x.isfinite().all() and not ((x < math.inf).all() and logits.isneginf().any()):
+            place = (~x.isfinite()).nonzero()[0].tolist()
+            raise UsageError(f"{name}{place} is {x[tuple(place)].item()}: observations must be finite")
+    best = [part.amax(1) for part in logits.split(codec.sizes.tolist(), 1)] if codec.n_logits else []
+    if not all(x.isfinite().all() for x in (*best, means, values)):
+        raise UsageError("the model's output for these observations is not finite")
+
+
+def _float_parts(name: str, x: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(x, dict | tuple | list):
+        for key, part in x.items() if isinstance(x, dict) else enumerate(x):
+            yield from _float_parts(f"{name}[{key!r}]", part)
+    elif isinstance(x, torch.Tensor) and x.is_floating_point() and x.layout is torch.strided:
+        yield name, x
 
 
 def _rows(obs: Any) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import inspect
 import itertools
 import os
 import secrets
@@ -19,6 +20,7 @@ import torch
 
 from upslope import schedules
 from upslope.agents import es_config, model_copies
+from upslope.agents.attributes import Ledger
 from upslope.agents.model_copies import ModelCopy
 from upslope.agents.sampling_key import NOISE_MASK, SamplingKey
 from upslope.agents.tracking import TrackedParameters
@@ -86,11 +88,12 @@ class ESAgent:
         like = parameters[0].new_empty(0, dtype=torch.float64 if wide else torch.float32)
         self._family = _Family(self.settings, steps, like, self.param_size)
         self._sigma(), self._family.optimizer.learning_rate(0)  # a schedule with no length fails here, not later
-        self._unperturbed = ModelCopy(model, [])
+        self._ledgers: list[Ledger] = []
+        self._unperturbed, self._is_clone = ModelCopy(model, [], self._ledgers), False
         self._perturbed: ModelCopy | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        drop_graphs(self.model)
+        drop_graphs([self.model, self._ledgers, self._unperturbed, self._perturbed])
         return vars(self)
 
     def __copy__(self) -> Self:
@@ -120,7 +123,7 @@ class ESAgent:
     def clone(self) -> Self:
         """An agent for another thread: it shares these weights, and owns its perturbed copy."""
         other = copy.copy(self)
-        other._perturbed = None
+        other._perturbed, other._is_clone = None, True
         return other
 
     def add_noise(self, member: int | None = None) -> SamplingKey:
@@ -150,14 +153,30 @@ class ESAgent:
         model_copies.perturb(parameters, key.noise, key.sign * key.sigma)
 
     @torch.no_grad()
-    def predict(self, x: Any, is_eval: bool = False) -> Any:
-        """Run the perturbed copy, or with `is_eval` the model itself. Both run in eval mode."""
-        if self._perturbed is not None and not is_eval:
-            return self._perturbed.module(model_copies.as_input(x, self._perturbed.own[0]))
+    def predict(self, x: Any, *args: Any, is_eval: bool = False, **kwargs: Any) -> Any:
+        """Run the perturbed copy, or with `is_eval` the model itself. Both run in eval mode, on all other arguments."""
+        if (
+            len(args) == 1
+            and isinstance(args[0], bool | np.bool_)
+            and not is_eval
+            and _means_is_eval(self.model, kwargs)
+        ):
+            args, is_eval = (), bool(args[0])
+        if (member := self._perturbed) is not None and not is_eval:
+            if not member.follow(self.model):
+                with self._family.lock:
+                    self._perturbed = self._new_copy()
+                model_copies.copy_into(self._perturbed.own, member.own)
+                member = self._perturbed
+            return member(member.own[0], (x, *args), kwargs)
         with self._family.lock:  # never halfway through an update
-            if not self._unperturbed.follows(self.model, []):
-                self._unperturbed = ModelCopy(self.model, [])
-            return self._unperturbed.module(model_copies.as_input(x, self._parameters[0]))
+            if self._unperturbed.attributes.may_be_stale:
+                with model_copies.in_mode(self.model, training=False):
+                    inputs, named = model_copies.as_input(((x, *args), kwargs), self._parameters[0])
+                    return self.model(*inputs, **named)
+            if not self._unperturbed.follow(self.model):
+                self._unperturbed = ModelCopy(self.model, [], self._ledgers)
+            return self._unperturbed(self._parameters[0], (x, *args), kwargs)
 
     def update(self, keys: Iterable[SamplingKey | str], rewards: Iterable[float]) -> None:
         """Take one step from any keys in any order. A repeated key's rewards are averaged."""
@@ -206,10 +225,15 @@ class ESAgent:
     def _sigma(self) -> float:
         return schedules.over(self.settings.sigma, self._steps)(self.version)
 
+    def _new_copy(self) -> ModelCopy:
+        return ModelCopy(self.model, self._parameters, self._ledgers, private=self._is_clone)
+
     def _fresh_copy(self) -> list[torch.nn.Parameter]:
+        """A new member starts from the attributes that the user set, whatever the last one left."""
         parameters = self._parameters
-        if self._perturbed is None or not self._perturbed.follows(self.model, parameters):
-            self._perturbed = ModelCopy(self.model, parameters)
+        if self._perturbed is None or not self._perturbed.follow(self.model, restart=True):
+            self._perturbed = self._new_copy()
+            self._perturbed.attributes.pull(restart=True)
         model_copies.copy_into(self._perturbed.own, parameters)
         return self._perturbed.own
 
@@ -240,6 +264,26 @@ class ESAgent:
         model_copies.copy_into(parameters, flat)
         optimizer.learning_rate.see_return(sum(rewards.values()) / len(rewards), self.version)
         self._family.issued += self._family.issued % 2  # a mirrored pair never spans two versions
+
+
+def _means_is_eval(model: torch.nn.Module, kwargs: dict[str, Any]) -> bool:
+    """Of the flag in `predict(x, True)`: it is `is_eval` only where the model could not take it."""
+
+    def takes(count: int) -> bool:
+        try:
+            inspect.signature(model.forward).bind(*[None] * count, **kwargs)
+        except TypeError:
+            return False
+        except ValueError:  # it has no signature to read
+            return True
+        return True
+
+    if takes(1) and takes(2):
+        raise UsageError(
+            "in predict(x, flag), the flag could be is_eval or the model's second argument: pass it by name,"
+            " as in predict(x, is_eval=True)"
+        )
+    return not takes(2)
 
 
 def _as_key(key: SamplingKey | str) -> SamplingKey:
