@@ -80,7 +80,8 @@ class Policy:
         """Write an ONNX graph from raw observation to final action, and give its inputs' and outputs' names.
 
         It takes an `action_mask` if the policy trained with masks, or as `masks` says. With memory, it also takes a
-        `state`, which is zeros at an episode's start, and gives the `next_state`.
+        `state`, which is zeros at an episode's start, and gives the `next_state`. Its last output, `valid`, is false
+        for each row that `predict` would refuse.
 
         A `path` that ends in .c gets C99 and its header instead. The result then has the function, and its size.
         """

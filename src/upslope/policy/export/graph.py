@@ -29,6 +29,7 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.checks: list[str] = []  # flags that must all be set in a row for its action to be valid
         self._names = (f"upslope:{i}" for i in itertools.count())
 
     def __call__(self, op: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
@@ -47,6 +48,13 @@ class _Graph:
     def clip(self, x: str, low: Any, high: Any) -> str:
         return self("Min", self("Max", x, low), high)
 
+    def finite(self, x: str) -> str:
+        return self("Less", self("Abs", x), np.float32(np.inf))
+
+    def each_row(self, op: str, flags: str) -> str:
+        """A column of flags: with ReduceMin whether all are set, and with ReduceMax whether any is."""
+        return self.cast(self(op, self.cast(flags, np.float32), [1]), bool)
+
     def _constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.array(value), next(self._names)))
         return str(self.constants[-1].name)
@@ -55,11 +63,14 @@ class _Graph:
 def _features(g: _Graph, name: str, leaf: Leaf) -> list[str]:
     x = g("Reshape", name, [-1, math.prod(leaf.space.shape)])
     if not isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
-        return [g.cast(x, np.float32)]
+        x = g.cast(x, np.float32)
+        g.checks.append(g.finite(x))
+        return [x]
     x = g.cast(x, np.int64)
-    hot = (
+    hot = [
         g("Equal", g.columns(x, i, 1), np.arange(first, first + n)) for i, (n, first) in enumerate(choices(leaf.space))
-    )
+    ]
+    g.checks += [g.each_row("ReduceMax", flags) for flags in hot]
     return [g.cast(flags, np.float32) for flags in hot]
 
 
@@ -95,10 +106,11 @@ def _network(g: _Graph, policy: PolicyCore, x: str, h: str) -> tuple[str, str]:
     return x, h
 
 
-def _controls(g: _Graph, policy: PolicyCore, outputs: str, masked: bool) -> str:
+def _controls(g: _Graph, policy: PolicyCore, outputs: str, allowed: list[str]) -> str:
+    """`allowed` has, with a mask, whether it leaves each choice any option."""
     actions, parts, at = policy.actions, [], 0
     logits = g.columns(outputs, 0, actions.n_logits) if actions.n_logits else ""
-    logits = g("Where", ports.MASK, logits, np.float32(-np.inf)) if masked else logits
+    logits = g("Where", ports.MASK, logits, np.float32(-np.inf)) if allowed else logits
     for size in actions.sizes.tolist():
         parts.append(g.cast(g("ArgMax", g.columns(logits, at, size), axis=1), np.float64))
         at += size
@@ -106,7 +118,12 @@ def _controls(g: _Graph, policy: PolicyCore, outputs: str, masked: bool) -> str:
         means = g.columns(outputs, at, actions.n_continuous)
         parts.append(g.cast(g("Tanh", means) if actions.squashed else means, np.float64))
     offset, scale, low, high = actions.mapping
-    return g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
+    controls = g.clip(g("Add", g("Mul", g("Concat", *parts, axis=1), scale), offset), low, high)
+    if not allowed:
+        return controls
+    count = len(allowed)
+    chosen = g("Where", g("Concat", *allowed, axis=1), g.columns(controls, 0, count), ports.no_choices(policy))
+    return g("Concat", chosen, g.columns(controls, count, actions.n_continuous) if actions.n_continuous else "", axis=1)
 
 
 def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
@@ -118,16 +135,23 @@ def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
 
 
 def _act(g: _Graph, policy: PolicyCore, rows: str, masked: bool) -> str:
-    """The controls. With memory, this also reads the state and writes the next."""
+    """The controls. This also writes `valid`; and with memory, it reads the state and writes the next."""
     sizes, frame_stack = ports.state_sizes(policy), policy.frame_stack
     h, begun, row, action = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
     if frame_stack:
         rows = _look_back(g, frame_stack, rows, begun, row, action)
     outputs, h = _network(g, policy, rows, h)
-    controls = _controls(g, policy, outputs, masked)
+    edges = itertools.pairwise([0, *policy.actions.sizes.cumsum().tolist()]) if masked else ()
+    allowed = [g.each_row("ReduceMax", g.columns(ports.MASK, start, stop - start)) for start, stop in edges]
+    used = g.columns(outputs, 0, policy.actions.n_logits + policy.actions.n_continuous)
+    g.checks += [*allowed, g.finite(used), *([g.finite(ports.STATE)] if policy.has_memory else [])]
+    valid = g.each_row("ReduceMin", g("Concat", *g.checks, axis=1))
+    g("Reshape", valid, [-1], name=ports.VALID)
+    controls = _controls(g, policy, g("Where", valid, used, np.float32(0)), allowed)
     if policy.has_memory:
         looked = [g("Max", begun, np.float32(1)), rows] if frame_stack else []
-        g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), axis=1, name=ports.NEXT_STATE)
+        state = g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), axis=1)
+        g("Where", valid, state, ports.STATE, name=ports.NEXT_STATE)
     return controls
 
 
@@ -154,5 +178,6 @@ def build(policy: PolicyCore, masked: bool) -> onnx.ModelProto:
         side.append(
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", sum(ports.state_sizes(policy))])
         )
+    results.append(helper.make_tensor_value_info(ports.VALID, onnx.TensorProto.BOOL, ["batch"]))
     graph = helper.make_graph(g.nodes, "policy", declared, results, g.constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)

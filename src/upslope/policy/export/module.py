@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import logging
 import warnings
@@ -21,8 +22,9 @@ from upslope.policy.networks.torch.copies import replica
 from upslope.policy.networks.torch.inputs import flatten_leaf, unflatten
 from upslope.policy.networks.torch.modules import MlpModule
 from upslope.policy.networks.torch.network import TorchNetwork
+from upslope.policy.networks.torch.precision import full_precision
 from upslope.spaces.actions import to_controls
-from upslope.spaces.tree import leaves, nest
+from upslope.spaces.tree import choices, leaves, nest
 
 
 class PolicyModule(torch.nn.Module):
@@ -30,11 +32,15 @@ class PolicyModule(torch.nn.Module):
 
     `module.outputs(obs)` gives the network's own, differentiable outputs. The weights are a copy.
     With memory, both take `state=`, and `module` gives `(actions, next_state)`. None or zeros start an episode.
+
+    It raises where `predict` would, on a NaN or a mask that allows nothing. With `return_valid` it does as the ONNX
+    graph does, and gives last a flag for each row.
     """
 
     norm: Tensor
     mapping: Tensor
     sources: Tensor
+    no_choices: Tensor
     widest = torch.float64  # of the device
 
     def __init__(self, policy: PolicyCore) -> None:
@@ -48,6 +54,10 @@ class PolicyModule(torch.nn.Module):
         self.normalizes = policy.normalizer.normalizes_obs
         self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
+        self.register_buffer(
+            "no_choices", torch.tensor(ports.no_choices(policy), dtype=torch.float64), persistent=False
+        )
+        self.masked = policy.masked
         self.input_space, self.state_sizes = policy.inputs.space, ports.state_sizes(policy)
         self.state_size = sum(self.state_sizes)
         if policy.frame_stack:
@@ -69,30 +79,70 @@ class PolicyModule(torch.nn.Module):
     def outputs(self, obs: Any, state: Tensor | None = None) -> Any:
         return self._run(obs, state)[0]
 
-    def forward(self, obs: Any, mask: Tensor | None = None, state: Tensor | None = None) -> Any:
-        results = iter(self.actions(obs, mask, state))
-        action = nest(self.action_space, results)
-        return (action, next(results)) if self.state_size else action
+    def forward(
+        self, obs: Any, mask: Tensor | None = None, state: Tensor | None = None, *, return_valid: bool = False
+    ) -> Any:
+        if mask is None and self.masked:
+            raise UsageError("this policy trained with action masks, so it needs mask=; all true allows every action")
+        *members, valid = self.actions(obs, mask, state)
+        if not (return_valid or valid.is_meta or _is_traced() or valid.all()):
+            raise UsageError(
+                f"there is no action for row {int(valid.int().argmin())}: its observation, state or output is not"
+                " finite, a category is unknown, or its mask allows nothing. return_valid=True flags such rows"
+            )
+        rest = iter(members)
+        results = (nest(self.action_space, rest), *rest, *[valid] * return_valid)
+        return results if len(results) > 1 else results[0]
 
     def actions(self, obs: Any, mask: Tensor | None, state: Tensor | None = None) -> list[Tensor]:
-        """One for each simple space of the action; then, with memory, the next state."""
-        result, kept = self._run(obs, state)
+        """One for each simple space of the action; then, with memory, the next state; and then which rows are valid."""
+        result, kept, checks = self._run(obs, state)
         outputs, count = result[0] if isinstance(result, tuple | list) else result, sum(self.sizes)
-        logits = outputs[:, :count] if mask is None else outputs[:, :count].masked_fill(~mask.bool(), -torch.inf)
-        parts = [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)] if count else []
-        means = outputs[:, count : count + self.continuous]
-        parts += [means.tanh() if self.squashed else means] if self.continuous else []
+        logits, means = outputs[:, :count], outputs[:, count : count + self.continuous]
+        allowed = torch.ones_like(logits, dtype=torch.bool) if mask is None else mask.bool().expand_as(logits)
+        # A model may give -inf for an option that it masks itself.
+        checks += self._any_option(allowed & _finite(logits))
+        checks += [~allowed | (logits < torch.inf)] if count else []
+        checks += [_finite(means)] if self.continuous else []
+        valid = torch.cat(checks, 1).all(1, keepdim=True)
+        parts = []
+        if count:
+            logits = logits.masked_fill(~valid, 0).masked_fill(~allowed, -torch.inf)
+            parts += [part.argmax(1, keepdim=True) for part in logits.split(self.sizes, 1)]
+        if self.continuous:
+            means = means.masked_fill(~valid, 0)
+            parts.append(means.tanh() if self.squashed else means)
         controls = to_controls(self.mapping, torch.cat([x.to(self.widest) for x in parts], 1))
+        if count and mask is not None:
+            chosen = torch.where(
+                torch.cat(self._any_option(allowed), 1), controls[:, : len(self.sizes)], self.no_choices
+            )
+            controls = torch.cat([chosen, controls[:, len(self.sizes) :]], 1) if self.continuous else chosen
         members = [
             _as_member(leaf.space, controls[:, span])
             for leaf, span in zip(leaves(self.action_space), self.spans, strict=True)
         ]
         kept += self._as_observed(controls) if self.state_sizes[-1] else []
-        return [*members, torch.cat(kept, 1)] if kept else members
+        if kept:
+            after = torch.cat(kept, 1)
+            members.append(torch.where(valid, after, torch.zeros_like(after) if state is None else state))
+        return [*members, valid[:, 0]]
 
-    def _run(self, obs: Any, state: Tensor | None) -> tuple[Any, list[Tensor]]:
-        """The network's result, and the next state as far as the action."""
-        raw = torch.cat([flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in leaves(self.observation_space)], 1)
+    def _any_option(self, flags: Tensor) -> list[Tensor]:
+        """A column for each choice."""
+        return [part.any(1, keepdim=True) for part in flags.split(self.sizes, 1)] if self.sizes else []
+
+    def _run(self, obs: Any, state: Tensor | None) -> tuple[Any, list[Tensor], list[Tensor]]:
+        """The network's result, the next state as far as the action, and flags that are all set for sound inputs."""
+        found = leaves(self.observation_space)
+        pieces = [flatten_leaf(leaf.space, leaf.pick(obs)) for leaf in found]
+        raw = torch.cat(pieces, 1)
+        checks = [_finite(x) for x in (raw, state) if x is not None]
+        checks += [
+            piece.sum(1, keepdim=True) == len(choices(leaf.space))
+            for leaf, piece in zip(found, pieces, strict=True)
+            if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+        ]
         state = raw.new_zeros(raw.shape[0], self.state_size) if state is None else state
         (h, begun, row, action), kept = state.split(self.state_sizes, 1), []
         if begun.shape[1]:
@@ -103,16 +153,26 @@ class PolicyModule(torch.nn.Module):
         if self.normalizes:
             scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
         x = scaled if self.flat else unflatten(self.input_space, raw, scaled)
-        if not h.shape[1]:
-            return self.network(x), kept
-        outputs, value, h = self.network(x, h)
-        return (outputs, value), [h, *kept]
+        with contextlib.nullcontext() if _is_traced() or not raw.is_cuda else full_precision:
+            if not h.shape[1]:
+                return self.network(x), kept, checks
+            outputs, value, h = self.network(x, h)
+        return (outputs, value), [h, *kept], checks
 
     def _as_observed(self, controls: Tensor) -> list[Tensor]:
         offset, scale = self.mapping[:2]
         raw = ((controls - offset) / torch.where(scale > 0, scale, 1)).float()
         hot = [(raw[:, i, None] == torch.arange(n, device=raw.device)).float() for i, n in enumerate(self.sizes)]
         return [*hot, raw[:, len(self.sizes) :]] if raw.shape[1] > len(hot) else hot
+
+
+def _finite(x: Tensor) -> Tensor:
+    return x.abs() < torch.inf
+
+
+def _is_traced() -> bool:
+    """Then tensors have no values to branch on."""
+    return torch.compiler.is_compiling() or torch._C._get_tracing_state() is not None
 
 
 def _as_member(space: spaces.Space[Any], controls: Tensor) -> Tensor:

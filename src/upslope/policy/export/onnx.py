@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from upslope.errors import UsageError, require
+from upslope.errors import RunError, UsageError, require
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports, verification
@@ -38,7 +38,10 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list
         model = torch_module.to_onnx(policy, feed)
     model.producer_name = outputs.ONNX_PRODUCER
     data = model.SerializeToString()
-    verification.check(policy, tried, _played(policy, data, feed), "the exported graph")
+    *actions, valid = _played(policy, data, feed)
+    verification.check(policy, tried, actions, "the exported graph")
+    if not valid.all():
+        raise RunError("the exported graph disagrees with the policy on which rows are valid, so it was not written")
     outputs.write(path, "ONNX export", data)
     return {"inputs": list(feed), "outputs": ports.output_names(policy)}
 
@@ -53,7 +56,7 @@ def _feed(policy: PolicyCore, tried: verification.Examples) -> dict[str, Array]:
 
 
 def _played(policy: PolicyCore, data: bytes, feed: dict[str, Array]) -> list[Array]:
-    """The graph's actions. With memory, the state goes from each row to the next of its episode."""
+    """The graph's actions, and `valid`. With memory, the state goes from each row to the next of its episode."""
     import onnxruntime
 
     graph = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
@@ -61,6 +64,8 @@ def _played(policy: PolicyCore, data: bytes, feed: dict[str, Array]) -> list[Arr
         return list(graph.run(None, feed))
     steps, state = [], feed[ports.STATE][::EPISODE]
     for t in range(EPISODE):
-        *actions, state = graph.run(None, {name: x[t::EPISODE] for name, x in feed.items()} | {ports.STATE: state})
-        steps.append(actions)
+        *actions, state, valid = graph.run(
+            None, {name: x[t::EPISODE] for name, x in feed.items()} | {ports.STATE: state}
+        )
+        steps.append([*actions, valid])
     return [np.stack(part, 1) for part in zip(*steps, strict=True)]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.policy.core import PolicyCore
-from upslope.spaces.tree import Leaf, Space, leaves
+from upslope.spaces.tree import Leaf, Space, choices, leaves
 
-MASK, STATE, NEXT_STATE = "action_mask", "state", "next_state"
+MASK, STATE, NEXT_STATE, VALID = "action_mask", "state", "next_state", "valid"
 
 
 def _dotted(*keys: object) -> str:
@@ -23,7 +24,16 @@ def outputs(action_space: Space) -> dict[str, Leaf]:
 
 
 def output_names(policy: PolicyCore) -> list[str]:
-    return [*outputs(policy.action_space), *[NEXT_STATE] * policy.has_memory]
+    return [*outputs(policy.action_space), *[NEXT_STATE] * policy.has_memory, VALID]
+
+
+def no_choices(policy: PolicyCore) -> list[float]:
+    """What each choice is when its mask allows nothing: one below its first option, or if need be one past its last."""
+    return [
+        float(first - 1 if first > np.iinfo(leaf.space.dtype).min else first + count)
+        for leaf in leaves(policy.action_space)
+        for count, first in choices(leaf.space)
+    ]
 
 
 def state_sizes(policy: PolicyCore) -> list[int]:
@@ -35,7 +45,7 @@ def state_sizes(policy: PolicyCore) -> list[int]:
 def inputs(policy: PolicyCore) -> dict[str, Leaf]:
     """A Dict's own keys, joined by dots where it nests; otherwise `observation`, `observation.0` and so on."""
     observation_space = policy.observation_space
-    taken = ("", "action", MASK, *((STATE, NEXT_STATE) if policy.has_memory else ()))
+    taken = ("", "action", MASK, VALID, *((STATE, NEXT_STATE) if policy.has_memory else ()))
 
     def name(leaf: Leaf) -> str:
         own = _dotted(*leaf.path)

@@ -6,6 +6,7 @@ import copy
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
@@ -13,6 +14,8 @@ from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import leaves, nest
 
 EPISODE = 8  # with memory, the observations make episodes of this many steps
+# As shares of an action's scale: what no continuous action may be off by, and what float32 sums are seldom off by.
+TOLERANCE, _ROUNDING = 1e-4, 1e-5
 
 
 class Examples(NamedTuple):
@@ -48,14 +51,31 @@ def examples(policy: PolicyCore, masked: bool, count: int) -> Examples:
 
 def check(policy: PolicyCore, tried: Examples, played: list[Array], what: str) -> None:
     """`played` has the export's actions, leaf by leaf. `what` names the export."""
-    count, sessions = len(tried.observations), [policy.session() for _ in tried.observations[::EPISODE]]
-    masks = [None] * count if tried.masks is None else tried.masks
-    expected = [sessions[i // EPISODE].predict(obs, masks[i]) for i, obs in enumerate(tried.observations)]
-    for leaf, span, found in zip(leaves(policy.action_space), policy.actions.spans, played, strict=True):
-        wanted = np.array([leaf.pick(action) for action in expected], float).reshape(count, -1)
-        real = leaf.space.dtype.kind == "f"
-        share = max(1e-4, np.finfo(leaf.space.dtype).eps) if real else 0
-        wrong = ~(np.abs(found.reshape(count, -1) - wanted) <= share * (policy.actions.mapping[1, span] + abs(wanted)))
-        # Rounding can tip a choice between two options that all but tie.
-        if wrong.sum() > (0 if real else wrong.size // 100):
+    expected = _controls(policy, tried)
+    for leaf, span, actions in zip(leaves(policy.action_space), policy.actions.spans, played, strict=True):
+        wanted, (offset, scale) = expected[:, span], policy.actions.mapping[:2, span]
+        error, size = np.abs(actions.reshape(wanted.shape) - wanted), scale + np.abs(wanted - offset)
+        # The gap between neighbours in the coarsest float that the action passes through.
+        floats = [np.finfo(kind) for kind in (leaf.space.dtype, actions.dtype) if kind.kind == "f"]
+        eps = max((float(kind.eps) for kind in floats), default=0.0)
+        gap = eps * 2 ** np.floor(np.log2(np.maximum(np.abs(offset) + np.abs(wanted - offset), 1e-300)))
+        if not isinstance(leaf.space, spaces.Box):  # rounding can tip a choice between two options that all but tie
+            agrees = bool(np.count_nonzero(error) <= error.size // 100)
+        elif leaf.space.dtype.kind == "f":
+            agrees = bool(np.all(error <= TOLERANCE * size + gap))
+        else:  # `wanted` is not yet rounded
+            error -= 0.5 + np.where(gap > 1, gap, 0)
+            agrees = bool(np.all(error <= TOLERANCE * size) and (error > _ROUNDING * size).sum() <= error.size // 100)
+        if not agrees:
             raise RunError(f"{what} disagrees with the policy on {leaf.name('action')}, so it was not written")
+
+
+def _controls(policy: PolicyCore, tried: Examples) -> Array:
+    """What `predict` gives, before that is rounded to the action space's types."""
+    policy, count = policy.copy(), len(tried.observations)
+    policy.decode = np.copy
+    sessions, masks = [policy.session() for _ in tried.observations[::EPISODE]], tried.masks
+    if masks is None and policy.actions.n_logits:  # an export without a mask allows everything
+        masks = np.ones((count, policy.actions.n_logits), bool)
+    rows = enumerate(tried.observations)
+    return np.array([sessions[i // EPISODE].predict(obs, None if masks is None else masks[i]) for i, obs in rows])

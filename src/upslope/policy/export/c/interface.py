@@ -12,6 +12,8 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.policy.core import PolicyCore
+from upslope.policy.export.verification import TOLERANCE
+from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Leaf, choices, leaves
 from upslope.storage.outputs import C_MARK
 
@@ -41,6 +43,23 @@ def _shape(leaf: Leaf) -> str:
     return f" ({' by '.join(map(str, leaf.space.shape))}, row after row)" if len(leaf.space.shape) > 1 else ""
 
 
+def _check_resolution(actions: Actions) -> None:
+    """Far from zero, float32 has too few values for a narrow range of a wider type."""
+    for leaf, span in zip(leaves(actions.space), actions.spans, strict=True):
+        whole = leaf.space.dtype.kind != "f"
+        if not isinstance(leaf.space, spaces.Box) or (not whole and leaf.space.dtype.itemsize <= 4):
+            continue
+        for offset, scale, low, high in actions.mapping[:, span].T.tolist():
+            gap = float(np.spacing(np.float32(max(abs(offset) + scale - whole, 0))))
+            exact = gap <= 1 if whole else not scale
+            if gap > TOLERANCE * 2 * scale and not (exact or float(np.float32(low)) == high == low):
+                raise UsageError(
+                    f"the C works in float32, whose values near {offset:.12g} are {gap:.3g} apart: too coarse for"
+                    f" {leaf.name('action')} in {leaf.space}. Export to .onnx, or have the environment take the"
+                    " distance from a fixed value as its action"
+                )
+
+
 class Interface:
     def __init__(self, policy: PolicyCore, stem: str, masked: bool) -> None:
         self.policy, self.name, self.masked = policy, identifier(stem), masked
@@ -48,7 +67,9 @@ class Interface:
         largest = np.abs(actions.mapping[2:, : len(actions.sizes)]).max(initial=0)
         if largest > (2**24 if actions.n_continuous else 2**31 - 1):
             raise UsageError(f"the choices in {policy.action_space} are numbered too high for C: start them lower")
-        self.kind = "float" if actions.n_continuous else "int"
+        _check_resolution(actions)
+        self._wide = not actions.n_continuous and largest >= 2**15  # for an int of 16 bits
+        self.kind = "float" if actions.n_continuous else f"{self.name}_int" if self._wide else "int"
         ends = itertools.accumulate((span.stop - span.start for span in actions.spans), initial=0)
         self.spans = list(itertools.starmap(slice, itertools.pairwise(ends)))  # of each leaf in the caller's `action`
         sizes = (
@@ -75,6 +96,9 @@ class Interface:
             "\n".join(f"#define {upper}_{what}_SIZE {size}" for what, size in sizes.items()),
             '#ifdef __cplusplus\nextern "C" {\n#endif',
         ]
+        if self._wide:
+            narrow, wide = (f"typedef {kind} {self.kind};" for kind in ("long", "int"))
+            parts.insert(1, f"#include <limits.h>\n#if INT_MAX < 2147483647\n{narrow}\n#else\n{wide}\n#endif")
         if policy.has_memory:
             members = [f"float {name}[{size}];" for name, size in self.arrays.items()]
             body = "".join(f"    {member}\n" for member in members + ["int begun;"] * bool(policy.frame_stack))

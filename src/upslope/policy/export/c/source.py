@@ -8,12 +8,23 @@ from typing import Any
 import numpy as np
 
 from upslope.policy.core import PolicyCore
+from upslope.policy.export.c import tables
 from upslope.policy.export.c.interface import Interface
 from upslope.spaces.tree import leaves
 from upslope.storage.outputs import C_MARK
 
-_LARGEST = float(np.finfo(np.float32).max)
 _SPARE_BYTES, _CODE_BYTES = 128, 1000  # saved registers and scalars; instructions
+
+# C allows these to be declared without math.h, which a policy that is called math would hide.
+_TANH = """
+/* From math.h. avr-libc has only tanh, since its double is a float. */
+#ifdef __AVR__
+double tanh(double);
+#define TANH(x) ((float)tanh((double)(x)))
+#else
+float tanhf(float);
+#define TANH(x) tanhf(x)
+#endif"""
 
 # Each is written out only if the policy calls it, since an unused function is a warning.
 _HELPERS = {
@@ -32,19 +43,31 @@ static float clip(float x, float low, float high)
 }""",
     "dense": """
 /* The weights of each output lie together. */
-static void dense(const float *weight, const float *bias, const float *x, long inputs, float *y, long outputs)
+static void dense(FLOATS weight, FLOATS bias, const float *x, long inputs, float *y, long outputs)
 {
-    for (long j = 0; j < outputs; j++) {
-        float sum = bias[j];
-        for (long i = 0; i < inputs; i++)
-            sum += x[i] * *weight++;
+    for (long j = 0, at = 0; j < outputs; j++) {
+        float sum = READ(float, float, bias, j);
+        for (long i = 0; i < inputs; i++, at++)
+            sum += x[i] * READ(float, float, weight, at);
         y[j] = sum;
     }
+}""",
+    "nearest": """
+/* As rintf, which avr-libc lacks: halves go to the even neighbour. */
+static float nearest(float x)
+{
+    if (!(x > -8388608.0f && x < 8388608.0f))
+        return x;
+    long whole = (long)x;
+    float rest = x < 0.0f ? (float)whole - x : x - (float)whole;
+    if (rest > 0.5f || (rest >= 0.5f && whole % 2))
+        whole += x < 0.0f ? -1 : 1;
+    return (float)whole;
 }""",
     "sigmoid": """
 static float sigmoid(float x)
 {
-    return 0.5f + 0.5f * tanhf(0.5f * x);
+    return 0.5f + 0.5f * TANH(0.5f * x);
 }""",
     "choose": """
 /* The first of the greatest, among those that are allowed; -1 if none is. */
@@ -92,26 +115,15 @@ class Source:
                 _function(interface.reset, "\n".join(clearing + ["state->begun = 0;"] * bool(self.policy.frame_stack)))
             )
         functions.append(_function(interface.act, body))
-        # C allows these to be declared without math.h, which a policy that is called math would hide.
-        library = [
-            f"float {name}(float);" for name in ("tanhf", "rintf") if any(f" {name}(" in each for each in functions)
-        ]
-        parts = [f"/* {C_MARK} It is C99, and uses no heap. */", interface.declarations().rstrip()]
-        parts += ["\n".join(["/* From math.h. */", *library])] if library else []
+        parts = [f"/* {C_MARK} It is C99, and uses no heap. */", interface.declarations().rstrip(), tables.MACROS]
+        parts += [_TANH.strip()] * ("TANH(" in body)
         return "\n\n".join([*parts, *self._tables, *functions]) + "\n"
 
-    def _table(self, name: str, values: Any) -> str:
-        values = np.ravel(values)
-        if values.dtype.kind == "f":
-            kind, size = "float", 4
-            words = [f"{text}f" for text in values.clip(-_LARGEST, _LARGEST).astype(np.float32).astype(str).tolist()]
-        else:
-            kind, size = ("short", 2) if np.abs(values).max() < 2**15 else ("long", 4)
-            words = list(map(str, values.tolist()))
-        self.flash += size * len(words)
-        rows = "".join(f"    {', '.join(words[at : at + 7])},\n" for at in range(0, len(words), 7))
-        self._tables.append(f"static const {kind} {name}[{len(words)}] = {{\n{rows}}};")
-        return name
+    def _table(self, name: str, values: Any) -> tables.Table:
+        table = tables.table(name, values)
+        self.flash += table.size
+        self._tables.append(table.text)
+        return table
 
     def _local(self, name: str, count: int, kind: str = "float") -> None:
         self.stack += 4 * count
@@ -119,9 +131,13 @@ class Source:
 
     def _dense(self, layer: str, x: str, y: str) -> str:
         weight, bias = (self.policy.tensors()[f"actor.{layer}.{part}"] for part in ("weight", "bias"))
-        suffix = layer.replace(".", "")
-        tables = self._table(f"weight_{suffix}", weight.T), self._table(f"bias_{suffix}", bias)
-        return f"dense({tables[0]}, {tables[1]}, {x}, {weight.shape[0]}, {y}, {weight.shape[1]});"
+        calls, most = [], max(tables.MOST_FLOATS // len(weight), 1)
+        for first in range(0, len(bias), most):
+            part, suffix = slice(first, first + most), layer.replace(".", "") + f"_from_{first}" * bool(first)
+            named = self._table(f"weight_{suffix}", weight.T[part]), self._table(f"bias_{suffix}", bias[part])
+            addresses, target = ", ".join(f"ADDRESS({table.name})" for table in named), y + f" + {first}" * bool(first)
+            calls.append(f"dense({addresses}, {x}, {len(weight)}, {target}, {len(bias[part])});")
+        return "\n".join(calls)
 
     def _inputs(self) -> list[str]:
         """Fill `x`."""
@@ -136,7 +152,7 @@ class Source:
                 if frame_stack.action_size
                 else f"obs[at - {size}]"
             )
-            source = f"long at = state->begun ? {later}[i] : {first}[i];"
+            source = f"long at = state->begun ? {later.at()} : {first.at()};"
             lines += [
                 "/* The last few steps, side by side. */",
                 _each(size, source, f"inputs[i] = at < {size} ? state->inputs[at] : {newest};"),
@@ -145,7 +161,7 @@ class Source:
             raw = "inputs[i]"
         if policy.normalizer.normalizes_obs:
             shift, scale, limit = map(self._table, ("obs_shift", "obs_scale", "obs_limit"), policy.normalizer.norm)
-            raw = f"clip(({raw} - {shift}[i]) * {scale}[i], -{limit}[i], {limit}[i])"
+            raw = f"clip(({raw} - {shift.at()}) * {scale.at()}, -{limit.at()}, {limit.at()})"
         return [*lines, _each(size, f"x[i] = {raw};")]
 
     def _gru(self) -> list[str]:
@@ -163,7 +179,7 @@ class Source:
                 width,
                 "float reset = sigmoid(by_input[i] + by_state[i]);",
                 f"float update = sigmoid(by_input[{width} + i] + by_state[{width} + i]);",
-                f"float fresh = tanhf(by_input[{2 * width} + i] + reset * by_state[{2 * width} + i]);",
+                f"float fresh = TANH(by_input[{2 * width} + i] + reset * by_state[{2 * width} + i]);",
                 f"x[{size} + i] = fresh + update * (state->memory[i] - fresh);",
             ),
         ]
@@ -175,7 +191,7 @@ class Source:
             self._local(name, max(network.hidden[turn::2]))
         for i, width in enumerate(network.hidden):
             y = ("even", "odd")[i % 2]
-            activated = f"tanhf({y}[i])" if network.activation == "tanh" else f"{y}[i] < 0.0f ? 0.0f : {y}[i]"
+            activated = f"TANH({y}[i])" if network.activation == "tanh" else f"{y}[i] < 0.0f ? 0.0f : {y}[i]"
             lines += [self._dense(str(i), x, y), _each(width, f"{y}[i] = {activated};")]
             x = y
         self._local("outputs", len(self.policy.tensors()[f"actor.{len(network.hidden)}.bias"]))
@@ -195,36 +211,42 @@ class Source:
                 self._table("first_options", actions.mapping[0, :count].astype(int)),
                 self._table("choice_places", places[:count]),
             )
-            allowed = f"mask + {edges}[i]" if self.interface.masked else "0"
-            chosen = f"chosen[i] = choose(outputs + {edges}[i], {allowed}, {edges}[i + 1] - {edges}[i]);"
-            choosing.append(_each(count, chosen, "if (chosen[i] < 0)", "    return 1;"))
-            writing.append(_each(count, f"action[{to}[i]] = ({kind})({firsts}[i] + chosen[i]);"))
+            allowed, edge = "mask + edge" if self.interface.masked else "0", f"long edge = {edges.at()};"
+            chosen = f"chosen[i] = choose(outputs + edge, {allowed}, {edges.at('i + 1')} - edge);"
+            choosing.append(_each(count, edge, chosen, "if (chosen[i] < 0)", "    return 1;"))
+            writing.append(_each(count, f"action[{to.at()}] = ({kind})({firsts.at()} + chosen[i]);"))
             if observed:
                 self._kept.append(_each(actions.n_logits, "state->action[i] = 0.0f;"))
-                self._kept.append(_each(count, f"state->action[{edges}[i] + chosen[i]] = 1.0f;"))
+                self._kept.append(_each(count, f"state->action[{edges.at()} + chosen[i]] = 1.0f;"))
         if actions.n_continuous:
             writing += self._reals(places[count:], observed)
         return [choosing, writing]
 
     def _reals(self, places: Any, observed: bool) -> list[str]:
-        actions, output = self.policy.actions, f"outputs[{self.policy.actions.n_logits} + i]".replace("[0 + ", "[")
-        offset, scale, low, high = actions.mapping[:, len(actions.sizes) :]
-        parts = {"offset": offset, "scale": scale, "low": _inward(low, 1), "high": _inward(high, -1), "place": places}
-        offset, scale, low, high, to = (self._table(f"real_{name}s", values) for name, values in parts.items())
-        raw = f"tanhf({output})" if actions.squashed else output
-        lines = [
-            _each(
-                actions.n_continuous, f"action[{to}[i]] = clip({offset}[i] + {scale}[i] * {raw}, {low}[i], {high}[i]);"
-            )
-        ]
-        for leaf, span, own in zip(leaves(actions.space), self.interface.spans, actions.spans, strict=True):
-            if own.stop > own.start >= len(actions.sizes) and leaf.space.dtype.kind != "f":
-                lines.append(
-                    _each(span.stop - span.start, f"action[{span.start} + i] = rintf(action[{span.start} + i]);")
-                )
+        actions, lines = self.policy.actions, []
+        count, whole = len(actions.sizes), np.zeros(actions.size, bool)
+        for leaf, span in zip(leaves(actions.space), actions.spans, strict=True):
+            whole[span] = leaf.space.dtype.kind != "f"
+
+        def raw(index: str) -> str:
+            return f"TANH(outputs[{index}])" if actions.squashed else f"outputs[{index}]"
+
+        for name, among in (("real", ~whole[count:]), ("whole", whole[count:])):
+            if not among.any():
+                continue
+            offsets, scales, lows, highs = actions.mapping[:, count:][:, among]
+            # An integer is rounded near zero, where float32 still has fractions, and then moved by an even number.
+            bases = (np.round(offsets / 2) * 2).astype(np.float32) if name == "whole" else np.zeros(1)
+            parts = {"offset": offsets - bases, "scale": scales, "low": _inward(lows, 1), "high": _inward(highs, -1)}
+            parts |= {"output": actions.n_logits + np.flatnonzero(among), "place": places[among]}
+            offset, scale, low, high, output, to = (self._table(f"{name}_{key}s", x).at() for key, x in parts.items())
+            value = f"{offset} + {scale} * {raw(output)}"
+            value = f"{self._table('whole_bases', bases).at()} + nearest({value})" if name == "whole" else value
+            lines.append(_each(among.sum(), f"float value = {value};", f"action[{to}] = clip(value, {low}, {high});"))
         if observed:
             least, most = map(self._table, ("raw_lows", "raw_highs"), actions.raw_bounds())
-            kept = f"state->action[{actions.n_logits} + i] = clip({raw}, {least}[i], {most}[i]);"
+            place = f"{actions.n_logits} + i" if actions.n_logits else "i"
+            kept = f"state->action[{place}] = clip({raw(place)}, {least.at()}, {most.at()});"
             self._kept.append(_each(actions.n_continuous, kept))
         return lines
 
