@@ -136,7 +136,7 @@ def test_it_needs_no_heap_and_its_sizes_are_about_right(cli):
 
 
 def test_c_that_disagrees_is_not_written(monkeypatch):
-    monkeypatch.setitem(source._HELPERS, "dense", source._HELPERS["dense"].replace("bias[j]", "-bias[j]"))
+    monkeypatch.setitem(source._HELPERS, "dense", source._HELPERS["dense"].replace("sum = READ", "sum = -READ"))
     with pytest.raises(upslope.RunError, match="disagrees"):
         policy_for(BOX, BOX).export("p.c")
     assert not list(Path().iterdir())

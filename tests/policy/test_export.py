@@ -24,7 +24,8 @@ def check_agreement(policy, masks=None, count=1000):
     by_torch = policy.to_torch()(batch, None if masks is None else torch.tensor(masks))
     policy.export("p.onnx", masks=masks is not None)
     session = onnxruntime.InferenceSession("p.onnx")
-    by_onnx = session.run(None, feed | ({} if masks is None else {"action_mask": masks}))
+    *by_onnx, valid = session.run(None, feed | ({} if masks is None else {"action_mask": masks}))
+    assert valid.all()
     expected = [policy.predict(obs, None if masks is None else masks[i]) for i, obs in enumerate(observations)]
     for port, found in zip(ports.outputs(policy.action_space).values(), by_onnx, strict=True):
         wanted = np.array([port.pick(action) for action in expected])
@@ -51,7 +52,7 @@ def test_masks_and_names():
         "observation.action.1",
         "action_mask",
     ]
-    assert [x.name for x in session.get_outputs()] == ["action.goal", "action.action.0", "action.action.1"]
+    assert [x.name for x in session.get_outputs()] == ["action.goal", "action.action.0", "action.action.1", "valid"]
 
 
 def test_a_cnn_goes_through_torchs_exporter():
@@ -106,5 +107,5 @@ def test_a_graph_that_disagrees_is_not_written(monkeypatch):
 def test_a_perceptron_exports_without_torch(python):
     train("Pendulum-v1", "a2c", steps=40, out="a")
     python("import sys; sys.modules['torch'] = None; import upslope; upslope.load('a').export('p.onnx')")
-    (action,) = onnxruntime.InferenceSession("p.onnx").run(None, {"observation": np.ones((1, 3), np.float32)})
+    action, _ = onnxruntime.InferenceSession("p.onnx").run(None, {"observation": np.ones((1, 3), np.float32)})
     assert action[0] == pytest.approx(upslope.load("a").predict([1, 1, 1]), abs=1e-5)
