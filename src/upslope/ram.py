@@ -1,8 +1,10 @@
-"""Refusing work that cannot fit, before anything is allocated."""
+"""What the machine or its container allows, and refusing work that cannot fit before anything is allocated."""
 
 from __future__ import annotations
 
 import contextlib
+import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,20 +26,40 @@ def check_ram(need: float, cause: str) -> None:
         raise UsageError(f"this needs at least {_size(need)} of memory, and {source} {_size(have)}: lower {cause}")
 
 
+def cpu_quota() -> float:
+    """The cores' worth of time that this container or job may use, as `docker --cpus` sets it. It may be infinite."""
+    quotas = [math.inf]
+    for folder, v1 in _cgroups("cpu"):
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if v1 else ("cpu.max",)
+            quota, period = (int(word) for file in files for word in (folder / file).read_text().split())
+            quotas.append(quota / period if quota > 0 else math.inf)
+    return min(quotas)
+
+
 def _size(count: float) -> str:
     return f"{count / 1e9:,.{0 if count >= 1e10 else 2}f} GB"
 
 
-def _cgroup_limits() -> Iterator[tuple[int, str]]:
-    """Those of this process's group and of each above it. In a container only the topmost folder may exist."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+def _cgroups(controller: str) -> Iterator[tuple[Path, bool]]:
+    """The folder of this process's group and of each above it, and whether it is cgroup v1's.
+
+    In a container only the topmost may exist.
+    """
+    for line in os.fsdecode(_MEMBERSHIP.read_bytes()).splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, name = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        group, file = Path(name.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"  # v1, or v2
-        for level in (group, *group.parents):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int((_CGROUPS / controllers / level / file).read_text()), "this container or job is limited to"
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            # Controllers that are mounted together, in either order, each have a link under their own name.
+            for mount in {controllers, controller} if controllers else {""}:
+                yield from ((_CGROUPS / mount / level, bool(controllers)) for level in (group, *group.parents))
+
+
+def _cgroup_limits() -> Iterator[tuple[int, str]]:
+    for folder, v1 in _cgroups("memory"):
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            limit = int((folder / ("memory.limit_in_bytes" if v1 else "memory.max")).read_text())
+            yield limit, "this container or job is limited to"
 
 
 def _process_limits() -> Iterator[tuple[int, str]]:

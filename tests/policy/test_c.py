@@ -150,6 +150,6 @@ def test_with_no_compiler_it_says_that_nothing_was_checked(monkeypatch, caplog):
 
 def test_a_header_of_the_users_own_is_kept():
     Path("motor.h").write_text("void spin(void);")
-    with pytest.raises(upslope.UsageError, match="upslope did not write it"):
+    with pytest.raises(upslope.UsageError, match="no C export that upslope wrote"):
         policy_for(BOX, BOX).export("motor.c")
     assert [path.read_text() for path in Path().iterdir()] == ["void spin(void);"]

@@ -161,7 +161,7 @@ class ESAgent:
             and not is_eval
             and _means_is_eval(self.model, kwargs)
         ):
-            args, is_eval = (), bool(args[0])
+            is_eval, args = bool(args[0]), args[1:]
         if (member := self._perturbed) is not None and not is_eval:
             if not member.follow(self.model):
                 with self._family.lock:

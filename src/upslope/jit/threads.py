@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numba
 
+from upslope import ram
+
 
 def count() -> int:
-    """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """The cores that this process's affinity and CPU quota allow, unless NUMBA_NUM_THREADS says otherwise."""
+    return _within_quota(int(numba.config.NUMBA_NUM_THREADS))  # by default, Numba counts the affinity's
+
+
+@functools.cache
+def _within_quota(cores: int) -> int:
+    return cores if "NUMBA_NUM_THREADS" in os.environ else math.ceil(min(cores, ram.cpu_quota()))
 
 
 @functools.cache
