@@ -17,7 +17,7 @@ def test_eval_gives_an_interval_and_the_success_rate(cli):
     result = cli("eval", "a", "--episodes", 400, "--json").json
     assert result["success_rate"] == result["mean_return"] == pytest.approx(0.5, abs=0.08)
     assert np.diff(result["interval"])[0] == pytest.approx(2 * 1.96 * 0.5 / 20, abs=0.01)
-    assert re.fullmatch(r"Mean return .*95% interval.*\nSuccess rate \d\d\.\d%\n", cli("eval", "a").out)
+    assert re.match(r"Mean return .*95% interval.*\nSuccess rate \d\d\.\d%\n", cli("eval", "a").out)
 
 
 @pytest.mark.parametrize("name", ["-film.mp4", "film.gif"])

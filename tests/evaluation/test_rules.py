@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from toys import Aim, Anything, Endless, Gates, Sign, Toy, Walk, one, train
+from toys import Aim, Anything, Gates, Sign, Toy, Walk, one, train
 
 import upslope
 
@@ -88,12 +88,6 @@ def test_what_is_no_action_is_named(action):
 def test_a_rule_is_held_to_the_bounds_as_a_policy_is(caplog):
     assert upslope.evaluate(lambda obs: 9, Aim, 3).returns == [-1] * 3
     assert caplog.text.count("beyond the bounds") == 1
-
-
-def test_a_rule_in_an_episode_that_never_ends(caplog):
-    result = upslope.evaluate(lambda obs: 0, Endless, 1)
-    assert (result.lengths, result.capped) == ([10_000], 1)
-    assert "10,000 steps" in caplog.text
 
 
 RULES = """

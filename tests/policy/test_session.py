@@ -132,7 +132,7 @@ def check_exports(policy, masked=False, count=20, steps=5):
         masks[:, policy._core.actions.sizes.cumsum() - 1] = True
         batch = nest(policy.observation_space, map(torch.tensor, feed.values()))
         by_torch, torch_state = module(batch, torch.tensor(masks) if masked else None, torch_state)
-        *by_onnx, state = graph.run(None, feed | {"state": state} | ({"action_mask": masks} if masked else {}))
+        *by_onnx, state, _ = graph.run(None, feed | {"state": state} | ({"action_mask": masks} if masked else {}))
         expected = [s.predict(e[t], m if masked else None) for s, e, m in zip(sessions, episodes, masks, strict=True)]
         for port, found in zip(ports.outputs(policy.action_space).values(), by_onnx, strict=True):
             wanted = np.array([port.pick(action) for action in expected])
@@ -149,7 +149,7 @@ def test_exports_agree_with_a_session_for_every_space(kind):
 @pytest.mark.parametrize("memory", [MEMORIES["gru"], MEMORIES["stack"], {"observe_action": True}])
 def test_exports_with_masks_and_a_key_named_state(memory):
     names = check_exports(lively(spaces.Dict(state=UNIT), NESTED, **memory), masked=True)
-    assert (names["inputs"], names["outputs"][-1]) == (["observation.state", "action_mask", "state"], "next_state")
+    assert (names["inputs"], names["outputs"][-2]) == (["observation.state", "action_mask", "state"], "next_state")
 
 
 def test_a_gru_after_the_cnn():

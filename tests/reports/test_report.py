@@ -31,7 +31,7 @@ def test_seeds_are_trained_grouped_and_compared(cli):
         train("CartPole-v1", "a2c", no_preset=True, steps=2000, seed=4).policy.weights.tobytes()
     )
     assert cli("train", "a2c", "CartPole-v1", *flags, "--out", "runs/slow").code == 2
-    small("CartPole-v1", "es", out="runs/other")
+    small("CartPole-v1", "es", out="runs/other", max_episode_steps=None)
 
     assert cli("report", "runs").code == 0
     page = Page("runs/report.html")
@@ -50,7 +50,7 @@ def test_seeds_from_python():
 def test_names_stay_text(cli):
     name = "<script>alert(1)</script>"
     train("toys:Sign", "a2c", steps=80, out=name)
-    train("toys:Sign", "a2c", steps=80, out="$x_{$", env_kwargs={"scale": 2})
+    train("toys:Sign", "a2c", steps=80, out="$x_{$", gamma=0.5)
     Path("$x_{$/config.toml").write_text(Path("$x_{$/config.toml").read_text() + "note = '<img src=x>'")
     assert cli("report", name, "$x_{$").code == 0
     page = Page("report.html")

@@ -84,7 +84,7 @@ def test_only_upslopes_own_report_is_replaced(cli):
     train(Sign, "a2c", steps=80, out="a", on_iteration=lambda run: run.log({"<i>stock": 3}))
     Path("a/report.html").write_text("<p>My report</p>")
     result = cli("report", "a")
-    assert (result.code, "left alone" in result.err) == (2, True)
+    assert (result.code, "is there already" in result.err) == (2, True)
     assert Path("a/report.html").read_text() == "<p>My report</p>"
 
     Path("a/report.html").write_text("")

@@ -65,13 +65,13 @@ def test_a_run_that_ends_before_it_learns_says_so(said):
     assert "learned nothing" not in said("MountainCar-v0", "dqn", steps=100, learning_starts=50, hidden=4)
 
 
-@pytest.mark.parametrize(("episodes", "kept"), [(0, False), (20, True)])
-def test_a_fall_is_told(said, monkeypatch, episodes, kept):
+def test_a_fall_in_training_is_told_unless_evaluation_shows_that_the_policy_held(said, monkeypatch):
     def turn(run):
         monkeypatch.setattr(Turning, "tide", 1 if run.steps < 3000 else 0.1)
 
-    text = said(partial(Turning), A2C(), steps=4000, on_iteration=turn, eval_episodes=episodes, eval_every=500, out="a")
-    assert "It ended at 0.0" in text or "It ended at 0.1" in text
+    text = said(partial(Turning), A2C(), steps=4000, on_iteration=turn)
+    assert "ended at 0.0" in text or "ended at 0.1" in text
     assert "well below its best" in text
     assert "--learning-rate linear:0.0002" in text
-    assert ("Use best.safetensors" in text) == kept
+    monkeypatch.setattr(Turning, "tide", 1)
+    assert "below" not in said(partial(Turning), A2C(), steps=4000, on_iteration=turn, eval_episodes=20, eval_every=500)

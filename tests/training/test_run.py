@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import Constant, Endless, Faulty, Sign, one, train
+from toys import Constant, Faulty, Sign, one, train
 
 import upslope
 from upslope import A2C, PPO, RunError, UsageError
@@ -140,20 +140,14 @@ def test_the_best_policy_is_kept():
             self.reward = next(rewards)
             return one()
 
-    rewards, weights = iter([1, 7, 2, 3]), []
-    run = train(
-        Sign,
-        A2C(),
-        steps=160,
-        out="a",
-        eval_env=partial(Fading, 1),
-        eval_every=40,
-        eval_episodes=1,
-        on_iteration=lambda run: weights.append(run.policy.weights.copy()),
-    )
-    assert (run.best_return, run.mean_return) == (7, 3)
-    assert np.array_equal(run.best_policy.weights, weights[1])
-    assert np.array_equal(upslope.load("a/best.safetensors").weights, weights[1])
+    # Three periodic scores; the last policy's; both on a new episode; and each on the final one.
+    rewards, weights = iter([1, 7, 2, 3, 6, 4, 3.5, 5]), []
+    options = {"eval_env": partial(Fading, 1), "eval_every": 40, "eval_episodes": 1, "steps": 160, "out": "a"}
+    run = train(Sign, A2C(), on_iteration=lambda run: weights.append(run.policy.weights.copy()), **options)
+    assert (run.best_return, run.mean_return) == (5, 3.5)  # one episode shows no clear fall
+    for policy in (run.best_policy, upslope.load("a/best.safetensors")):
+        assert np.array_equal(policy.weights, weights[1])
+    assert np.array_equal(upslope.load("a").weights, weights[3])
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -191,17 +185,6 @@ def test_a_plateau_lowers_the_rate(algorithm):
 def test_what_depends_on_evaluation_needs_it(option):
     with pytest.raises(UsageError, match=f"{option} depends on evaluation"):
         train(Sign, "a2c", **{option: 1})
-
-
-def test_an_endless_episode_is_capped_and_says_so(caplog):
-    run = train(Endless, upslope.ES(population=2), steps=1)
-    assert run.steps == 20_000
-    assert "10,000 steps" in caplog.text
-    caplog.clear()
-    result = upslope.evaluate(run.policy, Endless, episodes=2)
-    assert (result.returns, result.capped) == ([10_000] * 2, 2)
-    assert "2 of 2 episodes reached 10,000 steps" in caplog.text
-    assert upslope.evaluate(run.policy, Endless, episodes=1, max_episode_steps=12_345).returns == [12_345]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

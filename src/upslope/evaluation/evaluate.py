@@ -103,9 +103,7 @@ def evaluate(
     if record is not None:
         writing.write(Path(record), shared.name, {name: tape.table() for name, tape in tapes.items()})
     if any(tape.starts != tapes[lead.name].starts for name, tape in tapes.items() if tasks[name] is shared):
-        log.warning(
-            "One seed began differently for two controllers, so the difference has their luck in it. %s", ADVICE
-        )
+        log.warning("One seed began differently for two controllers, so their episodes are not the same. %s", ADVICE)
     first = results.pop(field[0].name)
     return Comparison(**vars(first), name=field[0].name, against=results) if results else first
 

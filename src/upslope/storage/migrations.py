@@ -83,6 +83,8 @@ def policy_3_to_4(tensors: dict[str, Array], description: dict[str, Any]) -> Non
     omitted = {"head": "plain", "recurrent": None, "frame_stack": 1, "observe_action": False}
     description["network"] = omitted | description["network"]
     info = {**description.pop("info")}
+    if str(info.get("algorithm")).startswith("Stable-Baselines3") and tensors["totals"][0]:
+        tensors["totals"] = np.array([np.inf, *tensors["totals"][1:]])  # its VecNormalize is kept as it was
     description |= {"masked": info.get("masked", False), "cut_short": info.get("cut_short", False)}
     origin = ("algorithm", "steps", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps", "needed_again")
     description["origin"] = dict.fromkeys((*origin, "eval_env", "eval_env_kwargs", "preprocessing")) | {

@@ -44,12 +44,12 @@ def advice(run: Run, history: History, config: Config, evaluated: bool) -> str |
         return None
     if run.steps <= (wait := config.needs.warmup_steps) and wait:
         return f"It learned nothing, because learning starts after {wait:,} steps: lower --learning-starts."
-    if (curve := _Curve(history)).episodes < 2 * _FEWEST:
+    if (curve := _Curve(history)).episodes < 2 * _FEWEST or config.options.env_schedule:  # a moving task has no trend
         return None
     tail = max(curve.episodes / 10, _FEWEST)
     began, ended = curve.mean(0, _FEWEST), curve.mean(curve.episodes - tail, curve.episodes)
-    if not evaluated and (fall := _fall(curve, began, ended, tail)):
-        return f"{fall}. To hold on to a gain, try {gentler(run)}."
+    if fall := _fall(curve, began, ended, tail):
+        return None if evaluated else f"{fall}. To hold on to a gain, try {gentler(run)}."
     # A quick gain shows against the first few episodes, and a slight one only against many.
     starts = np.geomspace(_FEWEST, curve.episodes / 2, 4)
     if any(curve.above(ended, curve.mean(0, count), count, tail) for count in starts):

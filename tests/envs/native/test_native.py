@@ -223,7 +223,6 @@ def test_a_native_nan_is_named():
         train(native(lambda state, action, params, rng: (math.nan, False)), "a2c")
 
 
-def test_an_endless_native_episode_is_capped(caplog):
-    run = train(native(lambda state, action, params, rng: (1.0, False)), upslope.ES(population=2), steps=1)
-    assert (run.steps, run.metrics["capped_fraction"]) == (20_000, 1)
-    assert "10,000 steps" in caplog.text
+def test_an_endless_native_episode_is_refused():
+    with pytest.raises(upslope.UsageError, match="still going after 1,000,000 steps"):
+        train(native(lambda state, action, params, rng: (1.0, False)), upslope.ES(population=2), steps=1)
