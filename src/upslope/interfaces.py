@@ -19,6 +19,7 @@ State: TypeAlias = dict[str, Any]  # what a checkpoint keeps of one part: arrays
 
 # How a step ended. FILLER is no step at all: a vector environment spent it on a reset, or the agent was away.
 RUNNING, TERMINATED, TRUNCATED, FILLER = range(4)
+AWAY = 4  # an agent left its game with no flag, and may come back. No algorithm sees this: see workers.absences
 
 # A policy's head, which says what its network's outputs are: see kernels.distributions.
 PLAIN, SQUASHED, Q_VALUES = "plain", "squashed", "q-values"
@@ -36,6 +37,7 @@ class Rollout(NamedTuple):
     values: Array  # (T + 1, N, 1); the last row is of where the next rollout starts
     final_values: Array  # (T, N, 1): where TRUNCATED, the value of the true final observation
     final_obs: Array  # (T, N, D): where TRUNCATED, that observation; (T, N, 0) unless the job asks for it
+    final_masks: Array  # (T, N, L): the mask that came with it; (T, N, 0) without either
     hidden_states: Array  # (T, N, C): from before each step
     endings: Array  # (T, N): where rows are agents, the outcome of each one's whole game; else (T, 0)
     next_obs: Array  # (N, D): where the next rollout starts
@@ -120,8 +122,11 @@ class Envs(Protocol):
     """N environments stepped from Python, with auto-reset hidden."""
 
     obs: Array  # (N, D)
-    masks: Array  # (N, L) or (N, 0)
     replayable: bool  # whether each episode is reset by its own key, and can be stepped alone
+
+    @property
+    def masks(self) -> Array:
+        """(N, L), or (N, 0) until a mask is first offered, which may be at any step."""
 
     @property
     def infos(self) -> list[Metrics]:
@@ -131,7 +136,7 @@ class Envs(Protocol):
         """Start the episode with each key, one in each environment."""
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
-        """Take one step, and say if any outcome is not RUNNING. `obs` then holds true final observations."""
+        """Take one step, and say if any outcome is not RUNNING. `obs` and `masks` then hold the true final ones."""
 
     def restart(self) -> None:
         """Start the next episode wherever one has ended."""

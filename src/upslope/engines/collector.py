@@ -15,6 +15,14 @@ from upslope.policy.core import PolicyCore
 NOT_FINITE = "the policy's outputs are not finite"
 
 
+def with_masks(rollout: Rollout, width: int) -> Rollout:
+    """The rollout itself if its masks are that wide. Otherwise it had none, and every action was allowed."""
+    if rollout.masks.shape[2] == width:
+        return rollout
+    shape, final_width = rollout.outcomes.shape, width * bool(rollout.final_obs.size)
+    return rollout._replace(masks=np.ones((*shape, width), bool), final_masks=np.ones((*shape, final_width), bool))
+
+
 class Collector:
     """Fills one reused rollout from environments that have been reset. `keys` drive each one's actions."""
 
@@ -42,6 +50,7 @@ class Collector:
             values=np.zeros((n_steps + 1, count, 1), f32),
             final_values=np.zeros((n_steps, count, 1), f32),
             final_obs=np.zeros((n_steps, count, envs.obs.shape[1] * final_obs), envs.obs.dtype),
+            final_masks=np.ones((n_steps, count, envs.masks.shape[1] * final_obs), bool),
             hidden_states=np.zeros((n_steps, count, policy.actor.hidden_state_size), f32),
             endings=np.zeros((n_steps, count * isinstance(envs, AgentRows)), np.int8),
             next_obs=envs.obs,
@@ -67,26 +76,29 @@ class Collector:
         envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
         outputs, controls, hidden_state = self.outputs, self.controls, rollout.next_hidden_state
         infos: list[Metrics] = []
+        masks = envs.masks
         for t, outcomes in enumerate(rollout.outcomes):
             if self._packing:
                 self._packing.pack(envs.obs, rollout.obs[t])
             else:
                 rollout.obs[t] = envs.obs
-            if envs.masks.size:
-                rollout.masks[t] = envs.masks
+            if masks.size:
+                rollout.masks[t] = masks
             if hidden_state.size:
                 rollout.hidden_states[t] = hidden_state
             network.outputs(envs.obs, outputs, rollout.values[t], hidden_state)
             actions, log_probs = rollout.actions[t], rollout.log_probs[t]
-            if not self._sample(heads, outputs, envs.masks, self.keys, start + t, actions, log_probs, controls):
+            if not self._sample(heads, outputs, masks, self.keys, start + t, actions, log_probs, controls):
                 raise DivergedError(NOT_FINITE)
             eventful = envs.step(controls, rollout.rewards[t], outcomes)
+            if envs.masks is not masks:
+                masks, rollout = envs.masks, self._make_room_for_masks()
             if isinstance(envs, AgentRows):
                 rollout.endings[t] = envs.endings
             if eventful:
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED and rollout.final_obs.size:
-                        rollout.final_obs[t, n] = envs.obs[n]
+                        rollout.final_obs[t, n], rollout.final_masks[t, n] = envs.obs[n], masks[n]
                     elif outcome == TRUNCATED:
                         network.values(envs.obs[n : n + 1], rollout.final_values[t, n : n + 1], hidden_state[n : n + 1])
                     if outcome == FILLER and not envs.replayable:  # so that every auto-reset mode draws the same
@@ -96,4 +108,10 @@ class Collector:
                 if hidden_state.size:
                     hidden_state[outcomes != RUNNING] = 0
                 envs.restart()
+                if envs.masks is not masks:
+                    masks, rollout = envs.masks, self._make_room_for_masks()
         return infos
+
+    def _make_room_for_masks(self) -> Rollout:
+        self.rollout = with_masks(self.rollout, self.envs.masks.shape[1])
+        return self.rollout

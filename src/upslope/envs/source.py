@@ -13,9 +13,10 @@ from gymnasium.vector import VectorEnv
 from upslope.envs import lookup
 from upslope.envs.adapters import atari
 from upslope.envs.adapters.sb3 import VecEnvAdapter, is_vec_env
-from upslope.envs.checks import faults, findings, randomness
+from upslope.envs.checks import faults, findings
 from upslope.envs.checks.same_spaces import check_same_spaces
 from upslope.envs.env_schedule import EnvSchedule
+from upslope.envs.generators import Generators
 from upslope.envs.multi_agent.game import MultiAgentEnv, is_game
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native.env import NativeEnv
@@ -74,10 +75,12 @@ class Source:
 
     def __init__(self, env: Any, options: EnvOptions, limit: int | None, render: bool = False) -> None:
         self.name: str = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
-        self.id = lookup.registered_id(env) if isinstance(env, str) else None
+        self.skipped = tuple(options.skip_check or ())
+        self.generators = Generators(enabled="randomness" not in self.skipped)
+        self.id = self.generators.make(lambda: lookup.registered_id(env), -1) if isinstance(env, str) else None
         self.kwargs, self.limit = options.env_kwargs or {}, limit
         self.wrappers = [lookup.wrapper(wrap) for wrap in options.wrapper or ()]
-        self._env = lookup.find(env) if isinstance(env, str) and not self.id else env
+        self._env = self.generators.make(lambda: lookup.find(env), -1) if isinstance(env, str) and not self.id else env
         made = not (self.id or callable(self._env))
         if made and not hasattr(self._env, "step"):
             raise UsageError(f"expected an environment, its id, or a function that makes one, not {env!r}")
@@ -91,17 +94,25 @@ class Source:
         self.env_schedule: EnvSchedule | None = None  # known once an environment is made
         self._last: Any = None
         self._spaces: tuple[Any, Any] | None = None  # of the first copy
-        self._later = 0  # copies since
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
 
     def recipe(self) -> tuple[Any, EnvOptions, int | None]:
         """What another process needs to make the same environments, with every file already read."""
-        options = EnvOptions(env_kwargs=self.kwargs, wrapper=tuple(self.wrappers), env_schedule=self.schedule)
+        options = EnvOptions(
+            env_kwargs=self.kwargs,
+            wrapper=tuple(self.wrappers),
+            env_schedule=self.schedule,
+            skip_check=self.skipped or None,
+        )
         return self._env, options, self.limit
 
-    def make(self, count: int = 1) -> Any:
-        """One environment, or for Atari a vector of `count`."""
+    def make(self, count: int = 1, index: int = 0) -> Any:
+        """One environment, or for Atari a vector of `count`. `index` is its place in the run."""
+        with findings.skipping(self.skipped):
+            return self.generators.make(lambda: self._make(count), index)
+
+    def _make(self, count: int) -> Any:
         if self.id and self.atari:
             if self.schedule:
                 raise UsageError(_VECTOR_SCHEDULE)
@@ -124,23 +135,12 @@ class Source:
         return env
 
     def _another(self) -> Any:
-        """Imports draw random numbers too, so it is the second copy that shows what making one does."""
-        self._later += 1
-        before = randomness.global_states() if self._later == 1 else {}
-        before.pop("torch", None)  # every layer draws its weights, even those about to be loaded
         try:
-            env = self._bare()
+            return self._bare()
         except Exception as error:
             if not isinstance(error, UsageError):
                 error.add_note(faults.WHY_COPIES)
             raise
-        if before and (names := randomness.drawn_since(before)):
-            message = (
-                f"making the environment draws from the global generator of {' and '.join(names)}, so its copies"
-                f" may not be alike, and one seed may give different runs. {randomness.ADVICE}"
-            )
-            findings.current().tell("randomness", message)
-        return env
 
     def _bare(self) -> Any:
         if self.id:

@@ -13,6 +13,7 @@ from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.real import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
+from upslope.envs.checks import findings
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
@@ -59,7 +60,8 @@ class Task:
             self.fixed_count = first.num_envs if self.vector else 1
         self._native: NativeEnv | None = None
         self.comparison: Comparison | None = None  # for a class that is compiled, both of its forms
-        self.backend, self.reason = self._choose(backend)
+        with findings.skipping(source.skipped):
+            self.backend, self.reason = self._choose(backend)
         if backend == "native" and self.backend != "native":
             raise UsageError(
                 f"{self.name} cannot use the native backend: it is {self.reason}, not a single environment"
@@ -92,35 +94,50 @@ class Task:
         `seed` is for a backend that takes one only when it is made. Each episode starts with the scheduled values
         that `scheduled` holds at the time; without it, with those that the schedules end at.
         """
-        if self.backend == "native":
-            return NativeEnvs(
-                self._program, self.limit, count, first, self.end_values() if scheduled is None else scheduled
-            )
-        if self.backend == "envpool":
-            options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
-            return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
-        return self.open_real(count, first, scheduled)
+        with findings.skipping(self.source.skipped):
+            if self.backend == "native":
+                return NativeEnvs(
+                    self._program, self.limit, count, first, self.end_values() if scheduled is None else scheduled
+                )
+            if self.backend == "envpool":
+                options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
+                return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
+        return self.open_real(count, first, scheduled, learning=True)
 
-    def open_real(self, count: int, first: int = 0, scheduled: Array | None = None) -> RealEnvs:
-        """Environments through Gymnasium's own API, whatever the backend."""
-        if self.source.atari and count > 1:
-            return VectorEnvs(self.source.make(count))
-        if self.vector:
-            return VectorEnvs(self._copies(1)[0], owned=self.copyable)
-        return PythonEnvs(self._copies(count), first, self.copyable, self.source.env_schedule, scheduled)
+    def open_real(self, count: int, first: int = 0, scheduled: Array | None = None, learning: bool = False) -> RealEnvs:
+        """Environments through Gymnasium's own API, whatever the backend. What float32 loses spoils only `learning`."""
+        source = self.source
+        with findings.skipping(source.skipped + ("precision",) * (not learning)), contextlib.ExitStack() as unless_open:
+            envs = (
+                [source.make(count)] if source.atari and count > 1 else self._copies(1 if self.vector else count, first)
+            )
+            for env in envs if self.copyable else ():
+                unless_open.callback(env.close)
+            opened: RealEnvs = (
+                VectorEnvs(envs[0], self.copyable, source.generators)
+                if self.vector
+                else PythonEnvs(envs, first, self.copyable, source.env_schedule, scheduled, source.generators)
+            )
+            unless_open.pop_all()
+        return opened
 
     def open_agents(self, rows: range) -> AgentRows:
         """Copies of a PettingZoo environment, for these rows of a rollout."""
-        games = [turns.game for turns in self._copies(len(rows) // self.agents)]
-        return AgentRows(games, rows.start // self.agents, self.copyable)
+        first = rows.start // self.agents
+        games = [turns.game for turns in self._copies(len(rows) // self.agents, first)]
+        with findings.skipping(self.source.skipped):
+            return AgentRows(games, first, self.copyable, self.source.generators)
 
-    def _copies(self, count: int) -> list[Any]:
-        envs = [self.source.make() if self._spare is None else self._spare]
+    def _copies(self, count: int, first: int) -> list[Any]:
+        if first and self._spare is not None and self.copyable and self.source.generators.making_draws:
+            self._spare.close()  # it was made as the run's first
+            self._spare = None
+        envs = [self.source.make(index=first) if self._spare is None else self._spare]
         self._spare = None if self.copyable else self._spare
         with contextlib.ExitStack() as unless_made:
-            for _ in range(count - 1):
+            for index in range(first + 1, first + count):
                 unless_made.callback(envs[-1].close)
-                envs.append(self.source.make())
+                envs.append(self.source.make(index=index))
             unless_made.pop_all()
         return envs
 

@@ -20,7 +20,7 @@ _DRAWS = 1000  # that may all miss before the buffer is taken to hold no whole t
 class Rows(NamedTuple):
     pixels: Array  # the newest frame of each image, as bytes
     numbers: Array  # the rest of the observation
-    forbidden: Array  # the mask's opposite, so that a task with no masks never touches its pages
+    forbidden: Array  # the mask's opposite, so that a task with no masks never writes to its pages
     actions: Array
     rewards: Array
     outcomes: Array  # FILLER where no step was taken: a final observation, or a frame from before the first
@@ -115,10 +115,19 @@ def _append(ring: Ring, obs: Array, before: int) -> int:
     return row
 
 
+@inline
+def _forbid(mask: Array, forbidden: Array) -> None:
+    """An empty mask allows everything."""
+    for j in range(len(forbidden)):
+        flag = j < len(mask) and not mask[j]
+        if forbidden[j] != flag:
+            forbidden[j] = flag
+
+
 @kernel
 def add(ring: Ring, rollout: Rollout, limit: float) -> None:
-    """Rewards are clipped to `limit`. No mask comes with a final observation, so it keeps that of the step before."""
-    rows, (steps, envs), options = ring.rows, rollout.outcomes.shape, rollout.masks.shape[2]
+    """Rewards are clipped to `limit`. A final mask that allows nothing gives way to that of the step before."""
+    rows, (steps, envs) = ring.rows, rollout.outcomes.shape
     for t in range(steps):
         for n in range(envs):
             outcome, reward = rollout.outcomes[t, n], clip(rollout.rewards[t, n], -limit, limit)
@@ -128,8 +137,7 @@ def add(ring: Ring, rollout: Rollout, limit: float) -> None:
                 continue
             row = _append(ring, rollout.obs[t, n], ring.latest[n])
             place = row % len(ring.following)
-            for j in range(options):
-                rows.forbidden[place, j] = not rollout.masks[t, n, j]
+            _forbid(rollout.masks[t, n], rows.forbidden[place])
             _copy(rollout.actions[t, n], rows.actions[place])
             rows.rewards[place], rows.outcomes[place] = reward, outcome
             ring.sums[outcome, 0] += 1
@@ -138,7 +146,8 @@ def add(ring: Ring, rollout: Rollout, limit: float) -> None:
             ring.latest[n] = row if outcome == RUNNING else NONE
             if outcome == TRUNCATED:
                 final = _append(ring, rollout.final_obs[t, n], row) % len(ring.following)
-                _copy(rows.forbidden[place], rows.forbidden[final, :options])
+                mask = rollout.final_masks[t, n]
+                _forbid(mask if mask.any() else rollout.masks[t, n], rows.forbidden[final])
 
 
 @helper

@@ -49,12 +49,17 @@ def _rows(policy: PolicyCore, each: Any) -> Array:
 
 
 def predict_batch(policy: PolicyCore, observations: Any, masks: Any) -> Any:
-    rows, actions = _rows(policy, _each(policy.observations, observations)), policy.actions
+    each = _each(policy.observations, observations)
+    rows, actions = _rows(policy, each), policy.actions
     if masks is not None and len(masks) != len(rows):
         raise UsageError(f"there are {len(masks)} masks for {len(rows)} observations")
-    flags = np.ones((len(rows), actions.n_logits if masks is not None else policy.mask_row(None).size), bool)
-    for mask, row in zip(() if masks is None else masks, flags, strict=False):
-        actions.write_mask(mask, row)
+    flags = np.ones((len(rows), actions.n_logits if policy.masked or masks is not None else 0), bool)
+    for index, mask in enumerate([None] * len(rows) * policy.masked if masks is None else masks):
+        try:
+            given = policy.mask_row(each[index], mask)
+        except UsageError as error:
+            raise UsageError(f"row {index} of the batch: {error}") from None
+        flags[index] = given[0] if given.size else True
     outputs, controls = np.empty((len(rows), actions.n_outputs), np.float32), np.empty((len(rows), actions.size))
     for top in range(0, len(rows), _ROWS):
         policy.network.outputs(rows[top : top + _ROWS], outputs[top : top + _ROWS])

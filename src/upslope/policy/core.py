@@ -26,7 +26,8 @@ from upslope.spaces.actions import Actions
 from upslope.spaces.description import describe, rebuild
 from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.images import is_image
-from upslope.spaces.observation_check import ObservationCheck
+from upslope.spaces.masks import observed_mask
+from upslope.spaces.observation_check import ObservationCheck, ignore
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import Space
 from upslope.storage import container, run_folder
@@ -53,10 +54,10 @@ class PolicyCore:
         self, observation_space: Space, action_space: Space, network: dict[str, Any], model: Any = None
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
-        self._warn = warn = _Warnings()
+        self._warn = _Warnings()
         self.head: str = network.get("head", PLAIN)  # how outputs become an action: see kernels.distributions
-        self.observations = Observations(observation_space, warn)
-        self.actions = Actions(action_space, warn, self.head == SQUASHED)
+        self.observations = Observations(observation_space)
+        self.actions = Actions(action_space, squashed=self.head == SQUASHED)
         if self.head not in (PLAIN, self.actions.suited_head()):
             raise ValueError(f"no head {self.head!r} gives actions of {action_space}")
         self._calls = itertools.count()
@@ -74,6 +75,7 @@ class PolicyCore:
         )
         self.samples = self.network.has_critic or self.head != PLAIN  # whether training drew its actions
         self.masked = False  # whether it trained with action masks
+        self.mask_key = observed_mask(observation_space, self.actions)  # where its observations hold theirs
         self.origin = Origin()
         self.decode = self.actions.decoder()
         self.has_memory = bool(self.frame_stack or self.network.recurrent)
@@ -139,13 +141,18 @@ class PolicyCore:
             stacking.advance(stack, row, controls)
         return stack.rows
 
-    def mask_row(self, mask: Any) -> Array:
-        masks = np.empty((1, 0 if mask is None else self.actions.n_logits), bool)
+    def mask_row(self, obs: Any, mask: Any) -> Array:
+        """A policy that trained with masks needs one: `mask`, or else the one in the observation."""
+        masks = np.empty((1, self.actions.n_logits if self.masked or mask is not None else 0), bool)
         if mask is not None:
             self.actions.write_mask(mask, masks[0])
+        elif self.masked and self.mask_key:
+            self._as_trained.write_mask(obs[self.mask_key], masks[0])
         elif self.masked:
-            message = "this policy trained with action masks, so without mask= it may choose a forbidden action."
-            self._warn("mask", message, "missing")
+            raise UsageError(
+                "this policy trained with action masks, so without one it may choose a forbidden action. Pass the"
+                f" environment's, as in predict(obs, mask), or [True] * {self.actions.n_logits} where all are allowed."
+            )
         return masks
 
     @property
@@ -208,6 +215,11 @@ class PolicyCore:
 
     def __reduce__(self) -> tuple[Any, ...]:  # pickled as they are, the views would part from the weights
         return self.restore, (self.tensors(), self.describe(), self.model)
+
+    @functools.cached_property
+    def _as_trained(self) -> Actions:
+        """Reads an observation's mask as nonzero or zero, which training either checked or was told to do."""
+        return Actions(self.action_space, ignore)
 
     @functools.cached_property
     def _observation_check(self) -> ObservationCheck:

@@ -54,15 +54,15 @@ class Session:
         if network.has_critic:
             network.values(row, value, self._hidden_state_copy())
         else:
-            value[0, 0] = self._greedy_value(row, mask)
+            value[0, 0] = self._greedy_value(row, obs, mask)
         return normalizer.value_offset.item() + float(value[0, 0]) * normalizer.reward_scale
 
-    def _greedy_value(self, row: Array, mask: Any) -> float:
+    def _greedy_value(self, row: Array, obs: Any, mask: Any) -> float:
         policy, outputs = self._policy, np.empty((1, self._policy.actions.n_outputs), np.float32)
         policy.network.outputs(row, outputs)
         if policy.critics:
             return policy.critics.value(policy.normalizer.norm, row[0], np.tanh(outputs[0, : policy.actions.size]))
-        masks = policy.mask_row(mask)
+        masks = policy.mask_row(obs, mask)
         return float((outputs[masks] if masks.size else outputs).max())
 
     def _hidden_state_copy(self) -> Array | None:
@@ -74,7 +74,7 @@ class Session:
         policy = self._policy
         row, masks, hidden_state = (
             policy.inputs_after(self._last, obs),
-            policy.mask_row(mask),
+            policy.mask_row(obs, mask),
             self._hidden_state_copy(),
         )
         outputs, controls = np.empty((1, policy.actions.n_outputs), np.float32), np.empty((1, policy.actions.size))

@@ -11,11 +11,12 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Array
-from upslope.spaces.observation_check import Tell, ignore
+from upslope.spaces.observation_check import Tell, refuse
 from upslope.spaces.tree import Space, choices, leaves, nest, refuse_unknown
 
 _UNBOUNDED = 2.0**53  # bounds beyond this, such as the largest float, are a way of writing infinity
 _MASK_FORM = "A mask has 1 or True for each option that is allowed, and 0 or False for the rest."
+ALL_FALSE = f"the action mask is all false, so no action is allowed. {_MASK_FORM}"
 
 
 def to_controls(mapping: Any, raw: Any, clip: bool = True) -> Any:
@@ -41,12 +42,12 @@ def _intervals(leaf: Space) -> Iterator[tuple[float, float, float, float]]:
 class Actions:
     """An action space as categorical choices followed by continuous ones (see kernels.distributions).
 
-    `tell` hears of a mask that can be read, but perhaps not as it was meant. If continuous ones are `squashed`,
+    `refuse` hears of a mask that can be read, but perhaps not as it was meant. If continuous ones are `squashed`,
     the network gives their log deviations too.
     """
 
-    def __init__(self, space: Space, tell: Tell = ignore, squashed: bool = False) -> None:
-        self.space, self._tell, self.squashed = space, tell, squashed
+    def __init__(self, space: Space, refuse: Tell = refuse, squashed: bool = False) -> None:
+        self.space, self._refuse, self.squashed = space, refuse, squashed
         refuse_unknown(space, "action")
         parts = [leaf.space for leaf in leaves(space)]
         options = [choice for leaf in parts for choice in choices(leaf)]
@@ -105,7 +106,11 @@ class Actions:
         return bool(mask[self._starts + action[: len(self.sizes)].astype(int)].all())
 
     def write_mask(self, mask: Any, row: Array) -> None:
-        """Take one flag per option: flat, or nested as the space is."""
+        if not self.write_flags(mask, row):
+            raise UsageError(ALL_FALSE)
+
+    def write_flags(self, mask: Any, row: Array) -> bool:
+        """Take one flag per option, flat or nested as the space is. Says whether they allow any action."""
         flags = _flags(mask, self.space)
         if len(flags) != self.n_logits:
             raise UsageError(f"an action mask for {self.space} needs {self.n_logits} flags, not {len(flags)}")
@@ -113,18 +118,16 @@ class Actions:
         if flags.dtype != bool and np.count_nonzero(row != flags):
             self._check_odd(flags)
         if len(self.sizes) == 1:  # the usual case, at a fraction of the cost
-            allowed = bool(np.count_nonzero(row))
-        else:
-            allowed = not len(row) or bool(np.logical_or.reduceat(row, self._starts).all())
-        if not allowed:
-            raise UsageError(f"the action mask is all false, so no action is allowed. {_MASK_FORM}")
+            return bool(np.count_nonzero(row))
+        return not len(row) or bool(np.logical_or.reduceat(row, self._starts).all())
 
     def _check_odd(self, flags: Array) -> None:
         if flags.dtype.kind not in "iufO" or not all(flag is None or 0 <= flag < math.inf for flag in flags):
             advice = "For one that is added to logits, pass mask == 0."
             raise UsageError(f"{flags.tolist()!r:.200} is not an action mask. {_MASK_FORM} {advice}")
         if flags.dtype.kind != "O":
-            self._tell("mask", f"the action mask {flags.tolist()!r:.200} is read as nonzero or zero. {_MASK_FORM}", "")
+            message = f"the action mask {flags.tolist()!r:.200} holds numbers other than 0 and 1. {_MASK_FORM}"
+            self._refuse("mask", f"{message} If they are counts, pass mask != 0.", "numbers")
 
 
 def _flags(mask: Any, space: Space) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
+from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.spaces.images import is_image
 from upslope.spaces.tree import Leaf, Space, leaves, parts
@@ -16,31 +17,43 @@ Tell: TypeAlias = Callable[[str, str, str], None]  # takes a kind of finding, it
 
 _SLACK = 0.02  # of a range: no harm comes of a slight overshoot
 _LENIENT_SLACK = 3  # in use, sensors are noisy too, and only the wrong units are worth a warning
-_FEW_VALUES = 16  # of float32's, across all that a feature does
+_GRAIN = 16 * float(np.finfo(np.float32).eps)  # a feature that moves by less, for its size, takes only a few values
 _ENOUGH, _LARGE = 64, 1e5
 _TINY = 1e-11  # about where the normaliser takes a feature for a constant
-_FLOAT32 = np.finfo(np.float32)
+
+
+class CheckError(UsageError):
+    """A check's refusal, which stays bad usage however late in a run it comes."""
 
 
 def ignore(kind: str, message: str, about: str) -> None:
     pass
 
 
-def check_array(leaf: Leaf, value: Array, shape: tuple[int, ...], tell: Tell) -> None:
-    """Tell if flattening `value` would scramble it, or storing it as an image would change it."""
+def refuse(kind: str, message: str, about: str) -> None:
+    raise CheckError(message)
+
+
+def check_array(leaf: Leaf, value: Array, shape: tuple[int, ...], refuse: Tell) -> None:
+    """Refuse a `value` that flattening would scramble, or that would change as an image or as categories."""
     name, axes = leaf.name("observation"), [[n for n in each if n != 1] for each in (value.shape, shape)]
     if len(axes[0]) > 1 and axes[0] != axes[1]:
         message = (
-            f"{name} has the shape {value.shape}, but its space declares {shape}, so its numbers are read in"
-            " the wrong places. Transpose it, or correct the space."
+            f"{name} has the shape {value.shape}, but its space declares {shape}, so its numbers would be read in"
+            " the wrong places. Transpose or reshape it, or correct the space."
         )
-        tell("observation", message, f"{name} shape")
-    if value.dtype != np.uint8 and is_image(leaf.space) and ((value < 0) | (value > 255) | (value % 1 != 0)).any():
-        message = (
-            f"{name} holds {value.dtype} from {value.min():.4g} to {value.max():.4g}, but its space declares whole"
-            " numbers from 0 to 255, so the image is garbled. Scale it to uint8, or correct the space."
-        )
-        tell("observation", message, f"{name} values")
+        refuse("observation", message, f"{name} shape")
+    if value.dtype != np.uint8 and is_image(leaf.space):
+        low, high = value.min(), value.max()
+        if not -1 < low <= high < 256 or (high <= 1 and (value % 1).any()):
+            message = (
+                f"{name} holds {value.dtype} from {low:.4g} to {high:.4g}, but its space declares whole numbers"
+                " from 0 to 255, so the image would be garbled. Scale it to uint8, or correct the space."
+            )
+            refuse("observation", message, f"{name} values")
+    if isinstance(leaf.space, spaces.MultiDiscrete) and value.dtype.kind == "f" and (value % 1 > 0).any():
+        message = f"{name} holds {value[value % 1 > 0][0]:g}, but its space declares categories. Declare it as a Box."
+        refuse("observation", message, f"{name} values")
 
 
 class _Extent:
@@ -49,6 +62,7 @@ class _Extent:
     def __init__(self, leaf: Leaf, lenient: bool) -> None:
         self.leaf, self.name, space = leaf, leaf.name("observation"), leaf.space
         self.size, self.whole = int(np.prod(space.shape)), space.dtype.kind != "f"
+        self.single = False  # whether it comes in float32, or less
         self.least, self.most = np.full(self.size, np.inf), np.full(self.size, -np.inf)
         box = isinstance(space, spaces.Box)
         bounds = (
@@ -74,7 +88,7 @@ class ObservationCheck:
     def __init__(self, space: Space, tell: Tell, batch: int | None = None, lenient: bool = False) -> None:
         self._space, self._tell, self._batch, self._seen = space, tell, batch, 0
         self._nested = parts(space) is not None
-        numeric = (leaf for leaf in leaves(space) if not isinstance(leaf.space, spaces.Discrete))
+        numeric = (leaf for leaf in leaves(space) if isinstance(leaf.space, spaces.Box | spaces.MultiBinary))
         with np.errstate(all="ignore"):  # a bound may be the largest float
             self._extents = [_Extent(leaf, lenient) for leaf in numeric if not is_image(leaf.space)]
 
@@ -87,6 +101,7 @@ class ObservationCheck:
                 rows = value.reshape(self._batch or 1, extent.size)
                 np.fmin(extent.least, rows.min(0) if self._batch else rows[0], out=extent.least)
                 np.fmax(extent.most, rows.max(0) if self._batch else rows[0], out=extent.most)
+                extent.single = value.dtype.kind == "f" and value.itemsize <= 4
                 if extent.whole and value.dtype.kind == "f" and (fractions := value[value % 1 > 0]).size:
                     message = f"{extent.name} holds {fractions[0]:g}, but its space declares whole numbers."
                     self._tell("observation", f"{message} Correct one or the other.", f"{extent.name} values")
@@ -108,25 +123,27 @@ class ObservationCheck:
                 )
                 self._tell("observation", message, f"{extent.name} values")
 
-    def check_precision(self) -> None:
+    def check_precision(self, refuse: Tell) -> None:
         """With few observations a feature may not have begun to move, so only a large one is then suspect."""
         with np.errstate(all="ignore"):
             spreads = [extent.most - extent.least for extent in self._extents]
-        lively = any((spread >= _TINY).any() for spread in spreads)
-        for extent, spread in zip(self._extents, spreads, strict=True):
-            size = np.maximum(abs(extent.least), abs(extent.most))
+            sizes = [np.maximum(abs(extent.least), abs(extent.most)) for extent in self._extents]
+        each = list(zip(self._extents, spreads, sizes, strict=True))
+        lively = any((spread >= np.maximum(_TINY, _GRAIN * size)).any() for _, spread, size in each)
+        for extent, spread, size in each:
             moves = np.isfinite(size) & (spread > 1e-12 * size)  # by more than the rounding of float64
             moves &= size > (_LARGE if self._seen < _ENOUGH else 0)
-            rounded = spread < _FEW_VALUES * _FLOAT32.eps * size
-            # Beside ordinary features, a tiny one is most likely a zero with rounding errors.
-            tiny = (spread < _TINY) & ((extent.width < 1e-6) | (not lively))
+            moves &= (size > _LARGE) | (spread < _TINY) | (not extent.single)  # or it is the environment's own rounding
+            # Beside ordinary features, these are most likely a zero or a cosine at rest, with rounding errors.
+            meant = (extent.width < 1e-6) | (not lively)
+            rounded, tiny = (spread < _GRAIN * size) & (meant | (size > 2)), (spread < _TINY) & meant
             for index in np.flatnonzero(moves & (rounded | tiny))[:1]:
                 fix = "Subtract its usual value" if rounded[index] else "Scale it up"
                 message = (
                     f"{extent.at(index)} is about {extent.most[index]:.6g} but moves by only {spread[index]:.3g}. The"
                     f" network works in float32, whose precision would lose that. {fix} in the environment."
                 )
-                self._tell("precision", message, extent.name)
+                refuse("precision", message, extent.name)
 
     def _see_keys(self, space: Space, obs: Any, path: tuple[Any, ...]) -> None:
         if (inner := parts(space)) is None:

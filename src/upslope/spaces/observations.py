@@ -12,21 +12,22 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.spaces.images import is_image
-from upslope.spaces.observation_check import Tell, check_array, ignore
+from upslope.spaces.observation_check import CheckError, Tell, check_array, refuse
 from upslope.spaces.tree import Leaf, Space, leaves, refuse_unknown
 
 
-def _writer(leaf: Leaf, start: int, tell: Tell) -> Callable[[Any, Array], None]:
+def _writer(leaf: Leaf, start: int, refuse: Tell) -> Callable[[Any, Array], None]:
     """A function that flattens a member of a simple space into a row, from `start` on."""
     space, image = leaf.space, is_image(leaf.space)
     size, shape = spaces.flatdim(space), space.shape
+    whole = image or isinstance(space, spaces.MultiDiscrete)
     span, flat = slice(start, start + size), None if image else (size,)
 
     def checked(obs: Any, count: int) -> Array:
         value = np.asarray(obs)
         numbers = value.reshape(count)
-        if (value.shape != shape and value.ndim > 1) or (image and value.dtype != np.uint8):
-            check_array(leaf, value, shape, tell)
+        if (value.shape != shape and value.ndim > 1) or (whole and value.dtype != space.dtype):
+            check_array(leaf, value, shape, refuse)
         return numbers
 
     def numbers(obs: Any, row: Array) -> None:
@@ -56,10 +57,10 @@ def _writer(leaf: Leaf, start: int, tell: Tell) -> Callable[[Any, Array], None]:
 class Observations:
     """Flattens as `gymnasium.spaces.flatten` does: boxes in row order, discrete values one-hot.
 
-    `tell` hears of an array that can be flattened, but not as its space says.
+    `refuse` hears of an array that can be flattened, but not as its space says.
     """
 
-    def __init__(self, space: Space, tell: Tell = ignore) -> None:
+    def __init__(self, space: Space, refuse: Tell = refuse) -> None:
         self.space = space
         refuse_unknown(space, "observation")
         self.leaves = leaves(space)
@@ -68,12 +69,14 @@ class Observations:
         self.dtype = np.uint8 if is_image(space) else np.float32
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
-        self._writers = [(leaf, _writer(leaf, start, tell)) for leaf, start in zip(self.leaves, starts, strict=True)]
+        self._writers = [(leaf, _writer(leaf, start, refuse)) for leaf, start in zip(self.leaves, starts, strict=True)]
         self._write = self._write_nested if self.leaves[0].path else self._writers[0][1]
 
     def write(self, obs: Any, row: Array) -> None:
         try:
             self._write(obs, row)
+        except CheckError:
+            raise
         except (TypeError, ValueError, LookupError) as error:
             raise UsageError(f"this observation does not fit the space {self.space}: {obs!r:.200}") from error
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import math
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 from upslope.engines.compiled.lanes import LANES
 from upslope.envs.checks.env_checker import step_seconds
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.random_play import are_separate
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.parallel import Score
@@ -21,6 +23,7 @@ from upslope.policy.networks.mlp import MlpNetwork
 from upslope.ram import check_ram
 from upslope.training.config import Config
 from upslope.workers import remote
+from upslope.workers.absences import GameWorkers
 from upslope.workers.connections import serialization
 from upslope.workers.connections.process import ProcessConnection
 from upslope.workers.connections.ray import Cluster
@@ -60,9 +63,11 @@ def auto_worker_count(config: Config, task: Task) -> int | None:
     return count if pays else None
 
 
-def _payload(task: Task, backend: str, policy: PolicyCore, job: Job, seed: int) -> bytes:
+def _payload(task: Task, backend: str, policy: PolicyCore, job: Job, seed: int, skipped: tuple[str, ...] = ()) -> bytes:
     spaces = task.observation_space, task.action_space
-    return serialization.pack(((*task.source.recipe(), backend), spaces, policy, job, seed))
+    env, options, limit = task.source.recipe()
+    options = dataclasses.replace(options, skip_check=(*task.source.skipped, *skipped) or None)
+    return serialization.pack(((env, options, limit, backend), spaces, policy, job, seed))
 
 
 def evaluation_pool(
@@ -78,7 +83,9 @@ def evaluation_pool(
         return None
 
     def start() -> Score:
-        payload = _payload(task, "gymnasium", policy, Episodes(options.eval_episodes, False), options.seed)
+        payload = _payload(
+            task, "gymnasium", policy, Episodes(options.eval_episodes, False), options.seed, ("precision",)
+        )
         limits: dict[str, Any] = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": 1}
         workers = remote.RemoteWorkers(
             ProcessConnection, payload, policy, remote.shares(count, count), None, task.end_values(), **limits
@@ -97,8 +104,21 @@ def start_workers(
     scheduled: Array,
     stack: contextlib.ExitStack,
 ) -> Workers:
+    findings = stack.enter_context(Findings(interleaved=isinstance(config.needs.job, Rollouts) or task.vector))
+    findings.sharing.is_harmless = lambda: are_separate(task)
+    workers = _start(config, task, policy, episodes, scheduled, stack)
+    return GameWorkers(workers, episodes.absences) if task.multi_agent and episodes else workers
+
+
+def _start(
+    config: Config,
+    task: Task,
+    policy: PolicyCore,
+    episodes: EpisodeLog | None,
+    scheduled: Array,
+    stack: contextlib.ExitStack,
+) -> Workers:
     job, options = config.needs.job, config.options
-    stack.enter_context(Findings(interleaved=isinstance(job, Rollouts) or task.vector))
     if options.workers is None and options.ray is None:
         share = range(job.n_envs * task.agents if isinstance(job, Rollouts) else task.players)
         worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [], scheduled)

@@ -14,6 +14,7 @@ from upslope.kernels.rollouts import append_actions
 from upslope.policy.core import PolicyCore
 from upslope.spaces.actions import Actions, to_controls
 from upslope.storage.container import fill
+from upslope.workers.absences import Absences
 
 MAX_STEPS, MAX_BYTES = 100_000, 64_000_000  # of one episode, and of the whole log
 
@@ -41,6 +42,7 @@ class EpisodeLog:
         self.obs: Array | None = None
         self.hidden_state = np.zeros((count, policy.network.hidden_state_size), np.float32)
         self._policy = policy
+        self.absences = Absences(policy, count)  # which are part of an episode in progress too
         self._append = steady(append_actions)
 
     def record(self, rollout: Rollout) -> None:
@@ -67,7 +69,7 @@ class EpisodeLog:
 
     def state(self) -> State:
         kept = np.concatenate([self.actions[n, :length] for n, length in enumerate(self.lengths)])
-        return self._of_fixed_size() | {"actions": kept, "obs": self.obs}
+        return self._of_fixed_size() | {"actions": kept, "obs": self.obs} | self.absences.state()
 
     def _of_fixed_size(self) -> State:
         optional = {"hidden_state": self.hidden_state, "scheduled": self.began_with}
@@ -75,6 +77,7 @@ class EpisodeLog:
 
     def restore(self, state: State) -> None:
         fill(self._of_fixed_size(), state)
+        self.absences.restore(state)
         kept, sizes = np.minimum(self.lengths, self.actions.shape[1]), self._policy.actions.sizes
         if kept.min() < 0 or state["actions"].shape != (kept.sum(), self.actions.shape[2]):
             raise ValueError("its episodes' lengths do not match their actions")

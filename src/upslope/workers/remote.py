@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import logging
 import pickle
+import sys
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -13,10 +14,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from upslope.engines.collector import with_masks
 from upslope.envs.checks import findings
 from upslope.errors import RunError
 from upslope.interfaces import ENV_AXES, Array, Members, Metrics, Rollout, Scores
 from upslope.policy.core import PolicyCore
+from upslope.spaces.observation_check import CheckError
 from upslope.workers.episode_log import EpisodeLog, tell_of_restarts
 from upslope.workers.server import WorkerLostError, read_answer
 
@@ -74,8 +77,12 @@ class RemoteWorkers:
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         parts, infos = zip(*self._each(lambda index: self._work(index, ("collect", start))), strict=True)
+        width = max(
+            part.masks.shape[2] for part in (*parts, self._rollout or parts[0])
+        )  # some may have met no mask yet
+        parts = tuple(with_masks(part, width) for part in parts)
         fields = [([getattr(part, name) for part in parts], ENV_AXES[name]) for name in Rollout._fields]
-        if self._rollout is None:
+        if self._rollout is None or self._rollout.masks.shape[2] != width:
             self._rollout = Rollout(*itertools.starmap(np.concatenate, fields))
         for (pieces, axis), whole in zip(fields, self._rollout, strict=True):
             np.concatenate(pieces, axis, out=whole)
@@ -106,15 +113,19 @@ class RemoteWorkers:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._closed, refusal = True, None
         with contextlib.ExitStack() as stack:
             stack.callback(self._threads.shutdown)
             for started in filter(None, self._connections):
                 stack.callback(started.close)
             for connection, work in zip(self._connections, self._running, strict=False):
                 if connection and work.done():
-                    with contextlib.suppress(Exception):  # it is about to be ended anyway
+                    try:
                         self._tell(read_answer(connection.call(pickle.dumps(("close", ())), 10)))
+                    except Exception as error:  # it is about to be ended anyway
+                        refusal = error if isinstance(error, CheckError) else refusal
+        if refusal and sys.exception() is None:  # a short run is judged as it ends
+            raise refusal
 
     def _tell(self, news: list[findings.Finding]) -> None:
         with self._lock:

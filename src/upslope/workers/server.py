@@ -10,7 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from upslope.envs.checks.findings import Finding, Findings
+from upslope.envs.checks.findings import Finding, Findings, skipping
+from upslope.envs.checks.random_play import are_separate
 from upslope.envs.checks.same_spaces import check_same_spaces
 from upslope.envs.task import Task
 from upslope.errors import RunError
@@ -63,8 +64,10 @@ class WorkerServer:
     def start(self, payload: bytes, share: range, episodes: list[Episode], scheduled: Array) -> int:
         self._scheduled = scheduled.copy()
         recipe, spaces, self.policy, job, seed = serialization.unpack(payload)
-        with Findings(self._news.append, isinstance(job, Rollouts)), contextlib.ExitStack() as unless_alike:
+        findings = Findings(self._news.append, isinstance(job, Rollouts))
+        with findings, skipping(recipe[1].skip_check or ()), contextlib.ExitStack() as unless_alike:
             task = Task(*recipe)
+            findings.sharing.is_harmless = lambda: are_separate(task)
             unless_alike.callback(task.close)
             check_same_spaces(spaces, (task.observation_space, task.action_space), task.name)
             unless_alike.pop_all()

@@ -6,6 +6,7 @@ import contextlib
 
 from upslope.engines import choice
 from upslope.envs.adapters.stacked import seen_by
+from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.task import Task
 from upslope.interfaces import Array, Envs, Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
@@ -30,16 +31,19 @@ class Worker:
         scheduled: Array,
     ) -> None:
         first_key = episodes[0].key if episodes else keys.fold(keys.fold(seed, keys.RESETS), share.start)
+        first = share.start if isinstance(job, Rollouts) else 0  # any worker may get an episode, so all are alike
         self.envs: Envs = (
             task.open_agents(share)
             if task.multi_agent and isinstance(job, Rollouts)
-            else task.open(len(share), share.start, keys.reset_seed(first_key) // 2, scheduled)
+            else task.open(len(share), first, keys.reset_seed(first_key) // 2, scheduled)
         )
         self._policy = policy
         self.restarts = 0  # episodes that could not be brought back
         with contextlib.ExitStack() as unless_ready:
             unless_ready.callback(self.envs.close)
             if isinstance(job, Rollouts):
+                if job.final_obs and isinstance(self.envs, VectorEnvs):
+                    self.envs.need_final_masks()
                 self.envs = seen_by(policy, self.envs)
                 restarted = bring_back(self.envs, episodes, policy.actions, scheduled, task.agents)
                 self.restarts = int(restarted.sum())
@@ -60,12 +64,13 @@ class Worker:
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         if self._collected and self.restarts:
             self._collector.rollout.restarted[:], self.restarts = False, 0
-        self._collected, self._policy.masked = True, bool(self.envs.masks.size)
-        return self._collector.collect(start)
+        self._collected, result = True, self._collector.collect(start)
+        self._policy.masked |= bool(self.envs.masks.size)
+        return result
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         result = self._player.score(members)
-        self._policy.masked = bool(self.envs.masks.size)  # known only after a reset
+        self._policy.masked |= bool(self.envs.masks.size)
         return result
 
     def close(self) -> None:

@@ -56,6 +56,8 @@ def _play(
             if world.outcomes[n] == TRUNCATED and rollout.final_obs.size:
                 for j in range(features):
                     rollout.final_obs[t, n, j] = world.obs[n, j]
+                for j in range(world.masks.shape[1]):
+                    rollout.final_masks[t, n, j] = world.masks[n, j]
             elif world.outcomes[n] == TRUNCATED:
                 apply(mlp, mlp.critic, world.obs[n : n + 1], levels, rollout.final_values[t, n : n + 1])
         for n in range(count if ended and infos.size else 0):

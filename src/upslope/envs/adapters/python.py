@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import math
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
 
+from upslope.envs.adapters.masks import Masks
 from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.env_schedule import EnvSchedule
+from upslope.envs.generators import Generators, Streams
 from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
 from upslope.spaces.actions import Actions
+from upslope.spaces.masks import KEYS
 from upslope.spaces.observations import Observations
+
+_ONE, _MANY = KEYS
 
 
 class PythonEnvs:
     """`first` is the run's index of the first environment, and `owned` says whether to close them.
 
     With `env_schedule`, each episode starts with the values that `scheduled` holds at the time, or else the end values.
+    Without `generators`, those that `reset` does not seed are left alone.
     """
 
     replayable = True
@@ -38,28 +44,32 @@ class PythonEnvs:
         owned: bool = True,
         env_schedule: EnvSchedule | None = None,
         scheduled: Array | None = None,
+        generators: Generators | None = None,
     ) -> None:
         self._env_schedule, self._scheduled = env_schedule, scheduled
         self.envs, self._first, self._owned = envs, first, owned
-        tell = findings.current().tell
-        self._observations = Observations(envs[0].observation_space, tell)
-        self._actions = Actions(envs[0].action_space, tell)
+        refuse = findings.refuser()
+        self._observations = Observations(envs[0].observation_space, refuse)
+        self._actions = Actions(envs[0].action_space, refuse)
         self._decode = self._actions.each_decoder()
         self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
-        self.masks = np.ones((len(envs), 0), bool)
+        self._masks = Masks(envs[0].observation_space, self._actions, len(envs), refuse)
         self.infos: list[Metrics] = [{}] * len(envs)
         self._bytes = self.obs.dtype == np.uint8
         self._rows = list(self.obs)
         self._keys = np.zeros(len(envs), np.int64)
         self._results: list[Any] = [None] * len(envs)
-        self._given_masks: list[Any] = [None] * len(envs)
+        self._streams = [Streams(generators or Generators(False), env) for env in envs]
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
-        self._watch = Monitor(envs, envs[0].observation_space, any(self._mask_methods))
+        self._watch = Monitor(envs, envs[0].observation_space)
         self._ended: list[int] = []
         self._steps = 0
-        self._masked: bool | None = None  # known after the first reset
+
+    @property
+    def masks(self) -> Array:
+        return self._masks.rows
 
     def reset(self, episodes: list[int]) -> None:
         for index, key in enumerate(episodes):
@@ -76,9 +86,11 @@ class PythonEnvs:
         write, total = self._observations.write, 0.0
         actions = self._decode(controls)
         watched = FIRST_COPIES if self._steps <= FIRST_STEPS or not self._steps % THEN_EVERY else 0
+        careful = len(self.envs) if self._streams[0].needed else watched
+        masked, choosing = self._masks.offered_by, self._actions.n_logits
         for index, env in enumerate(self.envs):  # iterating an array would end in a costly IndexError
             try:
-                result = self._watch.step(env, actions[index]) if index < watched else env.step(actions[index])
+                result = self._step(index, actions[index], watched) if index < careful else env.step(actions[index])
             except Exception as error:
                 self._blame(index, error)
             try:
@@ -90,10 +102,13 @@ class PythonEnvs:
                     outcomes[index] = TERMINATED if terminated else TRUNCATED
                     self._ended.append(index)
                     self.infos[index] = faults.numbers_in(info)
+                    if choosing and not terminated:
+                        self._masks.read_final(index, obs, faults.as_info(info), self._mask_methods[index])
                 else:
                     outcomes[index] = RUNNING
-                    if self._masked:
-                        self._read_mask(index, info if type(info) is dict else faults.as_info(info))
+                    if choosing and (masked or type(info) is not dict or _ONE in info or _MANY in info):
+                        info = info if type(info) is dict else faults.as_info(info)
+                        self._masks.read(index, "step", obs, info, self._mask_methods[index])
             except Exception as error:
                 self._blame(index, error if isinstance(error, UsageError) else faults.odd_field(result) or error)
         if not (math.isfinite(total) and (self._bytes or all_finite(self.obs))):
@@ -101,33 +116,35 @@ class PythonEnvs:
         return bool(self._ended)
 
     def given(self, index: int) -> Given:
-        return Given(self._results[index][0], self._results[index][-1], self._given_masks[index])
+        return Given(self._results[index][0], self._results[index][-1], self._masks.given[index])
 
     def single(self, index: int) -> PythonEnvs:
         one, span = copy.copy(self), slice(index, index + 1)
-        for name in ("envs", "obs", "masks", "infos", "_rows", "_keys", "_mask_methods"):
+        for name in ("envs", "obs", "infos", "_rows", "_keys", "_mask_methods", "_streams"):
             setattr(one, name, getattr(self, name)[span])
-        one._first, one._ended = self._first + index, []
+        one._first, one._ended, one._masks = self._first + index, [], self._masks.part(span)
         return one
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:  # which closes the rest even if one raises
             for env in reversed(self.envs) if self._owned else ():
                 stack.callback(env.close)
+            for streams in self._streams:
+                streams.close()
             self._watch.conclude()
+
+    def _step(self, index: int, action: Any, watched: int) -> Any:
+        env, sampled = self.envs[index], index < watched and not self._steps % THEN_EVERY
+        call = functools.partial(self._watch.step, env) if index < watched else env.step
+        return self._streams[index].step(lambda: call(action), sampled)
 
     def _reset(self, index: int, key: int) -> None:
         self._keys[index] = key
         try:
-            obs, info = faults.reset_pair(self._start(self.envs[index], keys.reset_seed(key)))
+            obs, info = faults.reset_pair(self._start(index, keys.reset_seed(key)))
             self._observations.write(obs, self._rows[index])
             self._results[index] = obs, info
-            if self._masked is None:
-                offered = "action_mask" in info or self._mask_methods[index] is not None
-                self._masked = offered and self._actions.n_logits > 0
-                self.masks = np.ones((len(self.envs), self._masked * self._actions.n_logits), bool)
-            if self._masked:
-                self._read_mask(index, info)
+            self._masks.read(index, "reset", obs, info, self._mask_methods[index])
         except Exception as error:
             if not self._steps and self._watch.sharing.came_later(self.envs[index]):
                 error.add_note(faults.WHY_COPIES)
@@ -137,22 +154,15 @@ class PythonEnvs:
         if not self._env_schedule:  # or one seed may rightly begin in two ways
             self._watch.see_start(key, self._rows[index])
 
-    def _start(self, env: gymnasium.Env[Any, Any], seed: int) -> Any:
+    def _start(self, index: int, seed: int) -> Any:
+        env, streams = self.envs[index], self._streams[index]
+        reset = functools.partial(self._watch.reset, env, seed=seed)
         if not (env_schedule := self._env_schedule):
-            return self._watch.reset(env, seed=seed)
+            return streams.reset(reset, seed)
         env_schedule.write(env, env_schedule.end if self._scheduled is None else self._scheduled)
-        before, result = env_schedule.read(env), self._watch.reset(env, seed=seed)
+        before, result = env_schedule.read(env), streams.reset(reset, seed)
         env_schedule.check_kept(env, before)
         return result
-
-    def _read_mask(self, index: int, info: Mapping[str, Any]) -> None:
-        method = self._mask_methods[index]
-        mask = info.get("action_mask") if method is None or "action_mask" in info else method()
-        self._given_masks[index] = mask
-        if mask is None:
-            self.masks[index] = True
-        else:
-            self._actions.write_mask(mask, self.masks[index])
 
     def _blame(self, index: int, error: Exception, phase: str = "") -> NoReturn:
         faults.blame(error, f"environment {self._first + index}, {phase}", self._steps)

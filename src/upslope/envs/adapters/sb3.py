@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, utils
 
-from upslope.envs.checks import findings
+from upslope.envs.checks import findings, running_stats
 from upslope.errors import UsageError
 
 
@@ -17,10 +17,16 @@ def is_vec_env(thing: Any) -> bool:
 
 class VecEnvAdapter(VectorEnv):
     def __init__(self, theirs: Any) -> None:
-        layer = theirs
+        layer, refuse = theirs, findings.refuser()
         while hasattr(layer, "venv"):
             if type(layer).__name__ == "SB3VecEnvWrapper":
                 raise UsageError("this VecEnv is SuperSuit's: pass the function that makes the parallel environment")
+            if vars(layer).get("norm_obs") or vars(layer).get("norm_reward"):
+                message = (
+                    "the VecNormalize's statistics would not be in the policy, and returns would be in its units. Pass"
+                    " the VecEnv inside it: upslope normalises by itself, and saves that."
+                )
+                refuse("normalization", message, "VecNormalize")
             layer = layer.venv
         self.theirs, self.num_envs, self.render_mode = theirs, theirs.num_envs, theirs.render_mode
         self.metadata = {**theirs.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}
@@ -29,12 +35,10 @@ class VecEnvAdapter(VectorEnv):
         self.action_space = utils.batch_space(theirs.action_space, self.num_envs)
         if theirs.has_attr("action_masks"):
             self.action_masks = lambda: theirs.env_method("action_masks")
-        if hasattr(theirs, "normalize_obs"):
-            message = (
-                "the VecNormalize's statistics will not be in the policy, and returns will be in its units. Pass the"
-                " VecEnv inside it: upslope normalises by itself, and saves that."
-            )
-            findings.current().tell("normalization", message)
+        for attribute, name in running_stats.GYMNASIUMS.items():
+            wrapped = layer.has_attr(attribute) and layer.has_attr("update_running_mean")
+            if wrapped and any(layer.get_attr("update_running_mean")):
+                refuse("normalization", running_stats.refusal(name), name)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.theirs.seed(seed)

@@ -13,9 +13,13 @@ from upslope.policy.core import PolicyCore
 class StackedEnvs:
     def __init__(self, envs: Envs, stack: stacking.Stack) -> None:
         self._envs, self._stack = envs, stack
-        self.obs, self.masks, self.replayable = stack.rows, envs.masks, envs.replayable
+        self.obs, self.replayable = stack.rows, envs.replayable
         self._outcomes = np.zeros(len(self.obs), np.int8)
         self._begin, self._advance = steady(stacking.begin), steady(stacking.advance)
+
+    @property
+    def masks(self) -> Array:
+        return self._envs.masks
 
     @property
     def infos(self) -> list[Metrics]:
@@ -23,7 +27,7 @@ class StackedEnvs:
 
     def reset(self, episodes: list[int]) -> None:
         self._envs.reset(episodes)
-        self.masks, self._outcomes[:] = self._envs.masks, TERMINATED  # masks are known only after a reset
+        self._outcomes[:] = TERMINATED
         self._begin(self._stack, self._envs.obs, self._outcomes)
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:

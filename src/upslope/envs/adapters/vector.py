@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import itertools
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
+from upslope.envs.adapters.copies import Copies
+from upslope.envs.adapters.masks import Masks
 from upslope.envs.adapters.real import Given
 from upslope.envs.checks import faults, findings
-from upslope.envs.checks.monitor import FIRST_STEPS, THEN_EVERY, Monitor, MonitoredEnv
+from upslope.envs.checks.monitor import FIRST_STEPS, THEN_EVERY, Monitor
+from upslope.envs.generators import Generators, Streams
 from upslope.errors import UsageError
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
 from upslope.spaces.actions import Actions
-from upslope.spaces.observation_check import check_array
+from upslope.spaces.masks import KEYS
+from upslope.spaces.observation_check import CheckError, check_array
 from upslope.spaces.observations import Observations
 
 _FINAL_KEYS = ("final_obs", "final_observation")  # the second is from before Gymnasium 1.0
@@ -32,7 +36,7 @@ _pending: weakref.WeakKeyDictionary[VectorEnv, Array] = weakref.WeakKeyDictionar
 def _entry(batched: Any, index: int) -> Any:
     """One environment's share of a vector info, without the keys that it did not set."""
     if not isinstance(batched, dict):
-        return batched[index] if isinstance(batched, np.ndarray | list | tuple) and np.ndim(batched) else None
+        return batched[index] if isinstance(batched, list | tuple) or getattr(batched, "ndim", 0) else None
     present = (key for key in batched if f"_{key}" not in batched or batched[f"_{key}"][index])
     return {key: _entry(batched[key], index) for key in present if not str(key).startswith("_")}
 
@@ -40,15 +44,15 @@ def _entry(batched: Any, index: int) -> Any:
 class VectorEnvs:
     replayable = False  # it is seeded once, and resets itself
 
-    def __init__(self, env: VectorEnv, owned: bool = True) -> None:
+    def __init__(self, env: VectorEnv, owned: bool = True, generators: Generators | None = None) -> None:
         self.env, self._owned, count = env, owned, env.num_envs
-        self._tell = findings.current().tell
-        self._observations = Observations(env.single_observation_space, self._tell)
-        self._actions = Actions(env.single_action_space, self._tell)
+        self._refuse = findings.refuser()
+        self._observations = Observations(env.single_observation_space, self._refuse)
+        self._actions = Actions(env.single_action_space, self._refuse)
         self._decode = self._actions.decoder(count)
         self._batch_space = utils.batch_space(env.single_observation_space, count)
         self.obs = np.zeros((count, self._observations.size), self._observations.dtype)
-        self.masks = np.ones((count, 0), bool)
+        self._masks = Masks(env.single_observation_space, self._actions, count, self._refuse)
         self.infos: list[Metrics] = [{}] * count
 
         # Some share one metadata dict between instances, so the attribute comes first.
@@ -67,31 +71,39 @@ class VectorEnvs:
                 (lambda: call("action_masks")) if all(call("has_wrapper_attr", "action_masks")) else None
             )
 
-        self._watch = Monitor([env], env.single_observation_space, self._mask_method is not None, count)
+        self._watch = Monitor([env], env.single_observation_space, count)
+        generators = generators or Generators(False)
+        self._copies = Copies(env, self._watch, generators)
+        self._streams = Streams(generators, None if self._copies.each else env)  # for all but the copies' own draws
+        self._needs_final_masks = False
         self._ended = np.zeros(count, bool)
         self._fresh: Any = None  # in same-step mode, the first observations and infos of the next episodes
-        self._given_masks: list[Any] = [None] * count
         self._steps = 0
+
+    @property
+    def masks(self) -> Array:
+        return self._masks.rows
+
+    def need_final_masks(self) -> None:
+        """In same-step mode a method can only be asked once the next episode has begun, unless the copies are here."""
+        self._needs_final_masks = bool(self._mask_method and self._actions.n_logits)
+        for copy in self._copies.each:
+            copy.keeps_mask = self._needs_final_masks
 
     def reset(self, episodes: list[int]) -> None:
         try:
             obs, info = self._start([keys.reset_seed(key) for key in episodes])
         except Exception as error:
             faults.blame(error, "the vector environment, the reset after ", self._steps)
-        masked = "action_mask" in info or self._mask_method is not None
-        self.masks = np.ones((len(self.obs), masked * self._actions.n_logits), bool)
         self._ended[:], self._latest = False, (obs, info)
-        self._read(obs, info, range(len(self.obs)))
+        self._read(obs)
+        self._read_masks("reset", obs, info, range(len(self.obs)))
         self._check(None)
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         self._steps += 1
         try:
-            if self._steps <= FIRST_STEPS or not self._steps % THEN_EVERY:
-                with self._spying():
-                    result = self._watch.step(self.env, self._decode(controls))
-            else:
-                result = self.env.step(self._decode(controls))
+            result = self._step(self._decode(controls))
         except Exception as error:
             faults.blame(error, "the vector environment, ", self._steps)
         try:
@@ -106,7 +118,10 @@ class VectorEnvs:
         if self._lingers:
             _pending[self.env.unwrapped] = ended
         outcomes[:] = RUNNING
-        self._read(obs, info, np.flatnonzero(~self._ended) if self.masks.size else ())
+        self._read(obs)
+        if self._masks.offered_by or KEYS[0] in info or KEYS[1] in info:
+            self._read_masks("step", obs, info, np.flatnonzero(~(self._ended | fillers)))
+            self._read_masks("reset", obs, info, np.flatnonzero(fillers))
         eventful = bool((self._ended | fillers).any())
         if eventful:
             if self._mode is AutoresetMode.NEXT_STEP and not self._of_envs:
@@ -114,12 +129,13 @@ class VectorEnvs:
             outcomes[self._ended] = np.where(np.ravel(terminated), TERMINATED, TRUNCATED)[self._ended]
             outcomes[fillers], rewards[fillers] = FILLER, 0
             same_step = self._mode is AutoresetMode.SAME_STEP
-            self._fresh = (self.obs.copy(), info) if same_step else None
+            self._fresh = (self.obs.copy(), obs, info) if same_step else None
             last = info.get("final_info", {}) if same_step else info  # there, the rest of info is the next episode's
             for index in np.flatnonzero(self._ended).tolist():
-                if same_step:
-                    self._read_final(info, index)
-                self.infos[index] = faults.numbers_in(_entry(last, index))
+                final, own = self._read_final(info, index) if same_step else None, _entry(last, index)
+                self.infos[index] = faults.numbers_in(own)
+                if outcomes[index] == TRUNCATED and self._actions.n_logits:
+                    self._read_final_mask(index, final, faults.as_info(own))
         self._check(rewards)
         return eventful
 
@@ -128,32 +144,48 @@ class VectorEnvs:
             return
         ended, self._ended = self._ended, np.zeros_like(self._ended)
         if self._mode is AutoresetMode.SAME_STEP:
-            self.obs[:], info = self._fresh
-            self._read_masks(info, np.flatnonzero(ended))
+            self.obs[:], obs, info = self._fresh
         else:
             try:
                 obs, info = self._reset(options={"reset_mask": ended.copy()})
             except Exception as error:
                 faults.blame(error, "the vector environment, the reset after ", self._steps)
             going_on = self.obs[~ended]  # what a partial reset says of the others is not to be trusted
-            self._read(obs, info, np.flatnonzero(ended))
+            self._read(obs)
             self.obs[~ended] = going_on
+        self._read_masks("reset", obs, info, np.flatnonzero(ended))
         self._check(None)
 
     def given(self, index: int) -> Given:
         obs, info = self._latest
         if self._ended[index] and self._mode is AutoresetMode.SAME_STEP:
             info = info.get("final_info", {})
-        own = next(itertools.islice(utils.iterate(self._batch_space, obs), index, None))
-        return Given(own, _entry(info, index), self._given_masks[index])
+        return Given(self._own(obs, index), _entry(info, index), self._masks.given[index])
 
     def single(self, index: int) -> NoReturn:
         raise TypeError("a vector environment cannot be taken apart")
 
     def close(self) -> None:
-        self._watch.conclude()
+        for streams in (self._streams, *(copy.streams for copy in self._copies.each)):
+            streams.close()
         if self._owned:
             self.env.close()
+        self._watch.conclude()
+
+    def _own(self, obs: Any, index: int) -> Any:
+        return next(itertools.islice(utils.iterate(self._batch_space, obs), index, None))
+
+    def _step(self, actions: Any) -> Any:
+        sampled = not self._steps % THEN_EVERY
+        if watched := sampled or self._steps <= FIRST_STEPS:
+            call: Callable[[], Any] = functools.partial(self._watch.step, self.env, actions)
+        else:
+            call = functools.partial(self.env.step, actions)
+        first = self._copies.each[0].streams if self._copies.each else self._streams
+        if not (watched or self._needs_final_masks or first.needed):
+            return call()
+        with self._copies.standing_in():
+            return self._streams.step(call, sampled)
 
     def _start(self, seeds: list[int]) -> tuple[Any, Mapping[str, Any]]:
         if not self.seeded:
@@ -166,20 +198,10 @@ class VectorEnvs:
         return self._reset(seed=seeds if self._of_envs else seeds[0] // 2)
 
     def _reset(self, **options: Any) -> tuple[Any, Mapping[str, Any]]:
-        with self._spying() if self._watch.wants_resets else contextlib.nullcontext():
-            return faults.reset_pair(self._watch.reset(self.env, **options))
-
-    @contextlib.contextmanager
-    def _spying(self) -> Iterator[None]:
-        """Let the watch see each copy's own calls, where they are made in this process."""
-        if not isinstance(core := self.env.unwrapped, SyncVectorEnv):
-            yield
-            return
-        copies, core.envs = core.envs, [MonitoredEnv(env, self._watch) for env in core.envs]  # type: ignore[misc]
-        try:
-            yield
-        finally:
-            core.envs = copies
+        seed = seed[0] if isinstance(seed := options.get("seed"), list) else seed
+        call = functools.partial(self._watch.reset, self.env, **options)
+        with self._copies.standing_in():
+            return faults.reset_pair(self._streams.reset(call, None if seed is None else seed ^ 0x55555555))
 
     def _check_mode(self, info: Mapping[str, Any], played: bool) -> None:
         """Next-step mode is only Gymnasium's default. `played` says that a step meant for a reset was a real one."""
@@ -188,43 +210,66 @@ class VectorEnvs:
         elif played:
             message = (
                 "the vector environment did not spend the step after an episode's end on a reset, as next-step mode"
-                " says, so real steps are being dropped. Set metadata['autoreset_mode'] to what it does."
+                " says, so real steps would be dropped. Set metadata['autoreset_mode'] to what it does."
             )
-            self._tell("vector", message)
+            self._refuse("vector", message, "")
 
-    def _read_final(self, info: Mapping[str, Any], index: int) -> None:
+    def _read_final(self, info: Mapping[str, Any], index: int) -> Any:
         try:
             if not (key := next((key for key in _FINAL_KEYS if key in info), None)):
                 raise UsageError("in same-step mode, info['final_obs'] must hold each episode's last observation")
             self._observations.write(info[key][index], self.obs[index])
         except UsageError as error:
             self._blame(index, error)
+        return info[key][index]
 
-    def _read(self, obs: Any, info: Mapping[str, Any], masked: Iterable[int]) -> None:
+    def _read_final_mask(self, index: int, final_obs: Any, info: Mapping[str, Any]) -> None:
+        if self._mode is not AutoresetMode.SAME_STEP:
+            obs = self._own(self._latest[0], index) if self._masks.key else None
+            ask = self._mask_method if self._needs_final_masks else None
+            self._masks.read_final(index, obs, info, ask and (lambda: _entry(ask(), index)))
+        elif self._copies.each:
+            self._masks.read_final(index, final_obs, info, lambda: self._copies.each[index].final_mask)
+        elif not self._masks.read_final(index, final_obs, info, None) and self._needs_final_masks:
+            message = (
+                "DQN needs the mask that comes with a truncated episode's last step, and this vector environment"
+                " resets before action_masks() can be asked. Offer info['action_mask'], or pass a single environment."
+            )
+            self._refuse("mask", message, "final")
+
+    def _read(self, obs: Any) -> None:
         try:
             if isinstance(self._batch_space, spaces.Box) and isinstance(self._observations.space, spaces.Box):
                 batch, shape = np.asarray(obs), self._batch_space.shape
                 self.obs[:] = batch.reshape(self.obs.shape)
                 if batch.shape not in (shape, self.obs.shape) or batch.dtype != self._batch_space.dtype:
-                    check_array(self._observations.leaves[0], batch, shape, self._tell)
+                    check_array(self._observations.leaves[0], batch, shape, self._refuse)
             else:
                 for single, row in zip(utils.iterate(self._batch_space, obs), self.obs, strict=True):
                     self._observations.write(single, row)
+        except CheckError:
+            raise
         except (TypeError, ValueError, LookupError) as error:
             misfit = UsageError(f"the observations do not fit the space {self._batch_space}: {error}")
             faults.blame(misfit, "the vector environment, ", self._steps)
-        self._read_masks(info, masked)
 
-    def _read_masks(self, info: Mapping[str, Any], indices: Iterable[int]) -> None:
-        if self.masks.size:
-            masks = info.get("action_mask") if "action_mask" in info or not self._mask_method else self._mask_method()
-            for index in indices:
-                try:
-                    mask = _entry(masks, index) if isinstance(masks, dict) or masks is None else masks[index]
-                    self._actions.write_mask(mask, self.masks[index])
-                    self._given_masks[index] = mask
-                except Exception as error:
-                    self._blame(index, error)
+    def _read_masks(self, call: str, obs: Any, info: Mapping[str, Any], indices: Iterable[int]) -> None:
+        if not (self._actions.n_logits and (indices := list(indices))):
+            return
+        offered = {key: info[key] for key in (*KEYS, *(f"_{key}" for key in KEYS)) if key in info}
+        each = list(utils.iterate(self._batch_space, obs)) if self._masks.key else [None] * len(self.obs)
+        answers: list[Any] = []
+
+        def ask(index: int) -> Any:
+            answers[:] = answers or [self._mask_method()]  # type: ignore[misc]
+            return _entry(answers[0], index)
+
+        for index in indices:
+            try:
+                method = functools.partial(ask, index) if self._mask_method else None
+                self._masks.read(index, call, each[index], _entry(offered, index), method)
+            except Exception as error:
+                self._blame(index, error)
 
     def _check(self, rewards: Array | None) -> None:
         if not ((rewards is None or all_finite(rewards)) and (self.obs.dtype == np.uint8 or all_finite(self.obs))):

@@ -1,4 +1,4 @@
-"""What can be wrong with an environment: faults, which stop a run, and findings, which it is warned of."""
+"""What can be wrong with an environment: faults in what it returns, and what the checks find."""
 
 from upslope.envs.checks.faults import blame, first_nonfinite
 

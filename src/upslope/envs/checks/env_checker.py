@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import statistics
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from upslope.envs.checks.faults import WHY_COPIES
 from upslope.envs.checks.findings import Finding, Findings
 from upslope.envs.checks.monitor import FIRST_STEPS, SEED_ADVICE, is_loose
+from upslope.envs.checks.random_play import Moment, play, quietly, replays
 from upslope.envs.checks.sharing import REMEDY
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
-from upslope.interfaces import FILLER, RUNNING, Array, Envs
+from upslope.interfaces import FILLER, PLAIN, RUNNING, TERMINATED, Envs
 from upslope.jit.clock import clock
 from upslope.settings.options import EnvOptions
-from upslope.spaces.actions import Actions, to_controls
+from upslope.spaces.actions import Actions
 
 _PLAY_SECONDS, _PLAY_STEPS, _PLAY_EPISODES = 1.5, 20_000, 100  # whichever comes first
 _REPLAY_SECONDS, _REPLAY_STEPS = 0.4, 300  # the part of that play which is done again
@@ -43,45 +43,19 @@ class Report:
     alike: bool | None = None
     separate: bool | None = None
     compilable: bool = False  # whether its class looks as if the native backend would take it
+    head: str = PLAIN  # the off-policy head that could train it, if any
+    observation_bytes: int = 0
+    ending_pays: bool = False  # whether a policy would gain by terminating its episodes early
     steps: int = 0
     step_seconds: float | None = None  # of one copy
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
 
 
-class _Moment(NamedTuple):
-    obs: Array
-    masks: Array
-    rewards: Array
-    outcomes: Array
-    seconds: float
-
-    def matches(self, other: _Moment) -> bool:
-        pairs = zip(self[:-1], other[:-1], strict=True)
-        return all(ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-5, 1e-8) for ours, theirs in pairs)
-
-
-def _play(envs: Envs, actions: Actions, seed: int) -> Iterator[_Moment]:
-    """A reset, then steps for ever, with actions drawn evenly from those that are allowed."""
-    rng, count, began = np.random.default_rng(seed), len(envs.obs), clock()
-    rewards, outcomes = np.zeros(count), np.zeros(count, np.int8)
-    edges = list(itertools.pairwise(itertools.accumulate(actions.sizes.tolist(), initial=0)))
-    envs.reset(rng.integers(2**62, size=count).tolist())
-    while True:
-        yield _Moment(envs.obs.copy(), envs.masks.copy(), rewards.copy(), outcomes.copy(), clock() - began)
-        envs.restart()
-        raw, luck = rng.uniform(-1, 1, (count, actions.size)), 1 + rng.random((count, actions.n_logits))
-        luck = luck * envs.masks if envs.masks.size else luck
-        for part, (start, stop) in enumerate(edges):
-            raw[:, part] = luck[:, start:stop].argmax(1)
-        controls, began = to_controls(actions.mapping, raw), clock()
-        envs.step(controls, rewards, outcomes)
-
-
 def step_seconds(task: Task) -> float:
     """What one step of one copy usually takes, from a moment of random play in a copy of its own."""
-    with Findings(lambda finding: None), contextlib.closing(task.open_real(1)) as envs:
-        moments, began, durations = _play(envs, Actions(task.action_space), 0), clock(), list[float]()
+    with quietly(), contextlib.closing(task.open_real(1)) as envs:
+        moments, began, durations = play(envs, Actions(task.action_space), 0), clock(), list[float]()
         next(moments)
         while len(durations) < _TIMED_STEPS and (len(durations) < 2 or clock() - began < _TIMING_SECONDS):
             durations.append(next(moments).seconds)
@@ -93,7 +67,7 @@ class _Trial:
         self.task, self.report, self._stack = task, report, stack
         self._making_seconds, self._deadline = clock() - began, began + _ALL_SECONDS
         self.actions, self.envs = Actions(task.action_space), self._open()
-        self.trace: list[_Moment] = []
+        self.trace: list[Moment] = []
         self._trace_seconds = 0.0
 
     @property
@@ -104,7 +78,9 @@ class _Trial:
     def measure(self) -> None:
         report, began, durations = self.report, clock(), []
         returns, lengths = np.zeros(len(self.envs.obs)), np.zeros(len(self.envs.obs), int)
-        for age, moment in enumerate(_play(self.envs, self.actions, 0)):
+        going_on: list[float] = []  # the rewards of steps that terminated nothing
+        endings: list[tuple[int, float]] = []  # the length and the last reward of each episode that was terminated
+        for age, moment in enumerate(play(self.envs, self.actions, 0)):
             began = began if age else clock()  # a slow reset should not cost the steps their time
             elapsed = clock() - began
             if age < 2 or (age <= _REPLAY_STEPS and elapsed < _REPLAY_SECONDS and age == len(self.trace)):
@@ -116,6 +92,9 @@ class _Trial:
             returns, lengths = returns + moment.rewards, lengths + real
             report.returns += returns[ended].tolist()
             report.lengths += lengths[ended].tolist()
+            over = moment.outcomes == TERMINATED
+            going_on += moment.rewards[real & ~over].tolist()
+            endings += zip(lengths[over].tolist(), moment.rewards[over].tolist(), strict=True)
             returns[ended] = lengths[ended] = 0
             report.steps += int(real.sum())
             durations.append(moment.seconds / len(real))
@@ -123,6 +102,10 @@ class _Trial:
             if enough or elapsed > _PLAY_SECONDS:
                 break
         report.step_seconds = statistics.median(durations)
+        report.ending_pays = _ending_pays(going_on, endings, report.lengths, self.task.limit)
+        report.observation_bytes = self.envs.obs[0].nbytes
+        if not (self.task.multi_agent or (self.task.vector and self.envs.masks.size)):
+            report.head = self.actions.suited_head()
 
     def compare(self) -> None:
         """Play the same seed and actions again: alone, in another copy, and in turns with that copy."""
@@ -132,31 +115,42 @@ class _Trial:
         report.repeats = self._replays(self.envs)
         if not (report.repeats and self.task.copyable and self._has_time(self._making_seconds + 2 * cost)):
             return
-        other = self._open()
+        other = self._open(1)
         # A simulator that the second copy has taken over shows here too.
-        report.separate = self._replays(self.envs, beside=_play(other, self.actions, 1))
+        report.separate = self._replays(self.envs, beside=play(other, self.actions, 1))
         if self._has_time(cost):
             report.alike = self._replays(other)
 
-    def _replays(self, envs: Envs, beside: Iterator[_Moment] | None = None) -> bool | None:
-        for then, now in zip(self.trace, _play(envs, self.actions, 0), strict=False):
-            if not now.matches(then):
-                return None if is_loose(self.task.first) else False
-            if beside and then is not self.trace[-1]:
-                next(beside)
-        return True
+    def _replays(self, envs: Envs, beside: Iterator[Moment] | None = None) -> bool | None:
+        return replays(self.trace, play(envs, self.actions, 0), beside) or (
+            None if is_loose(self.task.first) else False
+        )
 
     def _has_time(self, seconds: float) -> bool:
         return clock() + seconds < self._deadline
 
-    def _open(self) -> Envs:
-        return self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
+    def _open(self, index: int = 0) -> Envs:
+        return self._stack.enter_context(contextlib.closing(self.task.open_real(1, index, learning=not index)))
+
+
+def _ending_pays(
+    going_on: list[float], endings: list[tuple[int, float]], lengths: list[int], limit: int | None
+) -> bool:
+    """Whether no step gains, and a termination costs less than the steps that it spares.
+
+    Episodes that all end at one step have a horizon, which the policy does not choose.
+    """
+    if not (going_on and endings) or max(going_on) > 0 or min(lengths) == max(lengths):
+        return False
+    longest, cost = limit or max(lengths), statistics.fmean(going_on)
+    return cost < 0 and statistics.fmean(last - cost * (1 + longest - length) for length, last in endings) > 0
 
 
 def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
     """An environment that cannot be found or made raises. Whatever goes wrong after that is a finding."""
     report, began, trial = Report(), clock(), None
-    with Findings(lambda finding: None) as findings, contextlib.closing(Task(env, options, limit, "auto")) as task:
+    findings = Findings(lambda finding: None, strict=False)
+    with findings, contextlib.closing(Task(env, options, limit, "auto")) as task:
         report.observation_space, report.action_space = str(task.observation_space), str(task.action_space)
         report.backend, report.time_limit, report.fixed_count = task.backend, task.limit, task.fixed_count
         report.compilable = task.backend == "gymnasium" and task.looks_compilable()
@@ -168,12 +162,17 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
             if task.backend == "native" and isinstance(task.first.unwrapped, NativeEnv):
                 task.open(1).close()  # which compiles it
         except (UsageError, RunError) as error:
-            findings.tell("error", " ".join([f"{error}.", *getattr(error, "__notes__", ())]))
+            findings.tell("error", " ".join([f"{error}.", *getattr(error, "__notes__", ())]), refused=True)
         except Exception as error:
             traceback.print_exc()
             report.separate = False if WHY_COPIES in getattr(error, "__notes__", ()) else report.separate
-            findings.tell("error", " ".join(line.strip() for line in traceback.format_exception_only(error)))
+            findings.tell(
+                "error",
+                " ".join(line.strip() for line in traceback.format_exception_only(error)),
+                refused=report.separate is not False,
+            )
     _explain(report, findings, thorough=trial is not None and trial.saw_an_end)
+    report.findings = [finding for finding in report.findings if finding.kind not in (options.skip_check or ())]
     return report
 
 
@@ -181,7 +180,9 @@ def _explain(report: Report, findings: Findings, thorough: bool) -> None:
     if report.repeats is False:
         findings.tell("seed", f"one seed and the same actions gave two different episodes, {SEED_ADVICE}")
     if report.separate is False:
-        findings.tell("sharing", f"the copies are not separate: playing one changes what another returns. {REMEDY}")
+        findings.tell(
+            "sharing", f"the copies are not separate: playing one changes what another returns. {REMEDY}", refused=True
+        )
     if report.alike is False and not findings.has("randomness", "sharing", "normalization"):
         message = (
             "the copies are not alike: with one seed and the same actions, two of them gave different episodes, so"

@@ -13,6 +13,7 @@ import numpy as np
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array, Metrics
+from upslope.spaces.observation_check import CheckError
 from upslope.spaces.observations import Observations
 
 _FIVE = "(obs, reward, terminated, truncated, info)"
@@ -69,6 +70,8 @@ def _is_old_api(error: Exception) -> bool:
 def blame(error: Exception, where: str, step: int) -> NoReturn:
     """Raise `error` again, saying where in the run it came. After the first step it is no longer bad usage."""
     where = f"{where}step {step}"
+    if isinstance(error, CheckError):
+        raise error
     if isinstance(error, UsageError | RunError):
         raise (RunError if step else type(error))(f"{where}: {error}") from error.__cause__
     if _is_old_api(error):
@@ -89,8 +92,15 @@ def first_nonfinite(observations: Observations, obs: Array, rewards: Array | Non
     raise ValueError("every number is finite")
 
 
+def _unwrapped(value: Any) -> Any:
+    """The number in an array or a tensor of one element."""
+    shape = getattr(value, "shape", None)
+    return value.item() if isinstance(shape, tuple) and math.prod(shape) == 1 and hasattr(value, "item") else value
+
+
 def numbers_in(info: Any) -> Metrics:
     """The finite numbers and flags at the top level of an info."""
     kinds, largest = (int, float, np.bool_, np.integer, np.floating), sys.float_info.max
-    numbers = ((key, x) for key, x in as_info(info).items() if isinstance(x, kinds))
+    values = ((key, x if isinstance(x, kinds) else _unwrapped(x)) for key, x in as_info(info).items())
+    numbers = ((key, x) for key, x in values if isinstance(x, kinds))
     return {str(key): float(x) for key, x in numbers if abs(x if isinstance(x, int) else float(x)) <= largest}

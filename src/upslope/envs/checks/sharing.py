@@ -1,15 +1,15 @@
-"""Telling from a few steps and resets whether copies share state, or draw from a generator that no seed reaches."""
+"""Telling from a few steps and resets whether copies share state."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from upslope.envs.checks import randomness, reachable_state
+from upslope.envs.checks import reachable_state
 from upslope.spaces.observation_check import Tell
 
 REMEDY = "Give each copy a simulator of its own, or a process of its own, as with --n-envs 4 --workers 4."
@@ -22,8 +22,9 @@ class Sharing:
     cache only grows, and each copy's own place in a shared table is touched by that copy alone.
     """
 
-    def __init__(self, tell: Tell) -> None:
-        self._tell = tell
+    def __init__(self, matters: bool) -> None:
+        self.matters = matters
+        self.is_harmless: Callable[[], bool] = lambda: False  # an experiment, for when some state is found shared
         self._witness: Any = None
         self._looks: collections.Counter[tuple[str, int]] = collections.Counter()
         self._movers: dict[tuple[str, int, str], set[int]] = collections.defaultdict(set)
@@ -34,6 +35,8 @@ class Sharing:
         """Looking is slow, so it is kept to the first steps of two copies, and the first resets."""
         if self._witness is None:
             self._witness = env
+        if not self.matters:
+            return False
         if call == "step" and id(env) not in self._steppers and len(self._steppers) < 2:
             self._steppers.append(id(env))
         if call == "step":
@@ -47,32 +50,25 @@ class Sharing:
         return env is not self._witness
 
     @contextlib.contextmanager
-    def around(self, env: Any, call: str) -> Iterator[None]:
+    def around(self, env: Any, call: str, refuse: Tell) -> Iterator[None]:
         before = reachable_state.snapshot(self._witness)
         yield
         for name, now in reachable_state.snapshot(self._witness).items():
             then = before.get(name)
-            if isinstance(now, reachable_state.Stream):
-                if now != then:
-                    self._see_stream(name, now, env)
-            elif then is not None and not isinstance(then, reachable_state.Stream) and np.shape(now) == np.shape(then):
-                self._see_numbers(name, then, now, env, call)
+            if then is not None and np.shape(now) == np.shape(then) and self._is_shared(name, then, now, env, call):
+                self.matters = False
+                if not self.is_harmless():
+                    message = f"the copies are not separate: one's step and another's reset both change {name}."
+                    refuse("sharing", f"{message} {REMEDY}", "")
+                return
 
     def _spend(self, account: tuple[str, int], allowance: int) -> bool:
         self._looks[account] += 1
         return self._looks[account] <= allowance
 
-    def _see_stream(self, name: str, stream: reachable_state.Stream, env: Any) -> None:
-        (movers := self._movers[name, 0, "draw"]).add(id(env))
-        if stream.unseeded or len(movers) > 1:
-            why = "which reset's seed does not reach" if stream.unseeded else "which its copies share"
-            shown = name.replace("._np_random", ".np_random")
-            message = f"the environment draws from {shown}, {why}, so a seed does not repeat. {randomness.ADVICE}"
-            self._tell("randomness", message, "")
-
-    def _see_numbers(self, name: str, then: Any, now: Any, env: Any, call: str) -> None:
+    def _is_shared(self, name: str, then: Any, now: Any, env: Any, call: str) -> bool:
         if type(now) is not np.ndarray and now == then:
-            return
+            return False
         fell, rose = np.ravel(now < then), np.ravel(now > then)
         for index in np.flatnonzero(fell | rose).tolist():
             self._movers[name, index, call].add(id(env))
@@ -80,5 +76,5 @@ class Sharing:
                 self._fell.add((name, index))
             stepping, resetting = self._movers[name, index, "step"], self._movers[name, index, "reset"]
             if stepping and resetting and len(stepping | resetting) > 1 and (name, index) in self._fell:
-                message = f"the copies are not separate: one's step and another's reset both change {name}. {REMEDY}"
-                self._tell("sharing", message, "")
+                return True
+        return False

@@ -9,11 +9,15 @@ import numpy as np
 
 from upslope.envs.checks import faults
 from upslope.errors import UsageError
-from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED
+from upslope.interfaces import AWAY, FILLER, RUNNING, TERMINATED, TRUNCATED
 
 
 def is_game(thing: Any) -> bool:
     return any(kind.__name__ in ("ParallelEnv", "AECEnv") for kind in type(thing).__mro__)
+
+
+def _number(reward: Any) -> float:
+    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
 
 
 class Result(NamedTuple):
@@ -52,17 +56,24 @@ class MultiAgentEnv:
             raise UsageError("reset left no agent in the environment's agents")
 
     def step(self, actions: dict[int, Any]) -> dict[int, Result]:
-        """What came of each action. The episode is over once nobody is present."""
+        """What came of each action, and a filler for any other agent's pay. It is over once nobody is present."""
         before, names = self._obs, self.names
         obs, rewards, terminated, truncated, infos = self.env.step({names[i]: action for i, action in actions.items()})
         self._obs, self._infos, self._rounds = {**before, **obs}, faults.as_info(infos), self._rounds + 1
         listed, cut, results = set(self.env.agents), self._rounds == self.limit, {}
-        for i in actions:
-            name = names[i]
-            gone = terminated.get(name) or not (name in listed or truncated.get(name))
-            outcome = TERMINATED if gone else TRUNCATED if cut or truncated.get(name) else RUNNING
+        for i, name in enumerate(names):
             reward = rewards.get(name, 0.0)
-            results[i] = Result(float(reward.item() if isinstance(reward, np.ndarray) else reward), outcome)
+            if i in actions:
+                ends = (
+                    TRUNCATED
+                    if truncated.get(name) or (cut and name in listed)
+                    else RUNNING
+                    if name in listed
+                    else AWAY
+                )
+                results[i] = Result(_number(reward), TERMINATED if terminated.get(name) else ends)
+            elif reward is not None and _number(reward):
+                results[i] = Result(_number(reward), FILLER)
         staying = (
             i for i, name in enumerate(names) if name in listed and not (terminated.get(name) or truncated.get(name))
         )
@@ -76,12 +87,3 @@ class MultiAgentEnv:
 
     def info(self, agent: int) -> Mapping[str, Any]:
         return faults.as_info(self._infos.get(self.names[agent]))
-
-    def mask(self, agent: int) -> Any:
-        """From the observation or the info, or None."""
-        obs = self.obs(agent)
-        return (
-            obs["action_mask"]
-            if isinstance(obs, Mapping) and "action_mask" in obs
-            else self.info(agent).get("action_mask")
-        )

@@ -22,7 +22,6 @@ class SequentialEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         self.game.reset(seed)
         self._chosen = {}
-        self._masked = any(self.game.mask(agent) is not None for agent in self.game.present)
         return self._view(self.game.present[0])
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -42,5 +41,4 @@ class SequentialEnv(gymnasium.Env[Any, Any]):
         self.game.env.close()
 
     def _view(self, agent: int) -> tuple[Any, dict[str, Any]]:
-        mask = {"action_mask": self.game.mask(agent)} if self._masked else {}
-        return self.game.obs(agent), {**self.game.info(agent), **mask}
+        return self.game.obs(agent), dict(self.game.info(agent))

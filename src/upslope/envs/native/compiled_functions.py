@@ -160,14 +160,14 @@ def _info_writer(numbers: list[Any]) -> Any:
 
 def _mask_writer(mask: Any, space: Any) -> Any:
     if mask is None:
-        return _inlined(lambda state, params, row: None)
+        return _inlined(lambda state, params, row, last: None)
     sizes = tuple(Actions(space).sizes.tolist())
 
-    def write(state: Array, params: Any, row: Array) -> None:
+    def write(state: Array, params: Any, row: Array, last: bool) -> None:
         row[:], start = True, 0
         mask(state, row, params)
         for size in sizes:
-            if not row[start : start + size].any():
+            if not (last or row[start : start + size].any()):
                 raise RunError("the action mask is all false, so no action is allowed; allow at least one")
             start += size
 
@@ -262,9 +262,10 @@ def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in
         for i in range(len(outcomes) if extras else 0):
             cursor[0] = i
             own, params = own_of(state, i, shared)
-            if resetting or (outcomes[i] == RUNNING and left[i] > 0):
-                write_mask(own, params, masks[i])
-            else:
+            last = not resetting and (outcomes[i] != RUNNING or left[i] <= 0)
+            if resetting or outcomes[i] == RUNNING:  # DQN bootstraps over the mask at a time limit
+                write_mask(own, params, masks[i], last)
+            if last:
                 write_info(own, params, infos[i])
 
     return block

@@ -71,7 +71,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self.state[:], self._age = 0, 0
-        self.functions[0](self.state, self.params, self.np_random)
+        _check_filled("reset", "state", self.state, 0, self.functions[0](self.state, self.params, self.np_random))
         return self._observe(), _info(self, False)
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -89,9 +89,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
 
     def _observe(self) -> Any:
         space, obs = self.observation_space, np.zeros(self.obs_shape, np.float32)
-        returned = self.functions[2](self.state, obs, self.params)
-        if isinstance(returned, np.ndarray | list | tuple) and np.any(returned) and not obs.any():
-            raise UsageError("a NativeEnv's observe must fill `obs`, as in obs[:] = ...; what it returns is ignored")
+        _check_filled("observe", "obs", obs, 0, self.functions[2](self.state, obs, self.params))
         if isinstance(space, spaces.Box):
             return obs
         with contextlib.suppress(ValueError):
@@ -106,13 +104,24 @@ class NativeEnv(gymnasium.Env[Any, Any]):
                 value.flags.writeable = False
 
 
+def _check_filled(function: str, name: str, array: Array, blank: int, returned: Any) -> None:
+    """Refuse a function that gave its answer as a result, and left `array` blank."""
+    if returned is None or (array != blank).any():
+        return
+    parts = returned.values() if isinstance(returned, Mapping) else returned if type(returned) is tuple else [returned]
+    if any(np.any(np.asarray(part) != blank) for part in parts):
+        raise UsageError(
+            f"a NativeEnv's {function} must fill `{name}`, as in {name}[:] = ...; what it returns is ignored"
+        )
+
+
 def _info(env: NativeEnv, stepped: bool) -> dict[str, Any]:
     info: dict[str, Any] = {
         name: number(env.state, env.params) for name, number in env.info_functions.items() if stepped
     }
     if env.mask_function:
-        info["action_mask"] = np.ones(env.mask_size, bool)
-        env.mask_function(env.state, info["action_mask"], env.params)
+        info["action_mask"] = allowed = np.ones(env.mask_size, bool)
+        _check_filled("mask", "allowed", allowed, 1, env.mask_function(env.state, allowed, env.params))
     return info
 
 

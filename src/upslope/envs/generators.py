@@ -1,0 +1,203 @@
+"""Giving each episode its own stream of every generator that `reset`'s seed does not reach.
+
+A generator that one copy holds is seeded before each reset. One that is shared, as `np.random` is, takes the
+episode's state for the length of each call, and then gets its own back.
+"""
+
+from __future__ import annotations
+
+import random
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upslope.envs.checks import findings, randomness
+
+_FIRST_CALLS, _THEN_EVERY = 256, 251  # which have every global generator swapped, to see if they draw from it
+_lock = threading.RLock()  # the global generators are the whole process's
+
+
+class _Generator(NamedTuple):
+    get: Callable[[], Any]  # a state that can be compared
+    set: Callable[[Any], object]
+    seed: Callable[[int], object]
+
+
+def _plain(state: Any) -> Any:
+    """NumPy compares and loads a state far faster with lists in place of its arrays."""
+    if isinstance(state, dict):
+        return {key: _plain(part) for key, part in state.items()}
+    return state.tolist() if isinstance(state, np.ndarray) else state
+
+
+def _handle(thing: Any) -> _Generator:
+    if isinstance(thing, np.random.Generator):
+        bits = thing.bit_generator
+
+        def load(state: Any) -> None:
+            bits.state = state
+
+        return _Generator(lambda: _plain(bits.state), load, lambda seed: load(type(bits)(seed).state))
+    if hasattr(thing, "getstate"):
+        return _Generator(thing.getstate, thing.setstate, thing.seed)
+    return _Generator(lambda: _plain(thing.get_state(legacy=False)), thing.set_state, thing.seed)
+
+
+def _globals() -> dict[str, _Generator]:
+    found = {"np.random": _handle(np.random), "random": _handle(random)}
+    if cpu := getattr(torch := sys.modules.get("torch"), "default_generator", None):
+        found["torch"] = _Generator(
+            lambda: cpu.get_state().numpy().tobytes(),
+            lambda state: cpu.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),  # type: ignore[union-attr]
+            cpu.manual_seed,
+        )
+    return found
+
+
+def _seed_for(seed: int, place: int) -> int:
+    return (seed + 0x9E3779B9 * (place + 1)) & 0xFFFFFFFF
+
+
+_PLACES = {"np.random": 0, "random": 1, "torch": 2}  # a copy's own generators come after these
+
+
+class Generators:
+    """What is known of one environment's draws, in all of its copies. Unless `enabled`, nothing is touched."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+        self.drawn: dict[str, _Generator] = {}  # the global generators that every call must have swapped
+        self.calls = 0
+        self.holders: dict[int, int] = {}  # for the id of each generator object, how many open copies reach it
+        self.holds_any: bool | None = None  # known once a copy has been reset
+        self.making_draws = False
+        self.outside: dict[str, Any] = {}  # the global states as the first calls ended
+
+    def make(self, function: Callable[[], Any], index: int) -> Any:
+        """Make the run's copy with this index, which draws the same in any process."""
+        if not self.enabled:
+            return function()
+        result, drawn = _swapped(_globals(), {}, index, function)
+        self.making_draws |= bool(drawn)
+        return result
+
+
+def _swapped(
+    generators: dict[str, _Generator], states: dict[str, Any], seed: int, function: Callable[[], Any]
+) -> tuple[Any, list[str]]:
+    """Call with each generator in its state, or else newly seeded. Also gives the names of those that moved."""
+    with _lock:
+        outside = [generator.get() for generator in generators.values()]
+        try:
+            for name, generator in generators.items():
+                if name in states:
+                    generator.set(states[name])
+                else:
+                    generator.seed(_seed_for(seed, _PLACES[name]))
+                    states[name] = generator.get()
+            result, before = function(), dict(states)
+            states.update({name: generator.get() for name, generator in generators.items()})
+        finally:
+            for generator, state in zip(generators.values(), outside, strict=True):
+                generator.set(state)
+    return result, [name for name in generators if states[name] != before[name]]
+
+
+class Streams:
+    """One copy's share of the generators. Its calls go through `reset`, and through `step` while it is `needed`."""
+
+    def __init__(self, known: Generators, env: Any) -> None:
+        self._known, self._env = known, env
+        self._tell, self._refuse = findings.current().tell, findings.refuser()
+        self._seed, self._states = 0, dict[str, Any]()
+        self._held: dict[str, tuple[int, Any, _Generator]] | None = None  # each one's place, itself and its handle
+
+    @property
+    def needed(self) -> bool:
+        known = self._known
+        return known.enabled and bool(known.drawn or known.calls < _FIRST_CALLS or self._shared())
+
+    def reset(self, function: Callable[[], Any], seed: int | None) -> Any:
+        """With no seed, the streams go on."""
+        if seed is None or not self._known.enabled:
+            return self.step(function)
+        first = self._held is None
+        if first:
+            self._find()
+        assert self._held is not None
+        self._seed, self._states, shared = seed, {}, self._shared()
+        for name, (place, _, generator) in self._held.items():
+            outside = generator.get() if name in shared else None
+            generator.seed(_seed_for(seed, place))
+            if name in shared:
+                self._states[name] = generator.get()
+                generator.set(outside)
+        result = self.step(function)
+        if first and self._known.holds_any is not False:
+            self._forget_replaced()
+        return result
+
+    def step(self, function: Callable[[], Any], sampled: bool = False) -> Any:
+        """A call that is `sampled` stands for the many that do not come through here."""
+        known = self._known
+        known.calls += 1
+        probing = known.enabled and (sampled or known.calls <= _FIRST_CALLS or not known.calls % _THEN_EVERY)
+        shared = self._shared()
+        if not (generators := (_globals() if probing else known.drawn) | shared):
+            return function()
+        for name in shared.keys() - self._states.keys():  # it was this copy's alone until now
+            self._states[name] = shared[name].get()
+        result, moved = _swapped(generators, self._states, self._seed, function)
+        for name in moved:
+            if name in _PLACES and name not in known.drawn:
+                self._adopt(name, generators[name])
+        if known.calls == _FIRST_CALLS:
+            known.outside = {name: generator.get() for name, generator in _globals().items()}
+        return result
+
+    def close(self) -> None:
+        for _, thing, _ in (self._held or {}).values():
+            self._known.holders[id(thing)] -= 1
+        self._held = None
+
+    def _shared(self) -> dict[str, _Generator]:
+        held = self._held or {}
+        return {name: generator for name, (_, thing, generator) in held.items() if self._known.holders[id(thing)] > 1}
+
+    def _find(self) -> None:
+        known, self._held = self._known, {}
+        if known.holds_any is None:
+            named = randomness.named_in_code(self._env)
+            known.drawn |= {name: generator for name, generator in _globals().items() if name in named}
+        if known.holds_any is not False:
+            randomness.wake(self._env)
+            for place, (name, thing) in enumerate(randomness.held_by(self._env).items(), len(_PLACES)):
+                self._held[f"held {name}"] = place, thing, _handle(thing)
+                known.holders[id(thing)] = known.holders.get(id(thing), 0) + 1
+
+    def _forget_replaced(self) -> None:
+        """A generator that the first reset replaced is the environment's to seed."""
+        assert self._held is not None
+        now, then = randomness.held_by(self._env), {id(thing) for _, thing, _ in self._held.values()}
+        for name, (_, thing, _) in list(self._held.items()):
+            if not any(thing is other for other in now.values()):
+                self._known.holders[id(thing)] -= 1
+                del self._held[name]
+        self._known.holds_any = bool(self._held or self._known.holds_any)
+        for name, thing in now.items():
+            if id(thing) not in then and randomness.is_unseeded(thing):
+                message = f"reset makes {name} with no seed, so a seed does not repeat. {randomness.ADVICE}"
+                self._tell("randomness", message)
+
+    def _adopt(self, name: str, generator: _Generator) -> None:
+        known = self._known
+        known.drawn[name] = generator
+        if name in known.outside and known.outside[name] != generator.get():
+            message = (
+                f"the environment now and then draws from the global generator of {name}, inside a library. That"
+                f" showed too late to seed every draw, so a seed would not repeat. {randomness.ADVICE}"
+            )
+            self._refuse("randomness", message, name)
