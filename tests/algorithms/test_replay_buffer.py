@@ -42,17 +42,17 @@ class World:
             for n in np.flatnonzero(restarted):
                 self.obs[n], self.last[n] = self.after(None), None
             obs = np.array([self.obs])
-            final = np.zeros_like(obs)
+            final, final_masks = np.zeros_like(obs), self.rng.random(masks.shape) < 0.5
             for n in np.flatnonzero(outcomes[0] != FILLER):
                 actions[0, n], final[0, n] = len(self.steps), self.after(self.obs[n])
                 step = {"obs": obs[0, n], "mask": masks[0, n], "reward": rewards[0, n], "outcome": outcomes[0, n]}
-                self.steps.append(step := step | {"final": final[0, n], "next": None})
+                self.steps.append(step := step | {"final": final[0, n], "final_mask": final_masks[0, n], "next": None})
                 if self.last[n]:
                     self.last[n]["next"] = step
                 going = outcomes[0, n] == RUNNING
                 self.obs[n], self.last[n] = (final[0, n], step) if going else (self.after(None), None)
             given = {"obs": obs, "masks": masks, "actions": actions, "rewards": rewards, "final_obs": final}
-            given |= {"outcomes": outcomes.astype(np.int8), "restarted": restarted}
+            given |= {"outcomes": outcomes.astype(np.int8), "restarted": restarted, "final_masks": final_masks}
             self.buffer.add(Rollout(**dict.fromkeys(Rollout._fields, np.zeros(0)) | given), np.inf)
 
     def expected(self, step, targets):
@@ -63,7 +63,7 @@ class World:
             if step["outcome"] == TERMINATED or (step["outcome"] == TRUNCATED and targets.deadline):
                 return total, 0.0, None
             if step["outcome"] == TRUNCATED:
-                return total, discount, {"obs": step["final"], "mask": step["mask"]}
+                return total, discount, {"obs": step["final"], "mask": step["final_mask"]}
             if not (step := step["next"]):
                 break
             result = total, discount, step

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -77,6 +78,24 @@ class Slow(Fine):
         Slow.now += 0.5
         return super().step(action)
 
+class Plant(Fine):
+    def __init__(self, space):
+        super().__init__()
+        kinds = {"box": spaces.Box(0, 1), "open": spaces.Box(0, np.inf), "many": spaces.MultiBinary(2)}
+        self.action_space = kinds.get(space, self.action_space)
+    def step(self, action):
+        Slow.now += 0.02
+        return super().step(0)
+
+class Costly(Fine):
+    def __init__(self, cost=1, penalty=1, chance=0.1):
+        super().__init__()
+        self.cost, self.penalty, self.chance = cost, penalty, chance
+    def step(self, action):
+        obs, _, over, *rest = super().step(action)
+        crash = bool(action and self.np_random.random() < self.chance)
+        return obs, -self.penalty if crash else -self.cost, over or crash, *rest
+
 class SlowClock(Slow):
     observation_space = spaces.Box(0, np.inf, (2, 3), np.float64)
     def look(self):
@@ -95,11 +114,16 @@ def uncompilable():
 """
 
 
+def set_clock(monkeypatch, clock):
+    for module in ("env_checker", "random_play"):
+        monkeypatch.setattr(f"upslope.envs.checks.{module}.clock", clock)
+
+
 @pytest.fixture
 def check(cli, monkeypatch):
     """Time is counted in calls, so that what is tested does not depend on the machine."""
     ticks = iter(range(10**9))
-    monkeypatch.setattr("upslope.envs.checks.env_checker.clock", lambda: next(ticks) * 3e-4)
+    set_clock(monkeypatch, lambda: next(ticks) * 3e-4)
     monkeypatch.setattr("upslope.envs.checks.env_checker._PLAY_SECONDS", 0.5)
     monkeypatch.setenv("SIM_T", "0")
     Path("sims.py").write_text(SIMS)
@@ -130,7 +154,6 @@ def test_it_ends_with_a_command_that_trains_the_same_environment(check, cli):
     [
         ("sims.py:Transposed", "observation", "shape (3, 2)"),
         ("sims.py:Short", "error", "does not fit"),
-        ("sims.py:Global", "randomness", "np.random"),
         ("sims.py:Unseeded", "seed", "two different episodes"),
         ("sims.py:Unlike", "copies", "not alike"),
         ("sims.py:Outside", "sharing", "--workers"),
@@ -148,12 +171,57 @@ def test_each_fault_is_one_finding(check, line, kind, words):
     (finding,) = result.json["findings"]
     assert (result.code, finding["kind"]) == (1, kind)
     assert words in finding["message"]
-    assert ("--workers 4" in result.json["command"]) == (kind == "sharing")
+    assert (result.json["command"] is None) == (kind in ("observation", "error", "normalization"))
+    assert ("--workers 4" in (result.json["command"] or "")) == (kind == "sharing")
 
 
 def test_findings_are_printed_before_the_command(check):
-    text = check("sims.py:Transposed").out
-    assert text.index("1 finding:") < text.index("shape (3, 2)") < text.index("upslope train ppo sims.py:Transposed")
+    text = check("sims.py:NoInfo").out
+    assert text.index("1 finding:") < text.index("not a dict") < text.index("upslope train ppo sims.py:NoInfo")
+    assert "upslope train" not in check("sims.py:Transposed").out
+
+
+def test_a_global_generator_is_no_finding(check):
+    found = check("sims.py:Global", "--json").json
+    assert (found["findings"], found["repeats"], found["alike"], found["separate"]) == ([], True, True, True)
+
+
+def test_a_skipped_check_is_named_and_passed_on(check, cli):
+    text = check("sims.py:Transposed", "--skip-check", "observation").out
+    assert "No findings" not in text
+    assert "leave out --skip-check observation" in text
+    assert cli(*shlex.split(text.splitlines()[-1])[1:], "--steps", 1, "--out", "a").code == 0
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "pays"),
+    [({}, True), ({"penalty": 1000}, False), ({"cost": -1}, False), ({"chance": 0}, False)],
+    ids=["cheap crash", "costly crash", "going on pays", "a horizon"],
+)
+def test_it_says_when_ending_early_pays(check, kwargs, pays):
+    result = check("sims.py:Costly", "--env-kwargs", json.dumps(kwargs))
+    assert (result.code, "Ending an episode early pays" in result.out) == (0, pays)
+
+
+@pytest.mark.parametrize(("space", "algorithm"), [("box", "sac"), ("one", "dqn"), ("open", "ppo"), ("many", "ppo")])
+def test_a_slow_step_gets_the_manuals_advice_and_a_time(check, cli, monkeypatch, space, algorithm):
+    slow = lookup.find("sims.py:Slow")
+    set_clock(monkeypatch, lambda: slow.now)
+    monkeypatch.setattr("upslope.jit.threads.count", lambda: 1)
+    text = check("sims.py:Plant", "--env-kwargs", json.dumps({"space": space})).out
+    words = shlex.split(text.splitlines()[-1])
+    assert (words[2], words[-2:]) == (algorithm, ["--steps", "100000"])
+    assert 100_000 * 0.02 / 60 < int(re.search(r"about (\d+) minutes", text)[1]) < 45
+    assert cli(*words[1:-1], 50, "--out", "a").code == 0
+
+
+def test_it_says_what_it_had_no_time_to_test(check, monkeypatch):
+    slow = lookup.find("sims.py:Slow")
+    set_clock(monkeypatch, lambda: 20 * slow.now)
+    text = check("sims.py:Slow").out
+    assert "No findings" not in text
+    assert "whether a seed repeats: play reset(seed=0)" in text
+    assert "the end of an episode: check again with --max-episode-steps" in text
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
@@ -171,7 +239,7 @@ def test_endless_episodes_are_said_to_be_so(check):
 
 def test_a_slow_simulator_gets_only_a_few_steps(check, monkeypatch):
     slow = lookup.find("sims.py:Slow")
-    monkeypatch.setattr("upslope.envs.checks.env_checker.clock", lambda: slow.now)
+    set_clock(monkeypatch, lambda: slow.now)
     found = check("sims.py:Slow", "--json").json
     assert (found["step_seconds"], found["repeats"], found["separate"]) == (0.5, True, True)
     assert slow.now <= 6

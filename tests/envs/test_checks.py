@@ -1,8 +1,8 @@
-"""What a run is told of its environment. Only public names are used, so each test also runs against a release."""
+"""What a run refuses in its environment, and what it only mentions."""
 
 import collections
-import random
-import sys
+import os
+import re
 import types
 from functools import partial
 
@@ -13,7 +13,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from toys import Constant, Sign, Toy, Walk, bits, one, train
 
-from upslope import A2C, RunError, UsageError
+from upslope import A2C, RunError, UsageError, evaluate
 from upslope.policy.core import PolicyCore
 
 
@@ -25,6 +25,19 @@ def told(caplog):
         caplog.clear()
         train(env, algorithm, **{"steps": 400, "eval_episodes": 2, "eval_every": 100} | options)
         return caplog.messages
+
+    return run
+
+
+@pytest.fixture
+def refusal(told):
+    """Train briefly, and give the refusal. The check that it names can be skipped."""
+
+    def run(env, *args, **options):
+        with pytest.raises(UsageError, match="--skip-check") as caught:
+            told(env, *args, **options)
+        told(env, *args, **options, skip_check=str(caught.value).split()[-1].rstrip("."))
+        return str(caught.value)
 
     return run
 
@@ -59,6 +72,16 @@ class HomeMade(gymnasium.ObservationWrapper):
         return 0.1 * (obs - self.running_mean)
 
 
+class MinMax(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.obs_min, self.obs_max = -1e-3, 1e-3
+
+    def observation(self, obs):
+        self.obs_min, self.obs_max = np.minimum(self.obs_min, obs), np.maximum(self.obs_max, obs)
+        return (obs - self.obs_min) / (self.obs_max - self.obs_min)
+
+
 def normalized():
     return wrappers.NormalizeObservation(pendulum())
 
@@ -73,10 +96,11 @@ def normalized():
         (lambda: SyncVectorEnv([normalized] * 2), "NormalizeObservation"),
         (lambda: AsyncVectorEnv([normalized]), "NormalizeObservation"),
         (lambda: HomeMade(pendulum()), "HomeMade"),
+        (lambda: MinMax(pendulum()), "MinMax"),
     ],
 )
-def test_a_wrapper_that_keeps_running_statistics(told, env, name):
-    (message,) = told(env)
+def test_a_wrapper_that_keeps_running_statistics(refusal, env, name):
+    message = refusal(env)
     assert f"{name} keeps running statistics" in message
 
 
@@ -91,7 +115,12 @@ def test_frozen_statistics_are_no_fault(told):
             self.count += 1
             return (obs - self.running_mean) / self.running_var
 
-    assert told(frozen) == told(lambda: Fixed(pendulum())) == []
+    class EachEpisode(HomeMade):
+        def reset(self, **options):
+            self.running_mean, self.count = 0.0, 0
+            return super().reset(**options)
+
+    assert told(frozen) == told(lambda: Fixed(pendulum())) == told(lambda: EachEpisode(pendulum())) == []
 
 
 GRID, IMAGE = spaces.Box(0, 1, (5, 12)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
@@ -103,15 +132,28 @@ MISFITS = {
     "fractions of a pixel": (IMAGE, np.full((36, 40, 3), 0.5), "whole numbers from 0 to 255"),
     "nested": (spaces.Dict(map=GRID), {"map": np.zeros((12, 5))}, "observation['map'] has the shape"),
     "categories": (spaces.MultiDiscrete(np.full((2, 3), 4)), np.zeros((3, 2), int), "shape (3, 2)"),
-    "units": (GRID, np.full((5, 12), 255.0), "observation[0, 0] reached 255"),
     "fraction": (spaces.MultiDiscrete([3, 3]), np.array([0.5, 1]), "holds 0.5"),
+}
+ODDITIES = {
+    "units": (GRID, np.full((5, 12), 255.0), "observation[0, 0] reached 255"),
     "undeclared key": (spaces.Dict(a=spaces.Discrete(2)), {"a": 0, "b": 1}, "observation['b'] is not in"),
 }
 
 
 @pytest.mark.parametrize("misfit", MISFITS)
-def test_a_value_that_does_not_fit_its_space(told, caplog, misfit):
+def test_a_value_that_would_be_misread(refusal, misfit):
     space, value, expected = MISFITS[misfit]
+    assert expected in refusal(showing(space, lambda rng: value), steps=40, engine="compiled", hidden=())
+
+    policy = PolicyCore(space, spaces.Discrete(2), {"hidden": (), "activation": "tanh", "critic": False})
+    for call in (policy.predict, lambda obs: policy.predict_batch([obs])):
+        with pytest.raises(UsageError, match=re.escape(expected)):
+            call(value)
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_value_that_is_read_as_it_is_though_its_space_says_otherwise(told, caplog, oddity):
+    space, value, expected = ODDITIES[oddity]
     (message,) = told(showing(space, lambda rng: value), steps=40, engine="compiled", hidden=())
     assert expected in message
 
@@ -128,7 +170,7 @@ def test_a_flat_list_or_a_slight_overshoot_is_no_fault(told, caplog, value):
     assert caplog.messages == []
 
 
-def test_a_misfit_is_noticed_however_late_it_comes(told):
+def test_a_misfit_is_noticed_however_late_it_comes(refusal):
     class Late(showing(GRID, lambda rng: np.zeros((5, 12)))):
         age = 0
 
@@ -137,7 +179,7 @@ def test_a_misfit_is_noticed_however_late_it_comes(told):
             obs, *rest = super().step(action)
             return obs.T if self.age == 300 else obs, *rest
 
-    (message,) = told(Late, A2C(n_envs=1))
+    message = refusal(Late, A2C(n_envs=1))
     assert "shape (12, 5)" in message
 
 
@@ -151,17 +193,29 @@ def test_a_misfit_is_noticed_however_late_it_comes(told):
         (WIDE, lambda rng: 1e-15 * rng.normal(size=2), "Scale it up"),
     ],
 )
-def test_a_feature_that_float32_would_lose(told, algorithm, space, value, expected):
-    (message,) = told(showing(space, value), algorithm)
+def test_a_feature_that_float32_would_lose(refusal, algorithm, space, value, expected):
+    message = refusal(showing(space, value), algorithm)
     assert expected in message
 
 
 def test_a_large_feature_that_float32_can_hold_is_no_fault(told):
     assert told(showing(WIDE, lambda rng: np.array([1e9 * rng.normal(), 1.7e9]))) == []
+    assert told(showing(WIDE, lambda rng: np.array([rng.normal(), np.cos(1e-4 * rng.normal())]))) == []
 
 
-def test_rewards_that_differ_by_too_little(told):
-    (message,) = told(lambda: wrappers.TransformReward(Sign(), lambda reward: 1e9 + reward))
+def test_what_float32_loses_does_not_stop_a_rule():
+    assert evaluate(lambda obs: 0, showing(WIDE, lambda rng: 1.7e9 + rng.uniform(-30, 30, 2))).mean_return == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("steps", [40, 2000])
+def test_workers_refuse_and_skip_too(refusal, steps):
+    env = showing(WIDE, lambda rng: 1.7e9 + rng.uniform(-30, 30, 2))
+    assert "float32" in refusal(env, A2C(n_envs=2), workers=1, steps=steps)
+
+
+def test_rewards_that_differ_by_too_little(refusal):
+    message = refusal(lambda: wrappers.TransformReward(Sign(), lambda reward: 1e9 + reward))
     assert "rewards are about 1e+09" in message
 
 
@@ -233,20 +287,20 @@ class InAModule(OnAClock):
         (partial(SyncVectorEnv, [InAGlobal] * 3), "TICKS"),
     ],
 )
-def test_copies_that_share_one_simulator(told, env, name):
-    (message,) = told(env, eval_episodes=0)
+def test_copies_that_share_one_simulator(refusal, env, name):
+    message = refusal(env, eval_episodes=0)
     assert f"change {name}." in message
     assert "--workers" in message
 
 
-def test_a_vector_of_one_environment_many_times(told):
+def test_a_vector_of_one_environment_many_times(refusal):
     env = Constant()
-    (message,) = told(SyncVectorEnv([lambda: env] * 2), eval_episodes=0)
+    message = refusal(SyncVectorEnv([lambda: env] * 2), eval_episodes=0)
     assert "not separate" in message
 
 
-def test_the_copy_that_evaluates_shares_it_too(told):
-    (message,) = told(InAnObject, A2C(n_envs=1, n_steps=7))
+def test_the_copy_that_evaluates_shares_it_too(refusal):
+    message = refusal(InAnObject, A2C(n_envs=1, n_steps=7))
     assert "not separate" in message
 
 
@@ -265,7 +319,15 @@ def test_sharing_that_does_no_harm_is_no_fault(told):
             TABLE[id(self)] = keep * TABLE.get(id(self), 0) + add
             return TABLE[id(self)]
 
-    assert told(OwnSlots) == []
+    class Scratch(Constant):
+        def start(self):
+            ARRAY[:] = self.np_random.random(2)
+            return one(ARRAY[0])
+
+        def advance(self, action):
+            return self.start(), *super().advance(action)[1:]
+
+    assert told(OwnSlots) == told(Scratch) == []
     assert told(InAGlobal, "es") == []  # which plays one episode at a time
 
 
@@ -296,79 +358,27 @@ def varying(name, choices):
 
 
 def test_copies_with_other_spaces(told):
-    (message,) = told(varying("action_space", [spaces.Box(0, 1), spaces.Box(0, 9)]))
-    assert "not alike: one's action space is Box(0.0, 1.0" in message
+    with pytest.raises(UsageError, match=r"not alike: one's action space is Box\(0.0, 1.0.*--skip-check copies"):
+        told(varying("action_space", [spaces.Box(0, 1), spaces.Box(0, 9)]))
+    assert told(varying("observation_space", [spaces.Box(0, 1), spaces.Box(0, 9)])) == []
     with pytest.raises(UsageError, match=r"not alike.*Discrete\(2\).*Discrete\(3\)"):
         told(varying("action_space", [spaces.Discrete(2), spaces.Discrete(3)]))
     with pytest.raises(UsageError, match="not alike"):  # the copy that evaluates
         told(varying("observation_space", [spaces.Box(0, 1), spaces.Discrete(7)]), A2C(n_envs=1))
 
 
-def drawing(draw, in_reset=False):
-    class Drawing(Constant):
-        def __init__(self):
-            super().__init__()
-            self.own = np.random.default_rng()
-
+def test_a_generator_that_reset_makes_with_no_seed(told):
+    class Fresh(Constant):
         def start(self):
-            return one(draw(self) if in_reset else 0)
+            self.rng = np.random.default_rng(2**127)  # as large as the system's entropy
+            return one()
 
-        def advance(self, action):
-            return one(0 if in_reset else draw(self)), *super().advance(action)[1:]
-
-    return Drawing
-
-
-SHARED_RNG = np.random.default_rng(0)
-DRAWS = {
-    "np.random": lambda env: np.random.rand(),
-    "of random": lambda env: random.random(),
-    "torch": lambda env: sys.modules["torch"].rand(1).item(),
-    "self.own": lambda env: env.own.random(),
-    "action_space.np_random": lambda env: env.action_space.sample(),
-    "SHARED_RNG": lambda env: SHARED_RNG.random(),
-}
-
-
-@pytest.mark.parametrize("in_reset", [False, True])
-@pytest.mark.parametrize("source", DRAWS)
-def test_randomness_that_the_seed_does_not_reach(told, source, in_reset):
-    if source == "torch":
-        pytest.importorskip("torch")
-    env = drawing(DRAWS[source], in_reset)
-    env.action_space = spaces.Discrete(2)
-    (message,) = told(env)
-    assert source in message
-    assert "self.np_random" in message
-
-
-def test_a_reset_that_drops_its_seed(told):
-    class Forgetful(Sign):
-        def reset(self, seed=None, options=None):
-            return super().reset()
-
-    (message,) = told(Forgetful)
-    assert "super().reset(seed=seed)" in message
-
-
-def test_a_world_drawn_when_it_is_made(told):
-    (message,) = told(lambda: Constant(reward=np.random.rand()))
-    assert "making the environment draws" in message
-
-
-@pytest.mark.parametrize("module", [np.random, random])
-def test_a_global_generator_that_reset_seeds_is_no_fault(told, module):
-    class Seeding(Constant):
-        def reset(self, seed=None, options=None):
-            module.seed(seed)
-            return one(module.random()), super().reset(seed=seed)[1]
-
-    assert told(Seeding) == []
+    (message,) = told(Fresh)
+    assert "reset makes self.rng with no seed" in message
 
 
 def test_a_seed_that_does_not_repeat_for_no_visible_reason(told):
-    own = random.Random()
-    (message,) = told(drawing(lambda env: own.random(), in_reset=True))
+    (message,) = told(showing(spaces.Box(0, 2**32), lambda rng: one(int.from_bytes(os.urandom(3)))))
     assert "one seed gave two different first observations" in message
 
 
@@ -412,8 +422,8 @@ def test_an_unreadable_field_is_named(fields, expected):
 
 @pytest.mark.parametrize("flag", ["False", 0.37, {}])
 def test_a_flag_that_is_no_flag(told, flag):
-    (message,) = told(returning(terminated=flag))
-    assert f"terminated is {flag!r}" in message
+    with pytest.raises(UsageError, match=f"terminated is {flag!r}"):
+        told(returning(terminated=flag))
 
 
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])

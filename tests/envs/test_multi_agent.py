@@ -162,16 +162,14 @@ def test_a_reward_may_be_an_array_of_one_number():
     assert train(Boxed, steps=100, eval_episodes=1).evaluation.returns == pytest.approx([4 / 3])
 
 
-def test_masks_that_reset_does_not_offer_are_warned_of(caplog):
-    class Late(Relay):
-        def step(self, actions):
-            *rest, infos = super().step(actions)
-            return *rest, infos | {"third": {"action_mask": [1, 0]}}
+def test_copies_that_share_a_game_are_refused():
+    clock = [0]
 
-    train(Relay, steps=100)
-    assert "action_mask" not in caplog.text
-    train(Late, steps=100)
-    assert caplog.text.count("but reset does not, so it is not used") == 1
+    class Shared(Relay):
+        round = property(lambda self: clock[0] % 4, lambda self, now: clock.__setitem__(0, now))
+
+    with pytest.raises(UsageError, match="not separate"):
+        train(Shared, upslope.A2C(n_envs=2), steps=100)
 
 
 def test_supersuits_vec_env_is_refused():

@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from gymnasium.wrappers import NormalizeObservation
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 from toys import Constant, Gates, train
 
@@ -36,6 +37,14 @@ def test_masks_are_used_and_a_seed_repeats(gates, algorithm):
     assert first.evaluation.returns == second.evaluation.returns
 
 
-def test_statistics_that_the_policy_would_lack_are_warned_of(caplog):
-    train(VecNormalize(DummyVecEnv([Constant])), steps=10)
-    assert "VecNormalize's statistics will not be in the policy" in caplog.text
+@pytest.mark.parametrize(
+    "env",
+    [
+        lambda: VecMonitor(VecNormalize(DummyVecEnv([Constant]))),
+        lambda: DummyVecEnv([lambda: NormalizeObservation(Constant())]),
+    ],
+)
+def test_statistics_that_the_policy_would_lack_are_refused(env):
+    with pytest.raises(upslope.UsageError, match=r"statistics.*--skip-check normalization"):
+        train(env, steps=10)
+    train(env, steps=10, skip_check="normalization")

@@ -1,4 +1,5 @@
 import copy
+import re
 from functools import partial
 
 import gymnasium
@@ -164,7 +165,6 @@ def test_same_step_mode_is_known_by_its_final_observations(key, caplog):
 
 
 @pytest.mark.parametrize(("options", "expected"), [({"key": "x"}, "autoreset_mode"), ({"shape": (3, 2)}, "(3, 2)")])
-def test_a_vector_that_is_not_as_it_declares(options, expected, caplog):
-    train(partial(Batched, **options), "a2c", steps=100)
-    (message,) = caplog.messages
-    assert expected in message
+def test_a_vector_that_is_not_as_it_declares(options, expected):
+    with pytest.raises(upslope.UsageError, match=re.escape(expected)):
+        train(partial(Batched, **options), "a2c", steps=100)

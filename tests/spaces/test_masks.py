@@ -6,8 +6,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from toys import Toy, one, train
 
-import upslope
-from upslope import RunError, UsageError
+from upslope import UsageError
 from upslope.policy.core import PolicyCore
 
 
@@ -58,7 +57,7 @@ def test_an_all_false_mask_is_an_error():
         def action_masks(self):
             return self.mask * (self.t < 2)
 
-    with pytest.raises(RunError, match="environment 0, step 2: the action mask is all false"):
+    with pytest.raises(UsageError, match="environment 0, step 2: the action mask is all false"):
         train(Stuck, "a2c")
     policy = train(ByInfo, "a2c", steps=1).policy
     with pytest.raises(UsageError, match="all false"):
@@ -85,17 +84,6 @@ def test_taxi_with_masks_earns_a_positive_return():
     assert train("Taxi-v4", "ppo", steps=400_000, eval_episodes=100).mean_return > 0
 
 
-def test_acting_with_no_mask_after_training_with_them_warns_once(caplog):
-    train(ByInfo, "a2c", steps=1).policy.save("masked.safetensors")
-    policy = upslope.load("masked.safetensors")
-    policy.predict(one(), mask=[1, 1, 0, 0])
-    assert caplog.messages == []
-    policy.predict(one())
-    policy.sample(one())
-    (message,) = caplog.messages
-    assert "trained with action masks" in message
-
-
 @pytest.mark.parametrize("mask", [[0, -np.inf, -np.inf, 0], np.array([0, -1e9, 0, 0]), [1, np.nan, 1, 1], list("1001")])
 def test_a_mask_that_would_be_misread_is_refused(mask):
     with pytest.raises(UsageError, match="is not an action mask"):
@@ -104,27 +92,6 @@ def test_a_mask_that_would_be_misread_is_refused(mask):
         train(type("Additive", (Menu,), {"action_masks": lambda self: mask}), "a2c")
 
 
-def test_a_list_of_actions_is_not_taken_for_a_mask_in_silence(caplog):
-    train(ByInfo, "a2c", steps=1).policy.predict(one(), mask=[1, 2, 3, 4])
-    assert "read as nonzero or zero" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("at_reset", "at_step", "expected"),
-    [
-        ("x", "action_mask", "reset does not"),
-        ("action_mask", "x", "step does not"),
-        ("action_masks", "action_masks", "the key is 'action_mask'"),
-    ],
-)
-def test_a_mask_that_goes_unused_is_told_of(at_reset, at_step, expected, caplog):
-    class Offering(Toy):
-        def reset(self, **options):
-            return super().reset(**options)[0], {at_reset: [1, 0]}
-
-        def advance(self, action):
-            return one(), 0.0, self.t == 5, False, {at_step: [1, 0]}
-
-    train(Offering, "a2c", steps=800)
-    (message,) = caplog.messages
-    assert expected in message
+def test_a_list_of_actions_is_not_taken_for_a_mask():
+    with pytest.raises(UsageError, match="other than 0 and 1"):
+        train(ByInfo, "a2c", steps=1).policy.predict(one(), mask=[1, 2, 3, 4])

@@ -17,6 +17,7 @@ import numpy as np
 from upslope.envs.checks import findings, randomness
 
 _FIRST_CALLS, _THEN_EVERY = 256, 251  # which have every global generator swapped, to see if they draw from it
+_SAMPLES = 7  # of the steps that are watched later, one in so many is such a call
 _lock = threading.RLock()  # the global generators are the whole process's
 
 
@@ -70,7 +71,7 @@ class Generators:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
         self.drawn: dict[str, _Generator] = {}  # the global generators that every call must have swapped
-        self.calls = 0
+        self.calls = self.samples = 0
         self.holders: dict[int, int] = {}  # for the id of each generator object, how many open copies reach it
         self.holds_any: bool | None = None  # known once a copy has been reset
         self.making_draws = False
@@ -118,7 +119,7 @@ class Streams:
     @property
     def needed(self) -> bool:
         known = self._known
-        return known.enabled and bool(known.drawn or known.calls < _FIRST_CALLS or self._shared())
+        return known.enabled and bool(known.drawn or known.calls < _FIRST_CALLS or (self._held and self._shared()))
 
     def reset(self, function: Callable[[], Any], seed: int | None) -> Any:
         """With no seed, the streams go on."""
@@ -143,8 +144,9 @@ class Streams:
     def step(self, function: Callable[[], Any], sampled: bool = False) -> Any:
         """A call that is `sampled` stands for the many that do not come through here."""
         known = self._known
-        known.calls += 1
-        probing = known.enabled and (sampled or known.calls <= _FIRST_CALLS or not known.calls % _THEN_EVERY)
+        known.calls, known.samples = known.calls + 1, known.samples + sampled
+        due = known.calls <= _FIRST_CALLS or not (known.samples % _SAMPLES if sampled else known.calls % _THEN_EVERY)
+        probing = known.enabled and due
         shared = self._shared()
         if not (generators := (_globals() if probing else known.drawn) | shared):
             return function()
@@ -154,7 +156,7 @@ class Streams:
         for name in moved:
             if name in _PLACES and name not in known.drawn:
                 self._adopt(name, generators[name])
-        if known.calls == _FIRST_CALLS:
+        if probing and known.calls == _FIRST_CALLS:
             known.outside = {name: generator.get() for name, generator in _globals().items()}
         return result
 
@@ -164,8 +166,12 @@ class Streams:
         self._held = None
 
     def _shared(self) -> dict[str, _Generator]:
-        held = self._held or {}
-        return {name: generator for name, (_, thing, generator) in held.items() if self._known.holders[id(thing)] > 1}
+        """Those that another copy holds too, and those in a global, a class or a closure."""
+        return {
+            name: generator
+            for name, (_, thing, generator) in (self._held or {}).items()
+            if self._known.holders[id(thing)] > 1 or not name.startswith(("held self.", "held env."))
+        }
 
     def _find(self) -> None:
         known, self._held = self._known, {}

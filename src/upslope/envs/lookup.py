@@ -119,7 +119,7 @@ def make_registered(env_id: str, kwargs: dict[str, Any], limit: int | None) -> g
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         entry_point = str(gymnasium.spec(env_id).entry_point)
         for word, extra in _EXTRAS.items():
-            if f"gymnasium.envs.{word}" in entry_point:
+            if f"gymnasium.envs.{word}" in entry_point and type(error) is not ImportError:  # as for another version
                 raise missing_extra(env_id, extra) from error
         raise UsageError(f"cannot make {env_id}: {error}") from error
     except (gymnasium.error.Error, TypeError) as error:

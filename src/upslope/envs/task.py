@@ -83,7 +83,9 @@ class Task:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
         from upslope.envs.native.compiled_class import looks_compilable
 
-        return not (self.vector or self.multi_agent) and looks_compilable(self.first)
+        return not (self.vector or self.multi_agent or choice.has_other_masks(self.first)) and looks_compilable(
+            self.first
+        )
 
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)

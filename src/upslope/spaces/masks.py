@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from gymnasium import spaces
 
+from upslope.interfaces import Array
 from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Space, leaves
 
@@ -19,6 +22,13 @@ def named_masks(space: Space) -> list[str]:
 def observed_mask(space: Space, actions: Actions) -> str | None:
     """The key under which observations of `space` have one flag for each option of the actions, if any."""
     for key in named_masks(space):
-        if 0 < actions.n_logits == sum(math.prod(leaf.space.shape) for leaf in leaves(space[key])):  # type: ignore[index]
+        flags: int = sum(math.prod(leaf.space.shape) for leaf in leaves(space[key]))  # type: ignore[index]
+        if flags and flags == actions.n_logits:
             return key
     return None
+
+
+def widened(masks: Sequence[Array]) -> list[Array]:
+    """Those from before an environment first offered one are empty, and allowed everything."""
+    width = max(mask.shape[-1] for mask in masks)
+    return [mask if mask.shape[-1] == width else np.ones((*mask.shape[:-1], width), bool) for mask in masks]

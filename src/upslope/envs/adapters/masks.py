@@ -32,7 +32,7 @@ class Masks:
         self._all, self._none = np.ones((count, actions.n_logits), bool), np.ones((count, 0), bool)
         self.given: list[Any] = [None] * count  # as the environments returned them
         self.offered_by: set[str] = set()  # "reset", "step" or both
-        self._bare_steps = 0
+        self._bare_steps, self._forbade = 0, set[int]()
 
     @property
     def rows(self) -> Array:
@@ -42,6 +42,7 @@ class Masks:
         """Some of the rows, over the same memory."""
         some = copy.copy(self)
         some._all, some._none, some.given = self._all[span], self._none[span], self.given[span]
+        some._forbade = set()
         return some
 
     def read(self, index: int, call: str, obs: Any, info: Mapping[str, Any], method: Callable[[], Any] | None) -> None:
@@ -51,12 +52,14 @@ class Masks:
         self.given[index] = mask = self._find(obs, info, method)
         if mask is None:
             self._all[index] = True
-            self._see_none(call)
+            self._see_none(index, call)
             return
         self.offered_by.add(call)
         if not self._actions.write_flags(mask, self._all[index]):
             self._refuse("mask", f"{ALL_FALSE} End the episode there, or allow one.", "empty")
             self._all[index] = True
+        if "step" not in self.offered_by and not self._all[index].all():
+            self._forbade.add(index)
 
     def read_final(self, index: int, obs: Any, info: Mapping[str, Any], method: Callable[[], Any] | None) -> bool:
         """At a time limit. No action follows, so a mask that is missing or allows none leaves the one before."""
@@ -77,14 +80,14 @@ class Masks:
             mask = method()
         return obs[self.key] if mask is None and self.key else mask
 
-    def _see_none(self, call: str) -> None:
+    def _see_none(self, index: int, call: str) -> None:
         if self._named and not self.offered_by:
             message = (
                 f"observation[{self._named[0]!r}] does not have one flag for each of the {self._actions.n_logits}"
                 " options, so it cannot forbid actions. Offer info['action_mask'] with that many, or rename the key."
             )
             self._refuse("mask", message, "observed")
-        elif call == "step" and self.offered_by == {"reset"}:
+        elif call == "step" and index in self._forbade and self.offered_by == {"reset"}:
             self._bare_steps += 1
             if self._bare_steps == _PATIENCE:
                 message = "reset offers an action mask but step does not, so it would not hold. Offer it in both."

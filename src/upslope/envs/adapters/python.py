@@ -17,12 +17,14 @@ from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.env_schedule import EnvSchedule
 from upslope.envs.generators import Generators, Streams
+from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.errors import UsageError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
 from upslope.kernels import keys
 from upslope.kernels.moments import all_finite
 from upslope.spaces.actions import Actions
 from upslope.spaces.masks import KEYS
+from upslope.spaces.observation_check import CheckError
 from upslope.spaces.observations import Observations
 
 _ONE, _MANY = KEYS
@@ -59,7 +61,8 @@ class PythonEnvs:
         self._rows = list(self.obs)
         self._keys = np.zeros(len(envs), np.int64)
         self._results: list[Any] = [None] * len(envs)
-        self._streams = [Streams(generators or Generators(False), env) for env in envs]
+        theirs = (env.game.env if isinstance(env, SequentialEnv) else env for env in envs)
+        self._streams = [Streams(generators or Generators(False), env) for env in theirs]
         self._mask_methods = [
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
         ]
@@ -146,7 +149,7 @@ class PythonEnvs:
             self._results[index] = obs, info
             self._masks.read(index, "reset", obs, info, self._mask_methods[index])
         except Exception as error:
-            if not self._steps and self._watch.sharing.came_later(self.envs[index]):
+            if not (self._steps or isinstance(error, CheckError)) and self._watch.sharing.came_later(self.envs[index]):
                 error.add_note(faults.WHY_COPIES)
             self._blame(index, error, "the reset after ")
         if not (self._bytes or all_finite(self.obs[index : index + 1])):

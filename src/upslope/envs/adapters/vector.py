@@ -36,7 +36,7 @@ _pending: weakref.WeakKeyDictionary[VectorEnv, Array] = weakref.WeakKeyDictionar
 def _entry(batched: Any, index: int) -> Any:
     """One environment's share of a vector info, without the keys that it did not set."""
     if not isinstance(batched, dict):
-        return batched[index] if isinstance(batched, list | tuple) or getattr(batched, "ndim", 0) else None
+        return batched[index] if isinstance(batched, list | tuple) or getattr(batched, "shape", None) else None
     present = (key for key in batched if f"_{key}" not in batched or batched[f"_{key}"][index])
     return {key: _entry(batched[key], index) for key in present if not str(key).startswith("_")}
 

@@ -171,7 +171,7 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
                 " ".join(line.strip() for line in traceback.format_exception_only(error)),
                 refused=report.separate is not False,
             )
-    _explain(report, findings, thorough=trial is not None and trial.saw_an_end)
+    _explain(report, findings, thorough=trial is not None and trial.saw_an_end and not task.vector)
     report.findings = [finding for finding in report.findings if finding.kind not in (options.skip_check or ())]
     return report
 

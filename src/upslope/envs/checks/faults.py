@@ -68,12 +68,12 @@ def _is_old_api(error: Exception) -> bool:
 
 
 def blame(error: Exception, where: str, step: int) -> NoReturn:
-    """Raise `error` again, saying where in the run it came. After the first step it is no longer bad usage."""
+    """Raise `error` again, saying where in the run it came. After the first step only a check's is bad usage."""
     where = f"{where}step {step}"
-    if isinstance(error, CheckError):
-        raise error
     if isinstance(error, UsageError | RunError):
-        raise (RunError if step else type(error))(f"{where}: {error}") from error.__cause__
+        raise (RunError if step and not isinstance(error, CheckError) else type(error))(
+            f"{where}: {error}"
+        ) from error.__cause__
     if _is_old_api(error):
         raise UsageError(f"{error}: {_OLD_API}") from error
     error.add_note(f"Raised in {where}.")

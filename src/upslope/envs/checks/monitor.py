@@ -117,7 +117,8 @@ class Monitor:
             self._judge()
 
     def _see_step(self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> None:
-        self._survey.see(obs)
+        if not (isinstance(terminated, _FLAGS) and terminated):  # leaving the bounds may be what ended it
+            self._survey.see(obs)
         self._see_info(info, "step")
         odd = {}
         with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):  # the adapter names these

@@ -50,6 +50,12 @@ def may_offer_masks(env: Any) -> bool:
     return actions.n_logits > 0 and (named or observed_mask(env.observation_space, actions) is not None)
 
 
+def has_other_masks(env: Any) -> bool:
+    """Whether it seems to offer masks only where a compiled class would not find them."""
+    observed = observed_mask(env.observation_space, Actions(env.action_space))
+    return bool(observed or KEYS[1] in reachable_state.words(env)) and not env.has_wrapper_attr("action_masks")
+
+
 def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
     """Compile an instance of its own, and try both of its forms at random."""
     from upslope.envs.native.class_comparison import Comparison  # a tenth of a second that other runs need not pay
@@ -67,8 +73,9 @@ def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
         comparison = Comparison(ClassProgram(peeled(own)), limit)
         if not comparison.program.mask_size and may_offer_masks(own):
             message = (
-                "the compiled class would not use this environment's action masks. Give it an action_masks() method,"
-                " or offer info['action_mask'] from reset as well as step, or leave env_backend at auto."
+                "the compiled class would not use the action masks that this environment's code names. Give it an"
+                " action_masks() method, or offer info['action_mask'] from reset as well as step, or leave"
+                " env_backend at auto."
             )
             findings.refuser()("mask", message, "")
         comparison.trial()
