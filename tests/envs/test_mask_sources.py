@@ -250,3 +250,45 @@ def test_a_last_mask_that_is_no_use_leaves_the_one_before(last):
 def test_dqn_is_refused_where_the_last_mask_is_out_of_reach():
     with pytest.raises(UsageError, match="DQN needs the mask"):
         train(lambda: AsyncVectorEnv([ByMethod], autoreset_mode="SameStep"), LEARNING, steps=20)
+
+
+LATE = partial(Offering, "step only", 0.05)
+
+
+def test_a_recording_and_a_student_have_a_mask_that_first_comes_late():
+    teacher = train(LATE, "ppo", steps=500).policy
+    upslope.evaluate(teacher, LATE, 30, record="steps.npz")
+    masks = np.load("steps.npz")["action_mask"]
+    assert masks[0].all()
+    assert not masks.all()
+    assert upslope.imitate(teacher, LATE, steps=200, updates=10, eval_episodes=0, progress=False).policy._core.masked
+
+
+def test_a_mask_in_the_observation_outlasts_a_resume_and_must_be_exported():
+    env = partial(Offering, "observed")
+    train(env, "ppo", steps=50, out="a")
+    policy = upslope.resume("a", env=env, progress=False).policy
+    assert [policy.predict({"x": [0], "action_mask": mask}) for mask in np.eye(3)] == [0, 1, 2]
+    with pytest.raises(upslope.UsageError, match="export it with them"):
+        policy.export("p.onnx", masks=False)
+
+
+@pytest.mark.slow
+def test_a_compiled_class_gives_its_last_mask_and_a_number_in_an_array():
+    Path("sim.py").write_text("""
+import gymnasium, numpy as np
+class Turnstile(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(2)
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = int(self.np_random.integers(2))
+        return self.s, {}
+    def step(self, action):
+        reward, self.s = 10.0 * (self.s == 0), 1 - self.s
+        return self.s, reward, False, True, {"is_success": np.array([True]), "pair": np.ones(2)}
+    def action_masks(self):
+        return np.arange(2) == self.s
+""")
+    run = train("sim.py:Turnstile", LEARNING, steps=3000, env_backend="native")
+    assert values(run.policy) == pytest.approx(VALUES, abs=0.3)
+    assert {name: x for name, x in run.metrics.items() if name.startswith("info/")} == {"info/is_success": 1}

@@ -17,6 +17,7 @@ from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import sb3_models
 from upslope.interfaces import Array
 from upslope.kernels import keys
+from upslope.policy.session import Session
 from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Space, leaves
 
@@ -60,6 +61,8 @@ class RuleController:
         """Write its action in `controls`. `flags` is the mask as one row."""
         decide = getattr(self._each[slot], "predict", self._each[slot])
         keywords = {self._mask: given.mask} if self._mask else {}
+        if given.mask is None and self.actions.n_logits and isinstance(self._each[slot], Session):
+            keywords = {"mask": [True] * self.actions.n_logits}  # a policy that trained with masks needs one
         obs = self._normalize(given.obs) if self._normalize else given.obs
         if self._as_sb3:
             action, self._states[slot] = decide(obs, state=self._states[slot], deterministic=True, **keywords)

@@ -9,6 +9,7 @@ import numpy as np
 from upslope.envs.adapters.real import RealEnvs
 from upslope.evaluation.rules import RuleController
 from upslope.interfaces import RUNNING, Array
+from upslope.spaces.masks import widened
 
 
 class LabelingEnvs:
@@ -43,4 +44,5 @@ class LabelingEnvs:
     def take(self) -> list[Array]:
         """Since the last call: observations, masks, the controls taken, the teacher's, and where episodes start."""
         steps, self._episodes = [step for episode in self._episodes for step in episode], []
-        return list(map(np.array, zip(*steps, strict=True)))
+        obs, masks, *rest = zip(*steps, strict=True)
+        return list(map(np.array, (obs, widened(masks), *rest)))

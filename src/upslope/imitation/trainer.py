@@ -26,6 +26,7 @@ from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.settings.imitation import Imitation
+from upslope.spaces.masks import widened
 from upslope.training.history import History
 
 log = logging.getLogger("upslope")
@@ -48,7 +49,7 @@ class ImitationTrainer:
         teacher = who.controller.session() if isinstance(who.controller, PolicyCore) else who.controller
         parts: list[Demonstrations] = []
         key, against = keys.fold(self.seed, keys.RESETS), 0
-        with contextlib.closing(task.open_real(1)) as envs:
+        with contextlib.closing(task.open_real(1, learning=True)) as envs:
             asking = LabelingEnvs(envs, RuleController(teacher, who.name, task.action_space, len(envs.obs)))
             for done in range(ROUNDS):
                 began, asking.obeying = clock(), not done
@@ -62,6 +63,8 @@ class ImitationTrainer:
                 against, seconds = against + student.allow_taught(self.policy, new), clock() - began
                 metrics = {"held_out_error": self._overall(self.student.errors(new), new)} if done else {}
                 self._see(new)
+                masks = widened([part.masks for part in parts])
+                parts = [part._replace(masks=mask) for part, mask in zip(parts, masks, strict=True)]
                 demos, last = student.joined(parts), done == ROUNDS - 1
                 for _ in self.student.fit(demos, math.ceil(self.updates / (2 if last else 2 * (ROUNDS - 1)))):
                     pass
@@ -103,7 +106,7 @@ class ImitationTrainer:
 
     def _see(self, demos: Demonstrations) -> None:
         self.policy.normalizer.see_rows(demos.inputs, np.arange(len(demos.starts)))
-        self.policy.masked = bool(demos.masks.size)
+        self.policy.masked = bool(demos.masks.size or self.policy.mask_key)
 
     def _spreads(self, demos: Demonstrations) -> Array:
         """Of the teacher's continuous actions, in the environment's units."""

@@ -22,6 +22,8 @@ SKIPPABLE_CHECKS = (
     "mask",
     "randomness",
     "copies",
+    "step",
+    "vector",
     "log-bounds",
     "zoo-heading",
 )

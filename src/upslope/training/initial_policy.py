@@ -55,6 +55,7 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
     if needs.log_std is not None and not resumed:
         policy.heads.log_std[:] = needs.log_std
     policy.origin = dataclasses.replace(config.origin(), preprocessing=preprocessing(task.first))
+    policy.masked = bool(resumed and start and start.masked)
     return policy
 
 

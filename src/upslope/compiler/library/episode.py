@@ -102,6 +102,11 @@ def write_final_mask(sources: Any, space: Any, sizes: Any, row: Any) -> Any:
         return
 
 
+def only_number(array: Any) -> Any:
+    """That of an array with one element. NaN stands for no number."""
+    return float(np.ravel(array)[0]) if array.size == 1 else np.nan
+
+
 def read_action(space: Any, controls: Any, starts: Any, nested: Any) -> Any:
     """A member of the space. `starts` is nested as the space is, and says where each part lies in `controls`."""
     if isinstance(space, spaces.Dict):

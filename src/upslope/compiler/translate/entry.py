@@ -271,6 +271,8 @@ class _Pass:
         c = self.c
 
         def write(key: Value, value: Value) -> None:
+            if arrays.is_array(value):
+                value = calls.invoke(c, library.episode.only_number, value)
             if isinstance(key, Const) and numbers.is_number(value):
                 place = 8 * self.infos.setdefault(str(key.value), len(self.infos))
                 c.code.store("arrays", "%info", place, numbers.real(c, numbers.as_number(c, value)), "double")

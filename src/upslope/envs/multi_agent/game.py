@@ -72,7 +72,7 @@ class MultiAgentEnv:
                     else AWAY
                 )
                 results[i] = Result(_number(reward), TERMINATED if terminated.get(name) else ends)
-            elif reward is not None and _number(reward):
+            elif reward is not None and abs(_number(reward)) > 0:  # None and NaN stand for no pay
                 results[i] = Result(_number(reward), FILLER)
         staying = (
             i for i, name in enumerate(names) if name in listed and not (terminated.get(name) or truncated.get(name))

@@ -16,6 +16,7 @@ from upslope.evaluation.recording import columns
 from upslope.interfaces import RUNNING, TERMINATED, Array, Metrics
 from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
+from upslope.spaces.masks import widened
 from upslope.spaces.tree import Leaf, leaves
 
 MOST_RARE_KEYS = 50  # of info, that get a column of their own though most steps lack them
@@ -100,8 +101,8 @@ class RecordedEnvs:
         }
         for (name, leaf), values in zip(self._seen.items(), zip(*obs, strict=True), strict=True):
             table[name] = _as_declared(np.array(values), leaf)
-        if masks[0].size:
-            table[columns.MASK] = np.array(masks)
+        if any(mask.size for mask in masks):
+            table[columns.MASK] = np.array(widened(masks))
         actions = self._actions.decoder(len(steps))(np.array(controls))
         table |= {name: leaf.pick(actions) for name, leaf in columns.fields(self._actions.space, "action").items()}
         terminated, last = np.equal(outcomes, TERMINATED), np.diff(table["episode"], append=-1) != 0
