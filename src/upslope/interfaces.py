@@ -1,7 +1,7 @@
 """The records and protocols through which the layers talk.
 
 Shapes use T for steps, N for environments or their agents, D for observation features, L for logits, A for
-action parts and C for the carry: the recurrent state, of width 0 in a network that has none.
+action parts and C for the hidden state, of width 0 in a network that has none.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ class Needs(NamedTuple):
     warmup_steps: int = 0  # in which nothing is learned
     sample_efficient: bool = False  # it is for expensive steps, so a run also reports those spent on evaluation
     eval_share: float | None = None  # of the run's steps, that evaluation should keep to
-    keeps_student: bool = True  # whether its first updates leave the result of imitation intact
+    preserves_imitation: bool = True  # whether its first updates leave the result of imitation intact
 
 
 class Envs(Protocol):
@@ -174,7 +174,7 @@ class Network(Actor, Protocol):
     actor_size: int  # the first weights, which decide the greedy action
     log_std_span: slice
     has_critic: bool
-    recurrent: int  # the width of its GRU, or 0. The actor's state comes first in the carry.
+    recurrent: int  # the width of its GRU, or 0. The actor's state comes first in the hidden state.
 
     def tensors(self) -> dict[str, Array]:
         """Named views of everything that a file must hold."""

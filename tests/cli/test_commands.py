@@ -23,7 +23,8 @@ gymnasium.register("Short-v0", make)
 
 
 def test_train_then_eval(cli):
-    trained = cli("train", "ppo", "CartPole-v1", "--steps", "2e3", "--hidden", 8, 8, "--no-normalize-obs", "--json")
+    ten = ["--eval-episodes", 10, "--json"]
+    trained = cli("train", "ppo", "CartPole-v1", "--steps", "2e3", "--hidden", 8, 8, "--no-normalize-obs", *ten)
     assert trained.code == 0
     expected = {"steps": 2048, "engine": "compiled", "env_backend": "native", "stop_reason": "steps"}
     assert trained.json.items() >= expected.items()

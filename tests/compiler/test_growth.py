@@ -8,8 +8,8 @@ import pytest
 from bodies import made
 
 from upslope import RunError
+from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.compiled_class import ClassProgram
-from upslope.envs.native.world import NativeEnvs
 
 NODE = "class Node:\n    def __init__(self, before):\n        self.before, self.row = before, np.ones(4000)"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.compiled_class import ClassProgram
-from upslope.envs.native.world import NativeEnvs
 
 
 class Turns(gymnasium.Env):

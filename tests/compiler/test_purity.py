@@ -16,8 +16,8 @@ from upslope.compiler import costs, purity
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate import context
 from upslope.compiler.translate.entry import translate
+from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.compiled_class import ClassProgram, looks_compilable
-from upslope.envs.native.world import NativeEnvs
 
 pytest.importorskip("pandas")
 pytest.importorskip("scipy")

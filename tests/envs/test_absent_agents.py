@@ -10,7 +10,7 @@ from toys import Constant, bits, small, train, untimed
 
 import upslope
 from upslope import A2C
-from upslope.envs.multi_agent import rewards_cancel
+from upslope.envs.multi_agent.zero_sum import rewards_cancel
 from upslope.envs.task import Task
 from upslope.settings.options import EnvOptions
 
@@ -116,3 +116,9 @@ class Paying(Game):
 )
 def test_rewards_that_cancel(env, expected):
     assert rewards_cancel(Task(env, EnvOptions())) == expected
+
+
+def test_a_zero_sum_game_is_not_said_to_have_learned_nothing():
+    run = train(partial(Paying, lambda a, b: (a - b, b - a)), "ppo", steps=20_000)
+    assert [text for text in run.diagnosis if "rewards cancel" in text]
+    assert not [text for text in run.diagnosis if "no better" in text]

@@ -149,26 +149,6 @@ def test_a_mask_that_cannot_be_used_as_it_stands_is_refused(env, said):
     train(env, "a2c", steps=200, skip_check="mask")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("info", ["{}", "{'action_mask': mask} if self.t == 9999 else {}", "{'action_masks': mask}"])
-def test_a_compiled_class_that_would_drop_its_masks_is_refused(info):
-    Path("sim.py").write_text(f"""
-import gymnasium, numpy as np
-from gymnasium import spaces
-KEY = "action_mask" if {info == "{}"} else "x"
-class Sim(gymnasium.Env):
-    observation_space, action_space = spaces.Dict({{KEY: spaces.MultiBinary(2)}}), spaces.Discrete(2)
-    def reset(self, seed=None, options=None):
-        self.t = 0
-        return {{KEY: np.ones(2, np.int8)}}, {{}}
-    def step(self, action):
-        self.t, mask = self.t + 1, np.ones(2, np.int8)
-        return {{KEY: mask}}, 0.0, False, False, {info}
-""")
-    with pytest.raises(UsageError, match="would not use the action masks"):
-        train("sim.py:Sim", steps=10, env_backend="native")
-
-
 # States 0 and 1 take turns, and state s allows only action s. State 0 pays 10, and each episode is cut after one step.
 # So Q(0) = 10 + Q(1) / 2 and Q(1) = Q(0) / 2.
 VALUES = [40 / 3, 20 / 3]

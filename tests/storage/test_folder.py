@@ -74,9 +74,9 @@ def test_a_run_that_failed_is_resumed_and_its_last_policy_kept(paused_first):
     if paused_first:
         train(Sign, "a2c", steps=2000, out="a", on_iteration=lambda run: True)
     with pytest.raises(ZeroDivisionError):
-        train(Faulty, "a2c", steps=2000, out="a", resume=True)
+        train(Faulty, "a2c", steps=2000, out="a", resume=True, skip_check="edited")
     last = Path("a/policy.safetensors").read_bytes()
-    assert resume("a", env=Sign, on_iteration=lambda run: True).steps == 40 + 40 * paused_first
+    assert resume("a", env=Sign, skip_check="edited", on_iteration=lambda run: True).steps == 40 + 40 * paused_first
     assert [path.read_bytes() for path in Path("a").glob("policy-*")] == [last]
 
 

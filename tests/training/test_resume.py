@@ -111,9 +111,13 @@ def test_a_resumed_runs_best_file_is_its_best_policy():
 
     paused = train(Fickle, "a2c", **options, on_iteration=pause)
     assert paused.best_policy.origin.steps == upslope.load("a/best.safetensors").origin.steps == 120
-    pay[0] = 0.0
-    resumed = resume("a", env=Fickle)
-    assert resumed.best_policy.origin.steps == upslope.load("a/best.safetensors").origin.steps == 80
+    pay[0], seen = 0.0, []
+
+    def watch(run):
+        seen.append((run.best_policy.origin.steps, upslope.load("a/best.safetensors").origin.steps))
+
+    resumed = resume("a", env=Fickle, on_iteration=watch)
+    assert set(seen) == {(80, 80)}
     assert np.array_equal(upslope.load("a/best.safetensors").weights, resumed.best_policy.weights)
 
 

@@ -21,7 +21,7 @@ from upslope.optim.torch_rmsprop import RMSprop, RMSpropTF
 from upslope.policy.networks.torch.copies import drop_graphs
 from upslope.policy.networks.torch.inputs import split_outputs
 from upslope.settings import A2C
-from upslope.settings.common import Situation
+from upslope.settings.common import SettingsContext
 from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions, to_controls
 
@@ -53,7 +53,7 @@ class A2CAgent:
         self.model, self.settings, self.step = model, config or A2C(), 0
         if not isinstance(self.settings, A2C) or self.settings.plateau_patience is not None:
             raise UsageError("config must be an upslope.A2C with no plateau_patience: this agent does not evaluate")
-        self.settings.refuse_unused(self.settings.given(), A2C.defaults(), Situation())
+        self.settings.refuse_unused(self.settings.given(), A2C.defaults(), SettingsContext())
         if isinstance(action_space, spaces.Dict | spaces.Tuple):
             raise UsageError("A2CAgent takes a Discrete, MultiDiscrete, MultiBinary or Box action space")
         self._steps, self._tracked = read_as("steps", optional(integer(1)), steps), TrackedParameters(model)

@@ -8,7 +8,7 @@ from typing import Any
 
 from upslope.errors import UsageError, require
 from upslope.settings import ES
-from upslope.settings.common import Situation
+from upslope.settings.common import SettingsContext
 from upslope.settings.config_file import BOOKKEEPING, read_text, read_toml
 from upslope.settings.fields import choice, read_as
 from upslope.settings.options import Options
@@ -38,7 +38,7 @@ def read(config: ES | str | os.PathLike[str] | None) -> tuple[ES, dict[str, Any]
 
 
 def _checked(settings: ES) -> ES:
-    settings.refuse_unused(settings.given().keys() - {"max_staleness"}, ES.defaults(), Situation())
+    settings.refuse_unused(settings.given().keys() - {"max_staleness"}, ES.defaults(), SettingsContext())
     return settings
 
 

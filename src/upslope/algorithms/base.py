@@ -74,7 +74,7 @@ def power_of_two(x: float) -> int:
 class Algorithm(abc.ABC, Generic[S]):
     optimizer: Optimizer  # the run saves this one and steers its rate by plateaus; any other goes in `state`
     sb3_tags: ClassVar[dict[str, str]] = {}  # for metrics that Stable-Baselines3 tags differently for this algorithm
-    improves_students: ClassVar[bool] = False  # whether its automatic preset has a form for the result of imitation
+    handles_imitation: ClassVar[bool] = False  # whether its automatic preset has a form for the result of imitation
 
     @abc.abstractmethod
     def __init__(self, settings: S, context: RunContext) -> None: ...

@@ -30,7 +30,7 @@ class OnPolicy(Algorithm[S]):
     def needs(settings: S) -> Needs:
         job = Rollouts(settings.n_envs, settings.n_steps, settings.noise_persistence)
         own: dict[str, Any] = {"log_std": settings.log_std_init, "centered": settings.center_values}
-        return Needs(job, learner=True, critic=True, keeps_student=False, **own)
+        return Needs(job, learner=True, critic=True, preserves_imitation=False, **own)
 
     @staticmethod
     def warm_start(preset: dict[str, Any], policy: PolicyCore) -> dict[str, Any]:

@@ -22,11 +22,11 @@ from upslope.settings.ranges import times
 
 class PPOAlgorithm(OnPolicy[PPO]):
     sb3_tags: ClassVar = {"policy_loss": "train/policy_gradient_loss"}
-    improves_students = True
+    handles_imitation = True
 
     @staticmethod
     def needs(settings: PPO) -> Needs:
-        return OnPolicy.needs(settings)._replace(keeps_student=settings.kl_step is not None)
+        return OnPolicy.needs(settings)._replace(preserves_imitation=settings.kl_step is not None)
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:

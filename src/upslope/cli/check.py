@@ -7,11 +7,11 @@ import textwrap
 from typing import Any, NamedTuple
 
 from upslope.cli.outcome import Outcome
-from upslope.cli.quoting import quote, quote_json
 from upslope.envs.checks.env_checker import Report, check
 from upslope.formatting import format_number
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED
 from upslope.jit import threads
+from upslope.quoting import quote, quote_json
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from upslope.cli.new_folder import new_folder
 from upslope.cli.outcome import Outcome, suggest
-from upslope.cli.quoting import quote, quote_json, quote_path
 from upslope.imitation.run import imitate
+from upslope.quoting import quote, quote_json, quote_path
 
 
 def run(teacher: str, env: str, **flags: Any) -> Outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from upslope.cli.quoting import quote_path
+from upslope.quoting import quote_path
 
 if TYPE_CHECKING:
     from upslope.training.run import Run

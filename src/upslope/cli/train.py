@@ -6,8 +6,8 @@ from typing import Any
 
 from upslope.cli.new_folder import new_folder
 from upslope.cli.outcome import Outcome, conclude, exit_code, suggest
-from upslope.cli.quoting import quote_path
 from upslope.evaluation import stats
+from upslope.quoting import quote_path
 from upslope.search.seeds import execute_seeds
 from upslope.training import launch
 from upslope.training.request import Request, read_request

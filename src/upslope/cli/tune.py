@@ -7,8 +7,8 @@ from typing import Any
 
 from upslope.cli.new_folder import RUNS, new_folder
 from upslope.cli.outcome import EXIT_CODES, Outcome, suggest
-from upslope.cli.quoting import quote, quote_path
 from upslope.errors import require
+from upslope.quoting import quote, quote_path
 from upslope.search.plan import Plan
 from upslope.search.results import Study
 from upslope.settings.search import BEST_CONFIG

@@ -11,7 +11,7 @@ from upslope.engines.compiled.learner import CompiledLearner
 from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import Player
 from upslope.envs.episodes import MOST_STEPS
-from upslope.envs.native.world import NativeEnvs
+from upslope.envs.native.batch import NativeEnvs
 from upslope.interfaces import PLAIN, Array, Envs
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import MlpNetwork

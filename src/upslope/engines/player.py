@@ -14,8 +14,6 @@ from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
 from upslope.policy.core import PolicyCore
 
-CAP = 10_000  # steps
-
 
 def blank_scores(members: Members, features: int) -> Scores:
     shape = members.episodes.shape

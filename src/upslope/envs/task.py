@@ -11,15 +11,15 @@ from gymnasium.vector import VectorEnv
 
 from upslope.envs.adapters import envpool
 from upslope.envs.adapters.python import PythonEnvs
-from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.checks import findings
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
+from upslope.envs.native.batch import NativeEnvs, Program
 from upslope.envs.native.compiled_functions import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
-from upslope.envs.native.world import NativeEnvs, Program
 from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Envs
@@ -83,9 +83,7 @@ class Task:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
         from upslope.envs.native.compiled_class import looks_compilable
 
-        return not (self.vector or self.multi_agent or choice.has_other_masks(self.first)) and looks_compilable(
-            self.first
-        )
+        return not (self.vector or self.multi_agent) and looks_compilable(self.first)
 
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)

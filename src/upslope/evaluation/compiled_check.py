@@ -6,7 +6,7 @@ import logging
 
 import numpy as np
 
-from upslope.engines.player import CAP, Player
+from upslope.engines.player import Player
 from upslope.envs.native.equivalence import DifferenceError
 from upslope.envs.task import Task
 from upslope.errors import RunError
@@ -18,7 +18,7 @@ log = logging.getLogger("upslope")
 
 _TRAINED_PER_COMPARED = 5000  # steps; a compared one costs hundreds of compiled ones
 _DURING, _AFTER = 100, 500  # steps to compare, at least
-_LONGEST_DURING = 1000
+_LONGEST_DURING, _LONGEST_AFTER = 1000, 10_000
 
 
 class CompiledEnvCheck:
@@ -47,7 +47,7 @@ class CompiledEnvCheck:
             self._due = steps + min(self._quarter, max(steps, cost * _TRAINED_PER_COMPARED))
 
     def conclude(self, steps: int) -> None:
-        self._compare(steps, _AFTER, CAP)
+        self._compare(steps, _AFTER, _LONGEST_AFTER)
 
     def _compare(self, steps: int, least: int, longest: int) -> int:
         """Play greedy and sampled episodes in turn. Gives the number of steps compared."""

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks.findings import Findings
 from upslope.envs.checks.randomness import ADVICE
 from upslope.envs.fit import check_fit

@@ -91,6 +91,8 @@ class RunEvaluator:
         if steps - self.last_step < min(options.steps / 100, steps / 4):
             return False
         cost = self.last_cost or self._periodic_count() * (self.lengths[-1] if self.lengths else steps)
+        if self.share and self.spent + 3 * cost > self.share * options.steps:
+            return False  # the end must be left one to compare with this, and one to report
         return steps - self.last_step >= self._ratio * cost
 
     def periodic(self, policy: PolicyCore, steps: int) -> Evaluation | None:
@@ -115,15 +117,15 @@ class RunEvaluator:
     def budget(self, steps: int) -> float:
         """The steps that an evaluation may take, at the end of a run of `steps` steps."""
         if self.share:
-            return self.share / 4 * steps
+            return max(self.share * steps - self.spent, 0) / 2
         cheap = max(_FINAL_SHARE * steps, min(_FEW_STEPS, steps / 2))
         return min(cheap, _MOST_PYTHON_STEPS) if self._native else cheap
 
-    def affordable(self, steps: int) -> int:
-        """The episodes that fit in that budget."""
+    def affordable(self, steps: int, policies: int = 1) -> int:
+        """The episodes that fit in that budget. Of a share, `policies` that are compared split one."""
         asked, length = self.options.eval_episodes, self._length(steps)
         if self.share:
-            return min(asked or _MOST, max(int(self.budget(steps) / length), _FEWEST_OF_A_SHARE))
+            return min(asked or _MOST, max(int(self.budget(steps) / policies / length), _FEWEST_OF_A_SHARE))
         return asked or int(np.clip(self.budget(steps) / length, FEWEST, _MOST))
 
     def state(self) -> State:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from upslope.envs.adapters.real import Given, RealEnvs
+from upslope.envs.adapters.raw import RawStep, RealEnvs
 from upslope.envs.episodes import EpisodeResult, play_episodes
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import sb3_models
@@ -57,7 +57,7 @@ class RuleController:
         if hasattr(self._each[slot], "reset"):
             self._each[slot].reset()
 
-    def act(self, slot: int, given: Given, flags: Array, controls: Array) -> None:
+    def act(self, slot: int, given: RawStep, flags: Array, controls: Array) -> None:
         """Write its action in `controls`. `flags` is the mask as one row."""
         decide = getattr(self._each[slot], "predict", self._each[slot])
         keywords = {self._mask: given.mask} if self._mask else {}
@@ -101,7 +101,7 @@ class RandomController:
     def reset(self, slot: int, key: int) -> None:
         self._generators[slot] = np.random.default_rng(keys.reset_seed(~key))  # unrelated to the environment's
 
-    def act(self, slot: int, given: Given, flags: Array, controls: Array) -> None:
+    def act(self, slot: int, given: RawStep, flags: Array, controls: Array) -> None:
         rng, count = self._generators[slot], self.actions.n_continuous
         for part, options in enumerate(self._options):
             legal = options[flags[options]] if flags.size else options

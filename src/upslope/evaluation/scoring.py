@@ -9,7 +9,7 @@ import numpy as np
 
 from upslope.averaging import RunningMeans
 from upslope.engines import choice
-from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.adapters.raw import RealEnvs
 from upslope.evaluation.rules import RuleController
 from upslope.interfaces import RUNNING, Array
 from upslope.spaces.masks import widened

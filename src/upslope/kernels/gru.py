@@ -22,7 +22,7 @@ class Tape(NamedTuple):
     """A cell, and what passes through it. The arrays are flat, row after row."""
 
     cell: Array
-    place: int  # of its state in a row of carry
+    place: int  # of its state in a row of hidden states
     inputs: Array  # x and h
     by_input: Array  # a, then the gates, then the derivative by a
     by_state: Array  # b, then the derivative by b
@@ -115,7 +115,7 @@ def apply(mlp: Mlp, tower: Array, tape: Tape, obs: Array, hidden_state: Array, l
 
 @helper
 def unroll(mlp: Mlp, tape: Tape, obs: Array, hidden_states: Array, rows: Array, counts: Array) -> None:
-    """Run packed sequences (see kernels.sequences), each from the carry that its first row was played with."""
+    """Run packed sequences (see kernels.sequences), each from the state that its first row was played with."""
     features, width = tape.cell[0, 1], tape.cell[1, 1]
     stride, top = features + width, 0
     for r in range(len(rows)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import itertools
 import logging
@@ -181,7 +180,7 @@ class PolicyCore:
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
             "network": self.network.describe() | {"head": self.head} | self.memory(),
-            "origin": dataclasses.asdict(self.origin),
+            "origin": self.origin.shareable(),
             "masked": self.masked,
         }
 
@@ -193,7 +192,9 @@ class PolicyCore:
         container.write(path, "policy", self.tensors(), self.describe() | {"cut_short": cut_short})
 
     def copy(self) -> Self:
-        return self.restore(self.tensors(), self.describe(), copied(self.model))
+        copy = self.restore(self.tensors(), self.describe(), copied(self.model))
+        copy.origin = self.origin  # whole, since it stays in memory
+        return copy
 
     @classmethod
     def load(cls, path: Path, model: Any = None) -> Self:

@@ -37,7 +37,7 @@ def _task(config: dict[str, Any], role: str) -> tuple[Any, EnvOptions, Any]:
 
 
 @dataclass
-class Logged:
+class RunRecord:
     """One run as its folder has it."""
 
     name: str
@@ -46,7 +46,7 @@ class Logged:
     identities: dict[str, Identity]  # none for a run of 0.1.0
     parent: Path | None  # the folder of the `--seeds` that it is one of
 
-    def shares_task(self, other: Logged, role: str = "evaluation") -> bool:
+    def shares_task(self, other: RunRecord, role: str = "evaluation") -> bool:
         """Whether both are known to have played the same task, in training or in evaluation."""
         if _task(self.config, role) != _task(other.config, role):
             return False
@@ -72,7 +72,7 @@ class Logged:
 @dataclass
 class Group:
     settings: dict[str, Any]
-    runs: list[Logged] = field(default_factory=list)
+    runs: list[RunRecord] = field(default_factory=list)
     letter: str = ""
 
     @property
@@ -115,7 +115,7 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     for path in found:
         config, rows = run_folder.read_config(path / run_folder.CONFIG), run_folder.read_metrics(path)
         parent = path.parent if path.name.startswith("seed-") else None
-        run = Logged(path.relative_to(root).as_posix(), config, rows, identity.read(path), parent)
+        run = RunRecord(path.relative_to(root).as_posix(), config, rows, identity.read(path), parent)
         settings = {name: value for name, value in run.config.items() if name not in _INCIDENTAL}
         group = next((group for group in groups if group.settings == settings and _alike(group.runs[0], run)), None)
         if group is None:
@@ -125,7 +125,7 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     return groups
 
 
-def _alike(run: Logged, other: Logged) -> bool:
+def _alike(run: RunRecord, other: RunRecord) -> bool:
     return run.shares_task(other) and run.shares_task(other, "training")
 
 

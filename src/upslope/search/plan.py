@@ -16,7 +16,7 @@ from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
 from upslope.ram import check_ram
 from upslope.registry import owners
-from upslope.settings.common import Settings, Situation
+from upslope.settings.common import Settings, SettingsContext
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
 from upslope.settings.private import with_digests
@@ -67,7 +67,7 @@ class Plan:
         spec, dictated = task_spec(config.options, task.spec, start, {}), _dictated(config, task.spec)
         for name in asked.keys() & dictated.keys():
             raise UsageError(f"{name} cannot be searched: {dictated[name]}")
-        self._refuse_unused(asked, Situation(config.network == "mlp", spec.continuous > 0, spec.refining))
+        self._refuse_unused(asked, SettingsContext(config.network == "mlp", spec.continuous > 0, spec.refining))
         declared = config.algorithm.ranges(self._base.settings, spec)
         free = {name: text for name, text in declared.items() if name not in (*config.given, *dictated)}
         base = self._base.settings.values()
@@ -112,13 +112,13 @@ class Plan:
         self.held = [name for name in self.held if name not in ranges]
         return None
 
-    def _refuse_unused(self, asked: dict[str, Range], situation: Situation) -> None:
+    def _refuse_unused(self, asked: dict[str, Range], context: SettingsContext) -> None:
         """A setting may matter for only some values of another that is searched, as `momentum` does for `optimizer`."""
-        unused = self._base.settings.unused(situation)
+        unused = self._base.settings.unused(context)
         for name, each in asked.items():
             for value in each.values if isinstance(each, Choices) else (each.low, each.high):
                 with contextlib.suppress(UsageError):
-                    there = self._base.with_settings(**{name: value}).settings.unused(situation)
+                    there = self._base.with_settings(**{name: value}).settings.unused(context)
                     unused = {key: why for key, why in unused.items() if key in there}
         for name in asked.keys() & unused.keys():
             raise UsageError(f"{name} cannot be searched, since it would do nothing: {unused[name]}")

@@ -16,7 +16,7 @@ from upslope.policy.core import PolicyCore
 from upslope.search.journal import Journal
 from upslope.search.plan import Plan
 from upslope.search.results import TrialResult
-from upslope.search.trial import Answer, Job, run_trial
+from upslope.search.trial import Job, TrialOutput, run_trial
 from upslope.workers.job_pool import JobPool
 from upslope.workers.server import WorkerLostError
 
@@ -44,7 +44,7 @@ class Runner:
         self.watch: Callable[[], object] = lambda: None
         self.limit = plan.options.tune_seconds or math.inf
         self._pool, self._received, self._portable = pool, received, plan.portable()
-        self._running: dict[futures.Future[Answer], TrialResult] = {}
+        self._running: dict[futures.Future[TrialOutput], TrialResult] = {}
         self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs since this process began
         self._checked, self._told = set[int](), set[str]()
         self._origin: float | None = None
@@ -72,7 +72,7 @@ class Runner:
         try:
             self._running[self._pool.submit(run_trial, self._job(order))] = order
         except UsageError as error:
-            self._record(order, Answer(0, failure=str(error)))
+            self._record(order, TrialOutput(0, failure=str(error)))
 
     def wait_for_room(self) -> None:
         """One job waits its turn, so that no worker is idle while the next is drawn."""
@@ -95,7 +95,7 @@ class Runner:
         while futures.wait([again], _POLL_SECONDS).not_done:
             if self._received:
                 raise StoppedError
-        return self._answer(result, again).policy
+        return self._output(result, again).policy
 
     def kept(self, trial: int) -> PolicyCore | None:
         """The best that this process has of a trial's settings."""
@@ -118,7 +118,7 @@ class Runner:
             for future in sorted(done, key=lambda future: future.exception() is not None):  # keep what can be kept
                 if not (self._received and future.exception()):
                     order = self._running.pop(future)
-                    self._record(order, self._answer(order, future))
+                    self._record(order, self._output(order, future))
             if self._received:
                 raise StoppedError
             # Without the first trial there would be no policy to give.
@@ -126,31 +126,31 @@ class Runner:
                 raise OutOfTimeError
             self.watch()
 
-    def _answer(self, order: TrialResult, future: futures.Future[Answer]) -> Answer:
+    def _output(self, order: TrialResult, future: futures.Future[TrialOutput]) -> TrialOutput:
         try:
             return future.result()
         except WorkerLostError as error:
             if order.trial:  # as when the system kills it for its memory
-                return Answer(0, failure=f"its worker {error}")
+                return TrialOutput(0, failure=f"its worker {error}")
             restarts = self.plan.preset.options.max_restarts
             raise RunError(f"a worker {error}, after {restarts} restarts on one run of the preset") from None
 
-    def _record(self, order: TrialResult, answer: Answer) -> None:
-        if self._origin is None and answer.seconds:
-            self._origin = monotonic() - answer.seconds - self.journal.seconds
-        scores = dict(zip(("score", "unseen"), answer.scores, strict=False))
-        result = order._replace(**scores, seconds=answer.seconds, failure=answer.failure)  # type: ignore[arg-type]
+    def _record(self, order: TrialResult, output: TrialOutput) -> None:
+        if self._origin is None and output.seconds:
+            self._origin = monotonic() - output.seconds - self.journal.seconds
+        scores = dict(zip(("score", "unseen"), output.scores, strict=False))
+        result = order._replace(**scores, seconds=output.seconds, failure=output.failure)  # type: ignore[arg-type]
         self.journal.add(result, self.seconds)
         best = self._best.get(result.trial)
-        if answer.policy and (not best or standing(result) > standing(best[0])):
-            self._best[result.trial] = result, answer.policy
+        if output.policy and (not best or standing(result) > standing(best[0])):
+            self._best[result.trial] = result, output.policy
         if len(self._best) > _KEPT:
             del self._best[min(filter(None, self._best), key=lambda trial: standing(self._best[trial][0]))]
-        for warning in answer.warnings if _is_first(order) else ():
+        for warning in output.warnings if _is_first(order) else ():
             log.warning(warning)
-        if answer.failure and (kind := answer.failure[:20]) not in self._told:
+        if output.failure and (kind := output.failure[:20]) not in self._told:
             self._told.add(kind)
-            log.warning("A run of trial %d scores worst: %s.", order.trial, answer.failure.rstrip("."))
+            log.warning("A run of trial %d scores worst: %s.", order.trial, output.failure.rstrip("."))
 
 
 def _is_first(order: TrialResult) -> bool:

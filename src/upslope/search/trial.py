@@ -40,7 +40,7 @@ class Job(NamedTuple):
     preset: bool  # then a refusal is about the user's input, and not about values that the search drew
 
 
-class Answer(NamedTuple):
+class TrialOutput(NamedTuple):
     seconds: float
     scores: tuple[float, ...] = ()
     policy: PolicyCore | None = None
@@ -48,7 +48,7 @@ class Answer(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def run_trial(job: Job) -> Answer:
+def run_trial(job: Job) -> TrialOutput:
     with _warnings() as records:
         if job.compiled and not _compiled:
             with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
@@ -58,7 +58,7 @@ def run_trial(job: Job) -> Answer:
     return answer._replace(seconds=clock() - began, warnings=told)
 
 
-def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
+def _attempt(job: Job, records: list[logging.LogRecord]) -> TrialOutput:
     try:
         with contextlib.ExitStack() as stack:
             try:
@@ -68,20 +68,20 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> Answer:
             except UsageError as error:
                 if job.preset:
                     raise
-                return Answer(0, failure=str(error))
+                return TrialOutput(0, failure=str(error))
             recorder = Recorder(components, None, None)
             Loop(recorder, []).train()
             if recorder.run.stop_reason == "diverged":
                 raise DivergedError
             if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
                 raise WorkerLostError(f"was {recorder.run.stop_reason}")
-            return Answer(
+            return TrialOutput(
                 0, tuple(_score(components.policy, judge, job.config, key) for key in job.episodes), components.policy
             )
     except DivergedError:
-        return Answer(0, failure="it diverged")
+        return TrialOutput(0, failure="it diverged")
     except MemoryError:
-        return Answer(0, failure="it does not fit in memory")
+        return TrialOutput(0, failure="it does not fit in memory")
 
 
 def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Components, Task]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Recurrent, Situation, scheduled
+from upslope.settings.common import FRACTION, NOT_NEGATIVE, POSITIVE, Recurrent, SettingsContext, scheduled
 from upslope.settings.fields import boolean, integer, number, optional, setting
 
 
@@ -46,9 +46,9 @@ class ActorCritic(Recurrent):
         0.0, NOT_NEGATIVE, "action bound loss coefficient, on 0.5 * (how far the mean is out of bounds)^2"
     )
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        unused = super().unused(situation)
-        if not situation.continuous:
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        unused = super().unused(context)
+        if not context.continuous:
             unused["log_std_init"] = "no action is continuous. Did you mean ent_coef?"
             unused["bound_coef"] = "no action is continuous."
         return unused

@@ -43,7 +43,7 @@ def scheduled(read: Reader) -> Reader:
     return read_scheduled
 
 
-class Situation(NamedTuple):
+class SettingsContext(NamedTuple):
     """What, beside the other settings, decides whether a setting has any effect."""
 
     mlp: bool = True  # whether the network is upslope's MLP
@@ -105,7 +105,7 @@ class Settings(Validated):
         """The settings that say what the policy remembers."""
         return {"recurrent": None, "frame_stack": self.frame_stack, "observe_action": self.observe_action}
 
-    def unused(self, situation: Situation) -> dict[str, str]:
+    def unused(self, context: SettingsContext) -> dict[str, str]:
         """The settings that have no effect, each with the reason."""
         family, unused = self.optimizer.partition("-")[0], {}
         for name, (owners, counterparts) in _OPTIMIZER_SETTINGS.items():
@@ -117,15 +117,15 @@ class Settings(Validated):
         if self.plateau_patience is None:
             rule = [name for name in self.names() if name.startswith("plateau_") and name != "plateau_patience"]
             unused |= dict.fromkeys(rule, "the plateau rule is off. Set plateau_patience too.")
-        if not situation.mlp:
+        if not context.mlp:
             unused |= dict.fromkeys(("hidden", "activation"), "it shapes the MLP, and this is a CNN or your own model.")
         elif not self.hidden:
             unused["activation"] = "a linear policy has no hidden layer. Set hidden too."
         return unused
 
-    def refuse_unused(self, given: Iterable[str], otherwise: dict[str, Any], situation: Situation) -> None:
+    def refuse_unused(self, given: Iterable[str], otherwise: dict[str, Any], context: SettingsContext) -> None:
         """Refuse any `given` setting that has no effect, unless it has the value that it would have had `otherwise`."""
-        unused, values = self.unused(situation), self.values()
+        unused, values = self.unused(context), self.values()
         for name in given:
             if name in unused and values[name] != otherwise[name]:
                 raise UsageError(f"{name} would do nothing: {unused[name]}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from upslope.schedules import Scheduled
-from upslope.settings.common import FRACTION, Situation, scheduled
+from upslope.settings.common import FRACTION, SettingsContext, scheduled
 from upslope.settings.fields import inherited, integer, setting
 from upslope.settings.off_policy import OffPolicySettings
 
@@ -29,11 +29,11 @@ class DQN(OffPolicySettings):
         None, scheduled(FRACTION), "epsilon as any number or schedule, in place of those three"
     )
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        unused = super().unused(situation)
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        unused = super().unused(context)
         ramp = "exploration_initial_eps", "exploration_fraction"
         if self.epsilon is not None:
             unused |= dict.fromkeys((*ramp, "exploration_final_eps"), "epsilon takes its place.")
-        elif situation.warm_start:
+        elif context.warm_start:
             unused |= dict.fromkeys(ramp, "a trained policy starts at exploration_final_eps. Did you mean epsilon?")
         return unused

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upslope.errors import UsageError
 from upslope.schedules import Scheduled
-from upslope.settings.common import NOT_NEGATIVE, Recurrent, Settings, Situation, scheduled
+from upslope.settings.common import NOT_NEGATIVE, Recurrent, Settings, SettingsContext, scheduled
 from upslope.settings.fields import boolean, choice, inherited, integer, number, setting
 
 
@@ -42,5 +42,5 @@ class ES(Recurrent):
         if self.top_k is not None and not low <= self.top_k <= high:
             raise UsageError(f"top_k: must be from {low} to {high} with this population, not {self.top_k}")
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        return super().unused(situation) | {"max_staleness": "it is ESAgent's, and a run has no stale keys."}
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        return super().unused(context) | {"max_staleness": "it is ESAgent's, and a run has no stale keys."}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
-from upslope.settings.common import FRACTION, POSITIVE, Settings, Situation
+from upslope.settings.common import FRACTION, POSITIVE, Settings, SettingsContext
 from upslope.settings.fields import boolean, inherited, integer, number, optional, setting
 
 SHARE = number(0, 1, above=True)
@@ -57,8 +57,8 @@ class OffPolicySettings(Settings):
         if self.buffer_size < (least := 2 * self.n_envs * (self.n_steps + 1)):
             raise UsageError(f"buffer_size: must be at least {least} with these n_envs and n_steps")
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        unused = super().unused(situation)
-        if situation.warm_start:
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        unused = super().unused(context)
+        if context.warm_start:
             unused["normalize_reward"] = "the values keep the units of the init policy."
         return unused

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upslope.schedules import Scheduled
 from upslope.settings.actor_critic import ActorCritic
-from upslope.settings.common import NOT_NEGATIVE, POSITIVE, Situation, scheduled
+from upslope.settings.common import NOT_NEGATIVE, POSITIVE, SettingsContext, scheduled
 from upslope.settings.fields import boolean, inherited, integer, setting
 
 
@@ -34,10 +34,10 @@ class PPO(ActorCritic):
         None, scheduled(NOT_NEGATIVE), "scale the actor's steps to this KL for each update: a number or a schedule"
     )
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        unused = super().unused(situation)
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        unused = super().unused(context)
         if not self.normalize_obs:
             unused["steady_inputs"] = "observations are not normalised."
-        elif situation.warm_start and (self.critic_warmup or self.kl_step is not None):
+        elif context.warm_start and (self.critic_warmup or self.kl_step is not None):
             unused["steady_inputs"] = "under critic_warmup or kl_step, a trained policy's statistics stay fixed."
         return unused

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.schedules import Scheduled
-from upslope.settings.common import NOT_NEGATIVE, POSITIVE, Situation, scheduled
+from upslope.settings.common import NOT_NEGATIVE, POSITIVE, SettingsContext, scheduled
 from upslope.settings.fields import inherited, integer, number, setting
 from upslope.settings.off_policy import OffPolicySettings
 
@@ -47,8 +47,8 @@ class SAC(OffPolicySettings):
         _, given, start = str(self.ent_coef).partition("auto_")
         return float(start) if given else None
 
-    def unused(self, situation: Situation) -> dict[str, str]:
-        unused = super().unused(situation)
+    def unused(self, context: SettingsContext) -> dict[str, str]:
+        unused = super().unused(context)
         if "alpha" in unused:
             unused["alpha"] = "it is RMSprop's smoothing constant. Did you mean ent_coef, SAC's temperature?"
         if not self.learns_temperature:

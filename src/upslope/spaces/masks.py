@@ -22,7 +22,7 @@ def named_masks(space: Space) -> list[str]:
 def observed_mask(space: Space, actions: Actions) -> str | None:
     """The key under which observations of `space` have one flag for each option of the actions, if any."""
     for key in named_masks(space):
-        flags: int = sum(math.prod(leaf.space.shape) for leaf in leaves(space[key]))  # type: ignore[index]
+        flags: int = sum(math.prod(leaf.space.shape) for leaf in leaves(space[key]))  # type: ignore[index, misc]
         if flags and flags == actions.n_logits:
             return key
     return None

@@ -68,6 +68,8 @@ def check_current(path: Path, saved: State | None, total: int) -> None:
             f"{path} holds a trained policy but no {run_folder.CHECKPOINT}, so resuming would start"
             f" again over it. {run_folder.way_on(path)}"
         )
+    # A run that fell hands over an earlier policy, and keeps its last under the number of its step.
+    steps = max([steps, *(step for step, short in map(_saved_at, path.glob("policy-*.safetensors")) if not short)])
     if steps >= total and steps > _steps(saved):
         raise UsageError(
             f"{path} finished at step {steps:,}, but its {run_folder.CHECKPOINT} is from step {_steps(saved):,}."

@@ -101,7 +101,7 @@ def _checkpoint_3_to_4(state: State) -> None:
     state["evaluator"] = {"last_step": last_step, "last_cost": last_cost, "steps": state.pop("eval_steps", 0)}
     state["evaluator"]["periodic_episodes"] = 0
     # Its best return was the highest of many, and its folder's policy always the latest.
-    state |= {"best_score": state["best_return"], "best_return": None, "fell": False}
+    state |= {"best_score": state["best_return"], "best_return": None, "fell": False, "diagnosis": []}
     for old, new in (("carry", "hidden_state"), ("steered", "scheduled")):
         if old in (state["episodes"] or ()):
             state["episodes"][new] = state["episodes"].pop(old)

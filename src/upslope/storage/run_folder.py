@@ -16,6 +16,7 @@ import filelock
 
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Metrics, State
+from upslope.quoting import quote_path
 from upslope.settings.config_file import RUN_CONFIG, read_toml
 from upslope.storage import container, migrations, outputs
 from upslope.storage.validation import check_row
@@ -48,7 +49,7 @@ def way_on(path: Path) -> str:
     policy = next((path / name for name in (POLICY, BEST) if (path / name).is_file()), None)
     if policy is None:
         return "To start again, train with another --out."
-    return f"To go on from its policy, train with --init {policy} and another --out."
+    return f"To go on from its policy, train with --init {quote_path(str(policy))} and another --out."
 
 
 def block_path(path: Path, name: str) -> Path:

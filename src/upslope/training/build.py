@@ -12,7 +12,7 @@ from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.errors import require
 from upslope.evaluation.compiled_check import CompiledEnvCheck
-from upslope.evaluation.periodic import FEWEST, RunEvaluator, can_evaluate_midway, check_evaluates
+from upslope.evaluation.periodic import RunEvaluator, can_evaluate_midway, check_evaluates
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -106,8 +106,7 @@ class Components:
 
             self.iterate = functools.partial(mirrored, self.iterate, self._mirror, config.needs.learner)
         self.compiled_check.announce()
-        counted = config.with_options(eval_episodes=FEWEST) if options.eval_episodes is None else config
-        self.evaluator.prepare(worker_setup.evaluation_pool(counted, self.evaluator.task, self.policy, self._stack))
+        self.evaluator.prepare(worker_setup.evaluation_pool(config, self.evaluator.task, self.policy, self._stack))
         if saved:
             conform(saved, self.state() | {"policy": None}, "state")  # the policy was checked as it was read
             self.algorithm.optimizer.restore(saved["optimizer"])

@@ -8,6 +8,7 @@ import statistics
 import numpy as np
 
 from upslope.envs.checks.findings import Findings
+from upslope.envs.multi_agent.zero_sum import rewards_cancel
 from upslope.evaluation import stats
 from upslope.evaluation.behaviour import WatchedEnvs, constant_controls, play_constant
 from upslope.evaluation.periodic import FEWEST
@@ -21,11 +22,18 @@ from upslope.training.recorder import Recorder
 
 _SAME = 0.005  # of half its range, within which a continuous action counts as constant
 _LEAST_STEPS = 10  # that show an action to be constant
+_ZERO_SUM = (
+    "The agents' rewards cancel, as in a zero-sum game, so their mean return stays the same however well they play."
+    " Judge the policy against a fixed opponent."
+)
 
 
 def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
     """`watched` saw the final evaluation, if there was one."""
     run, components, found = recorder.run, recorder.components, list[str | None]()
+    if rewards_cancel(components.task):  # so no return says anything of the policy
+        constant = _constant_action(recorder.selection.chosen, watched) if watched and watched.endings else None
+        return [*filter(None, [constant]), _ZERO_SUM]
     if recorder.selection.fell:
         found.append(_fall(recorder))
     if watched and watched.endings and (result := run.evaluation):

@@ -57,6 +57,7 @@ class Recorder:
         conform_each([saved["seconds"], 0.0 if run.best_return is None else run.best_return], 0.0, "seconds and best")
         if run.stop_reason not in (None, *FINISHED) or saved["seconds"] < 0:
             raise ValueError(f"no run stops for {run.stop_reason!r} after {saved['seconds']} seconds")
+        run.diagnosis = [str(text) for text in saved["diagnosis"]]
         self.selection.restore(saved)
         self.publish()
         if saved["evaluation"] is not None:
@@ -77,7 +78,7 @@ class Recorder:
     def reopen(self) -> None:
         """Take back what the run's end decided, since it goes on."""
         self.run.stop_reason = self.run.evaluation = self.run.best_return = None
-        self.selection.fell = False
+        self.run.diagnosis, self.selection.fell = [], False
         self.publish()
 
     def forget_scores(self) -> None:
@@ -147,6 +148,7 @@ class Recorder:
             "stop_reason": run.stop_reason if finished else None,
             "evaluation": dataclasses.asdict(run.evaluation) if finished and run.evaluation else None,
             "best_return": run.best_return,
+            "diagnosis": run.diagnosis if finished else [],
             **self.selection.state(),
         }
         if self.folder.checkpoint(self.components.state() | outcome):

@@ -17,7 +17,7 @@ from upslope.errors import UsageError
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Needs
 from upslope.policy.core import PolicyCore
 from upslope.registry import algorithm_class
-from upslope.settings.common import Situation
+from upslope.settings.common import SettingsContext
 from upslope.settings.options import Options
 from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
@@ -54,11 +54,11 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     otherwise |= pinned | dictated
     settings = kind.complete(**otherwise | given)
 
-    situation = Situation(network == "mlp", Actions(env.action_space).n_continuous > 0, warm_start)
-    settings.refuse_unused(given, otherwise, situation)
+    context = SettingsContext(network == "mlp", Actions(env.action_space).n_continuous > 0, warm_start)
+    settings.refuse_unused(given, otherwise, context)
 
     warnings = []
-    if warm_start and _is_student(start) and not algorithm.needs(settings).keeps_student:
+    if warm_start and _is_student(start) and not algorithm.needs(settings).preserves_imitation:
         warnings.append("The init policy is an imitation, which these settings may wreck. PPO with its preset is safe.")
     if "n_envs" in dictated and env.single_instance and (pinned | given).get("n_envs") != 1:
         warnings.append("Training in the one environment given. For more, pass a function that makes one.")
@@ -135,7 +135,7 @@ def _preset(
 
     if not request.use_preset:
         return None, {}, []
-    if tuned and not (_is_student(start) and algorithm.improves_students):  # a tuned one is for starting from nothing
+    if tuned and not (_is_student(start) and algorithm.handles_imitation):  # a tuned one is for starting from nothing
         return "tuned", {name: kind.read(name, value) for name, value in tuned.items()}, []
     if network != "mlp":  # the automatic one was measured on MLPs alone
         return None, {}, []

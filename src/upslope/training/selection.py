@@ -59,7 +59,7 @@ class Selection:
 
     def _best_is_ahead(self, steps: int, least: float) -> bool:
         """Episodes double until they settle whether it leads by `least`, or the budget is spent."""
-        ours, theirs, most = list[float](), list[float](), self._evaluator.affordable(steps)
+        ours, theirs, most = list[float](), list[float](), self._evaluator.affordable(steps, 2)
         while count := min(len(ours) or FEWEST, most - len(ours)):
             best, latest = (
                 self._evaluator.fresh(policy, steps, count, len(ours)) for policy in (self.best, self.latest)

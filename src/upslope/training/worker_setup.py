@@ -16,6 +16,7 @@ from upslope.envs.checks.random_play import are_separate
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.parallel import Score
+from upslope.evaluation.periodic import FEWEST
 from upslope.interfaces import Array, Episodes, Job, Rollouts, Workers
 from upslope.jit import threads
 from upslope.policy.core import PolicyCore
@@ -78,14 +79,13 @@ def evaluation_pool(
     Only an MLP is sure to give the same bits in any process.
     """
     options = config.options
-    count = min(threads.count() if options.ray else int(options.workers or 0), options.eval_episodes)
+    episodes = FEWEST if options.eval_episodes is None else options.eval_episodes
+    count = min(threads.count() if options.ray else int(options.workers or 0), episodes)
     if count < 2 or task.vector or not task.copyable or not isinstance(policy.actor, MlpNetwork):
         return None
 
     def start() -> Score:
-        payload = _payload(
-            task, "gymnasium", policy, Episodes(options.eval_episodes, False), options.seed, ("precision",)
-        )
+        payload = _payload(task, "gymnasium", policy, Episodes(episodes, False), options.seed, ("precision",))
         limits: dict[str, Any] = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": 1}
         workers = remote.RemoteWorkers(
             ProcessConnection, payload, policy, remote.shares(count, count), None, task.end_values(), **limits

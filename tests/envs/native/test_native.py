@@ -38,7 +38,7 @@ def test_each_step_matches_gymnasium(env_id):
     real.action_space.seed(0)
     rewards, outcomes, seen = np.zeros(1), np.zeros(1, np.int8), set()
     for t in range(6000):
-        state = envs.world.state[0]
+        state = envs.batch.state[0]
         real.unwrapped.state = state[: len(real.unwrapped.state)].copy()
         action = real.action_space.sample()
         if t % 3000 < 1500 and env_id != "CartPole-v1":  # push with the motion, to reach goals, walls and top speed

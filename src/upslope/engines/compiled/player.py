@@ -9,7 +9,7 @@ import numpy as np
 from upslope.engines.collector import NOT_FINITE
 from upslope.engines.compiled.lanes import LANES, forward, load_lane, recur
 from upslope.engines.player import blank_scores
-from upslope.envs.native.world import NativeEnvs, World, restart, step
+from upslope.envs.native.batch import EnvBatch, NativeEnvs, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
 from upslope.jit import threads
@@ -75,19 +75,19 @@ def _observe(mlp: Mlp, obs: Array, lanes: _Lanes) -> None:
 
 
 @helper
-def _look_back(stack: Stack, world: World, controls: Array) -> None:
-    for lane in range(len(world.obs)):
-        if world.left[lane] == world.limit:
-            begin_one(stack, lane, world.obs[lane])
+def _look_back(stack: Stack, batch: EnvBatch, controls: Array) -> None:
+    for lane in range(len(batch.obs)):
+        if batch.left[lane] == batch.limit:
+            begin_one(stack, lane, batch.obs[lane])
         else:
-            advance_one(stack, lane, world.obs[lane], controls[lane])
+            advance_one(stack, lane, batch.obs[lane], controls[lane])
 
 
 @helper
-def _forget(tape: Tape, world: World, level: Array) -> None:
+def _forget(tape: Tape, batch: EnvBatch, level: Array) -> None:
     features, width = tape.cell[0, 1], tape.cell[1, 1]
-    for lane in range(len(world.obs)):
-        for j in range(width if world.left[lane] == world.limit else 0):
+    for lane in range(len(batch.obs)):
+        for j in range(width if batch.left[lane] == batch.limit else 0):
             level[(features + j) * LANES + lane] = 0
 
 
@@ -95,7 +95,7 @@ def _forget(tape: Tape, world: World, level: Array) -> None:
 def _play(
     mlp: Mlp,
     heads: Heads,
-    world: World,
+    batch: EnvBatch,
     members: Members,
     scores: Scores,
     infos: Array,
@@ -104,22 +104,22 @@ def _play(
     tape: Tape | None,
 ) -> bool:
     """What a policy has no use for is None, and Numba then compiles none of it."""
-    count = len(world.obs)
+    count = len(batch.obs)
     waiting, playing, ended = 0, 0, True
     while True:
         if ended:
             for lane in range(count):
                 m, episode = lanes.member[lane], lanes.episode[lane]
-                if world.outcomes[lane] == RUNNING:
+                if batch.outcomes[lane] == RUNNING:
                     continue
                 if m != _IDLE:
                     scores.returns[m, episode], scores.lengths[m, episode] = (
                         lanes.returns[lane],
-                        world.limit - world.left[lane],
+                        batch.limit - batch.left[lane],
                     )
-                    scores.capped[m, episode] = world.left[lane] == 0 and world.outcomes[lane] == TRUNCATED
+                    scores.capped[m, episode] = batch.left[lane] == 0 and batch.outcomes[lane] == TRUNCATED
                     for j in range(infos.shape[2]):
-                        infos[m, episode, j] = world.infos[lane, j]
+                        infos[m, episode, j] = batch.infos[lane, j]
                     lanes.episode[lane] += 1
                     if lanes.episode[lane] == members.episodes.shape[1]:
                         _release(lanes, lane, scores.moments[m])
@@ -130,19 +130,19 @@ def _play(
                         load_lane(tape.cell, lanes.flat, lanes.weights, lane)
                     waiting, playing = waiting + 1, playing + 1
                 if lanes.member[lane] != _IDLE:
-                    world.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
+                    batch.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
                 lanes.returns[lane] = 0
             if not playing:
                 return True
-            restart(world, False)
+            restart(batch, False)
 
         if stack is None:
-            _observe(mlp, world.obs, lanes)
+            _observe(mlp, batch.obs, lanes)
         else:
-            _look_back(stack, world, lanes.controls)
+            _look_back(stack, batch, lanes.controls)
             _observe(mlp, stack.rows, lanes)
         if tape is not None:
-            _forget(tape, world, lanes.levels[0])
+            _forget(tape, batch, lanes.levels[0])
             recur(tape, lanes.weights, lanes.levels[0])
         forward(mlp, lanes.weights, lanes.levels)
         last = lanes.levels[len(mlp.actor)]
@@ -151,9 +151,9 @@ def _play(
                 lanes.outputs[lane, j] = last[j * LANES + lane]
         if not greedy(heads, lanes.outputs, lanes.masks, lanes.controls):
             return False
-        ended = step(world, lanes.controls)
+        ended = step(batch, lanes.controls)
         for lane in range(count):
-            lanes.returns[lane] += world.rewards[lane]
+            lanes.returns[lane] += batch.rewards[lane]
 
 
 class NativePlayer:
@@ -166,17 +166,17 @@ class NativePlayer:
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores = blank_scores(members, self.features)
-        infos = np.zeros((*members.episodes.shape, self.envs.world.infos.shape[1]))
+        infos = np.zeros((*members.episodes.shape, self.envs.batch.infos.shape[1]))
 
         def play(part: slice) -> None:
             count = min(LANES, part.stop - part.start)
             if (part.start, count) not in self._benches:
                 self._benches[part.start, count] = self._bench(count)
             envs, lanes, *memory = self._benches[part.start, count]
-            envs.world.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
+            envs.batch.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
             if not envs.run(
-                _play, self.policy.mlp.mlp, self.policy.heads, envs.world, *mine, infos[part], lanes, *memory
+                _play, self.policy.mlp.mlp, self.policy.heads, envs.batch, *mine, infos[part], lanes, *memory
             ):
                 raise DivergedError(NOT_FINITE)
 

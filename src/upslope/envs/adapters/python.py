@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 from upslope.envs.adapters.masks import Masks
-from upslope.envs.adapters.real import Given
+from upslope.envs.adapters.raw import RawStep
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.env_schedule import EnvSchedule
@@ -118,8 +118,8 @@ class PythonEnvs:
             self._blame(*faults.first_nonfinite(self._observations, self.obs, rewards))
         return bool(self._ended)
 
-    def given(self, index: int) -> Given:
-        return Given(self._results[index][0], self._results[index][-1], self._masks.given[index])
+    def given(self, index: int) -> RawStep:
+        return RawStep(self._results[index][0], self._results[index][-1], self._masks.given[index])
 
     def single(self, index: int) -> PythonEnvs:
         one, span = copy.copy(self), slice(index, index + 1)

@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from upslope.envs.adapters.copies import Copies
 from upslope.envs.adapters.masks import Masks
-from upslope.envs.adapters.real import Given
+from upslope.envs.adapters.raw import RawStep
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.generators import Generators, Streams
@@ -156,11 +156,11 @@ class VectorEnvs:
         self._read_masks("reset", obs, info, np.flatnonzero(ended))
         self._check(None)
 
-    def given(self, index: int) -> Given:
+    def given(self, index: int) -> RawStep:
         obs, info = self._latest
         if self._ended[index] and self._mode is AutoresetMode.SAME_STEP:
             info = info.get("final_info", {})
-        return Given(self._own(obs, index), _entry(info, index), self._masks.given[index])
+        return RawStep(self._own(obs, index), _entry(info, index), self._masks.given[index])
 
     def single(self, index: int) -> NoReturn:
         raise TypeError("a vector environment cannot be taken apart")

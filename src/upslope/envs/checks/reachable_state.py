@@ -68,12 +68,6 @@ def codes(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from codes(constant)
 
 
-def words(env: Any) -> set[str]:
-    """The texts and keywords that are written in those functions."""
-    constants = (x for each in functions(env) for code in codes(each.__code__) for x in code.co_consts)
-    return {word for x in constants for word in (x if isinstance(x, tuple) else [x]) if isinstance(word, str)}
-
-
 def _is_users(module: Any) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
 

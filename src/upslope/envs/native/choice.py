@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import wrappers
 
 from upslope.compiler.refusal import RefusalError
-from upslope.envs.checks import findings, reachable_state
 from upslope.envs.native import classic
 from upslope.envs.native.env import NativeEnv, is_plain
 from upslope.envs.source import Source
 from upslope.errors import UsageError
-from upslope.spaces.actions import Actions
-from upslope.spaces.masks import KEYS, observed_mask
 
 if TYPE_CHECKING:
     from upslope.envs.native.class_comparison import Comparison
@@ -43,19 +40,6 @@ def functions_of(source: Source, env: Any) -> tuple[NativeEnv | None, str]:
     return None, "it is wrapped or modified"
 
 
-def may_offer_masks(env: Any) -> bool:
-    """Whether its observations hold a mask, or its code names one."""
-    actions = Actions(env.action_space)
-    named = not reachable_state.words(env).isdisjoint(KEYS)
-    return actions.n_logits > 0 and (named or observed_mask(env.observation_space, actions) is not None)
-
-
-def has_other_masks(env: Any) -> bool:
-    """Whether it seems to offer masks only where a compiled class would not find them."""
-    observed = observed_mask(env.observation_space, Actions(env.action_space))
-    return bool(observed or KEYS[1] in reachable_state.words(env)) and not env.has_wrapper_attr("action_masks")
-
-
 def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
     """Compile an instance of its own, and try both of its forms at random."""
     from upslope.envs.native.class_comparison import Comparison  # a tenth of a second that other runs need not pay
@@ -71,13 +55,6 @@ def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
         ) from error
     try:
         comparison = Comparison(ClassProgram(peeled(own)), limit)
-        if not comparison.program.mask_size and may_offer_masks(own):
-            message = (
-                "the compiled class would not use the action masks that this environment's code names. Give it an"
-                " action_masks() method, or offer info['action_mask'] from reset as well as step, or leave"
-                " env_backend at auto."
-            )
-            findings.refuser()("mask", message, "")
         comparison.trial()
     except BaseException as error:
         own.close()

@@ -17,9 +17,9 @@ from upslope.compiler.layout import MisfitError, Record
 from upslope.compiler.translate.entry import generator_seed
 from upslope.compiler.types import MISSING, kind_of
 from upslope.envs.adapters.python import PythonEnvs
-from upslope.envs.native.compiled_class import ClassProgram, Home
+from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.compiled_class import ClassProgram, ProgramData
 from upslope.envs.native.equivalence import DifferenceError, Outputs, random_play
-from upslope.envs.native.world import NativeEnvs
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
 from upslope.kernels import keys
@@ -34,7 +34,7 @@ class Comparison(PythonEnvs):
         super().__init__([gymnasium.wrappers.TimeLimit(program.env, limit) if limit else program.env], owned=False)
         self.program, self._translation = program, program.translation
         self._compiled = NativeEnvs(program, limit, 1)
-        self._home: Home = self._compiled.home  # type: ignore[assignment]
+        self._home: ProgramData = self._compiled.home  # type: ignore[assignment]
         self._outputs = Outputs(program.observation_space, program.info_names)
         self.dropped, self.carried = program.translation.dropped, list[str]()
         self._age = self._due = 0
@@ -117,7 +117,7 @@ class Comparison(PythonEnvs):
         return layout.Reader(self.program.context, self.program.identities, copy)
 
     def _read(self, slot: Slot, reader: layout.Reader) -> Any:
-        row = self._compiled.world.state[0].view(np.int64)[self.program.context.offsets[slot] :]
+        row = self._compiled.batch.state[0].view(np.int64)[self.program.context.offsets[slot] :]
         return reader.decode(slot.type, iter(row[: len(slot.type.words)].tolist()))
 
     def _compare(self, results: tuple[float, int] | None, ended: bool) -> None:

@@ -116,8 +116,8 @@ class ClassProgram:
             root[self.context.offsets[slot] : self.context.offsets[slot] + len(words)] = words
         return image, root
 
-    def furnish(self, state: Array) -> Home:
-        home = Home(self, state, self._table.ctypes.data)
+    def allocate(self, state: Array) -> ProgramData:
+        home = ProgramData(self, state, self._table.ctypes.data)
         home.load(*self._start)
         return home
 
@@ -127,7 +127,7 @@ def _release(words: Array) -> None:
     growth.forget(words.ctypes.data)
 
 
-class Home:
+class ProgramData:
     """The heap of some environments, and the addresses that the block needs."""
 
     def __init__(self, program: ClassProgram, state: Array, constants: int) -> None:

@@ -204,7 +204,7 @@ class FunctionsProgram:
             raise diagnosis.explain(error, functions) from error
         self.address = address_of(self._dispatcher.overloads[SIGNATURE.args])
 
-    def furnish(self, state: Array) -> Parameters:
+    def allocate(self, state: Array) -> Parameters:
         return self._parameters
 
 

@@ -66,18 +66,18 @@ class Outputs:
         self, python: Envs, compiled: Any, results: tuple[float, int] | None, step: int, is_close: Callable[..., Any]
     ) -> bool:
         """Raises a DifferenceError, or says if they are equal to the bit. `results` is Python's reward and outcome."""
-        world, exact = compiled.world, python.obs.tobytes() == compiled.obs.tobytes()
+        batch, exact = compiled.batch, python.obs.tobytes() == compiled.obs.tobytes()
         if not exact and not (close := is_close(python.obs[0], compiled.obs[0], True)).all():
             index = int(close.argmin())
             raise DifferenceError.of(step, self._names[index], python.obs[0, index], compiled.obs[0, index])
-        reward, outcome = results or (world.rewards[0], RUNNING)
-        if reward != world.rewards[0]:
+        reward, outcome = results or (batch.rewards[0], RUNNING)
+        if reward != batch.rewards[0]:
             exact = False
-            if not is_close(reward, world.rewards[0], False):
-                raise DifferenceError.of(step, "the reward", reward, world.rewards[0])
-        if results and outcome != world.outcomes[0]:
+            if not is_close(reward, batch.rewards[0], False):
+                raise DifferenceError.of(step, "the reward", reward, batch.rewards[0])
+        if results and outcome != batch.outcomes[0]:
             raise DifferenceError(
-                step, f"the episode {_ENDINGS[outcome]} in Python, but {_ENDINGS[world.outcomes[0]]} compiled"
+                step, f"the episode {_ENDINGS[outcome]} in Python, but {_ENDINGS[batch.outcomes[0]]} compiled"
             )
         if outcome == RUNNING and (
             python.masks.tobytes() != compiled.masks.tobytes() if python.masks.size else not compiled.masks.all()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upslope.envs.adapters.real import RealEnvs
+from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks.faults import numbers_in
 from upslope.envs.task import Task
 from upslope.evaluation.recording import columns

@@ -37,7 +37,7 @@ class Scratch(NamedTuple):
     log_probs: Array
     values: Array  # (halves, 2, CHUNK)
     spreads: Array  # std * noise
-    slopes: Array  # (halves, 2, CHUNK * reals): each critic's derivative by the action
+    slopes: Array  # (halves, 2, CHUNK * actions): each critic's derivative by the action
     one: Array
 
 

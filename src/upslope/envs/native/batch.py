@@ -23,7 +23,7 @@ class NotFiniteError(Exception):
     """A kernel met NaN or infinity; `NativeEnvs.blame` finds out where."""
 
 
-class Home(Protocol):
+class ProgramData(Protocol):
     """What some environments need beside their rows of state: parameters, say, or a heap."""
 
     address: int
@@ -41,11 +41,11 @@ class Program(Protocol):
     mask_size: int
     info_names: list[str]
 
-    def furnish(self, state: Array) -> Home:
+    def allocate(self, state: Array) -> ProgramData:
         """Make ready for as many environments as `state` has rows."""
 
 
-class World(NamedTuple):
+class EnvBatch(NamedTuple):
     block: int  # the address of the compiled environment
     home: int
     limit: int
@@ -63,41 +63,41 @@ class World(NamedTuple):
 
 
 @inline
-def _advance(world: World, controls: Array, resetting: bool) -> None:
-    inputs = world.home, world.state, world.streams, world.left, controls
-    outputs = world.obs, world.masks, world.infos, world.rewards, world.outcomes
-    advance(world.block, inputs + outputs + (world.cursor, resetting))
+def _advance(batch: EnvBatch, controls: Array, resetting: bool) -> None:
+    inputs = batch.home, batch.state, batch.streams, batch.left, controls
+    outputs = batch.obs, batch.masks, batch.infos, batch.rewards, batch.outcomes
+    advance(batch.block, inputs + outputs + (batch.cursor, resetting))
 
 
 @kernel
-def step(world: World, controls: Array) -> bool:
-    world.cursor[1] += 1
-    for i in range(len(world.left)):
-        world.left[i] -= 1
-    _advance(world, controls, False)
+def step(batch: EnvBatch, controls: Array) -> bool:
+    batch.cursor[1] += 1
+    for i in range(len(batch.left)):
+        batch.left[i] -= 1
+    _advance(batch, controls, False)
     ended, total = False, 0.0
-    for i in range(len(world.left)):
-        if world.outcomes[i] == RUNNING and world.left[i] <= 0:
-            world.outcomes[i] = TRUNCATED
-        ended |= world.outcomes[i] != RUNNING
-        total += world.rewards[i]
-    if not (math.isfinite(total) and all_finite(world.obs)):
+    for i in range(len(batch.left)):
+        if batch.outcomes[i] == RUNNING and batch.left[i] <= 0:
+            batch.outcomes[i] = TRUNCATED
+        ended |= batch.outcomes[i] != RUNNING
+        total += batch.rewards[i]
+    if not (math.isfinite(total) and all_finite(batch.obs)):
         raise NotFiniteError
     return ended
 
 
 @kernel
-def restart(world: World, chain: bool) -> None:
+def restart(batch: EnvBatch, chain: bool) -> None:
     """Reset wherever an episode has ended: by the key in `episodes`, or by the next in its `chain`."""
-    for i in range(len(world.left)):
-        if world.outcomes[i] != RUNNING:
+    for i in range(len(batch.left)):
+        if batch.outcomes[i] != RUNNING:
             if chain:
-                world.episodes[i] = fold(world.episodes[i], NEXT)
-            world.streams[i], world.left[i] = world.episodes[i], world.limit
-            for j in range(len(world.scheduled)):
-                world.state[i, j - len(world.scheduled)] = world.scheduled[j]
-    _advance(world, world.state[:0], True)
-    if not all_finite(world.obs):
+                batch.episodes[i] = fold(batch.episodes[i], NEXT)
+            batch.streams[i], batch.left[i] = batch.episodes[i], batch.limit
+            for j in range(len(batch.scheduled)):
+                batch.state[i, j - len(batch.scheduled)] = batch.scheduled[j]
+    _advance(batch, batch.state[:0], True)
+    if not all_finite(batch.obs):
         raise NotFiniteError
 
 
@@ -114,9 +114,9 @@ class NativeEnvs:
         self.infos: list[Metrics] = [{}] * count
         scheduled = np.zeros(0) if scheduled is None else scheduled
         state = np.zeros((count, program.state_size + len(scheduled)))
-        self.home = program.furnish(state)
+        self.home = program.allocate(state)
         episodes, streams, left = np.zeros((3, count), np.int64)
-        self.world = World(
+        self.batch = EnvBatch(
             program.address,
             self.home.address,
             limit or NO_LIMIT,
@@ -135,33 +135,33 @@ class NativeEnvs:
 
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
-        return NativeEnvs(self._program, self._limit or cap, count, 0, self.world.scheduled)
+        return NativeEnvs(self._program, self._limit or cap, count, 0, self.batch.scheduled)
 
     def single(self, index: int) -> NativeEnvs:
         one, span = copy.copy(self), slice(index, index + 1)
         rows = ("state", "obs", "masks", "infos", "episodes", "streams", "left", "rewards", "outcomes")
-        one.world = self.world._replace(
-            cursor=np.zeros(2, np.int64), **{name: getattr(self.world, name)[span] for name in rows}
+        one.batch = self.batch._replace(
+            cursor=np.zeros(2, np.int64), **{name: getattr(self.batch, name)[span] for name in rows}
         )
-        one.obs, one.masks, one.infos, one._first = one.world.obs, one.world.masks, [{}], self._first + index
+        one.obs, one.masks, one.infos, one._first = one.batch.obs, one.batch.masks, [{}], self._first + index
         return one
 
     def reset(self, episodes: list[int]) -> None:
-        self.world.episodes[:], self.world.outcomes[:] = episodes, TERMINATED
-        self.run(restart, self.world, False)
+        self.batch.episodes[:], self.batch.outcomes[:] = episodes, TERMINATED
+        self.run(restart, self.batch, False)
 
     def restart(self) -> None:
-        self.run(restart, self.world, True)
+        self.run(restart, self.batch, True)
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
-        ended: bool = self.run(step, self.world, controls)
-        rewards[:], outcomes[:] = self.world.rewards, self.world.outcomes
-        for index in np.flatnonzero(outcomes) if ended and self.world.infos.size else ():
-            self.infos[index] = next(iter(self.metrics(self.world.infos[index : index + 1])), {})
+        ended: bool = self.run(step, self.batch, controls)
+        rewards[:], outcomes[:] = self.batch.rewards, self.batch.outcomes
+        for index in np.flatnonzero(outcomes) if ended and self.batch.infos.size else ():
+            self.infos[index] = next(iter(self.metrics(self.batch.infos[index : index + 1])), {})
         return ended
 
     def metrics(self, rows: Array) -> list[Metrics]:
-        """The infos that rows of `world.infos` stand for, without those that are empty."""
+        """The infos that rows of `batch.infos` stand for, without those that are empty."""
         names = self._program.info_names
         if np.isfinite(rows).all():
             return [dict(zip(names, row, strict=True)) for row in rows.tolist() if row]
@@ -172,13 +172,13 @@ class NativeEnvs:
         pass
 
     def run(self, function: Any, *args: Any) -> Any:
-        """Call a kernel that steps this world, and say where any failure came."""
+        """Call a kernel that steps this batch, and say where any failure came."""
         try:
             return function(*args)
         except NotFiniteError:
-            self._blame(*checks.first_nonfinite(self._observations, self.obs, self.world.rewards))
+            self._blame(*checks.first_nonfinite(self._observations, self.obs, self.batch.rewards))
         except Exception as error:
-            self._blame(int(self.world.cursor[0]), self.home.explain(error))
+            self._blame(int(self.batch.cursor[0]), self.home.explain(error))
 
     def _blame(self, index: int, error: Exception) -> NoReturn:
-        checks.blame(error, f"environment {self._first + index}, ", int(self.world.cursor[1]))
+        checks.blame(error, f"environment {self._first + index}, ", int(self.batch.cursor[1]))

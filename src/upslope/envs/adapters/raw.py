@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from upslope.interfaces import Envs
 
 
-class Given(NamedTuple):
+class RawStep(NamedTuple):
     """Objects as an environment returned them. It may reuse them at its next step."""
 
     obs: Any
@@ -16,5 +16,5 @@ class Given(NamedTuple):
 
 
 class RealEnvs(Envs, Protocol):
-    def given(self, index: int) -> Given:
+    def given(self, index: int) -> RawStep:
         """What an environment returned at the last `reset` or `step`."""

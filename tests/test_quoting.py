@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from upslope.cli.quoting import quote, quote_json
+from upslope.quoting import quote, quote_json
 
 AWKWARD = st.text("a \\\"'$`!%^&|<>;*~é")
 
