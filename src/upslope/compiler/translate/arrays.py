@@ -14,7 +14,6 @@ import numpy as np
 from upslope.compiler.registry import is_sequence, primitive
 from upslope.compiler.translate import (
     arithmetic,
-    broadcasting,
     convert,
     flow,
     folding,
@@ -178,7 +177,7 @@ def vector(c: Context, items: Value, dtype: Value) -> Value:
     if not (isinstance(dtype, Const) and dtype.value is None):
         return fill(kind_for(c, dtype))
     common = functools.reduce(functools.partial(promoted, c), parts, parts[0])
-    return broadcasting.by_kind(c, common, [[kind] for kind in common.type.kinds], lambda x: fill(x.type.kinds[0]))  # type: ignore[attr-defined]
+    return flow.by_kind(c, common, [[kind] for kind in common.type.kinds], lambda x: fill(x.type.kinds[0]))  # type: ignore[attr-defined]
 
 
 def _common(*samples: Any) -> Any:
@@ -197,7 +196,7 @@ def dtype_of(c: Context, value: Value) -> Value:
     if is_array(value):
         return Const(np.dtype(view(c, value).kind))
     x = numbers.as_number(c, value)
-    return broadcasting.by_kind(c, x, [[kind] for kind in x.type.kinds], lambda one: Const(np.dtype(one.type.kinds[0])))
+    return flow.by_kind(c, x, [[kind] for kind in x.type.kinds], lambda one: Const(np.dtype(one.type.kinds[0])))
 
 
 @primitive

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, purity, registry, source
-from upslope.compiler.translate import calls, convert, flow, folding, numbers, records, state
+from upslope.compiler.translate import convert, flow, folding, numbers, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
     ABSENT,
@@ -23,24 +23,26 @@ from upslope.compiler.translate.values import (
     Super,
     Unknown,
     Value,
+    class_of,
     has_type,
     is_const,
 )
 from upslope.compiler.types import MISSING, Fixed, Number, RecordOf
 
+_HARMLESS_METHODS = frozenset(dir(str)) | {"strftime", "isoformat", "total_seconds", "item", "tolist", "copy", "astype"}
 _SLOT = types.MemberDescriptorType
 _NOT_DATA = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property, registry.Primitive)
 
 
 def member(c: Context, value: Value, name: str) -> tuple[Value, Any]:
     """What the class of a value, or the library in its stead, has under a name; and the value in the form it needs."""
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if isinstance(value, Const) and (stand_in := registry.stand_in(cls)):
         if hasattr(stand_in, name) and name in getattr(stand_in, "ON_CONSTANTS", ()):
             return value, hooks.lookup(stand_in, name)
         if not isinstance(convert.type_of(c, value), Fixed) and convert.type_of(c, value).family != (RecordOf, dict):
             value = convert.realise(c, value)
-            cls = convert.class_of(value)
+            cls = class_of(value)
     for base in cls.__mro__[: 1 if is_stand_in(cls) else None]:
         holder = registry.methods(tuple if name == "_replace" and hasattr(base, "_fields") else base)
         found = hooks.search(holder.__mro__[:-1], name) if holder else vars(base).get(name, MISSING)
@@ -84,7 +86,7 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
     if isinstance(value, Unknown):
         raise value.refusal
     own, function = member(c, value, name)
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if (
         not isinstance(function, types.FunctionType | registry.Primitive)
         or object_graph.package(function) in object_graph.FOREIGN
@@ -99,7 +101,7 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
         if hasattr(registry.ORIGINALS.get(cls, cls), name):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
         c.fail(TypeError, f"a {cls.__name__} has no {name}")
-    return calls.call(c, Const(function), [own, *args])
+    return c.call(Const(function), [own, *args])
 
 
 def get(c: Context, value: Value, name: str, default: Value | None = None) -> Value:
@@ -125,13 +127,13 @@ def unless(c: Context, found: Value, mark: Any, otherwise: flow.Path) -> Value:
 
 def _get(c: Context, value: Value, name: str) -> Value:
     if isinstance(value, Unknown):
-        return Bound(value, name, None) if name in calls.HARMLESS_METHODS else value
+        return Bound(value, name, None) if name in _HARMLESS_METHODS else value
     if isinstance(value, Super):
-        order = convert.class_of(value.receiver).__mro__
+        order = class_of(value.receiver).__mro__
         return _bind(c, value.receiver, name, hooks.search(order[order.index(value.after) + 1 :], name))
     if isinstance(value, Const) and not object_graph.is_plain(type(value.value)):
         return _of_constant(c, value, name)
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if name == "__class__":
         return Const(registry.ORIGINALS.get(cls, cls))
     if isinstance(value, Items) and name in (
@@ -167,7 +169,7 @@ def _of_object(c: Context, value: Const, name: str) -> Value:
 def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
     if found is not MISSING and not isinstance(found, types.MemberDescriptorType):
         return _bind(c, value, name, found)
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if has_special(c, value, "__getattr__"):
         return special(c, value, "__getattr__", Const(name))
     if is_stand_in(cls) and not name.startswith("__"):
@@ -181,9 +183,9 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
 
 
 def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if isinstance(found, property):
-        return calls.call(c, Const(found.fget), [value])
+        return c.call(Const(found.fget), [value])
     if isinstance(found, staticmethod):
         return Const(found.__func__)
     if isinstance(found, classmethod):
@@ -191,7 +193,7 @@ def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
     if isinstance(found, functools.cached_property):
         if not isinstance(value, Const):
             c.refuse("a cached_property is not compiled", "Use a plain property")
-        result = calls.call(c, Const(found.func), [value])
+        result = c.call(Const(found.func), [value])
         put(c, value, name, result)
         return result
     if isinstance(found, _NOT_DATA) or (callable(found) and hooks.is_descriptor(found)):
@@ -261,7 +263,7 @@ def _of_getattr(c: Context, value: Const, name: str) -> Value:
         return state.inside(c, value, dict.get(value.value, name))
     if not hooks.is_hook(found):
         return c.unknown(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
-    return calls.invoke(c, found, value, Const(name))
+    return c.invoke(found, value, Const(name))
 
 
 def put(c: Context, target: Value, name: str, value: Value) -> None:
@@ -271,7 +273,7 @@ def put(c: Context, target: Value, name: str, value: Value) -> None:
 def _put(c: Context, target: Value, name: str, value: Value) -> None:
     if isinstance(target, Unknown):
         raise target.refusal
-    cls = convert.class_of(target)
+    cls = class_of(target)
     if (
         is_const(target, None)
         or is_const(target, MISSING)
@@ -287,7 +289,7 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
     _refuse_descriptor(c, name, found)
     refuse_assignment_hooks(c, cls)
     if isinstance(found, property):
-        calls.call(c, Const(found.fset), [target, value])
+        c.call(Const(found.fset), [target, value])
     elif isinstance(target, Run):
         records.store(c, target, name, value)
     else:

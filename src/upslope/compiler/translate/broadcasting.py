@@ -10,14 +10,12 @@ import numpy as np
 from upslope.compiler.registry import primitive
 from upslope.compiler.translate import (
     arrays,
-    calls,
     flow,
     numbers,
     state,
 )
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value
-from upslope.compiler.types import number
 
 
 def tabulate(c: Context, shape: Sequence[str], element: Callable[[list[str]], Value]) -> Run:
@@ -60,7 +58,7 @@ def as_operand(c: Context, value: Value) -> Value:
     """A number or an array, from anything that NumPy would take for one."""
     if numbers.is_number(value) or arrays.is_array(value) or isinstance(value, Unknown):
         return value
-    return calls.call(c, Const(np.asarray), [value])
+    return c.call(Const(np.asarray), [value])
 
 
 def elementwise(c: Context, function: Callable[..., Value], operands: Sequence[Value]) -> Value:
@@ -84,7 +82,8 @@ def _broadcast(c: Context, function: Callable[..., Value], operands: Sequence[Va
             groups.setdefault(np.result_type(kind(1), *(own.kind for own in views.values())), []).append(kind)
         if len(groups) > 1:
             before, after = operands[:index], operands[index + 1 :]
-            return by_kind(c, operand, list(groups.values()), lambda x: _broadcast(c, function, [*before, x, *after]))  # noqa: B023
+            kinds = list(groups.values())
+            return flow.by_kind(c, operand, kinds, lambda x: _broadcast(c, function, [*before, x, *after]))  # noqa: B023
     shape = ["1"] * max(len(own.shape) for own in views.values())
     for own in views.values():
         for axis, extent in enumerate(own.shape, len(shape) - len(own.shape)):
@@ -94,21 +93,6 @@ def _broadcast(c: Context, function: Callable[..., Value], operands: Sequence[Va
         c,
         shape,
         lambda at: function(*(arrays.load(c, views[n], at) if n in views else x for n, x in enumerate(operands))),
-    )
-
-
-def by_kind(c: Context, x: Any, groups: Sequence[Sequence[type]], path: Callable[[Run], Value]) -> Value:
-    """Translate `path` once for each group of the kinds that a number may have."""
-
-    def first() -> Value:
-        kind = number(*groups[0])
-        with c.within(kind.kinds):
-            return path(
-                Run(kind, [x.words[0] if kind.real else numbers.whole(c, x), numbers.tag(x)][: len(kind.words)])
-            )
-
-    return flow.branch(
-        c, len(groups) == 1 or numbers.is_kind(c, x, groups[0]), first, lambda: by_kind(c, x, groups[1:], path)
     )
 
 
@@ -126,7 +110,7 @@ def assign(c: Context, target: arrays.View, value: Value) -> None:
 
 @primitive
 def apply(c: Context, function: Value, *operands: Value) -> Value:
-    return elementwise(c, lambda *parts: calls.call(c, function, parts), operands)
+    return elementwise(c, lambda *parts: c.call(function, parts), operands)
 
 
 @primitive
@@ -134,8 +118,8 @@ def along_rows(c: Context, function: Value, value: Value) -> Value:
     """The number that `function` gives for each run along the last axis."""
     own = arrays.view(c, value)
     if len(own.shape) == 1:
-        return calls.call(c, function, [value])
-    return tabulate(c, own.shape[:-1], lambda at: calls.call(c, function, [arrays.item(c, own, at)]))
+        return c.call(function, [value])
+    return tabulate(c, own.shape[:-1], lambda at: c.call(function, [arrays.item(c, own, at)]))
 
 
 @primitive

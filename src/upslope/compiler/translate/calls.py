@@ -16,9 +16,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
-import numpy as np
 
-from upslope.compiler import hooks, library, object_graph, purity, registry, source
+from upslope.compiler import hooks, object_graph, purity, registry, source
 from upslope.compiler.facts import cells_in
 from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
@@ -28,8 +27,6 @@ from upslope.compiler.translate import (
     folding,
     inlining,
     iteration,
-    lists,
-    numbers,
     records,
     state,
     subscripts,
@@ -40,7 +37,6 @@ from upslope.compiler.types import MISSING, Fixed
 
 Keywords = Mapping[str, Value]
 
-HARMLESS_METHODS = frozenset(dir(str)) | {"strftime", "isoformat", "total_seconds", "item", "tolist", "copy", "astype"}
 _SHOWN = {print, time.sleep, warnings.warn, gymnasium.logger.warn, gymnasium.logger.error}
 _SHOWN |= {logging.debug, logging.info, logging.warning, logging.error}
 _CLOCKS = {
@@ -72,7 +68,10 @@ _ADVICE = "Work it out in __init__ if it is the same at every step, or write it 
 
 
 def invoke(c: Context, function: Any, *args: Value) -> Value:
-    return call(c, Const(function), args)
+    return c.invoke(function, *args)
+
+
+unpacked = subscripts.unpacked
 
 
 def call(c: Context, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value] = {}) -> Value:
@@ -158,7 +157,7 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if isinstance(function, enum.EnumType):
         if not pure:
             c.refuse(f"{name} has its own _missing_, which is not compiled", "Look the member up in a dict")
-        return invoke(c, library.builtins.member_of, Const(function), *args)
+        return c.invoke(c.routines.member_of, Const(function), *args)
     if holder is not None and not isinstance(holder, types.ModuleType):  # a method that was bound beforehand
         c.facts.object_graph.add(holder, name, shared=False)
         if isinstance(holder, type) and inspect.ismethod(function):
@@ -240,7 +239,7 @@ def _copy_of(c: Context, function: Any, args: Sequence[Value], keywords: Keyword
         return known
     with c.within("original"):
         original = folding.fold(c, function, args, keywords)
-    return original and invoke(c, library.builtins.deepcopy, original)
+    return original and c.invoke(c.routines.deepcopy, original)
 
 
 def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords) -> Value:
@@ -283,28 +282,9 @@ def _fill_dataclass(c: Context, cls: Any, own: Run, args: Sequence[Value], keywo
             elif field.default is not dataclasses.MISSING:
                 attributes.put(c, own, field.name, state.shared(c, field.default, field.name))
             elif field.default_factory is not dataclasses.MISSING:
-                attributes.put(c, own, field.name, invoke(c, field.default_factory))
+                attributes.put(c, own, field.name, c.invoke(field.default_factory))
     if hasattr(cls, "__post_init__"):
-        invoke(c, cls.__post_init__, own)
-
-
-def unpacked(c: Context, value: Value, count: int) -> Sequence[Value]:
-    """The `count` items of an iterable, as for `a, b = value`."""
-
-    def one(own: Value) -> Value:
-        if isinstance(own, Unknown):
-            return Items(tuple, [own] * count)
-        if (items := lists.known_items(c, own)) is None:
-            if convert.class_of(own) not in (list, tuple, np.ndarray):
-                return Items(tuple, unpacked(c, invoke(c, library.sequences.listed, own), count))
-            length = numbers.index(c, invoke(c, len, own))
-            c.check(c.code.compare("ne", length, count), ValueError, f"expected {count} values to unpack")
-            items = [subscripts.get(c, own, Const(index)) for index in range(count)]
-        if len(items) != count:
-            c.fail(ValueError, f"expected {count} values to unpack, not {len(items)}")
-        return Items(tuple, items)
-
-    return flow.cases(c, value, one).items  # type: ignore[attr-defined,no-any-return]
+        c.invoke(cls.__post_init__, own)
 
 
 def is_rendering(node: ast.expr) -> bool:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from upslope.compiler import source
+from upslope.compiler import registry, source
 from upslope.compiler.translate import (
+    attributes,
     calls,
-    expressions,
+    conditions,
     flow,
+    folding,
     inlining,
     iteration,
     lists,
-    statements,
+    records,
     subscripts,
+    targets,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Items, Lazy, Value
+from upslope.compiler.translate.values import Const, Items, Lazy, Pairs, Value
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _NO_SCOPE = source.Scope(ast.parse("lambda: None", mode="eval").body)  # type: ignore[arg-type]
@@ -28,25 +32,25 @@ class _VariesError(Exception):
 
 
 def evaluate(c: Context, node: Comprehension) -> Value:
-    outer, first, unroll = c.frame, expressions.evaluate(c, node.generators[0].iter), statements.builds_names(node)
+    outer, first, unroll = c.frame, c.evaluate(node.generators[0].iter), iteration.builds_names(node)
 
     def clause(depth: int, iterable: Value, consumer: iteration.Body) -> None:
         part, frame = node.generators[depth], c.frame
 
         def passing(tests: list[ast.expr]) -> None:
             if tests:
-                flow.branch(c, expressions.test(c, tests[0]), lambda: passing(tests[1:]))
+                flow.branch(c, conditions.test(c, tests[0]), lambda: passing(tests[1:]))
             elif depth + 1 < len(node.generators):
-                clause(depth + 1, expressions.evaluate(c, node.generators[depth + 1].iter), consumer)
+                clause(depth + 1, c.evaluate(node.generators[depth + 1].iter), consumer)
             elif isinstance(node, ast.DictComp):
-                consumer(Items(tuple, [expressions.evaluate(c, node.key), expressions.evaluate(c, node.value)]))
+                consumer(Items(tuple, [c.evaluate(node.key), c.evaluate(node.value)]))
             else:
-                consumer(expressions.evaluate(c, node.elt))
+                consumer(c.evaluate(node.elt))
 
         def body(item: Value) -> None:
             with inlining.entered(c, frame):
                 known = set(c.variables)
-                statements.assign(c, part.target, item)
+                targets.assign(c, part.target, item)
                 passing(part.ifs)
                 for key in [key for key in c.variables if key[0] == frame.id and key not in known]:
                     del c.variables[key]
@@ -62,7 +66,7 @@ def evaluate(c: Context, node: Comprehension) -> Value:
         return collect(c, feed)
     if isinstance(node, ast.DictComp):
         return dict_from(c, feed)
-    return Lazy(feed, c.loops) if isinstance(node, ast.GeneratorExp) else calls.invoke(c, set, Lazy(feed, c.loops))
+    return Lazy(feed, c.loops) if isinstance(node, ast.GeneratorExp) else c.invoke(set, Lazy(feed, c.loops))
 
 
 def _known(c: Context, feed: Callable[[iteration.Body], object]) -> list[Value] | None:
@@ -98,7 +102,43 @@ def collect(c: Context, feed: Callable[[iteration.Body], object], cls: type = li
 
 def dict_from(c: Context, feed: Callable[[iteration.Body], object]) -> Value:
     if (items := _known(c, feed)) is not None:
-        return expressions.dict_of(c, [tuple(calls.unpacked(c, item, 2)) for item in items])  # type: ignore[misc]
-    result = expressions.dict_of(c, [])
-    feed(lambda pair: subscripts.put(c, result, *calls.unpacked(c, pair, 2)))
+        return dict_of(c, [tuple(subscripts.unpacked(c, item, 2)) for item in items])  # type: ignore[misc]
+    result = dict_of(c, [])
+    feed(lambda pair: subscripts.put(c, result, *subscripts.unpacked(c, pair, 2)))
+    return result
+
+
+def dict_of(c: Context, pairs: Sequence[tuple[Value | None, Value]]) -> Value:
+    """A new dict. A value with no key is a dict to take everything from."""
+    site, named = c.site("dict"), dict[Any, Value]()
+    for key, value in pairs:
+        if key is None and isinstance(value, Pairs):
+            named |= value.pairs
+        elif isinstance(key, Const) and registry.is_field_name(key.value):
+            named[key.value] = value
+        else:
+            break
+    else:
+        if -site not in c.facts.hashed:
+            return records.display(c, named, site)
+    parts = [Items(tuple, [key, value]) for key, value in pairs if key]
+    if (
+        parts
+        and len(parts) == len(pairs)
+        and -site not in c.facts.hashed
+        and (known := folding.fold(c, dict, [Items(tuple, parts)]))
+    ):
+        return known
+    fields = all(key is None or (isinstance(key, Const) and registry.is_field_name(key.value)) for key, _ in pairs)
+    if fields and -site not in c.facts.hashed:
+        c.facts.allocate({site})
+        result = records.display(c, {}, site)
+    else:
+        result = c.invoke(c.routines.table)
+    for index, (key, value) in enumerate(pairs):
+        with c.within(index):
+            if key:
+                subscripts.put(c, result, key, value)
+            else:
+                calls.call(c, attributes.get(c, result, "update"), [value])
     return result

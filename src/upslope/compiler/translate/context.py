@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from upslope.compiler import heap
@@ -36,7 +36,41 @@ class Arm(NamedTuple):
     value: Value
 
 
+class Routines(NamedTuple):
+    """What the library writes for the passes, where Python has syntax or a protocol and no function to replace."""
+
+    table: type  # a dict whose keys are not constants
+    view: type  # a dict's items or values
+    keys: type
+    listed: Callable[..., Any]
+    search: Callable[..., Any]
+    item_of_text: Callable[..., Any]
+    take: Callable[..., Any]
+    put: Callable[..., Any]
+    member_of: Callable[..., Any]
+    deepcopy: Callable[..., Any]
+
+
 class Context:
+    """The passes import only downward. Where the language recurses, they go up through these; see `Translator`."""
+
+    routines: Routines
+
+    def evaluate(self, node: ast.expr) -> Value:
+        raise NotImplementedError
+
+    def run(self, body: Sequence[ast.stmt]) -> None:
+        raise NotImplementedError
+
+    def call(self, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value] = {}) -> Value:
+        raise NotImplementedError
+
+    def inside(self, whole: Const, part: Any) -> Value:
+        raise NotImplementedError
+
+    def invoke(self, function: Any, *args: Value) -> Value:
+        return self.call(Const(function), args)
+
     def __init__(self, facts: Facts, env: Any) -> None:
         self.facts, self.env = facts, env
         # What the pass leaves for the program as a whole.
@@ -140,6 +174,12 @@ class Context:
         with contextlib.suppress(UnreachableError):
             self.fail(error, message)
         self.code.block, self.variables = onward, variables
+
+    def constant(self, thing: Any, kind: Type) -> list[str]:
+        """Put an object in the table of constants, and read its words from there."""
+        self.constants.append((thing, kind))
+        self.constant_words += len(kind.words)
+        return self.code.load_words("constants", "%constants", self.constant_words - len(kind.words), kind.words)
 
     def layout(self, words: str) -> int:
         """Where the collector finds which of these words are addresses."""

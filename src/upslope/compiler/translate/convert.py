@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from upslope.compiler import object_graph, registry
-from upslope.compiler.facts import MOST_OPTIONS
-from upslope.compiler.refusal import HookError
-from upslope.compiler.translate import lists, numbers, records, state
-from upslope.compiler.translate.code import ZERO, double
+from upslope.compiler import facts, object_graph, registry
+from upslope.compiler.translate import absorbing, numbers
+from upslope.compiler.translate.code import ZERO
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Bound, Const, Items, Lazy, Pairs, Run, Unknown, Value
+from upslope.compiler.translate.values import class_of as class_of
 from upslope.compiler.types import (
     ITEM,
     NOTHING,
-    TAGS,
-    ArrayOf,
     Cell,
     Fixed,
     ListOf,
     Number,
     Opaque,
     RecordOf,
-    Reference,
     TupleOf,
     Type,
     Union,
-    kind_of,
-    kind_of_dtype,
-    number,
     plain_tuple,
 )
-
-LONGEST_TUPLE = 16  # a longer constant one is kept as a list is
 
 
 def unpack(c: Context, kind: Type, words: Sequence[str]) -> Value:
@@ -72,20 +61,11 @@ def narrowed(c: Context, value: Run, keep: Callable[[Type], bool]) -> Value:
     return Run(Union(tuple(option for option, _ in kept)), [value.words[0], *(word for _, own in kept for word in own)])
 
 
-def class_of(value: Value) -> type:
-    """The Python class of a value that is no union. For a number of several kinds, the widest."""
-    if isinstance(value, Run):
-        return value.type.kinds[-1] if isinstance(value.type, Number) else value.type.cls
-    if isinstance(value, Const):
-        return type(value.value)
-    return value.cls if isinstance(value, Items) else dict if isinstance(value, Pairs) else type(value)
-
-
 def type_of(c: Context, value: Value) -> Type:
     if isinstance(value, Run):
         return value.type  # type: ignore[no-any-return]
     if isinstance(value, Const):
-        return _Absorber(c, value.site).absorb(value.value, NOTHING, value.depth)
+        return absorbing.Absorber(c, value.site).absorb(value.value, NOTHING, value.depth)
     if isinstance(value, Items) and value.cls is not list:
         return TupleOf(value.cls, tuple(type_of(c, item) for item in value.items))
     if isinstance(value, Items | Pairs):
@@ -117,86 +97,6 @@ def site_cell(c: Context, site: int, cls: type, depth: int = 0) -> Cell:
     return c.facts.cell((site, cls, depth))
 
 
-class _Absorber:
-    """Finds the type of a Python object. What lies side by side in a container shares a cell."""
-
-    def __init__(self, c: Context, site: int) -> None:
-        self.c, self.facts, self.site = c, c.facts, site
-
-    def absorb(self, thing: Any, beside: Type, depth: Hashable) -> Type:
-        if hook := object_graph.sealing_hook(type(thing)):
-            return Opaque(HookError.of(self.facts.place, type(thing), hook))
-        if kind := kind_of(thing):
-            return number(kind)
-        if id(thing) in self.facts.existing:
-            return self.facts.existing[id(thing)]
-        if isinstance(thing, range | slice):
-            return TupleOf(
-                type(thing), tuple(self.absorb(x, NOTHING, depth) for x in (thing.start, thing.stop, thing.step))
-            )
-        if isinstance(thing, tuple) and (len(thing) <= LONGEST_TUPLE or type(thing) is not tuple):
-            return self._tuple(thing, beside, depth)
-        if isinstance(thing, np.ndarray) and (kind := kind_of_dtype(thing.dtype)):
-            return self._reference(thing, ArrayOf(kind, thing.ndim, Cell()), beside, depth)
-        if type(thing) in (list, tuple):
-            listed = self._reference(thing, ListOf(type(thing), Cell()), beside, depth)
-            self._fill(listed, ITEM, thing, depth)
-            return listed
-        counted = id(thing) in self.facts.object_graph.entries
-        form = registry.form(
-            thing, self.facts.object_graph, (id(thing) if counted else -self.site) in self.facts.hashed
-        )
-        if isinstance(form, tuple):
-            return self._tuple(form, beside, depth)
-        if form is None:
-            return Fixed(thing)
-        record = self._reference(thing, RecordOf(type(form), Cell()), beside, depth)
-        named = form if isinstance(form, dict) else object_graph.attributes(form)
-        self.facts.note(record.cell.orders, tuple(named))
-        for name, part in named.items():
-            self._fill(record, name, [part], depth)
-        return record
-
-    def _tuple(self, thing: tuple[Any, ...], beside: Type, depth: Hashable) -> Type:
-        cls, thing = type(thing), plain_tuple(thing)
-        family = "tuple", cls, len(thing)
-        alike = next((option.items for option in beside.options if option.family == family), [NOTHING] * len(thing))  # type: ignore[attr-defined]
-        parts = (self.absorb(part, alike[index], (depth, index)) for index, part in enumerate(thing))
-        return TupleOf(cls, tuple(parts))
-
-    def _reference(self, thing: Any, kind: Reference, beside: Type, depth: Hashable) -> Reference:
-        facts, counted = self.facts, id(thing) in self.facts.object_graph.entries
-        alike = next((option for option in beside.options if option.family == kind.family), None)
-        key = id(object_graph.owner(thing)) if counted else (self.site, kind.cls, depth)
-        if isinstance(alike, Reference) and (key not in facts.cells or not counted):
-            kind.cell.parent = alike.cell
-            if counted:
-                facts.cells[key] = alike.cell
-                facts.learned |= alike.cell.varies
-        else:
-            kind.cell.parent = facts.cell(key if counted or self.site else (self.c.site(), kind.cls, depth))
-        if counted:
-            facts.existing[id(thing)] = kind
-            kind.cell.sources.add(id(thing))
-        elif self.site:
-            kind.cell.sites.add(self.site)
-        return kind
-
-    def _fill(self, holder: Reference, name: Any, parts: Sequence[Any], depth: Hashable) -> None:
-        classes = set(map(type, parts))
-        if classes and classes <= TAGS.keys():
-            return self.facts.widen(holder.cell, name, number(*classes))
-        if (
-            len(classes) == 1
-            and len(parts) > MOST_OPTIONS
-            and isinstance(self.absorb(parts[0], NOTHING, (depth, name)), Fixed)
-        ):
-            parts = list({Fixed(part).family: part for part in parts}.values())[: MOST_OPTIONS + 2]
-        for part in parts:
-            kind = self.absorb(part, holder.cell.fields.get(name, NOTHING), (depth, name))
-            self.facts.widen(holder.cell, name, kind)
-
-
 def realise(c: Context, value: Value) -> Any:
     """The value in its run-time form: a list or an array in memory, say, rather than a constant."""
     if isinstance(value, Run):
@@ -212,16 +112,16 @@ def words(c: Context, value: Value, kind: Type) -> Sequence[str]:
     if isinstance(kind, Union):
         return _union_words(c, value, kind)
     if isinstance(kind, Number):
-        return numbers.widen(c, _number(c, value) if isinstance(value, Const) else value, kind)  # type: ignore[arg-type]
+        return numbers.widen(c, numbers.realise(c, value), kind)
     if isinstance(kind, TupleOf):
         parts = zip(items_of(c, value), kind.items, strict=True)
         return [word for part, own in parts for word in words(c, part, own)]
     if isinstance(value, Const):
-        return constant(c, value.value, kind)
+        return c.constant(value.value, kind)
     if isinstance(value, Items):
-        return lists.build(c, kind, value.items).words  # type: ignore[arg-type]
+        return build_list(c, kind, value.items).words  # type: ignore[arg-type]
     if isinstance(value, Pairs):
-        return records.build(c, kind, value.pairs).words  # type: ignore[arg-type]
+        return build_record(c, kind, value.pairs).words  # type: ignore[arg-type]
     return value.words  # type: ignore[attr-defined,no-any-return]
 
 
@@ -234,7 +134,7 @@ def items_of(c: Context, value: Value) -> Sequence[Value]:
     parts = (thing.start, thing.stop, thing.step) if isinstance(thing, range | slice) else thing
     if not isinstance(parts, tuple | list):
         parts = plain_tuple(registry.form(thing, c.facts.object_graph))
-    return [state.inside(c, value, part) for part in parts]
+    return [c.inside(value, part) for part in parts]
 
 
 def _union_words(c: Context, value: Value, kind: Union) -> list[str]:
@@ -253,17 +153,36 @@ def _union_words(c: Context, value: Value, kind: Union) -> list[str]:
     return result
 
 
-def _number(c: Context, value: Const) -> Run:
-    kind = number(kind_of(value.value))  # type: ignore[arg-type]
-    if not kind.real and not -(2**63) <= int(value.value) < 2**63:
-        c.refuse(f"the integer {value.value} needs more than 64 bits", "Write it as a float")
-    if value.literal:
-        return Run(kind, [double(float(value.value)) if kind.real else str(int(value.value))])
-    return Run(kind, constant(c, value.value, kind))
+def stored_type(kind: ListOf) -> Type | None:
+    """The type of a list's items, unless they take no room."""
+    held = kind.cell.fields.get(ITEM, NOTHING)
+    return held if ITEM in kind.cell.read and held.words else None
 
 
-def constant(c: Context, thing: Any, kind: Type) -> list[str]:
-    """Put an object in the table of constants, and read its words from there."""
-    c.constants.append((thing, kind))
-    c.constant_words += len(kind.words)
-    return c.code.load_words("constants", "%constants", c.constant_words - len(kind.words), kind.words)
+def room(c: Context, held: Type, capacity: str) -> str:
+    count = c.code.mul(capacity, len(held.words))
+    address = c.allocate(count, held.words)
+    if "p" in held.words:
+        c.code.move(address, None, c.code.mul(count, 8))
+    return address
+
+
+def build_list(c: Context, kind: ListOf, items: Sequence[Value], capacity: int = 0) -> Run:
+    held, capacity, address = stored_type(kind), max(len(items), capacity, 1), "0"
+    if held:
+        given = [word for item in items for word in words(c, item, held)]
+        address = room(c, held, str(capacity))
+        c.code.store_words("items", address, 0, held.words * len(items), given)
+    header = c.allocate("3", "iip")
+    c.code.store_words("lists", header, 0, "iip", [str(len(items)), str(capacity), address])
+    return Run(kind, [header])
+
+
+def build_record(c: Context, kind: RecordOf, values: Mapping[Any, Value]) -> Run:
+    pattern, given = "", list[str]()
+    for name, held in facts.fields(kind.cell):
+        pattern += held.words
+        given += words(c, values[name], held) if name in values else [ZERO[word] for word in held.words]
+    address = c.allocate(str(len(pattern) or 1), pattern)
+    c.code.store_words("records", address, 0, pattern, given)
+    return Run(kind, [address])

@@ -8,25 +8,24 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from upslope.compiler import library, registry, source
+from upslope.compiler import source
 from upslope.compiler.refusal import Place
 from upslope.compiler.translate import (
     attributes,
     calls,
     comprehensions,
+    conditions,
     flow,
     folding,
     inlining,
     iteration,
     lists,
-    narrowing,
     numbers,
     operators,
     records,
-    statements,
     subscripts,
+    targets,
 )
-from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import STUMBLES, Context
 from upslope.compiler.translate.values import (
     NONE,
@@ -34,7 +33,6 @@ from upslope.compiler.translate.values import (
     Closure,
     Const,
     Items,
-    Pairs,
     Run,
     Super,
     Unknown,
@@ -73,27 +71,9 @@ def evaluate(c: Context, node: ast.expr) -> Value:
         c.node, c.facts.place = outer
 
 
-def test(c: Context, node: ast.expr) -> Bit:
-    """The truth of an expression, whose value is not needed."""
-    if isinstance(node, ast.BoolOp):
-        return operators.truth(c, _chain(c, node, lambda part: numbers.boolean(c, test(c, part)), node.values))
-    return operators.truth(c, evaluate(c, node))
-
-
-def _chain(c: Context, node: ast.BoolOp, value_of: Callable[[ast.expr], Value], parts: list[ast.expr]) -> Value:
-    first = value_of(parts[0])
-    if len(parts) == 1:
-        return first
-    paths = [
-        narrowing.knowing(c, parts[0], isinstance(node.op, ast.And), lambda: _chain(c, node, value_of, parts[1:])),
-        lambda: first,
-    ]
-    return flow.branch(c, operators.truth(c, first), *(paths if isinstance(node.op, ast.And) else paths[::-1]))
-
-
 def _unary(c: Context, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
-        return numbers.boolean(c, c.code.negate(test(c, node.operand)))
+        return numbers.boolean(c, c.code.negate(conditions.test(c, node.operand)))
     return operators.unary(c, OPERATORS[type(node.op)], evaluate(c, node.operand))
 
 
@@ -123,8 +103,8 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
             items.append(value)
         else:
             with c.within(node):
-                if isinstance(value, Items) and value.cls in (library.dicts.View, library.dicts.Keys):
-                    value = calls.invoke(c, list, value)
+                if isinstance(value, Items) and value.cls in (c.routines.view, c.routines.keys):
+                    value = c.invoke(list, value)
                 known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
     return items
@@ -144,55 +124,19 @@ def _sequence(c: Context, node: ast.List | ast.Tuple | ast.Set) -> Value:
                     item[0] if isinstance(item, tuple) else Items(tuple, [item]),
                     functools.partial(lists.push, c, result),
                 )
-    return calls.invoke(c, set, result) if isinstance(node, ast.Set) else result
+    return c.invoke(set, result) if isinstance(node, ast.Set) else result
 
 
 def _dict(c: Context, node: ast.Dict) -> Value:
     pairs: list[tuple[Value | None, Value]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         pairs.append((evaluate(c, key) if key else None, evaluate(c, value)))
-    return dict_of(c, pairs)
-
-
-def dict_of(c: Context, pairs: Sequence[tuple[Value | None, Value]]) -> Value:
-    """A new dict. A value with no key is a dict to take everything from."""
-    site, named = c.site("dict"), dict[Any, Value]()
-    for key, value in pairs:
-        if key is None and isinstance(value, Pairs):
-            named |= value.pairs
-        elif isinstance(key, Const) and registry.is_field_name(key.value):
-            named[key.value] = value
-        else:
-            break
-    else:
-        if -site not in c.facts.hashed:
-            return records.display(c, named, site)
-    parts = [Items(tuple, [key, value]) for key, value in pairs if key]
-    if (
-        parts
-        and len(parts) == len(pairs)
-        and -site not in c.facts.hashed
-        and (known := folding.fold(c, dict, [Items(tuple, parts)]))
-    ):
-        return known
-    fields = all(key is None or (isinstance(key, Const) and registry.is_field_name(key.value)) for key, _ in pairs)
-    if fields and -site not in c.facts.hashed:
-        c.facts.allocate({site})
-        result = records.display(c, {}, site)
-    else:
-        result = calls.invoke(c, library.dicts.Table)
-    for index, (key, value) in enumerate(pairs):
-        with c.within(index):
-            if key:
-                subscripts.put(c, result, key, value)
-            else:
-                calls.call(c, attributes.get(c, result, "update"), [value])
-    return result
+    return comprehensions.dict_of(c, pairs)
 
 
 def _call(c: Context, node: ast.Call) -> Value:
     # A method is looked up for each option of its receiver, so that it need not be merged as a value.
-    method = statements.mangled(c, node.func.attr) if isinstance(node.func, ast.Attribute) else None
+    method = targets.mangled(c, node.func.attr) if isinstance(node.func, ast.Attribute) else None
     first = evaluate(c, node.func.value if isinstance(node.func, ast.Attribute) else node.func)
     items, keywords = _spread(c, node.args), {}
     for keyword in node.keywords:
@@ -200,7 +144,7 @@ def _call(c: Context, node: ast.Call) -> Value:
         if keyword.arg:
             keywords[keyword.arg] = value
         else:
-            names = folding.required(c, calls.invoke(c, records.keys, value), "the set of keywords")
+            names = folding.required(c, c.invoke(records.keys, value), "the set of keywords")
             keywords |= {name: subscripts.get(c, value, Const(name)) for name in names}
     if not method:
         return _apply(c, first, items, keywords)
@@ -211,7 +155,7 @@ def _apply(c: Context, callee: Value, items: list[Value | tuple[Value]], keyword
     args: list[Value] = []
     for item in items:
         args += (
-            calls.unpacked(c, item[0], _wanted(c, callee) - len(items) + 1 - len(keywords))
+            subscripts.unpacked(c, item[0], _wanted(c, callee) - len(items) + 1 - len(keywords))
             if isinstance(item, tuple)
             else [item]
         )
@@ -244,10 +188,9 @@ def _formatted(c: Context, node: ast.FormattedValue) -> Value:
     value, spec = evaluate(c, node.value), evaluate(c, node.format_spec) if node.format_spec else Const("")
     if isinstance(value, Run) and not all(isinstance(option, Fixed) for option in value.type.options):
         return c.text()
-    return calls.invoke(
-        c,
+    return c.invoke(
         format,
-        value if node.conversion < 0 else calls.invoke(c, repr if node.conversion == ord("r") else str, value),
+        value if node.conversion < 0 else c.invoke(repr if node.conversion == ord("r") else str, value),
         spec,
     )
 
@@ -268,7 +211,7 @@ def _named(c: Context, node: ast.NamedExpr) -> Value:
         frame = frame.parent
     c.changes += frame is not c.frame
     with inlining.entered(c, frame):
-        statements.assign(c, node.target, value)
+        targets.assign(c, node.target, value)
     return value
 
 
@@ -283,7 +226,7 @@ def _yield(c: Context, node: ast.Yield | ast.YieldFrom) -> Value:
 _NODES: dict[type, Callable[[Context, Any], Value]] = {
     ast.Constant: lambda c, node: Const(node.value),
     ast.Name: lambda c, node: inlining.lookup(c, node.id),
-    ast.Attribute: lambda c, node: attributes.get(c, evaluate(c, node.value), statements.mangled(c, node.attr)),
+    ast.Attribute: lambda c, node: attributes.get(c, evaluate(c, node.value), targets.mangled(c, node.attr)),
     ast.Subscript: lambda c, node: subscripts.get(c, evaluate(c, node.value), evaluate(c, node.slice)),
     ast.Slice: lambda c, node: Items(
         slice, [evaluate(c, x) if x else NONE for x in (node.lower, node.upper, node.step)]
@@ -291,12 +234,12 @@ _NODES: dict[type, Callable[[Context, Any], Value]] = {
     ast.BinOp: lambda c, node: operators.binary(
         c, OPERATORS[type(node.op)], evaluate(c, node.left), evaluate(c, node.right)
     ),
-    ast.BoolOp: lambda c, node: _chain(c, node, functools.partial(evaluate, c), node.values),
+    ast.BoolOp: lambda c, node: conditions.chain(c, node, functools.partial(evaluate, c), node.values),
     ast.IfExp: lambda c, node: flow.branch(
         c,
-        test(c, node.test),
-        narrowing.knowing(c, node.test, True, lambda: evaluate(c, node.body)),
-        narrowing.knowing(c, node.test, False, lambda: evaluate(c, node.orelse)),
+        conditions.test(c, node.test),
+        conditions.knowing(c, node.test, True, lambda: evaluate(c, node.body)),
+        conditions.knowing(c, node.test, False, lambda: evaluate(c, node.orelse)),
     ),
     ast.UnaryOp: _unary,
     ast.Compare: _compare,

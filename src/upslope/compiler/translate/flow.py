@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from upslope.compiler.refusal import RefusalError
-from upslope.compiler.translate import convert
+from upslope.compiler.translate import convert, numbers
 from upslope.compiler.translate.code import WORD, Bit, Block
 from upslope.compiler.translate.context import Arm, Context, UnreachableError
 from upslope.compiler.translate.values import ABSENT, NONE, Const, Items, Run, Value
-from upslope.compiler.types import NOTHING, Number, Type, Union, kind_of
+from upslope.compiler.types import NOTHING, Number, Type, Union, kind_of, number
 
 Path = Callable[[], Value | None]
 _MOST_WIDENINGS = 40
@@ -235,3 +236,30 @@ def attempt(c: Context, path: Path) -> RefusalError | None:
         c.variables, c.done = variables, done
         return refusal
     return None
+
+
+def by_kind(c: Context, x: Any, groups: Sequence[Sequence[type]], path: Callable[[Run], Value]) -> Value:
+    """Translate `path` once for each group of the kinds that a number may have."""
+
+    def first() -> Value:
+        kind = number(*groups[0])
+        with c.within(kind.kinds):
+            return path(
+                Run(kind, [x.words[0] if kind.real else numbers.whole(c, x), numbers.tag(x)][: len(kind.words)])
+            )
+
+    return branch(
+        c, len(groups) == 1 or numbers.is_kind(c, x, groups[0]), first, lambda: by_kind(c, x, groups[1:], path)
+    )
+
+
+def merge_after(c: Context, node: ast.stmt, arms: list[Arm]) -> None:
+    c.frame.live = c.frame.scope.after.get(node)
+    merge(c, arms)
+
+
+def either(c: Context, node: ast.stmt, condition: Bit, yes: Path, no: Path) -> None:
+    if isinstance(condition, bool):
+        (yes if condition else no)()
+    else:
+        merge_after(c, node, split(c, list(zip(c.code.fork(condition), (yes, no), strict=True))))

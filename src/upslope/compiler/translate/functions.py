@@ -16,10 +16,10 @@ from upslope.compiler.registry import primitive, replaces, whole_primitive
 from upslope.compiler.translate import (
     arrays,
     attributes,
-    broadcasting,
     calls,
     comprehensions,
     convert,
+    flow,
     folding,
     iteration,
     lists,
@@ -28,7 +28,7 @@ from upslope.compiler.translate import (
     records,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Items, Lazy, Run, Unknown, Value, has_type, is_const
+from upslope.compiler.translate.values import Const, Items, Lazy, Run, Unknown, Value, class_of, has_type, is_const
 from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, Opaque, RecordOf
 
 
@@ -67,9 +67,7 @@ def is_constant(c: Context, value: Value) -> Value:
 def is_object(c: Context, value: Value) -> Value:
     """Whether it is an instance of a class, with attributes."""
     return Const(
-        isinstance(value, Const | Run)
-        and not numbers.is_number(value)
-        and object_graph.is_plain(convert.class_of(value))
+        isinstance(value, Const | Run) and not numbers.is_number(value) and object_graph.is_plain(class_of(value))
     )
 
 
@@ -87,7 +85,7 @@ def split(c: Context, function: Value, *args: Value) -> Value:
 
 @primitive
 def split_items(c: Context, function: Value, args: Items) -> Value:
-    return calls.invoke(c, split, function, *convert.items_of(c, args))
+    return c.invoke(split, function, *convert.items_of(c, args))
 
 
 @primitive
@@ -185,7 +183,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
         return numbers.boolean(
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
-    cls = convert.class_of(value)
+    cls = class_of(value)
     if attributes.is_stand_in(cls):
         return Const(cls is wanted)
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
@@ -195,10 +193,10 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
 @primitive
 def _type(c: Context, value: Value) -> Value:
     if isinstance(value, Run) and numbers.is_number(value):
-        return broadcasting.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
+        return flow.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
     if isinstance(value, Const):
         return Const(type(value.value))
-    return Const(registry.ORIGINALS.get(convert.class_of(value), convert.class_of(value)))
+    return Const(registry.ORIGINALS.get(class_of(value), class_of(value)))
 
 
 @replaces(getattr)
@@ -235,7 +233,7 @@ def dict_from(c: Context, pairs: Value) -> Value:
 @primitive
 def may_have_key(c: Context, mapping: Value, key: Const) -> Value:
     """False for a hash table into which this string is never put."""
-    if not has_type(mapping, RecordOf) or convert.class_of(mapping) is dict:
+    if not has_type(mapping, RecordOf) or class_of(mapping) is dict:
         return Const(True)
     members = cells_in(mapping.type.cell.fields.get("members", NOTHING))  # type: ignore[attr-defined]
     families = {option.family for cell in members for option in cell.fields.get(ITEM, NOTHING).options}

@@ -11,7 +11,7 @@ from types import FunctionType
 
 from upslope.compiler import hooks, registry, source
 from upslope.compiler.refusal import RefusalError
-from upslope.compiler.translate import expressions, flow, records, state, statements
+from upslope.compiler.translate import flow, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import ABSENT, Closure, Const, Frame, Items, Lazy, Value
 
@@ -121,8 +121,8 @@ def _inline(
         with new_frame(c, node, owner, scope, parent) as frame:
             frame.consumer, frame.receiver = consumer, next(iter(bound.values()), None)
             c.variables |= {(frame.id, name): value for name, value in bound.items()}
-            body = expressions.evaluate if isinstance(node, ast.Lambda) else statements.run
-            flow.follow(c, functools.partial(body, c, node.body), frame.returns)  # type: ignore[arg-type]
+            body = c.evaluate if isinstance(node, ast.Lambda) else c.run
+            flow.follow(c, functools.partial(body, node.body), frame.returns)  # type: ignore[arg-type]
             frame.live = None if scope.closes else frozenset()
             return flow.merge(c, frame.returns)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import enum
 import functools
 from collections.abc import Callable, Iterable, MappingView, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from upslope.compiler import object_graph, plain_data, registry
 from upslope.compiler.translate import arrays, attributes, convert, flow, lists, numbers, state, subscripts
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Items, Lazy, Unknown, Value, has_type
+from upslope.compiler.translate.values import Const, Items, Lazy, Unknown, Value, class_of, has_type
 from upslope.compiler.types import ListOf, kind_of, kind_of_dtype
 
 Body = Callable[[Value], object]
@@ -34,7 +35,7 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
         c.done |= {iterable}
         iterable.feed(functools.partial(_consume, c, c.handlers, body))
         return
-    cls = convert.class_of(iterable)
+    cls = class_of(iterable)
     if (items := _unrolled(c, iterable, unroll)) is not None:
         for index, item in enumerate(items):
             with c.within(index):
@@ -67,7 +68,7 @@ def _consume(c: Context, handlers: Any, body: Body, item: Value) -> None:
 
 def _unrolled(c: Context, iterable: Value, wanted: bool) -> Sequence[Value] | None:
     """The items, where the body is to be translated once for each."""
-    cls = convert.class_of(iterable)
+    cls = class_of(iterable)
     if isinstance(iterable, Items) and registry.is_sequence(cls):
         return iterable.items
     if not isinstance(iterable, Const) or not isinstance(iterable.value, Iterable) or object_graph.is_plain(cls):
@@ -105,4 +106,20 @@ def _is_name(thing: Any) -> bool:
         kind_of(thing)
         or isinstance(thing, (*object_graph.CONTAINERS, np.ndarray))
         or object_graph.is_plain(type(thing))
+    )
+
+
+@functools.lru_cache(4096)
+def builds_names(node: ast.AST) -> bool:
+    """Whether a loop makes strings to look things up by, for which its index must be a constant."""
+    places = [part.slice for part in ast.walk(node) if isinstance(part, ast.Subscript)]
+    places += [part.key for part in ast.walk(node) if isinstance(part, ast.DictComp)]
+    places += [
+        part.args[1]
+        for part in ast.walk(node)
+        if isinstance(part, ast.Call) and getattr(part.func, "id", "").endswith("attr") and part.args[1:]
+    ]
+    places += [part.value for part in ast.walk(node) if isinstance(part, ast.Assign)]
+    return any(
+        isinstance(place, ast.JoinedStr) or getattr(getattr(place, "func", None), "id", "") == "str" for place in places
     )

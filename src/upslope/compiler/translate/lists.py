@@ -32,38 +32,14 @@ def display(c: Context, items: Sequence[Value]) -> Value:
     if site not in c.facts.allocated:
         return Items(list, items, site)
     kind = convert.type_of(c, Items(list, items, site))
-    return Run(kind, build(c, kind, items).words, fresh=True)  # type: ignore[arg-type]
-
-
-def _stored(kind: ListOf) -> Type | None:
-    held = kind.cell.fields.get(ITEM, NOTHING)
-    return held if ITEM in kind.cell.read and held.words else None
-
-
-def _room(c: Context, held: Type, capacity: str) -> str:
-    count = c.code.mul(capacity, len(held.words))
-    address = c.allocate(count, held.words)
-    if "p" in held.words:
-        c.code.move(address, None, c.code.mul(count, 8))
-    return address
-
-
-def build(c: Context, kind: ListOf, items: Sequence[Value], capacity: int = 0) -> Run:
-    held, capacity, address = _stored(kind), max(len(items), capacity, 1), "0"
-    if held:
-        words = [word for item in items for word in convert.words(c, item, held)]
-        address = _room(c, held, str(capacity))
-        c.code.store_words("items", address, 0, held.words * len(items), words)
-    header = c.allocate("3", "iip")
-    c.code.store_words("lists", header, 0, "iip", [str(len(items)), str(capacity), address])
-    return Run(kind, [header])
+    return Run(kind, convert.build_list(c, kind, items).words, fresh=True)  # type: ignore[arg-type]
 
 
 @primitive
 def new(c: Context, cls: Const) -> Run:
     """An empty list, or an empty tuple for the library to fill."""
     kind = ListOf(cls.value, convert.site_cell(c, c.site("list"), cls.value))
-    return Run(kind, build(c, kind, [], capacity=8).words, fresh=True)
+    return Run(kind, convert.build_list(c, kind, [], capacity=8).words, fresh=True)
 
 
 def length(c: Context, own: Run) -> str:
@@ -92,7 +68,7 @@ def load(c: Context, own: Run, index: str) -> Value:
 
 def store(c: Context, own: Run, index: str, value: Value) -> None:
     _admit(c, own, value)
-    if held := _stored(own.type):
+    if held := convert.stored_type(own.type):
         words = convert.words(c, value, held)
         c.code.store_words("items", _place(c, own, held, index), 0, held.words, words)
 
@@ -111,11 +87,11 @@ def push(c: Context, target: Value, value: Value) -> None:
     def enlarge() -> None:
         assert held
         capacity = code.add(code.mul(count, 2), 8)
-        address, old = _room(c, held, capacity), code.load("lists", header, _ITEMS)
+        address, old = convert.room(c, held, capacity), code.load("lists", header, _ITEMS)
         code.move(address, old, code.mul(count, 8 * len(held.words)))
         code.store_words("lists", header, 1, "ip", [capacity, address])
 
-    if held := _stored(own.type):
+    if held := convert.stored_type(own.type):
         flow.branch(c, code.compare("eq", count, code.load("lists", header, _CAPACITY)), enlarge)
         store(c, own, count, value)
     code.store("lists", header, _LENGTH, code.add(count, 1))
@@ -126,7 +102,7 @@ def remove(c: Context, target: Value, first: Value, number: Value) -> None:
     """Take out `number` items from `first` on. They must all be there."""
     code, own = c.code, state.changeable(c, target)
     start, gap, count = numbers.index(c, first), numbers.index(c, number), length(c, own)
-    if held := _stored(own.type):
+    if held := convert.stored_type(own.type):
         end = code.add(start, gap)
         size = code.mul(code.sub(count, end), 8 * len(held.words))
         code.move(_place(c, own, held, start), _place(c, own, held, end), size)

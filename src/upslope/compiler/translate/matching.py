@@ -6,12 +6,10 @@ import ast
 import operator
 
 from upslope.compiler.translate import (
-    expressions,
     flow,
     inlining,
     lists,
     operators,
-    statements,
 )
 from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
@@ -19,23 +17,23 @@ from upslope.compiler.translate.values import Const, Items, Value
 
 
 def run_match(c: Context, node: ast.Match) -> None:
-    subject = expressions.evaluate(c, node.subject)
+    subject = c.evaluate(node.subject)
 
     def try_from(index: int) -> None:
         if index < len(node.cases):
             case = node.cases[index]
             fits = _fits(c, case.pattern, subject)
             if guard := case.guard:
-                guarded = flow.branch(c, fits, lambda: expressions.evaluate(c, guard), lambda: Const(False))
+                guarded = flow.branch(c, fits, lambda: c.evaluate(guard), lambda: Const(False))
                 fits = operators.truth(c, guarded)
-            statements.either(c, node, fits, lambda: statements.run(c, case.body), lambda: try_from(index + 1))
+            flow.either(c, node, fits, lambda: c.run(case.body), lambda: try_from(index + 1))
 
     try_from(0)
 
 
 def _fits(c: Context, pattern: ast.pattern, subject: Value) -> Bit:
     if isinstance(pattern, ast.MatchValue):
-        return operators.truth(c, operators.binary(c, operator.eq, subject, expressions.evaluate(c, pattern.value)))
+        return operators.truth(c, operators.binary(c, operator.eq, subject, c.evaluate(pattern.value)))
     if isinstance(pattern, ast.MatchSingleton):
         return operators.identical(c, subject, Const(pattern.value))
     if isinstance(pattern, ast.MatchOr):

@@ -10,10 +10,9 @@ import numpy as np
 from upslope.compiler import hooks
 from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import LIBRARY
-from upslope.compiler.translate import convert
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Run, Unknown, Value
+from upslope.compiler.translate.values import Const, Run, Unknown, Value, class_of
 from upslope.compiler.types import CONTINUOUS, KINDS, MISSING, TAGS, Number, kind_of, number
 
 WHOLE = tuple(kind for kind in KINDS if kind not in CONTINUOUS)
@@ -32,7 +31,7 @@ def as_number(c: Context, value: Value) -> Run:
     if isinstance(value, Unknown):
         raise value.refusal
     if not is_number(value):
-        cls = convert.class_of(value)
+        cls = class_of(value)
         convertible = any(hooks.lookup(cls, name) is not MISSING for name in ("__index__", "__float__"))
         if cls.__module__.startswith(LIBRARY) or (convertible and cls is not np.ndarray):
             c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Turn it into one in __init__")
@@ -41,7 +40,7 @@ def as_number(c: Context, value: Value) -> Run:
         c.fail(TypeError, f"a number is needed, not a {cls.__name__}")
     if isinstance(value, Const) and isinstance(value.value, enum.Enum):
         value = Const(value.value.value)
-    return convert.realise(c, value)  # type: ignore[no-any-return]
+    return realise(c, value)
 
 
 def integer(operand: str, kind: type = int) -> Run:
@@ -119,7 +118,7 @@ def cast(c: Context, value: Value, kind: type, strict: bool = True) -> Run:
     if x.type.kinds == (kind,):
         return x
     if kind in (bool, np.bool_):
-        return convert.realise(c, boolean(c, truth(c, x), kind))  # type: ignore[no-any-return]
+        return realise(c, boolean(c, truth(c, x), kind))
     if kind in CONTINUOUS:
         return Run(number(kind), [single(c, real(c, x)) if kind is np.float32 else real(c, x)])
     if x.type.real:
@@ -142,3 +141,15 @@ def select(c: Context, condition: Bit, a: Run, b: Run) -> Run:
     forms = ("double" if kind.real else "i64", "i64")
     pairs = zip(widen(c, a, kind), widen(c, b, kind), forms, strict=False)
     return Run(kind, [c.code.select(condition, x, y, form) for x, y, form in pairs])
+
+
+def realise(c: Context, value: Value) -> Run:
+    """A number in its run-time form."""
+    if not isinstance(value, Const):
+        return value  # type: ignore[return-value]
+    kind = number(kind_of(value.value))  # type: ignore[arg-type]
+    if not kind.real and not -(2**63) <= int(value.value) < 2**63:
+        c.refuse(f"the integer {value.value} needs more than 64 bits", "Write it as a float")
+    if value.literal:
+        return Run(kind, [double(float(value.value)) if kind.real else str(int(value.value))])
+    return Run(kind, c.constant(value.value, kind))

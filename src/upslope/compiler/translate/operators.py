@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from upslope.compiler import hooks, library, object_graph, plain_data, registry, source
+from upslope.compiler import hooks, object_graph, plain_data, registry, source
 from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     arithmetic,
     arrays,
     attributes,
     broadcasting,
-    calls,
     convert,
     flow,
     folding,
@@ -37,6 +36,7 @@ from upslope.compiler.translate.values import (
     Run,
     Unknown,
     Value,
+    class_of,
     has_type,
     is_const,
 )
@@ -52,7 +52,7 @@ def truth(c: Context, value: Value) -> Bit:
         value = flow.cases(c, value, lambda one: numbers.boolean(c, truth(c, one)))
     if isinstance(value, Unknown):
         raise value.refusal
-    cls = convert.class_of(value)
+    cls = class_of(value)
     compiled = object_graph.is_plain(cls) or arrays.is_array(value) or "__bool__" in hooks.hooks_of(cls)
     if isinstance(value, Const) and not compiled:
         return _truth_of_constant(c, value.value)
@@ -122,11 +122,11 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         return known
     if numbers.is_number(a) and numbers.is_number(b):
         return arithmetic.binary(c, function, a, b)
-    name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
+    name, classes = function.__name__.strip("_"), (class_of(a), class_of(b))
     for x, method in ((a, name), (b, _MIRRORS.get(name, f"r{name}"))):
         method = "eq" if method == "ne" else method
-        if attributes.is_stand_in(convert.class_of(x)) and not attributes.has_special(c, x, f"__{method}__"):
-            attributes.refuse_for_stand_in(c, f"`{name}`", convert.class_of(x))
+        if attributes.is_stand_in(class_of(x)) and not attributes.has_special(c, x, f"__{method}__"):
+            attributes.refuse_for_stand_in(c, f"`{name}`", class_of(x))
     if function is operator.mod and classes[0] is str:
         return c.text()
     if isinstance(vars(classes[0]).get(f"__{name}__"), types.FunctionType) and registry.is_sequence(classes[0]):
@@ -140,7 +140,7 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         for x, cls in zip((a, b), classes, strict=True)
     ):
         if function is operator.matmul:
-            return calls.call(c, Const(np.matmul), [a, b])
+            return c.call(Const(np.matmul), [a, b])
         return broadcasting.elementwise(c, lambda x, y: arithmetic.binary(c, function, x, y), [a, b])
     if all(sequences) and (known := _on_known_items(c, function, a, b)):
         return known
@@ -162,9 +162,9 @@ def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callabl
     """Call an operator's method, if there is one. It may decline, by giving NotImplemented."""
     if not attributes.has_special(c, own, method):
         return otherwise()
-    cls, function = convert.class_of(own), attributes.member(c, own, method)[1]
+    cls, function = class_of(own), attributes.member(c, own, method)[1]
     if method == "__eq__" and dataclasses.is_dataclass(cls) and source.is_generated(function):
-        if cls is not convert.class_of(other):
+        if cls is not class_of(other):
             return otherwise()
         maker = next(base for base in cls.__mro__ if method in vars(base))
         names = [field.name for field in dataclasses.fields(maker) if field.compare]
@@ -176,7 +176,7 @@ def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callabl
 
 def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     """An operator that neither side has."""
-    name, classes = function.__name__.strip("_"), (convert.class_of(a), convert.class_of(b))
+    name, classes = function.__name__.strip("_"), (class_of(a), class_of(b))
     if function in (operator.eq, operator.ne):
         if any(arrays.is_array(x) for x in (a, b)):
             c.refuse("this compares an array with what is no number", "Compare it with numbers")
@@ -215,8 +215,8 @@ def _has_all_operators(cls: type) -> bool:
 
 def _on_known_items(c: Context, function: Any, a: Value, b: Value) -> Value | None:
     ours, theirs = lists.known_items(c, a), lists.known_items(c, b)
-    listed = convert.class_of(a) is list
-    if ours is None or theirs is None or listed != (convert.class_of(b) is list):
+    listed = class_of(a) is list
+    if ours is None or theirs is None or listed != (class_of(b) is list):
         return None
     if function is operator.add:
         return lists.display(c, [*ours, *theirs]) if listed else Items(tuple, [*ours, *theirs])
@@ -234,10 +234,10 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
     def one(x: Value) -> Value:
         name = f"__i{function.__name__.strip('_')}__"
         if arrays.is_array(x):
-            return calls.call(c, Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
+            return c.call(Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
         if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
             return c.text() if c.loops or flow.is_union(left) else binary(c, function, x, right)
-        if numbers.is_number(x) or isinstance(x, Unknown) or issubclass(convert.class_of(x), tuple):
+        if numbers.is_number(x) or isinstance(x, Unknown) or issubclass(class_of(x), tuple):
             return binary(c, function, x, right)
         return _offer(c, x, name, right, lambda: binary(c, function, x, right))
 
@@ -271,7 +271,7 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
             own = numbers.as_number(c, x)
             flag = numbers.truth(c, own)
             return c.code.both(numbers.is_kind(c, own, [bool]), flag if other.value else c.code.negate(flag))
-    if convert.class_of(a) is not convert.class_of(b) and not (numbers.is_number(a) and numbers.is_number(b)):
+    if class_of(a) is not class_of(b) and not (numbers.is_number(a) and numbers.is_number(b)):
         return False
     a, b = (x if isinstance(x, Bound | Closure | Lazy) else convert.realise(c, x) for x in (a, b))
     if not (has_type(a, Reference) and has_type(b, Reference)) or has_type(a, ArrayOf):
@@ -291,10 +291,10 @@ def contains(c: Context, container: Value, item: Value) -> Value:
             return known
         if isinstance(own, Const) and isinstance(own.value, str) and flow.is_union(item):
             return flow.cases(c, item, lambda text: contains(c, own, text))
-        cls = convert.class_of(own)
-        of_pandas = attributes.is_stand_in(cls) and cls is not library.dicts.View  # where `in` means its labels
+        cls = class_of(own)
+        of_pandas = attributes.is_stand_in(cls) and cls is not c.routines.view  # where `in` means its labels
         if of_pandas or (not isinstance(own, Lazy) and attributes.has_special(c, own, "__contains__")):
             return attributes.special(c, own, "__contains__", item)
-        return calls.invoke(c, library.sequences.search, own, item)
+        return c.invoke(c.routines.search, own, item)
 
     return flow.cases(c, container, one)

@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from upslope.compiler import facts, registry
 from upslope.compiler.registry import primitive, whole_primitive
 from upslope.compiler.translate import convert, flow, state
-from upslope.compiler.translate.code import ZERO
 from upslope.compiler.translate.context import Context, RestartError
 from upslope.compiler.translate.values import ABSENT, Const, Items, Pairs, Run, Unknown, Value
 from upslope.compiler.types import Fixed, RecordOf, Type
-
-
-def build(c: Context, kind: RecordOf, values: Mapping[Any, Value]) -> Run:
-    pattern, words = "", list[str]()
-    for name, held in facts.fields(kind.cell):
-        pattern += held.words
-        words += convert.words(c, values[name], held) if name in values else [ZERO[word] for word in held.words]
-    address = c.allocate(str(len(pattern) or 1), pattern)
-    c.code.store_words("records", address, 0, pattern, words)
-    return Run(kind, [address])
 
 
 def _field(own: Run, name: Any) -> tuple[int, Type]:
@@ -55,7 +43,7 @@ def store(c: Context, target: Value, name: Any, value: Value) -> None:
 def construct(c: Context, cls: type, initialise: Any) -> Run:
     """A new object. The fields that `initialise` is certain to set need no check when they are read."""
     kind = RecordOf(cls, convert.site_cell(c, c.site("object"), cls))
-    own = Run(kind, build(c, kind, {}).words, fresh=True)
+    own = Run(kind, convert.build_record(c, kind, {}).words, fresh=True)
     c.building.append(own.words[0])
     try:
         initialise(own)
@@ -72,7 +60,7 @@ def display(c: Context, pairs: dict[Any, Value], site: int) -> Value:
     if site not in c.facts.allocated:
         return Pairs(pairs, site)
     kind = convert.type_of(c, Pairs(pairs, site))
-    return Run(kind, build(c, kind, pairs).words, fresh=True)  # type: ignore[arg-type]
+    return Run(kind, convert.build_record(c, kind, pairs).words, fresh=True)  # type: ignore[arg-type]
 
 
 def need_hashing(c: Context, value: Value) -> NoReturn:

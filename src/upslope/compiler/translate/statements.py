@@ -16,6 +16,7 @@ from upslope.compiler import purity
 from upslope.compiler.translate import (
     attributes,
     calls,
+    conditions,
     effects,
     expressions,
     flow,
@@ -23,11 +24,10 @@ from upslope.compiler.translate import (
     inlining,
     iteration,
     matching,
-    narrowing,
     operators,
     subscripts,
+    targets,
 )
-from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import STUMBLES, Arm, Context
 from upslope.compiler.translate.values import ABSENT, NONE, Const, Value, is_const
 
@@ -44,42 +44,11 @@ def run(c: Context, body: Sequence[ast.stmt]) -> None:
             c.puzzled(error)
 
 
-def mangled(c: Context, name: str) -> str:
-    """`self.__name` as Python renames it within a class."""
-    if not name.startswith("__") or name.endswith("__"):
-        return name
-    return f"_{c.frame.function.__qualname__.split('.')[-2:][0].lstrip('_')}{name}"
-
-
-def assign(c: Context, target: ast.expr, value: Value) -> None:
-    outer, c.node = c.node, target
-    if isinstance(target, ast.Name):
-        inlining.bind(c, target.id, value)
-    elif isinstance(target, ast.Attribute):
-        attributes.put(c, expressions.evaluate(c, target.value), mangled(c, target.attr), value)
-    elif isinstance(target, ast.Subscript):
-        subscripts.put(c, expressions.evaluate(c, target.value), expressions.evaluate(c, target.slice), value)
-    else:
-        parts: list[ast.expr] = target.elts  # type: ignore[attr-defined]
-        for part, item in zip(parts, _unpacked(c, parts, value), strict=True):
-            assign(c, part.value if isinstance(part, ast.Starred) else part, item)
-    c.node = outer
-
-
-def _unpacked(c: Context, parts: list[ast.expr], value: Value) -> Sequence[Value]:
-    star = next((index for index, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
-    if star is None:
-        return calls.unpacked(c, value, len(parts))
-    whole, after = calls.invoke(c, list, value), len(parts) - star - 1
-    keys = [*range(star), slice(star, -after or None), *range(-after, 0)]
-    return [subscripts.get(c, whole, Const(key)) for key in keys]
-
-
 def _assign(c: Context, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value:
         value = expressions.evaluate(c, node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            assign(c, target, value)
+            targets.assign(c, target, value)
 
 
 def _augmented(c: Context, node: ast.AugAssign) -> None:
@@ -94,7 +63,7 @@ def _augmented(c: Context, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Subscript):
         key = expressions.evaluate(c, target.slice)
         return subscripts.put(c, holder, key, updated(subscripts.get(c, holder, key)))
-    name = mangled(c, target.attr)
+    name = targets.mangled(c, target.attr)
     if attributes.is_tally(c, holder, name):
         expressions.evaluate(c, node.value)
     else:
@@ -108,38 +77,10 @@ def _expression(c: Context, node: ast.Expr) -> None:
         c.dropped[f"{ast.unparse(node.value.func)}()"] = None  # type: ignore[attr-defined]
 
 
-def _merge_after(c: Context, node: ast.stmt, arms: list[Arm]) -> None:
-    c.frame.live = c.frame.scope.after.get(node)
-    flow.merge(c, arms)
-
-
-def either(c: Context, node: ast.stmt, condition: Bit, yes: flow.Path, no: flow.Path) -> None:
-    if isinstance(condition, bool):
-        (yes if condition else no)()
-    else:
-        _merge_after(c, node, flow.split(c, list(zip(c.code.fork(condition), (yes, no), strict=True))))
-
-
 def _if(c: Context, node: ast.If) -> None:
-    yes = narrowing.knowing(c, node.test, True, lambda: run(c, node.body))
-    no = narrowing.knowing(c, node.test, False, lambda: run(c, node.orelse))
-    either(c, node, expressions.test(c, node.test), yes, no)
-
-
-@functools.lru_cache(4096)
-def builds_names(node: ast.AST) -> bool:
-    """Whether a loop makes strings to look things up by, for which its index must be a constant."""
-    places = [part.slice for part in ast.walk(node) if isinstance(part, ast.Subscript)]
-    places += [part.key for part in ast.walk(node) if isinstance(part, ast.DictComp)]
-    places += [
-        part.args[1]
-        for part in ast.walk(node)
-        if isinstance(part, ast.Call) and getattr(part.func, "id", "").endswith("attr") and part.args[1:]
-    ]
-    places += [part.value for part in ast.walk(node) if isinstance(part, ast.Assign)]
-    return any(
-        isinstance(place, ast.JoinedStr) or getattr(getattr(place, "func", None), "id", "") == "str" for place in places
-    )
+    yes = conditions.knowing(c, node.test, True, lambda: run(c, node.body))
+    no = conditions.knowing(c, node.test, False, lambda: run(c, node.orelse))
+    flow.either(c, node, conditions.test(c, node.test), yes, no)
 
 
 def _loop(c: Context, node: ast.For | ast.While) -> None:
@@ -153,7 +94,7 @@ def _loop(c: Context, node: ast.For | ast.While) -> None:
             try:
                 if isinstance(node, ast.For):
                     expressions.visit(c, node)
-                    assign(c, node.target, item or NONE)
+                    targets.assign(c, node.target, item or NONE)
                 flow.follow(c, lambda: run(c, node.body), continues)
             finally:
                 frame.loops.pop()
@@ -161,13 +102,13 @@ def _loop(c: Context, node: ast.For | ast.While) -> None:
             flow.merge(c, continues)
 
     def turn(_: str, exits: list[Arm]) -> None:
-        flow.leave_if(c, c.code.negate(expressions.test(c, node.test)), exits)  # type: ignore[union-attr]
+        flow.leave_if(c, c.code.negate(conditions.test(c, node.test)), exits)  # type: ignore[union-attr]
         body()
 
     def to_the_end() -> None:
         if isinstance(node, ast.For):
             iterable, frame.live = expressions.evaluate(c, node.iter), head
-            iteration.each(c, iterable, body, builds_names(node))
+            iteration.each(c, iterable, body, iteration.builds_names(node))
         else:
             frame.live, exits = head, list[Arm]()
             flow.loop(c, turn, exits)
@@ -176,7 +117,7 @@ def _loop(c: Context, node: ast.For | ast.While) -> None:
         run(c, node.orelse)
 
     flow.follow(c, to_the_end, breaks)
-    _merge_after(c, node, breaks)
+    flow.merge_after(c, node, breaks)
 
 
 def _try(c: Context, node: ast.Try) -> None:
@@ -216,7 +157,7 @@ def _try(c: Context, node: ast.Try) -> None:
             flow.follow(c, functools.partial(handle, handler, arms), ends)
     finally:
         c.depth -= 1
-    _merge_after(c, node, ends)
+    flow.merge_after(c, node, ends)
 
 
 def _raise(c: Context, node: ast.Raise) -> None:
@@ -229,7 +170,7 @@ def _raise(c: Context, node: ast.Raise) -> None:
 
 def _assert(c: Context, node: ast.Assert) -> None:
     def check() -> None:
-        c.check(c.code.negate(expressions.test(c, node.test)), AssertionError, "the assertion failed")
+        c.check(c.code.negate(conditions.test(c, node.test)), AssertionError, "the assertion failed")
 
     if c.catches(AssertionError) or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
         check()
@@ -258,7 +199,7 @@ def _delete(c: Context, node: ast.Delete) -> None:
             holder, key = expressions.evaluate(c, target.value), expressions.evaluate(c, target.slice)
             flow.cases(c, holder, lambda one: attributes.special(c, one, "__delitem__", key))  # noqa: B023
         else:
-            assign(c, target, ABSENT)
+            targets.assign(c, target, ABSENT)
 
 
 def _imported(c: Context, name: str) -> Any:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from upslope.compiler import library, registry
+from upslope.compiler import registry
 from upslope.compiler.translate import (
     arrays,
     attributes,
     broadcasting,
-    calls,
     convert,
     flow,
     folding,
@@ -20,7 +19,7 @@ from upslope.compiler.translate import (
     state,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Items, Run, Unknown, Value, has_type, is_const
+from upslope.compiler.translate.values import Const, Items, Run, Unknown, Value, class_of, has_type, is_const
 from upslope.compiler.types import ListOf, kind_of_dtype
 
 
@@ -33,16 +32,16 @@ def _get(c: Context, container: Value, key: Value) -> Value:
         return container if isinstance(container, Unknown) else key
     if isinstance(container, Const) and (known := folding.item(c, container, key)):
         return known
-    cls = convert.class_of(container)
+    cls = class_of(container)
     if isinstance(container, Const) and (
         cls in (str, bytes) or (cls is np.ndarray and not kind_of_dtype(container.value.dtype))
     ):
-        return calls.invoke(c, library.sequences.item_of_text, container, key)
+        return c.invoke(c.routines.item_of_text, container, key)
     if arrays.is_array(container):
         own = arrays.view(c, container)
         parts = _parts(c, key, len(own.shape))
         if not all(map(_is_basic, parts)):
-            return calls.invoke(c, library.indexing.take, container, Items(tuple, parts))
+            return c.invoke(c.routines.take, container, Items(tuple, parts))
         found = _view(c, own, parts)
         return found.value() if found.shape else arrays.load(c, found, [])
     plain = cls in (list, tuple) or (issubclass(cls, tuple) and cls.__getitem__ is tuple.__getitem__)
@@ -80,7 +79,7 @@ def _put(c: Context, container: Value, key: Value, value: Value) -> None:
         arrays.view(c, container)
         own = state.changeable(c, container)
         flow.all_cases(c, [key, value], lambda *chosen: _put_in_array(c, own, *chosen))
-    elif convert.class_of(container) is list and (flow.is_union(key) or convert.class_of(key) is not slice):
+    elif class_of(container) is list and (flow.is_union(key) or class_of(key) is not slice):
         own = state.changeable(c, container)
         flow.cases(
             c,
@@ -95,19 +94,19 @@ def _put_in_array(c: Context, array: Run, key: Value, value: Value) -> None:
     own = arrays.view(c, array)
     parts = _parts(c, key, len(own.shape))
     if not all(map(_is_basic, parts)):
-        calls.invoke(c, library.indexing.put, array, Items(tuple, parts), value)
+        c.invoke(c.routines.put, array, Items(tuple, parts), value)
         return
     target = _view(c, own, parts)
     if not (numbers.is_number(value) or arrays.is_array(value) or isinstance(value, Unknown)):
-        value = calls.call(c, Const(np.array), [value, Const(own.kind)])
+        value = c.call(Const(np.array), [value, Const(own.kind)])
     flow.cases(c, value, lambda one: broadcasting.assign(c, target, one))
 
 
 def _parts(c: Context, key: Value, ndim: int) -> list[Value]:
     """An array's index, as one part for each axis that it names. Optional numbers among them are taken as numbers."""
-    if not issubclass(convert.class_of(key), tuple):
+    if not issubclass(class_of(key), tuple):
         return [key]
-    parts = calls.unpacked(c, key, ndim) if has_type(key, ListOf) else convert.items_of(c, key)
+    parts = unpacked(c, key, ndim) if has_type(key, ListOf) else convert.items_of(c, key)
     return [
         flow.cases(c, part, lambda one: numbers.as_number(c, one)) if flow.may_be_number(part) else part
         for part in parts
@@ -119,7 +118,7 @@ def _is_basic(part: Value) -> bool:
         raise part.refusal
     if flow.is_union(part):
         return False
-    return numbers.is_number(part) or is_const(part, None) or is_const(part, ...) or convert.class_of(part) is slice
+    return numbers.is_number(part) or is_const(part, None) or is_const(part, ...) or class_of(part) is slice
 
 
 def _view(c: Context, own: arrays.View, parts: list[Value]) -> arrays.View:
@@ -182,3 +181,22 @@ def steps(c: Context, start: str, stop: str, step: str) -> str:
 def indices(c: Context, part: Value, length: Value) -> Value:
     """The first index, the count and the step of a slice."""
     return Items(tuple, [numbers.integer(word) for word in span(c, part, numbers.index(c, length))])
+
+
+def unpacked(c: Context, value: Value, count: int) -> Sequence[Value]:
+    """The `count` items of an iterable, as for `a, b = value`."""
+
+    def one(own: Value) -> Value:
+        if isinstance(own, Unknown):
+            return Items(tuple, [own] * count)
+        if (items := lists.known_items(c, own)) is None:
+            if class_of(own) not in (list, tuple, np.ndarray):
+                return Items(tuple, unpacked(c, c.invoke(c.routines.listed, own), count))
+            length = numbers.index(c, c.invoke(len, own))
+            c.check(c.code.compare("ne", length, count), ValueError, f"expected {count} values to unpack")
+            items = [get(c, own, Const(index)) for index in range(count)]
+        if len(items) != count:
+            c.fail(ValueError, f"expected {count} values to unpack, not {len(items)}")
+        return Items(tuple, items)
+
+    return flow.cases(c, value, one).items  # type: ignore[attr-defined,no-any-return]

@@ -15,7 +15,6 @@ from upslope.compiler.translate import (
     arithmetic,
     arrays,
     broadcasting,
-    calls,
     numbers,
 )
 from upslope.compiler.translate.code import double
@@ -120,7 +119,7 @@ def _ufunc(scalar: Callable[..., Value]) -> Any:
         result = broadcasting.elementwise(
             c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
         )
-        return calls.invoke(c, broadcasting.overwrite, out, result) if out else result
+        return c.invoke(broadcasting.overwrite, out, result) if out else result
 
     return primitive(call)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.source import Definition, Scope
-from upslope.compiler.types import MISSING, Type
+from upslope.compiler.types import MISSING, Number, Type
 
 
 class Value:
@@ -122,3 +122,12 @@ def is_const(value: Value, constant: Any) -> bool:
 
 def has_type(value: Value, cls: type[Type]) -> bool:
     return isinstance(value, Run) and isinstance(value.type, cls)
+
+
+def class_of(value: Value) -> type:
+    """The Python class of a value that is no union. For a number of several kinds, the widest."""
+    if isinstance(value, Run):
+        return value.type.kinds[-1] if isinstance(value.type, Number) else value.type.cls
+    if isinstance(value, Const):
+        return type(value.value)
+    return value.cls if isinstance(value, Items) else dict if isinstance(value, Pairs) else type(value)

@@ -1,17 +1,20 @@
-"""What a test such as `x is None` tells of a variable's type."""
+"""Conditions: their truth, and what a test such as `x is None` tells of a variable's type."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
 from upslope.compiler import registry
 from upslope.compiler.translate import (
     convert,
-    expressions,
     flow,
     folding,
+    numbers,
+    operators,
 )
+from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
     Run,
@@ -47,7 +50,7 @@ def _narrow(c: Context, node: ast.expr, holds: bool) -> None:
             return None
     value = c.variables.get((c.frame.id, name))
     if isinstance(value, Run) and flow.is_union(value):
-        wanted = folding.classes(c, expressions.evaluate(c, classes)) if classes else type(None)
+        wanted = folding.classes(c, c.evaluate(classes)) if classes else type(None)
         c.variables[c.frame.id, name] = convert.narrowed(c, value, lambda option: _may_be(option, wanted, holds))
 
 
@@ -56,3 +59,22 @@ def _may_be(option: Type, wanted: Any, holds: bool) -> bool:
         [type(option.value)] if isinstance(option, Fixed) else getattr(option, "kinds", [getattr(option, "cls", None)])
     )
     return any(cls is None or issubclass(registry.ORIGINALS.get(cls, cls), wanted) == holds for cls in classes)
+
+
+def test(c: Context, node: ast.expr) -> Bit:
+    """The truth of an expression, whose value is not needed."""
+    if isinstance(node, ast.BoolOp):
+        return operators.truth(c, chain(c, node, lambda part: numbers.boolean(c, test(c, part)), node.values))
+    return operators.truth(c, c.evaluate(node))
+
+
+def chain(c: Context, node: ast.BoolOp, value_of: Callable[[ast.expr], Value], parts: list[ast.expr]) -> Value:
+    """`a and b`, or `a or b`."""
+    first = value_of(parts[0])
+    if len(parts) == 1:
+        return first
+    paths = [
+        knowing(c, parts[0], isinstance(node.op, ast.And), lambda: chain(c, node, value_of, parts[1:])),
+        lambda: first,
+    ]
+    return flow.branch(c, operators.truth(c, first), *(paths if isinstance(node.op, ast.And) else paths[::-1]))
