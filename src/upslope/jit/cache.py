@@ -17,22 +17,39 @@ from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = (
+_PACKAGE = Path(__file__).parents[1]
+# The sources that any kernel may call.
+_SHARED = (
     "interfaces.py",
     "objectives.py",
     "jit/*.py",
     "kernels/*.py",
     "engines/compiled/**/*.py",
-    "envs/native/**/*.py",
-    "compiler/heap.py",
+    "envs/native/stepping.py",
+)
+# Kernels that the others call only by address, so that an edit to a group recompiles that group alone.
+_GROUPS = (
+    ("compiler/heap.py", "envs/native/class_block.py"),
+    tuple(
+        f"envs/native/{name}.py" for name in ("compiled_functions", "generator", "guards", "parameters", "classic/*")
+    ),
 )
 
 
 @functools.cache
-def _fingerprint() -> str:
-    package = Path(__file__).parents[1]
-    paths = sorted(path for pattern in _SOURCES for path in package.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+def _paths(patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
+
+
+@functools.cache
+def _digest(patterns: tuple[str, ...]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in _paths(patterns))).hexdigest()
+
+
+@functools.cache
+def _fingerprint(file: str) -> str:
+    """Of the sources that a kernel in `file` may be built from."""
+    return "".join(map(_digest, [_SHARED, *(group for group in _GROUPS if Path(file) in _paths(group))]))
 
 
 @functools.cache
@@ -40,17 +57,17 @@ def _announce() -> None:
     logging.getLogger("upslope").info("Compiling kernels for this processor; later runs reuse them.")
 
 
-def _seal(path: str, content: bytes) -> bytes:
+def _seal(path: str, stamp: str, content: bytes) -> bytes:
     """A digest that ties a file's content to its name and to the sources, so that a stale or moved one fails too."""
-    return hashlib.sha256(f"{Path(path).name}{_fingerprint()}{numba.__version__}".encode() + content).digest()
+    return hashlib.sha256(f"{Path(path).name}{stamp}{numba.__version__}".encode() + content).digest()
 
 
-def _is_whole(path: str) -> bool:
+def _is_whole(path: str, stamp: str) -> bool:
     try:
         data = Path(path).read_bytes()
     except OSError:
         return False
-    return data[-32:] == _seal(path, data[:-32])
+    return data[-32:] == _seal(path, stamp, data[:-32])
 
 
 class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
@@ -60,23 +77,23 @@ class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
     def _open_for_write(self, path: str) -> Iterator[io.BytesIO]:
         yield (content := io.BytesIO())
         with super()._open_for_write(path) as file:
-            file.write(content.getvalue() + _seal(path, content.getvalue()))
+            file.write(content.getvalue() + _seal(path, self._source_stamp, content.getvalue()))
 
     def _load_index(self) -> Any:
-        return super()._load_index() if _is_whole(self._index_path) else {}
+        return super()._load_index() if _is_whole(self._index_path, self._source_stamp) else {}
 
     def _load_data(self, name: str) -> Any:
-        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+        return super()._load_data(name) if _is_whole(self._data_path(name), self._source_stamp) else None
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache misses edits to a callee in another file, so this one is stamped with every source."""
+    """Numba's cache misses edits to a callee in another file, so this one is stamped with all of those."""
 
     def _select(self, sig: Any, codegen: Any) -> None:
         """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
         tag = hashlib.sha256(repr((sig, codegen.magic_tuple())).encode()).hexdigest()[:12]
         name = f"{self._impl.filename_base}-{tag}"
-        self._cache_file = _SealedFiles(self.cache_path, name, _fingerprint())
+        self._cache_file = _SealedFiles(self.cache_path, name, _fingerprint(self._py_func.__code__.co_filename))
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE, Collector
-from upslope.envs.native.batch import EnvBatch, NativeEnvs, restart, step
+from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TRUNCATED, Array, Metrics, Rollout
 from upslope.jit.compiling import kernel, steady

@@ -9,7 +9,8 @@ import numpy as np
 from upslope.engines.collector import NOT_FINITE
 from upslope.engines.compiled.lanes import LANES, forward, load_lane, recur
 from upslope.engines.player import blank_scores
-from upslope.envs.native.batch import EnvBatch, NativeEnvs, restart, step
+from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
 from upslope.jit import threads

@@ -1,26 +1,19 @@
-"""A batch of compiled environments, for kernels and for Python alike."""
+"""A batch of compiled environments, as Python sees it."""
 
 from __future__ import annotations
 
 import copy
 import math
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
 from upslope.envs import checks
-from upslope.envs.native.compiled_functions import advance
-from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Metrics
-from upslope.jit.compiling import inline, kernel
-from upslope.kernels.keys import NEXT, fold
-from upslope.kernels.moments import all_finite
+from upslope.envs.native.stepping import EnvBatch, NotFiniteError, restart, step
+from upslope.interfaces import TERMINATED, Array, Metrics
 from upslope.spaces.observations import Observations
 
 NO_LIMIT = 2**62
-
-
-class NotFiniteError(Exception):
-    """A kernel met NaN or infinity; `NativeEnvs.blame` finds out where."""
 
 
 class ProgramData(Protocol):
@@ -43,62 +36,6 @@ class Program(Protocol):
 
     def allocate(self, state: Array) -> ProgramData:
         """Make ready for as many environments as `state` has rows."""
-
-
-class EnvBatch(NamedTuple):
-    block: int  # the address of the compiled environment
-    home: int
-    limit: int
-    state: Array  # each row ends with the scheduled values that its episode began with
-    scheduled: Array  # those for the episodes that begin now
-    obs: Array
-    masks: Array
-    infos: Array  # the numbers in each one's last info, with NaN for those that it lacks
-    episodes: Array  # the key of each episode in progress
-    streams: Array
-    left: Array  # the steps that the time limit allows after the one in hand
-    rewards: Array
-    outcomes: Array
-    cursor: Array  # the environment being advanced, and the steps taken: for error messages
-
-
-@inline
-def _advance(batch: EnvBatch, controls: Array, resetting: bool) -> None:
-    inputs = batch.home, batch.state, batch.streams, batch.left, controls
-    outputs = batch.obs, batch.masks, batch.infos, batch.rewards, batch.outcomes
-    advance(batch.block, inputs + outputs + (batch.cursor, resetting))
-
-
-@kernel
-def step(batch: EnvBatch, controls: Array) -> bool:
-    batch.cursor[1] += 1
-    for i in range(len(batch.left)):
-        batch.left[i] -= 1
-    _advance(batch, controls, False)
-    ended, total = False, 0.0
-    for i in range(len(batch.left)):
-        if batch.outcomes[i] == RUNNING and batch.left[i] <= 0:
-            batch.outcomes[i] = TRUNCATED
-        ended |= batch.outcomes[i] != RUNNING
-        total += batch.rewards[i]
-    if not (math.isfinite(total) and all_finite(batch.obs)):
-        raise NotFiniteError
-    return ended
-
-
-@kernel
-def restart(batch: EnvBatch, chain: bool) -> None:
-    """Reset wherever an episode has ended: by the key in `episodes`, or by the next in its `chain`."""
-    for i in range(len(batch.left)):
-        if batch.outcomes[i] != RUNNING:
-            if chain:
-                batch.episodes[i] = fold(batch.episodes[i], NEXT)
-            batch.streams[i], batch.left[i] = batch.episodes[i], batch.limit
-            for j in range(len(batch.scheduled)):
-                batch.state[i, j - len(batch.scheduled)] = batch.scheduled[j]
-    _advance(batch, batch.state[:0], True)
-    if not all_finite(batch.obs):
-        raise NotFiniteError
 
 
 class NativeEnvs:

@@ -24,6 +24,7 @@ from upslope.envs.native.env import NativeEnv, action_type
 from upslope.envs.native.generator import generator
 from upslope.envs.native.guards import Guarded
 from upslope.envs.native.parameters import Parameters
+from upslope.envs.native.stepping import SIGNATURE
 from upslope.errors import RunError
 from upslope.interfaces import RUNNING, TERMINATED, Array
 from upslope.jit import compiling
@@ -31,38 +32,6 @@ from upslope.jit.cache import cached
 from upslope.jit.compiling import intrinsic
 from upslope.jit.linking import address_of
 from upslope.spaces.actions import Actions
-
-# home, state, streams, left, controls, obs, masks, infos, rewards, outcomes, cursor, and whether to reset
-SIGNATURE = types.void(
-    types.int64,
-    types.float64[:, ::1],
-    types.int64[::1],
-    types.int64[::1],
-    types.float64[:, ::1],
-    types.float32[:, ::1],
-    types.boolean[:, ::1],
-    types.float64[:, ::1],
-    types.float64[::1],
-    types.int8[::1],
-    types.int64[::1],
-    types.boolean,
-)
-
-
-@intrinsic
-def advance(typing: Any, address: Any, operands: Any) -> Any:
-    """Call a compiled block, letting its exceptions through."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        convention = context.call_conv
-        kind = convention.get_function_type(types.none, SIGNATURE.args)
-        block = builder.inttoptr(args[0], kind.as_pointer())
-        values = cgutils.unpack_tuple(builder, args[1])
-        status, _ = convention.call_function(builder, block, types.none, SIGNATURE.args, values)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-
-    return types.void(address, types.Tuple(SIGNATURE.args)), generate
 
 
 @intrinsic
