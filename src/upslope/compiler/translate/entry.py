@@ -23,10 +23,8 @@ from upslope.compiler.refusal import Place, RefusalError, TextError
 from upslope.compiler.translate import (
     arrays,
     attributes,
-    calls,
     code,
     context,
-    convert,
     draws,
     effects,
     flow,
@@ -35,10 +33,12 @@ from upslope.compiler.translate import (
     operators,
     records,
     state,
+    subscripts,
     ufuncs,
 )
 from upslope.compiler.translate.context import STUMBLES, Context, RestartError, UnreachableError
-from upslope.compiler.translate.values import Const, Items, Pairs, Run, Unknown, Value, is_const
+from upslope.compiler.translate.translator import Translator
+from upslope.compiler.translate.values import Const, Items, Pairs, Run, Unknown, Value, class_of, is_const
 from upslope.compiler.types import ITEM, MISSING
 from upslope.gym_wrappers import layers
 from upslope.interfaces import TERMINATED, TRUNCATED
@@ -133,7 +133,7 @@ def _refuse_shared_changes(c: Context) -> None:
 
 class _Pass:
     def __init__(self, facts: Facts, env: Any) -> None:
-        self.c, self.env = Context(facts, env), env
+        self.c, self.env = Translator(facts, env), env
         self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
         self.mask_size = self.actions.n_logits * facts.masked
         self.infos: dict[str, int] = {}
@@ -199,9 +199,9 @@ class _Pass:
         for index, generator in enumerate(self.generators):
             with c.within(index):
                 seed = c.code.op(f"and i64 {c.code.add('%input', generator_seed(0, index))}, {0xFFFFFFFF}")
-                calls.call(c, attributes.get(c, state.lift(c, generator, False), "reseed"), [numbers.integer(seed)])
+                c.call(attributes.get(c, state.lift(c, generator, False), "reseed"), [numbers.integer(seed)])
         reset = attributes.get(c, Const(self.env), "reset")
-        obs, info = calls.unpacked(c, calls.call(c, reset, [], {"seed": numbers.integer("%input")}), 2)
+        obs, info = subscripts.unpacked(c, c.call(reset, [], {"seed": numbers.integer("%input")}), 2)
         self._write_observation(obs)
         self._write_mask(obs, info)
         return "0"
@@ -210,11 +210,11 @@ class _Pass:
         c, space = self.c, self.env.action_space
         starts = nest(space, iter([span.start for span in self.actions.spans]))
         controls = self._row("input", np.float64, self.actions.size)
-        action = calls.invoke(c, library.episode.read_action, Const(space), controls, Const(starts), Const(False))
-        result = calls.call(c, attributes.get(c, Const(self.env), "step"), [action])
-        obs, reward, terminated, truncated, info = calls.unpacked(c, result, 5)
+        action = c.invoke(library.episode.read_action, Const(space), controls, Const(starts), Const(False))
+        result = c.call(attributes.get(c, Const(self.env), "step"), [action])
+        obs, reward, terminated, truncated, info = subscripts.unpacked(c, result, 5)
         self._write_observation(obs)
-        c.code.store("arrays", "%reward", 0, numbers.as_number(c, calls.invoke(c, float, reward)).words[0], "double")
+        c.code.store("arrays", "%reward", 0, numbers.as_number(c, c.invoke(float, reward)).words[0], "double")
         over, cut = operators.truth(c, terminated), operators.truth(c, truncated)
         ended = c.code.any([over, cut, c.code.compare("eq", "%left", 0)])
 
@@ -227,7 +227,7 @@ class _Pass:
 
     def _write_observation(self, obs: Value) -> None:
         row = self._row("obs", np.float32, self.features)
-        calls.invoke(self.c, library.episode.write_observation, Const(self.env.observation_space), obs, row, Const(0))
+        self.c.invoke(library.episode.write_observation, Const(self.env.observation_space), obs, row, Const(0))
 
     def _mask_holder(self) -> Any:
         for layer in layers(self.env):
@@ -256,32 +256,32 @@ class _Pass:
         c = self.c
         if not self.actions.n_logits:
             return
-        mask = calls.invoke(c, library.episode.find_mask, *self._mask_sources(obs, info))
+        mask = c.invoke(library.episode.find_mask, *self._mask_sources(obs, info))
         if self.mask_size:
-            flow.cases(c, mask, lambda one: calls.invoke(c, library.episode.write_mask, one, *self._mask_target()))
+            flow.cases(c, mask, lambda one: c.invoke(library.episode.write_mask, one, *self._mask_target()))
         elif not is_const(mask, None):
             c.facts.masked = c.facts.learned = True
 
     def _write_final_mask(self, obs: Value, info: Value) -> None:
         if self.mask_size:
             sources = Items(tuple, self._mask_sources(obs, info))
-            calls.invoke(self.c, library.episode.write_final_mask, sources, *self._mask_target())
+            self.c.invoke(library.episode.write_final_mask, sources, *self._mask_target())
 
     def _write_info(self, info: Value) -> None:
         c = self.c
 
         def write(key: Value, value: Value) -> None:
             if arrays.is_array(value):
-                value = calls.invoke(c, library.episode.only_number, value)
+                value = c.invoke(library.episode.only_number, value)
             if isinstance(key, Const) and numbers.is_number(value):
                 place = 8 * self.infos.setdefault(str(key.value), len(self.infos))
                 c.code.store("arrays", "%info", place, numbers.real(c, numbers.as_number(c, value)), "double")
             elif isinstance(key, Const) and isinstance(value, Unknown) and not isinstance(value.refusal, TextError):
                 c.dropped[f"info[{key.value!r}]"] = None
 
-        if convert.class_of(info) is dict and isinstance(info, Run | Pairs):
+        if class_of(info) is dict and isinstance(info, Run | Pairs):
             for name in list(info.pairs if isinstance(info, Pairs) else info.type.cell.fields):
                 flow.all_cases(c, [Const(name), records.lookup(c, info, Const(name))], write)
-        elif operators.truth(c, calls.invoke(c, isinstance, info, Const(dict))):
-            pairs = calls.call(c, attributes.get(c, info, "items"), [])
-            iteration.each(c, pairs, lambda pair: flow.all_cases(c, calls.unpacked(c, pair, 2), write))
+        elif operators.truth(c, c.invoke(isinstance, info, Const(dict))):
+            pairs = c.call(attributes.get(c, info, "items"), [])
+            iteration.each(c, pairs, lambda pair: flow.all_cases(c, subscripts.unpacked(c, pair, 2), write))
