@@ -1,12 +1,14 @@
 """What compiled code reports of each call: which arms of the user's branches it took, and how much work it did.
 
-It writes one word for the work at `%report`, and after it a bit for each arm.
+The report is a word for its WORK, one for its OPERATIONS, and from ARMS on a bit for each arm. Work is counted in turns
+of loops. An operation is a nest of the library's loops, for which Python would make about one call to NumPy.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,9 +18,10 @@ from upslope.compiler.refusal import Place
 if TYPE_CHECKING:
     from upslope.compiler.translate.code import Block, Code
 
+WORK, OPERATIONS, ARMS = range(3)
 _BITS = 63  # to a word, so that none is negative
 _CALL_WORK = 10  # of a function such as `exp`, where a turn of a loop is 1
-_CALL = re.compile(r"= call (?:double|float) @(?!llvm\.)")
+_CALL = re.compile(r"= call (?:double|float) @(?!llvm\.(?:fabs|floor|ceil|trunc|rint|copysign|sqrt|m..num|m..imum|fma))")
 
 ROUTINES = """
 define internal void @reach(i64* %word, i64 %bit) alwaysinline nounwind {
@@ -72,20 +75,29 @@ class Arms:
 
     def finish(self, code: Code) -> None:
         """Give a whole function its counters, which LLVM keeps in registers."""
-        order = {f"br label %{block.label}": place for place, block in enumerate(code.blocks)}
-        for place, block in enumerate(code.blocks):
-            turns = bool(block.lines) and order.get(block.lines[-1], place + 1) <= place
-            _count(block, turns + _CALL_WORK * sum(1 for line in block.lines if _CALL.search(line)))
+        blocks, order = code.blocks, {f"br label %{block.label}": n for n, block in enumerate(code.blocks)}
+        jumps = {n: order[block.lines[-1]] for n, block in enumerate(blocks) if block.lines and block.lines[-1] in order}
+        loops = sorted((head, end) for end, head in jumps.items() if head <= end)
+        users = [0, *itertools.accumulate(any("@reach" in line for line in block.lines) for block in blocks)]
+        operations, inside = set(), -1
+        for head, end in loops:
+            if head > inside and users[head] == users[end + 1]:
+                operations.add(head)
+                inside = end
+        for n, block in enumerate(blocks):
+            calls = sum(1 for line in block.lines if _CALL.search(line))
+            _count(block, "%work", (jumps.get(n, n + 1) <= n) + _CALL_WORK * calls)
+            _count(block, "%operations", jumps.get(n) in operations and jumps[n] > n)
         code.blocks[0].lines[:0] = [f"{name} = alloca i64\nstore i64 0, i64* {name}" for name in self._locals()]
 
     def _locals(self) -> list[str]:
-        return ["%work", *(f"%arms{word}" for word in range(self.words))]
+        return ["%work", "%operations", *(f"%arms{word}" for word in range(self.words))]
 
 
-def _count(block: Block, work: int) -> None:
-    if work:
+def _count(block: Block, counter: str, amount: int) -> None:
+    if amount:
         first = next(place for place, line in enumerate(block.lines) if " = phi " not in line)
-        block.lines.insert(first, f"call void @count(i64* %work, i64 {work})")
+        block.lines.insert(first, f"call void @count(i64* {counter}, i64 {int(amount)})")
 
 
 @functools.lru_cache(4096)

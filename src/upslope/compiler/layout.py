@@ -56,7 +56,9 @@ class Image:
         self.c, self.constant = c, constants is None
         self.addresses: dict[Any, int] = constants.addresses if constants else {}  # of the constants, once placed
         self.words: list[int] = []
-        self.kept: list[Any] = []  # arrays that are pointed to rather than copied, and whatever `_placed` has the id of
+        self.kept: list[Any] = []  # whatever `_placed` has the id of
+        # Arrays that compiled code only reads, each with a copy of its bytes that all rows share.
+        self.tables: dict[int, tuple[Array, Array]] = dict(constants.tables) if constants else {}
         self._placed: dict[Any, _Inner] = {}
 
     def place(self, root: Sequence[int], rows: Array) -> Array:
@@ -93,6 +95,16 @@ class Image:
             return [self.addresses.get(key) or self._placed.get(key) or self._reference(thing, kind)]
         raise MisfitError
 
+    def copy_of(self, array: Array) -> int | None:
+        """The address at which compiled code reads an array, if that lies in one of the tables."""
+        whole, copy = self.tables.get(id(object_graph.owner(array)), (array, None))
+        return None if copy is None else int(copy.ctypes.data + array.ctypes.data - byte_bounds(whole)[0])
+
+    def changed(self) -> list[Array]:
+        """The tables that Python has written to since they were copied."""
+        pairs = ((whole, _bytes_of(whole), copy) for whole, copy in self.tables.values())
+        return [whole for whole, now, copy in pairs if copy.flags.owndata and not np.array_equal(now, copy)]
+
     def _union(self, thing: Any, kind: Union) -> list[int]:
         for chosen in sorted(kind.options, key=lambda option: isinstance(option, Opaque)):
             try:
@@ -114,9 +126,12 @@ class Image:
     def _data(self, array: Array, kind: ArrayOf) -> tuple[int, int]:
         whole = object_graph.owner(array)
         self.kept.append(array)
-        if not kind.cell.varies:
-            return 0, array.ctypes.data
         low, high = byte_bounds(whole)
+        if not kind.cell.varies:
+            if id(whole) not in self.tables:  # a file that is mapped for reading may be larger than the memory
+                mapped = isinstance(whole, np.memmap) and whole.mode == "r"
+                self.tables[id(whole)] = whole, _bytes_of(whole) if mapped else _bytes_of(whole).copy()
+            return 0, self.tables[id(whole)][1].ctypes.data + array.ctypes.data - low
         if id(whole) not in self._placed:
             data = np.frombuffer(ctypes.string_at(low, high - low) + bytes(8 - (high - low) % 8), np.int64)
             self._placed[id(whole)] = self._block(len(data), "")
@@ -149,6 +164,11 @@ class Image:
             del self._placed[key]
             raise
         return block
+
+
+def _bytes_of(array: Array) -> Array:
+    low, high = byte_bounds(array)
+    return np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low), np.uint8)
 
 
 def _number(thing: Any, kind: Number) -> list[int]:

@@ -1,7 +1,8 @@
 """Translating `reset` and `step` as two functions that an engine can call, again and again until the facts hold still.
 
 Each takes the addresses in ARGUMENTS. `%input` is the seed for `reset`, and the address of the controls for `step`.
-`%left` is how many more steps the time limit allows.
+`%left` is how many more steps the time limit allows. `%scheduled` holds the episode's values of the run-time parameters,
+and `%report` takes what `coverage` counts.
 Each returns how the step ended, negated, or the number of a failure.
 """
 
@@ -11,13 +12,13 @@ import contextlib
 import inspect
 import math
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from upslope.compiler import hooks, library, object_graph, source
+from upslope.compiler import coverage, hooks, library, object_graph, source
 from upslope.compiler.facts import Facts, Slot, cells_in
 from upslope.compiler.refusal import Place, RefusalError, TextError
 from upslope.compiler.translate import (
@@ -39,15 +40,28 @@ from upslope.compiler.translate import (
 from upslope.compiler.translate.context import STUMBLES, Context, RestartError, UnreachableError
 from upslope.compiler.translate.translator import Translator
 from upslope.compiler.translate.values import Const, Items, Pairs, Run, Unknown, Value, class_of, is_const
-from upslope.compiler.types import ITEM, MISSING
+from upslope.compiler.types import ITEM, MISSING, number
 from upslope.gym_wrappers import layers
 from upslope.interfaces import TERMINATED, TRUNCATED
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import leaves, nest
 
-ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward")
+ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward", "scheduled", "report")
 _MOST_PASSES = 40
+
+
+class TooLongError(Exception):
+    """Translation would take more work than it was allowed."""
+
+
+class Parameter(NamedTuple):
+    """A number that each episode is given as it starts."""
+
+    holder: Any
+    name: str
+    kind: type  # float, int or bool
+    within: str | None = None  # the holder's attribute, if the number is a field of a named tuple there
 
 
 class Translation(NamedTuple):
@@ -56,44 +70,56 @@ class Translation(NamedTuple):
     initial: list[Slot]  # the slots whose values from before a reset matter
     live: list[Slot]  # those whose values from before a step matter
     unreset: list[Slot]  # those that `step` assigns and `reset` never does
-    generators: list[Any]  # those that outlive episodes, which each reset seeds anew
+    generators: list[tuple[int, Any]]  # those that outlive episodes, each with the stream that a reset gives it
     mask_size: int
     infos: list[str]  # the keys of the numbers in the last info
     finishes: bool  # whether `reset` and `step` can both return
     dropped: list[str]  # what is left out, because training never reads it
+    visits: int = 0  # of nodes, in all passes
 
 
-def generator_seed(seed: Any, index: int) -> Any:
-    return (seed + 0x9E3779B9 * (index + 1)) & 0xFFFFFFFF
+def generator_seed(seed: Any, stream: int) -> Any:
+    return (seed + 0x9E3779B9 * (stream + 1)) & 0xFFFFFFFF
 
 
-def translate(env: Any, seeded: list[Any] | None = None) -> Translation:
+def translate(
+    env: Any,
+    seeded: list[Any] | None = None,
+    parameters: Sequence[Parameter] = (),
+    streams: Sequence[Any] = (),
+    most_visits: float = math.inf,
+) -> Translation:
     """Raises a RefusalError if the class cannot compile. It runs none of the class's code.
 
     It changes the instance only by making the generators that Gymnasium makes on first use. `seeded` gets the holders.
+    A generator's place among `streams` is the number of its stream.
     """
     for cls in map(type, layers(env)):
         if hook := object_graph.sealing_hook(cls):
             raise RefusalError(_place_of(cls, hook), f"{cls.__name__}'s own {hook} is not compiled", "Use a property")
     known, hashed = object_graph.ObjectGraph(env, seeded), set[Hashable]()
-    facts = Facts(known, hashed)
+    facts, visits = Facts(known, hashed), 0
     with _deep_stack():
         for _ in range(_MOST_PASSES):
-            facts.learned = False
+            if visits > most_visits:
+                raise TooLongError
+            facts.learned, attempt = False, _Pass(facts, env, parameters, streams)
             try:
-                result: Translation | RefusalError = _Pass(facts, env).run()
+                result: Translation | RefusalError = attempt.run()
             except RefusalError as refusal:
                 result = refusal
             except RestartError:
                 facts = Facts(known, hashed)
                 continue
+            finally:
+                visits += attempt.c.visits
             facts.settle()
             if not facts.learned:
                 if isinstance(result, RefusalError):
                     raise result
                 _refuse_shared_changes(result.context)
                 effects.refuse_if_missed(result.context)
-                return result
+                return result._replace(visits=visits)
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")
 
@@ -132,15 +158,16 @@ def _refuse_shared_changes(c: Context) -> None:
 
 
 class _Pass:
-    def __init__(self, facts: Facts, env: Any) -> None:
-        self.c, self.env = Translator(facts, env), env
+    def __init__(self, facts: Facts, env: Any, parameters: Sequence[Parameter], streams: Sequence[Any]) -> None:
+        self.c, self.env, self.parameters = Translator(facts, env), env, parameters
+        self.c.arms = coverage.Arms()
         self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
         self.mask_size = self.actions.n_logits * facts.masked
         self.infos: dict[str, int] = {}
         entries = facts.object_graph.entries.values()
-        self.generators = [
-            x.value for x in entries if isinstance(x.value, object_graph.GENERATORS) and facts.varies(x.value)
-        ]
+        drawn = [x.value for x in entries if isinstance(x.value, object_graph.GENERATORS) and facts.varies(x.value)]
+        known = {id(generator): stream for stream, generator in enumerate(streams)}
+        self.generators = [(known.get(id(x), len(streams) + index), x) for index, x in enumerate(drawn)]
 
     def run(self) -> Translation:
         c = self.c
@@ -149,7 +176,7 @@ class _Pass:
         step, ends = self._function("step", self._step if ends else lambda: c.fail(RuntimeError, "reset always fails"))
         text += step
         initial |= {slot: None for slot in c.inherited if slot not in c.from_reset}
-        text += "\n".join([context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, *c.declarations, code.METADATA])
+        text += "\n".join([context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, coverage.ROUTINES, *c.declarations, code.METADATA])
         unread = [slot.name for slot in c.facts.slots.values() if not slot.read]
         logs = [
             slot.name
@@ -181,12 +208,15 @@ class _Pass:
         c.code.block.lines += draws.LOCALS
         ends = False
         try:
-            c.code.emit(f"ret i64 {body()}")
+            result = body()
+            c.arms.report(c.code)
+            c.code.emit(f"ret i64 {result}")
             ends = True
         except UnreachableError:
             pass
         except STUMBLES as error:
             c.puzzled(error)
+        c.arms.finish(c.code)
         arguments = ", ".join(f"i64 %{argument}" for argument in ARGUMENTS)
         return f"define i64 @{name}({arguments}) nounwind {{\n{c.code.text()}\n}}\n", ends
 
@@ -196,15 +226,27 @@ class _Pass:
 
     def _reset(self) -> str:
         c = self.c
-        for index, generator in enumerate(self.generators):
-            with c.within(index):
-                seed = c.code.op(f"and i64 {c.code.add('%input', generator_seed(0, index))}, {0xFFFFFFFF}")
-                c.call(attributes.get(c, state.lift(c, generator, False), "reseed"), [numbers.integer(seed)])
+        for index, parameter in enumerate(self.parameters):
+            with c.within(("parameter", index)):
+                self._set(parameter, 8 * index)
+        for stream, generator in self.generators:
+            with c.within(id(generator)):
+                seed = c.code.op(f"and i64 {c.code.add('%input', generator_seed(0, stream))}, {0xFFFFFFFF}")
+                method = "reseed" if isinstance(generator, np.random.Generator) else "seed"
+                c.call(attributes.get(c, state.lift(c, generator, False), method), [numbers.integer(seed)])
         reset = attributes.get(c, Const(self.env), "reset")
         obs, info = subscripts.unpacked(c, c.call(reset, [], {"seed": numbers.integer("%input")}), 2)
         self._write_observation(obs)
         self._write_mask(obs, info)
         return "0"
+
+    def _set(self, parameter: Parameter, offset: int) -> None:
+        c, (holder, name, kind, within) = self.c, parameter
+        value = c.invoke(kind, Run(number(float), [c.code.load("state", "%scheduled", offset, "double")]))
+        target = state.lift(c, holder, False)
+        if within:
+            value = c.call(attributes.get(c, attributes.get(c, target, within), "_replace"), [], {name: value})
+        attributes.put(c, target, within or name, value)
 
     def _step(self) -> str:
         c, space = self.c, self.env.action_space

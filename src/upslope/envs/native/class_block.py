@@ -8,12 +8,22 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from upslope.compiler import heap
+from upslope.compiler import coverage, heap
 from upslope.compiler.translate.entry import ARGUMENTS
 from upslope.interfaces import RUNNING, Array
-from upslope.jit.compiling import intrinsic, kernel
+from upslope.jit.compiling import helper, inline, intrinsic, kernel
 
-RESET, STEP, CONSTANTS, FAILURE = range(heap.WORDS, heap.WORDS + 4)  # what follows the heap's own words
+# What follows the heap's own words. KNOWN points to the arms that need no new record, and KEPT to the last record.
+RESET, STEP, CONSTANTS, FAILURE, OWN, KNOWN, ARM_WORDS, CONTROLS, LOG_STEPS, LOG_STRIDE, KEPT, REPORT = range(
+    heap.WORDS, heap.WORDS + 12
+)
+# The words of a row from OWN on: where its episode's controls are logged, its steps so far, and its parameters.
+LOG, AGE, SCHEDULED = range(3)
+# A record of an episode that took a new arm: then come the arms, the row's words from LOG on, and the controls.
+EARLIER, KEY, RECORD = range(3)
+
+_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
 
 
 @intrinsic
@@ -43,6 +53,44 @@ class StoppedError(Exception):
     """The class failed; its failure's number is in the home's words."""
 
 
+@inline
+def _get(address: int, word: int) -> int:
+    return heap.peek(address + 8 * word)  # type: ignore[no-any-return]
+
+
+@inline
+def _copy(target: int, source: int, words: int) -> int:
+    for word in range(words):
+        heap.poke(target + 8 * word, _get(source, word))
+    return target + 8 * words
+
+
+@helper
+def _keep(home: int, own: int, own_words: int, key: int, size: int) -> None:
+    """Record an episode as far as it has come, for Python to compare."""
+    arms, known, words = home + 8 * (REPORT + coverage.ARMS), _get(home, KNOWN), _get(home, ARM_WORDS)
+    steps = min(_get(own, AGE), _get(home, LOG_STEPS))
+    record = _malloc(8 * (RECORD + words + own_words + steps * size))
+    if not record:
+        raise MemoryError("the compiled environments ran out of memory")
+    heap.poke(record + 8 * EARLIER, _get(home, KEPT))
+    heap.poke(record + 8 * KEY, key)
+    heap.poke(home + 8 * KEPT, record)
+    end = _copy(_copy(record + 8 * RECORD, arms, words), own, own_words)
+    for step in range(steps):
+        end = _copy(end, _get(own, LOG) + step * _get(home, LOG_STRIDE), size)
+    for word in range(words):
+        heap.poke(known + 8 * word, _get(known, word) | _get(arms, word))
+
+
+@kernel
+def drop(home: int) -> None:
+    """Free the records."""
+    while record := _get(home, KEPT):
+        heap.poke(home + 8 * KEPT, _get(record, EARLIER))
+        _free(record)
+
+
 @kernel
 def block(
     home: int,
@@ -58,7 +106,10 @@ def block(
     cursor: Array,
     resetting: bool,
 ) -> None:
-    function, constants = heap.peek(home + 8 * (RESET if resetting else STEP)), heap.peek(home + 8 * CONSTANTS)
+    function, constants, known = _get(home, RESET if resetting else STEP), _get(home, CONSTANTS), _get(home, KNOWN)
+    first, words, report = _get(home, OWN), _get(home, ARM_WORDS), home + 8 * REPORT
+    logged, stride = _get(home, LOG_STEPS), _get(home, LOG_STRIDE)
+    size = _get(home, CONTROLS)
     for i in range(len(outcomes)):
         if resetting and outcomes[i] == RUNNING:
             continue
@@ -66,7 +117,14 @@ def block(
         for j in range(infos.shape[1]):
             infos[i, j] = np.nan
         given = streams[i] & 0x7FFFFFFF if resetting else _row(controls, i)  # the seed that Python would be given
-        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i)
+        own = _row(state, i) + 8 * first
+        age = 0 if resetting else _get(own, AGE) + 1
+        heap.poke(own + 8 * AGE, age)
+        if 0 < age <= logged:
+            _copy(_get(own, LOG) + (age - 1) * stride, given, size)
+        for word in range(words if resetting else 0):  # `reset` writes only the words of its own arms
+            heap.poke(report + 8 * (coverage.ARMS + word), 0)
+        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i), own + 8 * SCHEDULED, report
         result = _call(function, (home, constants, _row(state, i), given, left[i]) + rows)  # noqa: RUF005
         if result > 0:
             cursor[0] = i
@@ -74,3 +132,8 @@ def block(
             raise StoppedError
         if not resetting:
             outcomes[i] = -result
+        news = 0
+        for word in range(words):
+            news |= _get(report, coverage.ARMS + word) & ~_get(known, word)
+        if news:
+            _keep(home, own, state.shape[1] - first, streams[i], size)
