@@ -79,7 +79,7 @@ def _distributions() -> ctypes.CDLL:
 
 @functools.cache
 def _link_runtime() -> None:
-    for name, count in {"grow": 2, "pairwise": 4}.items():
+    for name, count in {"grow": 2, "reclaim": 5, "pairwise": 4}.items():
         kernel, signature = getattr(heap, name), (numba.int64,) * count
         kernel.compile(signature)
         llvm.add_symbol(f"upslope_{name}", address_of(kernel.overloads[signature]))

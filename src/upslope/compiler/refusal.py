@@ -49,6 +49,10 @@ class HookError(RefusalError):
         return cls(place, reason, "Hold its values in a plain object, list, dict or array")
 
 
+class DrawingError(RefusalError):
+    """The value is a figure, a window or the like."""
+
+
 class LimitError(RunError):
     """Python would go on, but compiled code cannot follow it."""
 

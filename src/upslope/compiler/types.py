@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Env
 
-from upslope.compiler.refusal import Place, RefusalError
+from upslope.compiler.refusal import DrawingError, HookError, Place, RefusalError, TextError
 
 # A number keeps its exact Python or NumPy class, since that decides rounding, overflow and division by zero.
 INTEGERS: tuple[type, ...] = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
@@ -119,10 +119,12 @@ class Fixed(Type):
 class Opaque(Type):
     """A value that compiled code does not compute. It may be passed around, but not used."""
 
-    family = "opaque"
+    family = "opaque"  # text, or an object with hooks: it is known not to be None
 
     def __init__(self, refusal: RefusalError) -> None:
         self.refusal = refusal
+        if not isinstance(refusal, TextError | HookError):
+            self.family = "drawn" if isinstance(refusal, DrawingError) else "unknown"
 
 
 class TupleOf(Type):

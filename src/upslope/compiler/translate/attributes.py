@@ -11,11 +11,12 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, purity, registry, source
-from upslope.compiler.translate import convert, flow, folding, numbers, records, state
+from upslope.compiler.translate import convert, drawing, flow, folding, numbers, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
     ABSENT,
     Bound,
+    Closure,
     Const,
     Items,
     Pairs,
@@ -72,6 +73,8 @@ def is_stand_in(cls: type) -> bool:
 
 
 def refuse_for_stand_in(c: Context, what: str, cls: type) -> NoReturn:
+    if described := getattr(cls, "DESCRIBED", None):  # what it stands for, and advice
+        c.refuse(f"{what} of {described[0]} is not compiled", described[1])
     if cls.__module__.endswith("dicts"):
         c.refuse(f"{what} of a dict's keys, values or items is not compiled", "Write set(...) or list(...) around them")
     c.refuse(f"{what} of a pandas object is not compiled", "Take the numbers out with .values first")
@@ -126,8 +129,14 @@ def unless(c: Context, found: Value, mark: Any, otherwise: flow.Path) -> Value:
 
 
 def _get(c: Context, value: Value, name: str) -> Value:
+    if drawing.is_drawn(value):
+        return drawing.result(c)
     if isinstance(value, Unknown):
         return Bound(value, name, None) if name in _HARMLESS_METHODS else value
+    if isinstance(value, Closure):
+        if name not in value.attributes and hasattr(types.FunctionType, name):
+            c.refuse(f"`{name}` of a local function is not compiled", "Define the function outside")
+        return value.attributes.get(name, ABSENT)
     if isinstance(value, Super):
         order = class_of(value.receiver).__mro__
         return _bind(c, value.receiver, name, hooks.search(order[order.index(value.after) + 1 :], name))
@@ -150,8 +159,6 @@ def _get(c: Context, value: Value, name: str) -> Value:
     elif isinstance(value, Run) and has_type(value, RecordOf) and cls is not dict:
         shadowed = name in value.type.cell.fields  # a method that is set on an instance
         own = records.load(c, value, name) if shadowed or not isinstance(found, _NOT_DATA) else ABSENT
-    if not cls.__module__.startswith(registry.LIBRARY):
-        c.reads |= {name} if numbers.is_number(own) else {name, f"{name}[]"}
     return unless_missing(c, own, lambda: _of_class(c, value, name, found))
 
 
@@ -271,8 +278,16 @@ def put(c: Context, target: Value, name: str, value: Value) -> None:
 
 
 def _put(c: Context, target: Value, name: str, value: Value) -> None:
+    if drawing.is_drawn(target):
+        drawing.leave_out(c, [value])
+        return
     if isinstance(target, Unknown):
         raise target.refusal
+    if isinstance(target, Closure):
+        if target.block is not c.code.block:
+            c.refuse("this sets an attribute of a local function after other work", "Set it right after the def")
+        target.attributes[name] = value
+        return
     cls = class_of(target)
     if (
         is_const(target, None)

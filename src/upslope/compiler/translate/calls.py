@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import dataclasses
 import enum
 import functools
@@ -23,6 +22,7 @@ from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     attributes,
     convert,
+    drawing,
     flow,
     folding,
     inlining,
@@ -77,6 +77,8 @@ unpacked = subscripts.unpacked
 def call(c: Context, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value] = {}) -> Value:
     if flow.is_union(callee):
         return flow.cases(c, callee, lambda one: call(c, one, args, keywords))
+    if drawing.is_drawn(callee):
+        return drawing.leave_out(c, [*args, *keywords.values()])
     if isinstance(callee, Unknown):
         raise callee.refusal
     if isinstance(callee, Closure):
@@ -150,7 +152,7 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if replacement:
         unknown = next((arg for arg in [*args, *keywords.values()] if isinstance(arg, Unknown)), None)
         if pure and unknown:
-            return unknown
+            return _result_of(unknown)
         if isinstance(replacement, registry.Primitive):
             return call(c, Const(replacement), args, keywords)
         return flow.all_cases(c, args, lambda *chosen: _replaced(c, function, replacement, chosen, keywords))
@@ -187,6 +189,11 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     return (_cached if cached else inlining.function)(c, function, args, keywords)
 
 
+def _result_of(unknown: Unknown) -> Unknown:
+    """A pure function may give back any of its arguments, such as a list, whose methods are not to be left out."""
+    return unknown.derived() if drawing.is_drawn(unknown) else unknown
+
+
 def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], keywords: Keywords) -> Value:
     """Python would hand out the same object again, so only the function itself may change its result."""
     before = len(c.altered)
@@ -199,7 +206,7 @@ def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], key
 def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value], keywords: Keywords) -> Value:
     if purity.is_pure(function, len(args), keywords):
         if unknown := next((arg for arg in args if isinstance(arg, Unknown)), None):
-            return unknown
+            return _result_of(unknown)
         if known := folding.fold(c, function, args, keywords):
             return known
     return call(c, Const(replacement), args, keywords)
@@ -226,7 +233,7 @@ def _unsupported(c: Context, function: Any, title: str, args: Sequence[Value], k
         for arg in args:
             if isinstance(arg, Lazy):
                 iteration.each(c, arg, lambda item: None)
-        return unknown
+        return _result_of(unknown)
 
     if not all(all(isinstance(option, Fixed) for option in arg.type.options) for arg in args if isinstance(arg, Run)):
         return left_out()
@@ -285,8 +292,3 @@ def _fill_dataclass(c: Context, cls: Any, own: Run, args: Sequence[Value], keywo
                 attributes.put(c, own, field.name, c.invoke(field.default_factory))
     if hasattr(cls, "__post_init__"):
         c.invoke(cls.__post_init__, own)
-
-
-def is_rendering(node: ast.expr) -> bool:
-    name = getattr(getattr(node, "func", None), "attr", "").lstrip("_")
-    return name.startswith(("render", "draw_", "plot", "display", "visuali", "print"))

@@ -82,15 +82,14 @@ class Context:
         self.failures: dict[Failure, int] = {}
         self.declarations: dict[str, None] = {}
         self.dropped: dict[str, None] = {}
-        self.reads: set[str] = set()  # the names of the attributes that are read, and `name[]` if one is no number
-        self.left_out: list[
-            tuple[RefusalError, set[str]]
-        ] = []  # what did not compile, and which of those it may change
         self.changes = 0  # how many writes to what was already there have been translated
         self.visits = 0
         self.altered: list[tuple[Cell, Place]] = []  # what is changed in place, and where
         self.cached: list[Cell] = []  # what functions under `lru_cache` give
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
+        self.solver_tolerance = 0.0, 0.0  # the loosest rtol and atol of an ODE solver whose steps are not SciPy's
+        self.by_design: dict[str, Place] = {}  # where compiled code is known not to do just what Python does, and why
+        self.allocations = 0
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign
         self.begin("")
@@ -191,6 +190,7 @@ class Context:
 
         `count` is at least 1, since a header of zero would mark a constant.
         """
+        self.allocations += 1
         address = self.code.op(f"call i64 @allocate(i64 %heap, i64 {count}, i64 {self.layout(words)})")
         self.check(self.code.compare("eq", address, 0), MemoryError, "the compiled environment ran out of memory")
         return address
@@ -204,6 +204,13 @@ define internal i64 @grow(i64 %heap, i64 %size) noinline cold nounwind {{
   call i32 @upslope_grow(i64* %result, i8** %error, i64 %heap, i64 %size)
   %start = load i64, i64* %result
   ret i64 %start
+}}
+declare i32 @upslope_reclaim(i64*, i8**, i64, i64, i64, i64, i64) nounwind
+define internal void @reclaim(i64 %heap, i64 %mark, i64 %held, i64 %count, i64 %layout) noinline cold nounwind {{
+  %result = alloca i64
+  %error = alloca i8*
+  call i32 @upslope_reclaim(i64* %result, i8** %error, i64 %heap, i64 %mark, i64 %held, i64 %count, i64 %layout)
+  ret void
 }}
 define internal i64 @allocate(i64 %heap, i64 %count, i64 %layout) alwaysinline nounwind {{
 entry:

@@ -144,7 +144,7 @@ def _union_words(c: Context, value: Value, kind: Union) -> list[str]:
     else:
         option = type_of(c, value)
         if not any(option.family == known.family for known in kind.options):  # one constant too many
-            option = next(known for known in kind.options if isinstance(known, Opaque))
+            option = next(known for known in kind.options if known.family == Opaque.family)
         tag, given = str(c.facts.tag(option)), {option.family: value}
     result = [tag]
     for option in kind.options:

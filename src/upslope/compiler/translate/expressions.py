@@ -201,7 +201,7 @@ def closure(c: Context, node: ast.Lambda | ast.FunctionDef) -> Value:
         *zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False),
         *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
     ]
-    return Closure(node, c.frame, {arg.arg: evaluate(c, default) for arg, default in given if default})
+    return Closure(node, c.frame, {arg.arg: evaluate(c, default) for arg, default in given if default}, c.code.block)
 
 
 def _named(c: Context, node: ast.NamedExpr) -> Value:

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from upslope.compiler.refusal import RefusalError
+from upslope.compiler import heap
 from upslope.compiler.translate import convert, numbers
 from upslope.compiler.translate.code import WORD, Bit, Block
 from upslope.compiler.translate.context import Arm, Context, UnreachableError
@@ -159,7 +159,7 @@ def loop(c: Context, body: Callable[[str, list[Arm]], object], exits: list[Arm])
     """
     code, carried = c.code, c.facts.loops.setdefault(c.site(("loop", c.loops)), {})
     entry, done, start = c.variables, c.done, code.advance()
-    c.loops, c.depth = c.loops + 1, c.depth + 1
+    c.loops, c.depth, allocations = c.loops + 1, c.depth + 1, c.allocations
     try:
         for _ in range(_MOST_WIDENINGS):
             kinds = {key: kind for key, kind in carried.items() if _is_live(c, key)}
@@ -181,13 +181,39 @@ def loop(c: Context, body: Callable[[str, list[Arm]], object], exits: list[Arm])
     finally:
         c.loops, c.depth = c.loops - 1, c.depth - 1
     rows, blocks = [[*first, "0"]], [before]
+    words = "".join(kind.words for kind in kinds.values())
     if ends:
-        rows.append([*_hidden_state(c, c.variables, kinds), code.add(turn, 1)])
+        last = _hidden_state(c, c.variables, kinds)
+        if c.allocations != allocations:
+            last = _free_temporaries(c, before, words, last)
+        rows.append([*last, code.add(turn, 1)])
         blocks.append(code.block)
         code.jump(head)
     phis = [name for group in names.values() for name in group] + [turn]
-    words = "".join(kind.words for kind in kinds.values()) + "i"
-    head.lines[:0] = [_phi(*phi, blocks) for phi in zip(phis, words, zip(*rows, strict=True), strict=True)]
+    head.lines[:0] = [_phi(*phi, blocks) for phi in zip(phis, words + "i", zip(*rows, strict=True), strict=True)]
+
+
+def _free_temporaries(c: Context, before: Block, words: str, carried: list[str]) -> list[str]:
+    """End a turn of the loop that follows `before`, and give the words that it carries, whose addresses may move."""
+    code, end, moving = c.code, c.code.block, [index for index, word in enumerate(words) if word == "p"]
+    room, size = code.name(), len(moving) + 1
+    code.blocks[0].lines.insert(0, f"{room} = alloca i64, i64 {size}")
+    code.block, jump = before, before.lines.pop()
+    held, mark = code.op(f"ptrtoint i64* {room} to i64"), code.load("heap", "%heap", 8 * heap.TOP)
+    code.store("heap", held, 0, "0")
+    before.lines.append(jump)
+    code.block = end
+    piled = code.compare("ugt", code.sub(code.load("heap", "%heap", 8 * heap.TOP), mark), heap.SLACK)
+    code.block, onward = code.fork(str(piled))
+    code.store_words("heap", held, 1, "p" * len(moving), [carried[index] for index in moving])
+    code.emit(f"call void @reclaim(i64 %heap, i64 {mark}, i64 {held}, i64 {len(moving)}, i64 {c.layout('p')})")
+    moved, freed, result = code.load_words("heap", held, 1, "p" * len(moving)), code.block, list(carried)
+    code.jump(onward)
+    code.block = onward
+    for index, word in zip(moving, moved, strict=True):
+        result[index] = code.name()
+        code.emit(_phi(result[index], "p", [carried[index], word], [end, freed]))
+    return result
 
 
 def _hidden_state(c: Context, variables: dict[Any, Value], kinds: dict[Any, Type]) -> list[str]:
@@ -224,18 +250,6 @@ def repeat(c: Context, count: str | Callable[[], str], body: Callable[[str], obj
     exits: list[Arm] = []
     loop(c, turn, exits)
     merge(c, exits)
-
-
-def attempt(c: Context, path: Path) -> RefusalError | None:
-    """Translate a path that training can do without. If it is refused it leaves no code behind."""
-    start, variables, done = c.code.advance(), dict(c.variables), c.done
-    try:
-        path()
-    except RefusalError as refusal:
-        c.code.discard_from(start)
-        c.variables, c.done = variables, done
-        return refusal
-    return None
 
 
 def by_kind(c: Context, x: Any, groups: Sequence[Sequence[type]], path: Callable[[Run], Value]) -> Value:

@@ -136,6 +136,11 @@ def refuse(c: Context, reason: Const, advice: Const) -> None:
 
 
 @primitive
+def by_design(c: Context, reason: Const) -> None:
+    c.by_design.setdefault(reason.value, c.facts.place)
+
+
+@primitive
 def unknown(c: Context, reason: Const, advice: Const) -> Value:
     return c.unknown(reason.value, advice.value)
 
@@ -237,7 +242,7 @@ def may_have_key(c: Context, mapping: Value, key: Const) -> Value:
         return Const(True)
     members = cells_in(mapping.type.cell.fields.get("members", NOTHING))  # type: ignore[attr-defined]
     families = {option.family for cell in members for option in cell.fields.get(ITEM, NOTHING).options}
-    return Const(not families.isdisjoint((Fixed(key.value).family, Opaque.family)))
+    return Const(not families.isdisjoint((Fixed(key.value).family, Opaque.family, "unknown")))
 
 
 @primitive

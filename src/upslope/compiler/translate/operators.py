@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, registry, source
-from upslope.compiler.refusal import HookError
+from upslope.compiler.refusal import DrawingError, HookError, TextError
 from upslope.compiler.translate import (
     arithmetic,
     arrays,
@@ -249,9 +249,13 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
 def identical(c: Context, left: Value, right: Value) -> Bit:
     """`left is right`."""
     for union, other in ((left, right), (right, left)):
-        if flow.is_union(union) and is_const(other, None):
+        if flow.is_union(union) and is_const(other, None) and not _may_hide_none(union):
             return c.code.compare("eq", union.words[0], c.facts.tag(Fixed(None)))  # type: ignore[attr-defined]
     return truth(c, flow.all_cases(c, [left, right], lambda a, b: numbers.boolean(c, _identical(c, a, b))))
+
+
+def _may_hide_none(union: Value) -> bool:
+    return any(option.family == "unknown" for option in union.type.options)  # type: ignore[attr-defined]
 
 
 def _is_mark(value: Value) -> bool:
@@ -262,7 +266,7 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
     if a is b or (isinstance(a, Const) and isinstance(b, Const)):
         return a is b or a.value is b.value  # type: ignore[attr-defined]
     for x, other in ((a, b), (b, a)):
-        if isinstance(x, Unknown) and isinstance(x.refusal, HookError) and _is_mark(other):
+        if isinstance(x, Unknown) and isinstance(x.refusal, HookError | TextError | DrawingError) and _is_mark(other):
             return False
     for x, other in ((a, b), (b, a)):
         if isinstance(x, Unknown):

@@ -15,21 +15,21 @@ import numpy as np
 from upslope.compiler import purity
 from upslope.compiler.translate import (
     attributes,
-    calls,
     conditions,
-    effects,
+    drawing,
     expressions,
     flow,
     folding,
     inlining,
     iteration,
     matching,
+    numbers,
     operators,
     subscripts,
     targets,
 )
 from upslope.compiler.translate.context import STUMBLES, Arm, Context
-from upslope.compiler.translate.values import ABSENT, NONE, Const, Value, is_const
+from upslope.compiler.translate.values import ABSENT, NONE, Const, Unknown, Value, is_const
 
 
 def run(c: Context, body: Sequence[ast.stmt]) -> None:
@@ -68,13 +68,6 @@ def _augmented(c: Context, node: ast.AugAssign) -> None:
         expressions.evaluate(c, node.value)
     else:
         attributes.put(c, holder, name, updated(attributes.get(c, holder, name)))
-
-
-def _expression(c: Context, node: ast.Expr) -> None:
-    if not calls.is_rendering(node.value):
-        expressions.evaluate(c, node.value)
-    elif not effects.optional(c, node.value, lambda: expressions.evaluate(c, node.value)):
-        c.dropped[f"{ast.unparse(node.value.func)}()"] = None  # type: ignore[attr-defined]
 
 
 def _if(c: Context, node: ast.If) -> None:
@@ -169,13 +162,18 @@ def _raise(c: Context, node: ast.Raise) -> None:
 
 
 def _assert(c: Context, node: ast.Assert) -> None:
-    def check() -> None:
-        c.check(c.code.negate(conditions.test(c, node.test)), AssertionError, "the assertion failed")
-
-    if c.catches(AssertionError) or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
-        check()
-    else:
-        effects.optional(c, node.test, check)
+    """A test of what is not computed is left out, unless an `except` waits for it. All that leads to it is kept."""
+    for part in (
+        node.test.values if isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And) else [node.test]
+    ):
+        negated = isinstance(part, ast.UnaryOp) and isinstance(part.op, ast.Not)
+        own = part.operand if negated else part  # type: ignore[attr-defined]
+        value = numbers.boolean(c, conditions.test(c, own)) if isinstance(own, ast.BoolOp) else c.evaluate(own)
+        if isinstance(value, Unknown) and not c.catches(AssertionError):
+            c.dropped[f"assert {ast.unparse(part)}"] = None
+        else:
+            holds = operators.truth(c, value)
+            c.check(holds if negated else c.code.negate(holds), AssertionError, "the assertion failed")
 
 
 def _with(c: Context, node: ast.With) -> None:
@@ -202,11 +200,13 @@ def _delete(c: Context, node: ast.Delete) -> None:
             targets.assign(c, target, ABSENT)
 
 
-def _imported(c: Context, name: str) -> Any:
+def _imported(c: Context, name: str) -> Value:
     name = importlib.util.resolve_name(name, c.frame.function.__globals__.get("__package__"))
-    if not purity.may_import(name):
+    if purity.may_import(name):
+        return Const(importlib.import_module(name))
+    if not drawing.is_package(name):
         c.refuse(f"compiling would have to import {name}, which runs it", "Import it at the top of the file")
-    return importlib.import_module(name)
+    return drawing.result(c)
 
 
 def _import(c: Context, node: ast.Import | ast.ImportFrom) -> None:
@@ -214,10 +214,10 @@ def _import(c: Context, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
             if isinstance(node, ast.Import):
                 module, top = _imported(c, alias.name), alias.name.partition(".")[0]
-                inlining.bind(c, alias.asname or top, Const(module if alias.asname else _imported(c, top)))
+                inlining.bind(c, alias.asname or top, module if alias.asname else _imported(c, top))
             else:
                 module = _imported(c, "." * node.level + (node.module or ""))
-                inlining.bind(c, alias.asname or alias.name, attributes.get(c, Const(module), alias.name))
+                inlining.bind(c, alias.asname or alias.name, attributes.get(c, module, alias.name))
     except ImportError as error:
         c.refuse(f"this import fails ({error})", "Install it, or move the line out of reset and step")
 
@@ -228,11 +228,11 @@ def _define(c: Context, node: ast.FunctionDef) -> None:
     inlining.bind(c, node.name, expressions.closure(c, node))
 
 
-_NODES: dict[type, Callable[[Context, Any], None]] = {
+_NODES: dict[type, Callable[[Context, Any], object]] = {
     ast.Return: lambda c, node: c.leave(c.frame.returns, expressions.evaluate(c, node.value) if node.value else NONE),
     ast.Break: lambda c, node: c.leave(c.frame.loops[-1][0]),
     ast.Continue: lambda c, node: c.leave(c.frame.loops[-1][1]),
-    ast.Expr: _expression,
+    ast.Expr: lambda c, node: expressions.evaluate(c, node.value),
     ast.AugAssign: _augmented,
     ast.If: _if,
     ast.Try: _try,

@@ -12,6 +12,7 @@ from upslope.compiler.translate import (
     attributes,
     broadcasting,
     convert,
+    drawing,
     flow,
     folding,
     lists,
@@ -28,8 +29,10 @@ def get(c: Context, container: Value, key: Value) -> Value:
 
 
 def _get(c: Context, container: Value, key: Value) -> Value:
+    if drawing.is_drawn(container):
+        return drawing.result(c)
     if isinstance(container, Unknown) or isinstance(key, Unknown):
-        return container if isinstance(container, Unknown) else key
+        return container if isinstance(container, Unknown) else key.derived()  # type: ignore[attr-defined]
     if isinstance(container, Const) and (known := folding.item(c, container, key)):
         return known
     cls = class_of(container)

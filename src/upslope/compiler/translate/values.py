@@ -64,6 +64,10 @@ class Unknown(Value):
 
     refusal: RefusalError
 
+    def derived(self) -> Unknown:
+        """What is chosen or computed by this, which may be anything."""
+        return Unknown(RefusalError(self.refusal.place, self.refusal.reason, self.refusal.advice))
+
 
 @dataclass(slots=True, eq=False)
 class Frame:
@@ -88,6 +92,8 @@ class Closure(Value):
     node: Definition
     frame: Frame
     defaults: dict[str, Value]
+    block: object  # where it was made; its attributes may be set only there, before any branch
+    attributes: dict[str, Value] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
