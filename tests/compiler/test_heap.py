@@ -31,3 +31,29 @@ def test_the_heap_stays_small_however_much_is_allocated():
             envs.restart()
     words = envs.home._words
     assert words[heap.RETIRED] + words[heap.END] - words[heap.CHUNK] < 4e6
+
+
+LOOP = """
+u, rows, last = np.full(2000, x), [], None
+for k in range(60):
+    u = u * 0.5 + self.field[::-1] * 0.25
+    for row in self.kept[-2:]:
+        row += (u * 2)[:3]
+    self.field = self.field * 0.9 + 0.1 * u + k
+    self.parts[k % 2]['last'] = (u + 1)[5:9]
+    if k % 7 == 0:
+        rows.append({'view': u[k:], 'before': last})
+        last = rows[-1]
+        self.kept.append(u[:3] * 2)
+r = u[7], self.field[3], [row['view'][1] for row in rows], last['before']['view'][0], self.kept[-4:]
+r = r, self.parts[0]['last'], self.parts[1]['last']
+"""
+FIELDS = "self.field, self.kept = np.arange(2000.0), []", "self.parts = [{'last': np.zeros(4)}, {'last': np.ones(4)}]"
+
+
+def test_a_loop_frees_its_temporaries_and_keeps_what_is_in_use():
+    envs = assert_alike(written(LOOP, *FIELDS), count=3, steps=14).open(1)
+    envs.reset([1])
+    envs.step(np.zeros((1, 3)), np.zeros(1), np.zeros(1, np.int8))
+    words = envs.home._words
+    assert words[heap.RETIRED] + words[heap.TOP] - words[heap.CHUNK] < 2.5e6  # of 9 MB that it allocates

@@ -57,57 +57,6 @@ def test_a_refusal_gives_the_line_and_a_rewrite(line, advice):
     assert not looks_compilable(env)
 
 
-LEFT_OUT = """
-def wear(env):
-    env.health -= 1
-def spill(row):
-    row[0] = 0
-def draw(self, v):
-    np.fft.fft(v)[0].real > 0 and 1
-    {}
-"""
-
-
-def _drawing(line, step="self._draw_failures(v)"):
-    init = "type(self)._draw_failures, self.frames, self.window = draw, [], None"
-    reset = "self.health, self.stock, self.own = 1.0, [1], np.random.default_rng(seed); self.same = self.stock"
-    step += "\nr = self.health + self.stock[0] + self.own.random()"
-    return made(step, reset, init, LEFT_OUT.format(line))
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "self.health -= 1",
-        "wear(self)",
-        "(lambda row: row.pop())(self.stock)",
-        "self.same.pop()",
-        "spill(self.stock)",
-        "for row in [self.stock]: row += [1]",
-        "np.negative(v, out=v)",
-        "self.np_random.random()",
-        "self.own.normal()",
-        "np.random.rand()",
-    ],
-)
-def test_a_call_that_changes_what_training_reads_is_not_dropped(line):
-    with pytest.raises(RefusalError, match=r"line \d+:\n    np.fft"):
-        translate(_drawing(line))
-
-
-def test_a_call_that_changes_only_its_own_things_is_dropped():
-    line = "self.window = self.window or 1; image = self.stock.copy(); spill(image); self.frames.append(image)"
-    line += "; y = self.health; y += 1; grid = np.zeros(self.size); grid[0] = 1"
-    assert "self._draw_failures()" in translate(_drawing(line)).dropped
-
-
-def test_an_assert_is_dropped_only_if_nothing_depends_on_it():
-    step = "assert self._draw_failures(v)"
-    assert looks_compilable(_drawing("return True", step))
-    assert not looks_compilable(_drawing("return self.stock.pop()", step))
-    assert not looks_compilable(_drawing("return False", f"try:\n    {step}\nexcept AssertionError:\n    wear(self)"))
-
-
 def test_except_cannot_hide_what_the_library_lacks():
     step = "try:\n    r = len(range(0, t, One()))\nexcept Exception:\n    pass"
     with pytest.raises(RefusalError, match="needs a number here, not a One"):

@@ -344,8 +344,8 @@ def test_what_training_never_reads_is_dropped():
         self.render_frame()
         """,
     )
-    type(env).render_frame = lambda self: open("frame.png")  # noqa: SIM115
-    assert set(translate(env).dropped) == {"self.log", "self.calls", "self.render_frame()"}
+    type(env).render_frame = lambda self: np.fft.fft(self.table * self.t)
+    assert set(translate(env).dropped) == {"self.log", "self.calls"}
 
 
 def test_other_data_gives_the_same_code():

@@ -216,6 +216,8 @@ def _of_namespace(c: Context, thing: Any, name: str) -> Value:
         found = hooks.lookup(thing, name)
         computed = hooks.lookup(type(thing), name) if found is MISSING else MISSING
         safe = not (hooks.is_hook(computed) or "__get__" in hooks.hooks_of(type(found)))
+    elif drawing.is_package(thing.__name__) and name not in vars(thing):  # a part that compiling did not import
+        return drawing.result(c)
     else:
         safe = name in vars(thing) or "__getattr__" not in vars(thing) or hooks.is_known(thing.__name__)
     if not safe:
@@ -242,6 +244,8 @@ def _of_constant(c: Context, value: Const, name: str) -> Value:
         return Const(cls)
     held = hooks.stored(thing, name)
     if name == "np_random" and isinstance(thing, gymnasium.Space):
+        if slot := c.facts.slots.get((id(thing), "_np_random")):  # `seed` replaces it
+            return state.read(c, slot)
         held = c.facts.object_graph.generator_of(thing)
     if issubclass(type(held), object_graph.GENERATORS):
         c.facts.object_graph.add(held, name, shared=False)
