@@ -41,10 +41,6 @@ def depth(k):
         ("r = len(collections.Counter([t]) | collections.Counter([n]))", "no union of Counters"),
         ("r = len({'a': t}.keys() & {'b': t}.keys())", "`and` of a dict's keys, values or items is not compiled"),
         ("r = (v + range(t))[0]", "no add of a ndarray and a range"),
-        (
-            "r = sum(y for _, y in zip(range(2), (rng.random() for _ in range(5))))",
-            "would be run too early. Make a list",
-        ),
         ("r = copy.deepcopy({'a': v, 'b': v})['a']", "one object in two places"),
         ("with np.errstate(divide='raise'): r = v / n", "neither raises nor records warnings"),
         ("return 0 if k <= 0 else 1 + depth(k - 1)", "calls itself. Write it as a loop"),

@@ -99,7 +99,7 @@ class Facts:
 
     def _join_family(self, known: Any, other: Any) -> Type:
         if isinstance(known, Number):
-            return number(*known.kinds, *other.kinds)
+            return number(*known.kinds, *other.kinds, boxed=known.boxed or other.boxed)
         if isinstance(known, TupleOf):
             items = tuple(map(self.join, known.items, other.items))
             return known if items == known.items else TupleOf(known.cls, items)

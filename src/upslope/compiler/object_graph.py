@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
+import itertools
 import random
 import types
 from collections.abc import Callable, Iterator
@@ -18,6 +20,11 @@ from upslope.compiler.types import MISSING, Constant
 
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_SEQUENCES: tuple[Any, ...] = ([], (), range(0), np.zeros(0), "", "\N{DEGREE SIGN}")
+CURSORS = tuple(dict.fromkeys(type(iter(items)) for items in _SEQUENCES))
+ITERATORS = (*CURSORS, itertools.count, itertools.cycle)  # those whose place can be read without moving it
+_HOLDERS = frozenset(map(id, (*ITERATORS, functools.partial)))
+_LONGEST_NAME = 200
 _ATOMS = frozenset((int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64))
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 # What these hold is not plain attributes, and what they do is not plain Python.
@@ -96,6 +103,11 @@ def _shown(key: Any) -> str:
 def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(thing, dict):
         yield from ((f"[{_shown(key)}]", part) for key, part in thing.items() if type(part) not in _ATOMS)
+        yield from ((".keys()", key) for key in thing if type(key) not in _ATOMS)
+    elif type(thing) in ITERATORS:
+        yield from (("", part) for part in gc.get_referents(thing))
+    elif type(thing) is functools.partial:
+        yield from ((".args", part) for part in (thing.func, *thing.args, *thing.keywords.values()))
     elif isinstance(thing, CONTAINERS):
         parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
         yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
@@ -119,7 +131,7 @@ class ObjectGraph:
         waiting = [(thing, name)] if self.counts(thing) else []
         for thing, name in waiting:
             if id(thing) not in self.entries:
-                parts = [(part, name + step) for step, part in _parts(thing) if self.counts(part)]
+                parts = [(part, name[:_LONGEST_NAME] + step) for step, part in _parts(thing) if self.counts(part)]
                 self.entries[id(thing)] = Entry(thing, name, shared, [part for part, _ in parts])
                 waiting += parts
             elif shared and not self.entries[id(thing)].shared and thing is not self.env:
@@ -136,4 +148,6 @@ class ObjectGraph:
     @staticmethod
     def counts(thing: Any) -> bool:
         cls = type(thing)
+        if id(cls) in _HOLDERS:
+            return True
         return not sealing_hook(cls) and (issubclass(cls, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(cls))

@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterable
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, UnionType
 
 Definition = ast.FunctionDef | ast.Lambda
 Names = frozenset[str]
@@ -77,6 +77,12 @@ def _own_nodes(node: ast.AST) -> Iterable[ast.AST]:
             yield from _own_nodes(child)
 
 
+def holds(nodes: Iterable[ast.AST], kinds: UnionType) -> bool:
+    """Whether there is such a node among these or within them, other than in a function that they define."""
+    own = (node for node in nodes if not isinstance(node, _SCOPES))
+    return any(isinstance(part, kinds) for node in own for part in (node, *_own_nodes(node)))
+
+
 class Scope:
     """What translation needs to know of a function before it starts. Dead variables need no merging."""
 
@@ -88,6 +94,7 @@ class Scope:
             name for part in own if isinstance(part, ast.Nonlocal | ast.Global) for name in part.names
         )
         self.closes = bool(inner)
+        self.captured = _names(inner, ast.Load) - _names(inner, ast.Store)
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}  # at the top of each loop
         self._always = _names(inner + [part for part in own if isinstance(part, ast.Try | ast.Match)], ast.Load)

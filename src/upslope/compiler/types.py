@@ -89,22 +89,22 @@ class Type:
 
 
 class Number(Type):
-    """With several kinds, a second word says which one it is now."""
+    """With several kinds, a second word says which one it is now. A `boxed` one may be a 0-d array in Python."""
 
     family = "number"
 
-    def __init__(self, kinds: tuple[type, ...]) -> None:
-        self.kinds = kinds
+    def __init__(self, kinds: tuple[type, ...], boxed: bool) -> None:
+        self.kinds, self.boxed = kinds, boxed
         self.real = any(kind in CONTINUOUS for kind in kinds)
         self.words = ("f" if self.real else "i") + "i" * (len(kinds) > 1)
 
 
-_numbers: dict[frozenset[type], Number] = {}
+_numbers: dict[tuple[frozenset[type], bool], Number] = {}
 
 
-def number(*kinds: type) -> Number:
-    key = frozenset(kinds)
-    return _numbers.get(key) or _numbers.setdefault(key, Number(tuple(kind for kind in KINDS if kind in key)))
+def number(*kinds: type, boxed: bool = False) -> Number:
+    key = frozenset(kinds), boxed
+    return _numbers.get(key) or _numbers.setdefault(key, Number(tuple(kind for kind in KINDS if kind in kinds), boxed))
 
 
 class Fixed(Type):

@@ -1,4 +1,4 @@
-"""Built-in functions, and the parts of `itertools`, `copy` and `bisect` that simulators use."""
+"""Built-in functions, and the parts of `functools`, `copy` and `bisect` that simulators use."""
 
 from __future__ import annotations
 
@@ -7,18 +7,17 @@ import collections
 import copy
 import dataclasses
 import functools
-import itertools
 import math
 import operator
 import statistics
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from upslope.compiler import costs
 from upslope.compiler.library import dicts
 from upslope.compiler.registry import folded, replaces
-from upslope.compiler.translate import functions
+from upslope.compiler.translate import copying, functions
 from upslope.compiler.types import MISSING
 
 
@@ -26,7 +25,8 @@ def _best(better: Any, args: Any, key: Any, default: Any) -> Any:
     if len(args) == 2 and key is None and functions.is_number(args[0]) and functions.is_number(args[1]):
         return functions.choose(better(args[1], args[0]), args[1], args[0])
     best = score = MISSING
-    for item in args[0] if len(args) == 1 else args:
+    items = args[0] if len(args) == 1 else args
+    for item in functions.in_any_order(items) if key is None else items:
         own = item if key is None else key(item)
         if score is MISSING or better(own, score):
             best, score = item, own
@@ -49,7 +49,7 @@ def _max(*args: Any, key: Any = None, default: Any = MISSING) -> Any:
 
 @replaces(sum)
 def _sum(items: Any, start: Any = 0) -> Any:
-    for item in items:
+    for item in functions.in_any_order(items) if functions.holds_for_all(functions.is_number, start) else items:
         start = start + item
     return start
 
@@ -78,7 +78,7 @@ def _mean(items: Any) -> Any:
 
 @replaces(any)
 def _any(items: Any) -> Any:
-    for item in items:  # noqa: SIM110
+    for item in functions.in_any_order(items):  # noqa: SIM110
         if item:
             return True
     return False
@@ -86,7 +86,7 @@ def _any(items: Any) -> Any:
 
 @replaces(all)
 def _all(items: Any) -> Any:
-    for item in items:  # noqa: SIM110
+    for item in functions.in_any_order(items):  # noqa: SIM110
         if not item:
             return False
     return True
@@ -97,69 +97,6 @@ def _hasattr(thing: Any, name: Any) -> Any:
     return getattr(thing, name, ...) is not ...
 
 
-@replaces(iter)
-def _iter(items: Any) -> Any:
-    yield from items
-
-
-@replaces(next)
-def _next(items: Any, default: Any = MISSING) -> Any:
-    if not functions.is_lazy(items):
-        functions.refuse("this steps an iterator that outlives the step", "Keep a list and an index instead")
-    for item in items:
-        return item
-    if default is MISSING:
-        raise StopIteration
-    return default
-
-
-@replaces(enumerate)
-def _enumerate(items: Any, start: Any = 0) -> Any:
-    for item in items:
-        yield start, item
-        start += 1
-
-
-def indexable(items: Any) -> Any:
-    return items if isinstance(items, (list, tuple, np.ndarray)) else list(items)
-
-
-@replaces(zip)
-def _zip(first: Any, *others: Any, strict: Any = False) -> Any:
-    rest = [functions.in_advance(other) if functions.is_lazy(other) else indexable(other) for other in others]
-    for count, item in enumerate(first):
-        for other in rest:
-            if count >= len(other):
-                if strict:
-                    raise ValueError("zip's arguments differ in length")
-                return
-        yield (item, *[other[count] for other in rest])
-
-
-@replaces(reversed)
-def _reversed(items: Any) -> Any:
-    if not (isinstance(items, list) and functions.is_in_memory(items)):
-        yield from indexable(items)[::-1]
-        return
-    index = len(items) - 1
-    while 0 <= index < len(items):  # the loop may change the list
-        yield items[index]
-        index -= 1
-
-
-@replaces(map)
-def _map(function: Any, *columns: Any) -> Any:
-    for row in zip(*columns):  # noqa: B905
-        yield function(*row)
-
-
-@replaces(filter)
-def _filter(function: Any, items: Any) -> Any:
-    for item in items:
-        if item if function is None else function(item):
-            yield item
-
-
 @replaces(functools.reduce)
 def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
     for item in items:
@@ -167,57 +104,24 @@ def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
     return functions.present(total)
 
 
-@replaces(itertools.product)
-def _product(*columns: Any, repeat: Any = 1) -> Any:
-    columns = columns * repeat
-    if len(columns) == 0:
-        yield ()
-        return
-    rest = [indexable(column) for column in columns[1:]]
-    for item in columns[0]:
-        for others in itertools.product(*rest):
-            yield (item, *others)
+@replaces(functools.partial)
+def _partial(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return Partial(function, args, keywords)
 
 
-@replaces(itertools.chain)
-def _chain(*parts: Any) -> Any:
-    for part in parts:
-        yield from part
+class Partial(NamedTuple):
+    func: Any
+    args: Any
+    keywords: Any
 
+    DESCRIBED = "a partial function", "Only call it"  # type: ignore[misc]
 
-@replaces(itertools.combinations)
-def _combinations(items: Any, r: Any) -> Any:
-    pool = indexable(items)
-    if r == 0:
-        yield ()
-        return
-    for index in range(len(pool)):
-        for others in itertools.combinations(pool[index + 1 :], r - 1):
-            yield (pool[index], *others)
+    @staticmethod
+    def of(original: Any) -> Any:
+        return Partial(original.func, original.args, original.keywords)
 
-
-@replaces(itertools.accumulate)
-def _accumulate(items: Any) -> Any:
-    total = 0
-    for item in items:
-        total = total + item
-        yield total
-
-
-@replaces(itertools.islice)
-def _islice(items: Any, *bounds: Any) -> Any:
-    part = slice(*bounds)
-    if isinstance(items, set) or not (functions.is_lazy(items) or functions.is_in_memory(items)):
-        yield from indexable(items)[part]
-        return
-    start, step = part.start or 0, part.step or 1
-    if part.stop is not None and max(start, part.stop) == 0:
-        return
-    for count, item in enumerate(items):
-        if count >= start and (count - start) % step == 0:
-            yield item
-        if part.stop is not None and count + 1 >= max(start, part.stop):  # before the next item is made
-            return
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.func(*self.args, *args, **{**self.keywords, **keywords})
 
 
 @replaces(operator.itemgetter)
@@ -285,8 +189,8 @@ def _copied(thing: Any, inner: Any) -> Any:
     if inner is _kept and hasattr(thing, "__copy__"):
         return thing.__copy__()
     own = functions.at_run_time(thing)
-    twin = functions.blank(type(own))
-    for name in functions.field_names(own):
+    twin = copying.blank(type(own))
+    for name in copying.field_names(own):
         setattr(twin, name, inner(getattr(own, name, MISSING)))
     return twin
 
@@ -296,14 +200,23 @@ def _copy(thing: Any) -> Any:
     return _copied(thing, _kept)
 
 
-def deepcopy(thing: Any) -> Any:
-    return _copied(thing, deepcopy)
+def deepcopy(thing: Any, memo: Any = None) -> Any:
+    twin = _copied(thing, lambda part: functions.split(deepcopy, part, memo))
+    if memo is None or (key := copying.identity(thing)) is None:
+        return twin
+    return functions.split(_first_copy, twin, key, memo)
+
+
+def _first_copy(twin: Any, key: Any, memo: Any) -> Any:
+    """What a list holds twice is copied twice, and the second copy is thrown away."""
+    own = copying.in_memory(twin)
+    return copying.at_address(own, memo.setdefault(key, copying.address(own)))
 
 
 @replaces(copy.deepcopy)
 def _deepcopy(thing: Any) -> Any:
-    if functions.may_hold_twice(thing):
-        functions.refuse("this may hold one object in two places, which a copy would part", "Copy each field in turn")
+    if copying.may_repeat_items(thing):
+        return deepcopy(copying.in_memory(thing), dicts.Table())
     return deepcopy(thing)
 
 

@@ -6,7 +6,8 @@ import collections
 import itertools
 from typing import Any, NamedTuple
 
-from upslope.compiler import object_graph
+from upslope.compiler import hooks, object_graph
+from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
 from upslope.compiler.translate import functions, lists, records
 from upslope.compiler.types import MISSING
@@ -19,16 +20,20 @@ def digest(key: Any) -> Any:
     if isinstance(key, tuple):
         total = 0
         for part in key:
-            total = (total * 1_000_003 + digest(part)) % _PRIME
+            total = (total * 1_000_003 + functions.split(digest, part)) % _PRIME
         return total
     if functions.is_number(key):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
+    if functions.is_object(key):
+        return digest(tuple([getattr(key, name) for name in functions.hashed_fields(key)]))
     return functions.checksum(key)
 
 
 def _python_digest(key: Any) -> int:
-    if object_graph.is_plain(type(key)) or object_graph.sealing_hook(type(key)):  # compiled code looks up no such key
+    if object_graph.sealing_hook(type(key)):  # compiled code looks up no such key
         return 0
+    if object_graph.is_plain(type(key)):
+        return _python_digest(tuple(hooks.stored(key, name) for name in functions.key_fields(type(key)) or ()))
     if isinstance(key, tuple):
         total = 0
         for part in key:
@@ -37,6 +42,11 @@ def _python_digest(key: Any) -> int:
     if hasattr(type(key), "__abs__"):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
     return functions.text_checksum(key)
+
+
+def _is_unhashed(key: Any) -> Any:
+    """An object that equals only itself has no hash, since the collector moves it. It is searched for."""
+    return functions.split(lambda own: functions.is_object(own) and len(functions.hashed_fields(own)) == 0, key)
 
 
 class View(NamedTuple):
@@ -168,13 +178,15 @@ class Index:
 
     def __init__(self) -> None:
         self.members: Any = []
-        self._places = [-1] * 8
+        self._places, self._changes = [-1] * 8, 0
 
     def fill(self, keys: Any) -> None:
         """In Python."""
         self.members = list(keys)
         self._places = [-1] * max(8, 4 << len(self.members).bit_length() - 1 if self.members else 0)
         for place, key in enumerate(self.members):
+            if object_graph.is_plain(type(key)) and not functions.key_fields(type(key)):
+                continue
             slot = _python_digest(key) * 40503 >> 8
             while self._places[slot & len(self._places) - 1] >= 0:
                 slot += 1
@@ -183,17 +195,24 @@ class Index:
     def slot(self, key: Any) -> Any:
         """Where in the table a key is, or would go."""
         places, last = self._places, len(self._places) - 1
-        slot = digest(key) * 40503 >> 8 & last
+        slot = functions.split(digest, key) * 40503 >> 8 & last
         while places[slot] >= 0 and not self.members[places[slot]] == key:  # noqa: SIM201
             slot = slot + 1 & last
         return slot
 
     def place(self, key: Any) -> Any:
-        return self._places[self.slot(key)]
+        if not _is_unhashed(key):
+            return self._places[self.slot(key)]
+        for place, member in enumerate(self.members):
+            if member is key:
+                return place
+        return -1
 
     def enter(self, key: Any) -> Any:
         """Add a key that is not there."""
-        self._places[self.slot(key)] = len(self.members)
+        if not _is_unhashed(key):
+            self._places[self.slot(key)] = len(self.members)
+        self._changes += 1
         self.members.append(key)
         if 2 * len(self.members) >= len(self._places):
             self.rebuild(2 * len(self._places))
@@ -204,14 +223,27 @@ class Index:
 
     def rebuild(self, size: Any) -> Any:
         self._places = [-1] * size
+        self._changes += 1
         for place, key in enumerate(self.members):
-            self._places[self.slot(key)] = place
+            if not _is_unhashed(key):
+                self._places[self.slot(key)] = place
 
     def __len__(self) -> Any:
         return len(self.members)
 
+    def places(self) -> Any:
+        """For a loop, which must not add or remove keys."""
+        count, changes = len(self.members), self._changes
+        for place in range(count):
+            yield place
+            if self._changes != changes:
+                if len(self.members) != count:
+                    raise RuntimeError("the dict or set changed size during iteration")
+                raise LimitError("this loop replaced keys of what it goes through; loop over a copy")
+
     def __iter__(self) -> Any:
-        return self.members
+        for place in self.places():
+            yield self.members[place]
 
     def __contains__(self, key: Any) -> Any:
         return self.place(key) >= 0
@@ -266,13 +298,14 @@ class Table(Index, Mapping):
         self.rebuild(8)
 
     def values(self) -> Any:
-        return self.entries
+        return View(self, False)
 
     def items(self) -> Any:
         return View(self, True)
 
     def walk(self) -> Any:
-        return zip(self.members, self.entries)  # noqa: B905
+        for place in self.places():
+            yield self.members[place], self.entries[place]
 
 
 @replaces(collections.defaultdict)

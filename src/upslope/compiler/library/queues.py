@@ -13,7 +13,7 @@ from upslope.compiler.registry import replaces, stands_for
 class Deque:
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
         self.items: Any = []
-        self.maxlen = maxlen
+        self.maxlen, self._changes = maxlen, 0
         self.extend(iterable)
 
     @staticmethod
@@ -23,11 +23,13 @@ class Deque:
         return own
 
     def append(self, item: Any) -> Any:
+        self._changes += 1
         self.items.append(item)
         if self.maxlen is not None and len(self.items) > self.maxlen:
             self.items.pop(0)
 
     def appendleft(self, item: Any) -> Any:
+        self._changes += 1
         self.items.insert(0, item)
         if self.maxlen is not None and len(self.items) > self.maxlen:
             self.items.pop()
@@ -41,20 +43,25 @@ class Deque:
         return self
 
     def pop(self) -> Any:
+        self._changes += 1
         return self.items.pop()
 
     def popleft(self) -> Any:
+        self._changes += 1
         return self.items.pop(0)
 
     def rotate(self, n: Any = 1) -> Any:
-        if self.items:
+        if len(self.items) > 1:
+            self._changes += 1
             cut = -n % len(self.items)
             self.items = self.items[cut:] + self.items[:cut]
 
     def clear(self) -> Any:
+        self._changes += len(self.items) > 0
         self.items.clear()
 
     def remove(self, item: Any) -> Any:
+        self._changes += 1
         self.items.remove(item)
 
     def count(self, item: Any) -> Any:
@@ -70,7 +77,18 @@ class Deque:
         return len(self.items)
 
     def __iter__(self) -> Any:
-        return self.items
+        changes = self._changes
+        for place in range(len(self.items)):
+            yield self.items[place]
+            if self._changes != changes:
+                raise RuntimeError("the deque was changed during iteration")
+
+    def __reversed__(self) -> Any:
+        changes = self._changes
+        for place in range(len(self.items) - 1, -1, -1):
+            if self._changes != changes:
+                raise RuntimeError("the deque was changed during iteration")
+            yield self.items[place]
 
     def __eq__(self, other: Any) -> Any:
         return isinstance(other, Deque) and self.items == other.items

@@ -205,7 +205,7 @@ def order(keys: Any, reverse: Any) -> Any:
 
 @replaces(sorted)
 def _sorted(items: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    pool = functions.at_run_time([item for item in items])  # noqa: C416
+    pool = functions.at_run_time([item for item in (functions.in_any_order(items) if key is None else items)])  # noqa: C416
     return [pool[index] for index in order(pool if key is None else [key(item) for item in pool], reverse)]
 
 

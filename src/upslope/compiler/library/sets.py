@@ -6,6 +6,7 @@ from typing import Any
 
 from upslope.compiler.library.dicts import Index
 from upslope.compiler.registry import replaces, stands_for
+from upslope.compiler.translate import functions, iteration
 
 
 class Members(Index):
@@ -13,21 +14,29 @@ class Members(Index):
 
     def __init__(self, items: Any = ()) -> None:
         Index.__init__(self)
-        for item in items:
+        for item in functions.in_any_order(items):
             if item not in self:
                 self.enter(item)
 
     @classmethod
     def of(cls, original: Any) -> Any:
-        own = cls()
+        own = cls.__new__(cls)
+        Index.__init__(own)
         own.fill(reversed(list(original)))  # not Python's order, so that the comparison finds code that depends on it
         return own
+
+    def walk(self) -> Any:
+        return Index.__iter__(self)
+
+    def __iter__(self) -> Any:
+        functions.by_design(iteration.SET_ORDER)
+        return self.walk()
 
     def copy(self) -> Any:
         return _alike(self, self)
 
     def union(self, other: Any) -> Any:
-        return _alike(self, [*self, *other])
+        return _alike(self, [*self.members, *functions.in_any_order(other)])
 
     def intersection(self, other: Any) -> Any:
         return _alike(self, (item for item in other if item in self))
@@ -67,7 +76,7 @@ class Set(Members):
             self.enter(item)
 
     def update(self, items: Any) -> Any:
-        for item in items:
+        for item in functions.in_any_order(items):
             self.add(item)
 
     def discard(self, item: Any) -> Any:
@@ -89,7 +98,7 @@ class Set(Members):
         return self
 
     def __isub__(self, other: Any) -> Any:  # type: ignore[misc]
-        for item in [*other]:
+        for item in [*functions.in_any_order(other)]:
             self.discard(item)
         return self
 

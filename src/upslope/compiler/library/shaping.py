@@ -16,10 +16,10 @@ def _reshape(a: Any, shape: Any) -> Any:
     a, shape = np.atleast_1d(a), (shape,) if functions.is_number(shape) else tuple(shape)
     if len(shape) == 0:
         return a.dtype.type(a.item())
-    a, known = a if arrays.is_packed(a, spaced=True) else a.copy(), 1
+    known = 1
     for extent in shape:
         known *= abs(extent)
-    return arrays.reshaped(a, [a.size // known if extent == -1 else extent for extent in shape], spaced=True)
+    return arrays.reshaped(a, [a.size // known if extent == -1 else extent for extent in shape])
 
 
 @replaces(np.ravel)

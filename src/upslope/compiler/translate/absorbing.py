@@ -30,6 +30,7 @@ from upslope.compiler.types import (
     plain_tuple,
 )
 
+_DEEPEST = 24  # further along a chain, what is of one class shares a cell, and is followed without recursion
 LONGEST_TUPLE = 16  # a longer constant one is kept as a list is
 
 
@@ -38,12 +39,22 @@ class Absorber:
 
     def __init__(self, c: Context, site: int) -> None:
         self.c, self.facts, self.site = c, c.facts, site
+        self._level = 0
+        self._waiting: list[tuple[Reference, Any, Sequence[Any]]] = []
+        self._far: dict[Hashable, Reference] = {}
+
+    def type_of(self, thing: Any, depth: Hashable) -> Type:
+        kind = self.absorb(thing, NOTHING, depth)
+        for holder, name, parts in self._waiting:
+            self._level = _DEEPEST
+            self._fill(holder, name, parts, "far")
+        return kind
 
     def absorb(self, thing: Any, beside: Type, depth: Hashable) -> Type:
         if hook := object_graph.sealing_hook(type(thing)):
             return Opaque(HookError.of(self.facts.place, type(thing), hook))
         if kind := kind_of(thing):
-            return number(kind)
+            return number(kind, boxed=isinstance(thing, np.ndarray))
         if id(thing) in self.facts.existing:
             return self.facts.existing[id(thing)]
         if isinstance(thing, range | slice):
@@ -83,6 +94,9 @@ class Absorber:
     def _reference(self, thing: Any, kind: Reference, beside: Type, depth: Hashable) -> Reference:
         facts, counted = self.facts, id(thing) in self.facts.object_graph.entries
         alike = next((option for option in beside.options if option.family == kind.family), None)
+        if self._level >= _DEEPEST:
+            alike = alike or self._far.get(kind.family)
+            self._far.setdefault(kind.family, kind)
         key = id(object_graph.owner(thing)) if counted else (self.site, kind.cls, depth)
         if isinstance(alike, Reference) and (key not in facts.cells or not counted):
             kind.cell.parent = alike.cell
@@ -108,6 +122,10 @@ class Absorber:
             and isinstance(self.absorb(parts[0], NOTHING, (depth, name)), Fixed)
         ):
             parts = list({Fixed(part).family: part for part in parts}.values())[: MOST_OPTIONS + 2]
+        if self._level > _DEEPEST:
+            return self._waiting.append((holder, name, parts))
+        self._level += 1
         for part in parts:
             kind = self.absorb(part, holder.cell.fields.get(name, NOTHING), (depth, name))
             self.facts.widen(holder.cell, name, kind)
+        self._level -= 1

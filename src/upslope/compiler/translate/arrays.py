@@ -20,6 +20,7 @@ from upslope.compiler.translate import (
     lists,
     numbers,
 )
+from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Run, Unknown, Value, has_type
 from upslope.compiler.types import ArrayOf, Cell, kind_of_dtype, number
@@ -210,18 +211,10 @@ def transposed(c: Context, value: Value, axes: Value) -> Run:
     return own._replace(shape=[own.shape[n] for n in order], strides=[own.strides[n] for n in order]).value()
 
 
-def _spacing(c: Context, own: View, spaced: Value | None) -> str:
-    """The bytes from one element to the next: their size, unless they may be `spaced` evenly apart."""
-    step = str(own.itemsize)
-    for extent, stride in zip(own.shape, own.strides, strict=True) if spaced else ():
-        step = c.code.select(c.code.compare("eq", extent, 1), step, stride)
-    return step
-
-
 @primitive
-def is_packed(c: Context, value: Value, spaced: Value | None = None) -> Value:
+def is_packed(c: Context, value: Value) -> Value:
     own, code = view(c, value), c.code
-    parts = zip(own.shape, own.strides, packed(c, own.shape, _spacing(c, own, spaced)), strict=True)
+    parts = zip(own.shape, own.strides, packed(c, own.shape, own.itemsize), strict=True)
     gaps = code.any(
         code.both(code.compare("ne", stride, wanted), code.compare("ne", n, 1)) for n, stride, wanted in parts
     )
@@ -229,11 +222,32 @@ def is_packed(c: Context, value: Value, spaced: Value | None = None) -> Value:
 
 
 @primitive
-def reshaped(c: Context, value: Value, shape: Value, spaced: Value | None = None) -> Run:
-    """Another view of an array that is in row order."""
-    own, lengths = view(c, value), extents(c, shape)
-    wrong = c.code.any(
-        [c.code.compare("ne", size(c, lengths), size(c, own.shape)), *(c.code.compare("slt", n, 0) for n in lengths)]
-    )
+def reshaped(c: Context, value: Value, shape: Value) -> Value:
+    """A view with another shape, or a copy where no strides would give one."""
+    own, lengths, code = view(c, value), extents(c, shape), c.code
+    count = size(c, own.shape)
+    wrong = code.any([code.compare("ne", size(c, lengths), count), *(code.compare("slt", n, 0) for n in lengths)])
     c.check(wrong, ValueError, "the array cannot be reshaped to that size")
-    return own._replace(shape=lengths, strides=packed(c, lengths, _spacing(c, own, spaced))).value()
+    # How many elements one step along each axis passes. Axes may merge only where no gap lies between them.
+    wanted, strides, gap, follows = (
+        packed(c, lengths, 1),
+        [str(own.itemsize)] * len(lengths),
+        list[Bit](),
+        own.strides[-1],
+    )
+    for extent, stride, passed in reversed(list(zip(own.shape, own.strides, packed(c, own.shape, 1), strict=True))):
+        used = code.compare("ne", extent, 1)
+        merged = code.negate(code.any(code.compare("eq", passed, n) for n in ["1", *wanted]))
+        gap.append(code.both(code.both(used, merged), code.compare("ne", stride, follows)))
+        follows = code.select(used, code.mul(stride, extent), follows)
+        divisor = code.select(code.compare("eq", passed, 0), "1", passed)
+        for axis, n in enumerate(wanted):
+            along = code.mul(stride, n) if divisor == "1" else code.op(f"sdiv i64 {code.mul(stride, n)}, {divisor}")
+            strides[axis] = code.select(code.both(used, code.compare("sle", passed, n)), along, strides[axis])
+
+    def copied() -> Value:
+        copy = view(c, converted(c, value, Const(own.kind)))
+        return copy._replace(shape=lengths, strides=packed(c, lengths, own.itemsize)).value()
+
+    result: Run = flow.branch(c, code.any(gap), copied, own._replace(shape=lengths, strides=strides).value)  # type: ignore[assignment]
+    return Run(result.type, result.words, own.fresh)

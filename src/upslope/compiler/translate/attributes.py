@@ -101,6 +101,8 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
             )
         if is_stand_in(cls):
             refuse_for_stand_in(c, name, cls)
+        if isinstance(value, Const) and hooks.lookup(cls, "__next__") is not MISSING:
+            c.refuse(f"this steps a {cls.__name__} that outlives the step", "Keep a list and an index instead")
         if hasattr(registry.ORIGINALS.get(cls, cls), name):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
         c.fail(TypeError, f"a {cls.__name__} has no {name}")
@@ -332,4 +334,5 @@ def is_tally(c: Context, target: Value, name: str) -> bool:
     slot = state.slot_of(c, target.value, name)
     first = slot.value()
     plain = first is None or first is MISSING or numbers.is_number(state.lift(c, first, False))
+    plain &= not isinstance(first, np.ndarray) and not numbers.is_boxed(Run(slot.type, []))
     return plain and not slot.read and all(isinstance(option, Number | Fixed) for option in slot.type.options)

@@ -166,14 +166,11 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
             return call(c, Const(function.__func__), [Const(holder), *args], keywords)
         if not isinstance(holder, type) and hooks.lookup(type(holder), name) is not MISSING:
             return call(c, attributes.get(c, state.lift(c, holder, False), name), args, keywords)
-    if isinstance(function, functools.partial):
-        given = {key: state.shared(c, part, key) for key, part in function.keywords.items()}
-        return call(
-            c,
-            state.shared(c, function.func, name),
-            [*(state.shared(c, part, name) for part in function.args), *args],
-            given | dict(keywords),
-        )
+    if type(function) is functools.partial:
+        c.facts.object_graph.add(function, name, shared=False)
+        given = {key: state.lift(c, part, False) for key, part in function.keywords.items()}
+        inner, *first = (state.lift(c, part, False) for part in (function.func, *function.args))
+        return call(c, inner, [*first, *args], given | dict(keywords))
     if pure:
         return _unsupported(
             c, function, f"{object_graph.package(function) or 'numpy'}.{name}".removeprefix("builtins."), args, keywords

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -58,20 +59,38 @@ def evaluate(c: Context, node: Comprehension) -> Value:
         with c.within(part):
             iteration.each(c, iterable, body, unroll)
 
-    def feed(consumer: iteration.Body) -> None:
+    def feed(consumer: iteration.Body, source: Value = first) -> None:
         with inlining.new_frame(c, node, outer.function, _NO_SCOPE, outer):
-            clause(0, first, consumer)
+            clause(0, source, consumer)
+
+    def in_any_order(consumer: iteration.Body) -> None:
+        source, before, own = iteration.in_any_order(c, first), c.changes, 0
+
+        def counted(item: Value) -> None:
+            nonlocal own
+            start = c.changes
+            try:
+                consumer(item)
+            finally:
+                own += c.changes - start
+
+        try:
+            feed(counted, source)
+        finally:
+            if source is not first and c.changes - own != before:
+                c.by_design.setdefault(iteration.SET_ORDER, c.facts.place)
 
     if isinstance(node, ast.ListComp):
         return collect(c, feed)
     if isinstance(node, ast.DictComp):
         return dict_from(c, feed)
-    return Lazy(feed, c.loops) if isinstance(node, ast.GeneratorExp) else c.invoke(set, Lazy(feed, c.loops))
+    items = Lazy(feed, c.loops, in_any_order)
+    return items if isinstance(node, ast.GeneratorExp) else c.invoke(set, items)
 
 
 def _known(c: Context, feed: Callable[[iteration.Body], object]) -> list[Value] | None:
-    """The items, if none lies in a loop or a branch. Otherwise no code is left behind."""
-    site, depth, items = c.site("gathered"), c.depth, []
+    """The items, if every path to the end gives each of them once. Otherwise no code is left behind."""
+    site, depth, items = c.site("gathered"), c.depth, list[Value]()
     if site in c.facts.allocated:
         return None
 
@@ -79,16 +98,18 @@ def _known(c: Context, feed: Callable[[iteration.Body], object]) -> list[Value] 
         if c.depth != depth:
             raise _VariesError
         items.append(item)
+        c.done = c.done - {(site, len(items) - 1)} | {(site, len(items))}
 
     start, variables, done = c.code.advance(), dict(c.variables), c.done
-    try:
+    with contextlib.suppress(_VariesError):
         feed(take)
-    except _VariesError:
-        c.facts.allocated.add(site)
-        c.code.discard_from(start)
-        c.variables, c.done = variables, done
-        return None
-    return items
+        if not items or (site, len(items)) in c.done:  # or else a path has left early
+            c.done -= {(site, len(items))}
+            return items
+    c.facts.allocated.add(site)
+    c.code.discard_from(start)
+    c.variables, c.done = variables, done
+    return None
 
 
 def collect(c: Context, feed: Callable[[iteration.Body], object], cls: type = list) -> Value:

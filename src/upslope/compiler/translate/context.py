@@ -42,6 +42,7 @@ class Routines(NamedTuple):
     table: type  # a dict whose keys are not constants
     view: type  # a dict's items or values
     keys: type
+    drained: Callable[..., Any]
     listed: Callable[..., Any]
     search: Callable[..., Any]
     item_of_text: Callable[..., Any]

@@ -65,7 +65,7 @@ def type_of(c: Context, value: Value) -> Type:
     if isinstance(value, Run):
         return value.type  # type: ignore[no-any-return]
     if isinstance(value, Const):
-        return absorbing.Absorber(c, value.site).absorb(value.value, NOTHING, value.depth)
+        return absorbing.Absorber(c, value.site).type_of(value.value, value.depth)
     if isinstance(value, Items) and value.cls is not list:
         return TupleOf(value.cls, tuple(type_of(c, item) for item in value.items))
     if isinstance(value, Items | Pairs):

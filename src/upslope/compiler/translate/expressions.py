@@ -12,6 +12,7 @@ from upslope.compiler import source
 from upslope.compiler.refusal import Place
 from upslope.compiler.translate import (
     attributes,
+    boxing,
     calls,
     comprehensions,
     conditions,
@@ -162,7 +163,7 @@ def _apply(c: Context, callee: Value, items: list[Value | tuple[Value]], keyword
     if isinstance(callee, Const) and callee.value is super:
         after = args[0] if args else inlining.lookup(c, "__class__")
         return Super(args[1] if args else c.frame.receiver, after.value)  # type: ignore[arg-type,attr-defined]
-    return calls.call(c, callee, args, keywords)
+    return (boxing.call if c.frame.users else calls.call)(c, callee, args, keywords)
 
 
 def _wanted(c: Context, callee: Value) -> int:
@@ -172,6 +173,12 @@ def _wanted(c: Context, callee: Value) -> int:
     if not code or function.__defaults__ or code.co_flags & 0x04:  # type: ignore[union-attr]
         c.refuse("the number of arguments is only known at run time", "Pass them one by one, as in f(x[0], x[1])")
     return code.co_argcount - isinstance(callee, Bound)  # type: ignore[no-any-return]
+
+
+def _subscript(c: Context, node: ast.Subscript) -> Value:
+    container, key = evaluate(c, node.value), evaluate(c, node.slice)
+    result = subscripts.get(c, container, key)
+    return boxing.item(c, container, key, result) if c.frame.users else result
 
 
 def _text(c: Context, node: ast.JoinedStr) -> Value:
@@ -227,7 +234,7 @@ _NODES: dict[type, Callable[[Context, Any], Value]] = {
     ast.Constant: lambda c, node: Const(node.value),
     ast.Name: lambda c, node: inlining.lookup(c, node.id),
     ast.Attribute: lambda c, node: attributes.get(c, evaluate(c, node.value), targets.mangled(c, node.attr)),
-    ast.Subscript: lambda c, node: subscripts.get(c, evaluate(c, node.value), evaluate(c, node.slice)),
+    ast.Subscript: _subscript,
     ast.Slice: lambda c, node: Items(
         slice, [evaluate(c, x) if x else NONE for x in (node.lower, node.upper, node.step)]
     ),

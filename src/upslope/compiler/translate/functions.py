@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import operator
 import zlib
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from upslope.compiler import object_graph, registry
+from upslope.compiler import hooks, object_graph, registry, source
 from upslope.compiler.facts import cells_in
 from upslope.compiler.registry import primitive, replaces, whole_primitive
 from upslope.compiler.translate import (
@@ -25,11 +27,19 @@ from upslope.compiler.translate import (
     lists,
     numbers,
     operators,
-    records,
 )
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Lazy, Run, Unknown, Value, class_of, has_type, is_const
-from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, Opaque, RecordOf
+from upslope.compiler.types import (
+    ITEM,
+    NOTHING,
+    Cell,
+    Fixed,
+    ListOf,
+    Opaque,
+    RecordOf,
+    Type,
+)
 
 
 @primitive
@@ -104,7 +114,7 @@ def is_in_memory(c: Context, value: Value) -> Value:
     return Const(isinstance(value, Run))
 
 
-@primitive
+@whole_primitive
 def in_advance(c: Context, iterator: Value) -> Value:
     """A list of an iterator's items, where Python would ask for them one at a time."""
     before = c.changes
@@ -118,6 +128,51 @@ def _aside(c: Context, take: iteration.Body, item: Value) -> None:
     before = c.changes
     take(item)
     c.changes = before
+
+
+@whole_primitive
+def undisturbed(c: Context, sources: Value) -> Value:
+    """A loop of one turn, which must change nothing that these were read from in advance."""
+    parts = lists.known_items(c, sources)
+    assert parts is not None
+
+    def feed(body: iteration.Body) -> None:
+        changes, altered, variables = c.changes, len(c.altered), dict(c.variables)
+        body(Const(None))
+        captured = (key for key in variables if key[0] in c.frames and key[1] in c.frames[key[0]].scope.captured)
+        changed = c.changes != changes or any(c.variables.get(key) is not variables[key] for key in captured)
+        for part in parts:
+            cells = None if isinstance(part, Lazy) or _is_users(part) else _containers(convert.type_of(c, part))
+            if changed if cells is None else any(cell.root() in cells for cell, _ in c.altered[altered:]):
+                c.refuse("this loop may change what an iterator has yet to read", "Make a list of the iterator")
+
+    return Lazy(feed, c.loops)
+
+
+def _is_users(value: Value) -> bool:
+    return object_graph.is_plain(class_of(value)) and not hooks.is_known(class_of(value).__module__)
+
+
+def _containers(kind: Type) -> set[Cell]:
+    """The cells of a container, and of the lists that a stand-in keeps."""
+    outer = set(cells_in(kind))
+    return outer | {inner for cell in outer for held in cell.fields.values() for inner in cells_in(held)}
+
+
+@whole_primitive
+def in_any_order(c: Context, iterable: Value) -> Value:
+    return iteration.in_any_order(c, iterable)
+
+
+@primitive
+def is_iterator(c: Context, value: Value) -> Value:
+    return Const(iteration.is_iterator(value))
+
+
+@whole_primitive
+def holds_for_all(c: Context, test: Value, value: Value) -> Value:
+    """Whether a test of types holds for every option of a value."""
+    return Const(is_const(c.invoke(split, test, value), True))
 
 
 @primitive
@@ -158,9 +213,33 @@ def checksum(c: Context, value: Value) -> Value:
         raise value.refusal
     if not (isinstance(value, Const) and isinstance(kind := convert.type_of(c, value), Fixed)):
         c.refuse(
-            "a key or a set's member must be made of numbers, strings and tuples", "Use a number or a tuple for it"
+            "a key or a set's member must be made of numbers, strings, tuples and plain objects",
+            "Use a number or a tuple for it",
         )
     return Const(text_checksum(kind.value))
+
+
+def key_fields(cls: type) -> list[str] | None:
+    """The fields by which a class's instances are equal as keys: none if by identity. None if its own code decides."""
+    equal, hashed = (hooks.lookup(cls, name) for name in ("__eq__", "__hash__"))
+    if equal is object.__eq__ and hashed is not None:
+        return []
+    maker: Any = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    generated = all(isinstance(one, FunctionType) and source.is_generated(one) for one in (equal, hashed))
+    if not (generated and dataclasses.is_dataclass(maker) and maker.__dataclass_params__.frozen):
+        return None
+    fields = dataclasses.fields(maker)
+    return None if any(field.hash and not field.compare for field in fields) else [x.name for x in fields if x.compare]
+
+
+@primitive
+def hashed_fields(c: Context, key: Value) -> Value:
+    if (names := key_fields(class_of(key))) is None:
+        c.refuse(
+            f"a {class_of(key).__name__}, which has its own __eq__, is not compiled as a key or a set's member",
+            "Use a frozen dataclass or a tuple",
+        )
+    return Items(tuple, [Const(name) for name in names])
 
 
 def text_checksum(thing: Any) -> int:
@@ -243,27 +322,3 @@ def may_have_key(c: Context, mapping: Value, key: Const) -> Value:
     members = cells_in(mapping.type.cell.fields.get("members", NOTHING))  # type: ignore[attr-defined]
     families = {option.family for cell in members for option in cell.fields.get(ITEM, NOTHING).options}
     return Const(not families.isdisjoint((Fixed(key.value).family, Opaque.family, "unknown")))
-
-
-@primitive
-def field_names(c: Context, value: Value) -> Value:
-    """The attributes of an object, for copying it."""
-    names = convert.type_of(c, value).cell.fields  # type: ignore[attr-defined]
-    return Items(tuple, [Const(name) for name in names])
-
-
-@primitive
-def may_hold_twice(c: Context, value: Value) -> Value:
-    """Whether two fields, at any depth, may be one object."""
-    cells = list(cells_in(convert.type_of(c, value)))
-    for cell in cells:
-        if cells.count(cell) > 1:
-            return Const(True)
-        cells += [inner for kind in cell.fields.values() for inner in dict.fromkeys(cells_in(kind))]
-    return Const(False)
-
-
-@primitive
-def blank(c: Context, cls: Const) -> Value:
-    """An object whose constructor has not run."""
-    return records.construct(c, cls.value, lambda own: None)

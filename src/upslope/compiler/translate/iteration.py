@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from upslope.compiler import object_graph, plain_data, registry
+from upslope.compiler import hooks, object_graph, plain_data, registry
 from upslope.compiler.translate import arrays, attributes, convert, flow, lists, numbers, state, subscripts
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Lazy, Unknown, Value, class_of, has_type
-from upslope.compiler.types import ListOf, kind_of, kind_of_dtype
+from upslope.compiler.types import MISSING, ListOf, kind_of, kind_of_dtype
 
 Body = Callable[[Value], object]
+SET_ORDER = "it goes through a set that changes, whose order compiled code does not keep"
 _MOST_UNROLLED = 64
 _LONGEST_UNROLLED = 10_000  # where there is no other way
 
@@ -54,7 +55,31 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
         else:
             _each(c, own, body, unroll)
     else:
-        each(c, attributes.special(c, iterable, "__iter__"), body, unroll)
+        with c.within("iterator"):
+            own = attributes.special(c, iterable, "__iter__")
+            flow.cases(c, own, lambda one: _each(c, _looped(c, one), body, unroll))
+
+
+def is_iterator(value: Value) -> bool:
+    return hooks.lookup(class_of(value), "__next__") is not MISSING
+
+
+def _looped(c: Context, value: Value) -> Value:
+    return c.invoke(c.routines.drained, value) if is_iterator(value) else value
+
+
+def in_any_order(c: Context, iterable: Value) -> Value:
+    """For a consumer whose result does not depend on the order of the items, which a set then need not keep."""
+    if isinstance(iterable, Lazy):
+        if not iterable.in_any_order or iterable in c.done:
+            return iterable
+        c.done |= {iterable}
+        return Lazy(iterable.in_any_order, iterable.loops)
+    cls = class_of(iterable)
+    unrolled = isinstance(iterable, Const) and (cls not in (set, frozenset) or len(iterable.value) <= _MOST_UNROLLED)
+    if not unrolled and registry.ORIGINALS.get(cls, cls) in (set, frozenset):
+        return attributes.special(c, iterable, "walk")
+    return iterable
 
 
 def _consume(c: Context, handlers: Any, body: Body, item: Value) -> None:
@@ -81,13 +106,13 @@ def _unrolled(c: Context, iterable: Value, wanted: bool) -> Sequence[Value] | No
         or type(thing) is tuple
         or (isinstance(thing, np.ndarray) and kind_of_dtype(thing.dtype))
     )
-    if not hasattr(cls, "__len__"):
-        c.refuse("this goes through an iterator that outlives the step", "Keep a list and an index instead")
+    if is_iterator(iterable):
+        return None
     if listed and (len(thing) > _MOST_UNROLLED or not (wanted or not len(thing) or any(map(_is_name, thing)))):
         return None
-    if len(thing) > _MOST_UNROLLED and registry.stand_in(cls):
+    if registry.stand_in(cls) and len(thing) > _MOST_UNROLLED:
         return None
-    if len(thing) > _LONGEST_UNROLLED or not (isinstance(thing, object_graph.CONTAINERS) or _is_data(thing)):
+    if not (isinstance(thing, object_graph.CONTAINERS) or _is_data(thing)) or len(thing) > _LONGEST_UNROLLED:
         c.refuse(f"a loop over this {cls.__name__} is not compiled", "Make a list of it in __init__")
     return [state.inside(c, iterable, part) for part in thing]
 

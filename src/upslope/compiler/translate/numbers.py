@@ -27,6 +27,19 @@ def is_number(value: Value) -> bool:
     return isinstance(value, Run) and isinstance(value.type, Number)
 
 
+def is_boxed(value: Value) -> bool:
+    """Whether a number may be an array of no dimensions in Python."""
+    if isinstance(value, Const):
+        return isinstance(value.value, np.ndarray) and not value.value.ndim
+    return isinstance(value, Run) and any(isinstance(option, Number) and option.boxed for option in value.type.options)
+
+
+def refuse_if_boxed(c: Context, value: Value, what: str) -> None:
+    if c.frame.users and is_boxed(value):
+        reason = f"this {what} what may be an array of no dimensions, which compiled code holds as a number"
+        c.refuse(reason, "Put float(...) around it where it is made, or give it one element, as in np.array([1.0])")
+
+
 def as_number(c: Context, value: Value) -> Run:
     if isinstance(value, Unknown):
         raise value.refusal
@@ -137,7 +150,7 @@ def cast(c: Context, value: Value, kind: type, strict: bool = True) -> Run:
 
 
 def select(c: Context, condition: Bit, a: Run, b: Run) -> Run:
-    kind = number(*a.type.kinds, *b.type.kinds)
+    kind = number(*a.type.kinds, *b.type.kinds, boxed=a.type.boxed or b.type.boxed)
     forms = ("double" if kind.real else "i64", "i64")
     pairs = zip(widen(c, a, kind), widen(c, b, kind), forms, strict=False)
     return Run(kind, [c.code.select(condition, x, y, form) for x, y, form in pairs])
@@ -147,7 +160,7 @@ def realise(c: Context, value: Value) -> Run:
     """A number in its run-time form."""
     if not isinstance(value, Const):
         return value  # type: ignore[return-value]
-    kind = number(kind_of(value.value))  # type: ignore[arg-type]
+    kind = number(kind_of(value.value), boxed=is_boxed(value))  # type: ignore[arg-type]
     if not kind.real and not -(2**63) <= int(value.value) < 2**63:
         c.refuse(f"the integer {value.value} needs more than 64 bits", "Write it as a float")
     if value.literal:

@@ -232,6 +232,7 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
     """`left += right` and the like, which change a list or an array in place."""
 
     def one(x: Value) -> Value:
+        numbers.refuse_if_boxed(c, x, "changes in place")
         name = f"__i{function.__name__.strip('_')}__"
         if arrays.is_array(x):
             return c.call(Const(broadcasting.overwrite), [x, binary(c, function, x, right)])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from upslope.compiler import purity
+from upslope.compiler import purity, source
 from upslope.compiler.translate import (
     attributes,
     conditions,
@@ -114,8 +114,43 @@ def _loop(c: Context, node: ast.For | ast.While) -> None:
 
 
 def _try(c: Context, node: ast.Try) -> None:
-    if node.finalbody:
-        c.refuse("`finally` is not compiled", "Put those lines after the `try`")
+    """A `finally` is translated once for each way out. An exception that nothing catches ends the run without it."""
+    if not node.finalbody:
+        return _catching(c, node)
+    if source.holds([*node.body, *node.handlers, *node.orelse], ast.Yield | ast.YieldFrom):
+        c.refuse("a `finally` around a `yield` is not compiled", "Put those lines after the loop")
+    if source.holds(node.finalbody, ast.Return | ast.Break | ast.Continue):
+        c.refuse("a jump within `finally` is not compiled", "Put it after the `try`")
+    frame, ends, ways = c.frame, list[Arm](), list[tuple[list[Arm], list[Arm]]]()
+
+    def diverted(target: list[Arm]) -> list[Arm]:
+        ways.append(([], target))
+        return ways[-1][0]
+
+    def finish(arms: list[Arm]) -> Value:
+        frame.live = None
+        value = flow.merge(c, arms)
+        run(c, node.finalbody)
+        return value
+
+    outer = frame.returns, frame.loops, c.handlers
+    frame.returns, frame.loops = diverted(frame.returns), [(diverted(a), diverted(b)) for a, b in frame.loops[-1:]]
+    c.handlers = [(caught, diverted(arms)) for caught, arms in c.handlers]
+    try:
+        flow.follow(c, lambda: _catching(c, node), ends)
+    finally:
+        frame.returns, frame.loops, c.handlers = outer
+    c.depth += 1
+    try:
+        for index, (arms, target) in enumerate(ways):
+            with c.within(index):
+                flow.follow(c, functools.partial(finish, arms), target)
+    finally:
+        c.depth -= 1
+    finish(ends)
+
+
+def _catching(c: Context, node: ast.Try) -> None:
     caught = [
         folding.required(c, expressions.evaluate(c, handler.type), "the exception") if handler.type else Exception
         for handler in node.handlers

@@ -78,6 +78,7 @@ def put(c: Context, container: Value, key: Value, value: Value) -> None:
 def _put(c: Context, container: Value, key: Value, value: Value) -> None:
     if isinstance(container, Unknown):
         raise container.refusal
+    numbers.refuse_if_boxed(c, container, "changes in place")
     if arrays.is_array(container):
         arrays.view(c, container)
         own = state.changeable(c, container)

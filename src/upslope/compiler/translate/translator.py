@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upslope.compiler.library import builtins, dicts, indexing, sequences
+from upslope.compiler.library import builtins, dicts, indexing, iterators, sequences
 from upslope.compiler.translate import calls, expressions, state, statements
 from upslope.compiler.translate.context import Context, Routines
 
@@ -13,6 +13,7 @@ class Translator(Context):
         table=dicts.Table,
         view=dicts.View,
         keys=dicts.Keys,
+        drained=iterators.drained,
         listed=sequences.listed,
         search=sequences.search,
         item_of_text=sequences.item_of_text,

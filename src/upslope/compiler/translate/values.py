@@ -117,6 +117,7 @@ class Lazy(Value):
 
     feed: Callable[[Callable[[Value], object]], object]
     loops: int  # how many loops were open when it was made
+    in_any_order: Callable[[Callable[[Value], object]], object] | None = None  # a feed that need not keep a set's order
 
 
 NONE, ABSENT = Const(None), Const(MISSING)
