@@ -53,9 +53,9 @@ BODIES = {
     "iterators of __init__": (
         "r = next(self.ids), next(self.shifts), next(self.left, -1), self.rates[next(self.names)], next(self.rows, 0)",
         "",
-        "self.ids, self.shifts, self.left = itertools.count(5, 2), itertools.cycle([1.5, 2, 4]), iter(range(9, 0, -2))\n"
+        "self.ids, self.shifts, self.left = itertools.count(5, 2), itertools.cycle([1.5, 2]), iter(range(9, 0, -2))\n"
         "self.names, self.rates, self.rows = itertools.cycle('ab'), {'a': 1, 'b': 2}, iter(self.table)\n"
-        "[next(self.shifts) for _ in range(4)]",
+        "[next(self.shifts) for _ in range(3)]",
     ),
     "iterators of reset": (
         "self.queue += [x] * (n > 1)\n"
@@ -112,8 +112,10 @@ BODIES = {
     "reshape gives a view where NumPy does": (
         "g = np.arange(48.0).reshape(4, 12) + x\n"
         "for k, (part, shape) in enumerate([(g[:, :6], (2, 2, 6)), (g[:, :6], (4, 2, 3)), (g[:, :6], (3, 1, 8)),\n"
-        "        (g[::-1, ::2], (4, 3, 2)), (g.T, (3, 4, 4)), (g.T, (6, 1, 8)), (g[:, ::2], (1, 3, 8)), (g[1:2, 2:], (2, 5, 1))]):\n"
-        "    shaped = part.reshape(shape)\n    shaped[-1, 0, -1] += 100 * k + 7\n    r += (shaped[-1] * shaped[0, -1]).sum()\n"
+        "        (g[::-1, ::2], (4, 3, 2)), (g.T, (3, 4, 4)), (g.T, (6, 1, 8)),\n"
+        "        (g[:, ::2], (1, 3, 8)), (g[1:2, 2:], (2, 5, 1))]):\n"
+        "    shaped = part.reshape(shape)\n    shaped[-1, 0, -1] += 100 * k + 7\n"
+        "    r += (shaped[-1] * shaped[0, -1]).sum()\n"
         "r = r, g",
     ),
     "an array of no dimensions as a number": (
@@ -165,10 +167,10 @@ def test_it_is_refused(step, reason):
         ("r = sum(k * rng.random() for k in s)", True),
         ("r = sum([k for k in s][0] for _ in v)", True),
         (
-            "r = sorted(s), min(s), sum(s), any(k > x for k in s), max(k * x for k in s if k or 1), len({-k for k in s})",
+            "r = sorted(s), min(s), sum(s), any(k > x for k in s), max(k * x for k in s if k or 1)",
             False,
         ),
-        ("r = len(s | {1}), len(s - {1}), s == {1}, len(s & {t}), len(frozenset(s))", False),
+        ("r = len(s | {1}), len(s - {1}), s == {1}, len(s & {t}), len(frozenset(s)), len({-k for k in s})", False),
         ("for k in {1, 2}: r = k", False),
     ],
 )

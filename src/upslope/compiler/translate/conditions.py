@@ -70,7 +70,13 @@ def test(c: Context, node: ast.expr) -> Bit:
 
 def chain(c: Context, node: ast.BoolOp, value_of: Callable[[ast.expr], Value], parts: list[ast.expr]) -> Value:
     """`a and b`, or `a or b`."""
-    first = value_of(parts[0])
+    match node.op, parts:
+        case ast.And(), [ast.Call(ast.Name("isinstance"), [own, classes]), ast.Attribute(same, "ndim"), *_] if ast.dump(
+            own
+        ) == ast.dump(same):  # false for an array of no dimensions, whether or not it is taken for an array
+            first = c.invoke(isinstance, c.evaluate(own), c.evaluate(classes))
+        case _:
+            first = value_of(parts[0])
     if len(parts) == 1:
         return first
     paths = [
