@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Env
 
-from upslope.compiler.refusal import Place, RefusalError
+from upslope.compiler.refusal import DrawingError, HookError, Place, RefusalError, TextError
 
 # A number keeps its exact Python or NumPy class, since that decides rounding, overflow and division by zero.
 INTEGERS: tuple[type, ...] = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
@@ -89,22 +89,22 @@ class Type:
 
 
 class Number(Type):
-    """With several kinds, a second word says which one it is now."""
+    """With several kinds, a second word says which one it is now. A `boxed` one may be a 0-d array in Python."""
 
     family = "number"
 
-    def __init__(self, kinds: tuple[type, ...]) -> None:
-        self.kinds = kinds
+    def __init__(self, kinds: tuple[type, ...], boxed: bool) -> None:
+        self.kinds, self.boxed = kinds, boxed
         self.real = any(kind in CONTINUOUS for kind in kinds)
         self.words = ("f" if self.real else "i") + "i" * (len(kinds) > 1)
 
 
-_numbers: dict[frozenset[type], Number] = {}
+_numbers: dict[tuple[frozenset[type], bool], Number] = {}
 
 
-def number(*kinds: type) -> Number:
-    key = frozenset(kinds)
-    return _numbers.get(key) or _numbers.setdefault(key, Number(tuple(kind for kind in KINDS if kind in key)))
+def number(*kinds: type, boxed: bool = False) -> Number:
+    key = frozenset(kinds), boxed
+    return _numbers.get(key) or _numbers.setdefault(key, Number(tuple(kind for kind in KINDS if kind in kinds), boxed))
 
 
 class Fixed(Type):
@@ -119,10 +119,12 @@ class Fixed(Type):
 class Opaque(Type):
     """A value that compiled code does not compute. It may be passed around, but not used."""
 
-    family = "opaque"
+    family = "opaque"  # text, or an object with hooks: it is known not to be None
 
     def __init__(self, refusal: RefusalError) -> None:
         self.refusal = refusal
+        if not isinstance(refusal, TextError | HookError):
+            self.family = "drawn" if isinstance(refusal, DrawingError) else "unknown"
 
 
 class TupleOf(Type):

@@ -11,11 +11,12 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, purity, registry, source
-from upslope.compiler.translate import convert, flow, folding, numbers, records, state
+from upslope.compiler.translate import convert, drawing, flow, folding, numbers, records, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
     ABSENT,
     Bound,
+    Closure,
     Const,
     Items,
     Pairs,
@@ -72,6 +73,8 @@ def is_stand_in(cls: type) -> bool:
 
 
 def refuse_for_stand_in(c: Context, what: str, cls: type) -> NoReturn:
+    if described := getattr(cls, "DESCRIBED", None):  # what it stands for, and advice
+        c.refuse(f"{what} of {described[0]} is not compiled", described[1])
     if cls.__module__.endswith("dicts"):
         c.refuse(f"{what} of a dict's keys, values or items is not compiled", "Write set(...) or list(...) around them")
     c.refuse(f"{what} of a pandas object is not compiled", "Take the numbers out with .values first")
@@ -98,6 +101,8 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
             )
         if is_stand_in(cls):
             refuse_for_stand_in(c, name, cls)
+        if isinstance(value, Const) and hooks.lookup(cls, "__next__") is not MISSING:
+            c.refuse(f"this steps a {cls.__name__} that outlives the step", "Keep a list and an index instead")
         if hasattr(registry.ORIGINALS.get(cls, cls), name):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
         c.fail(TypeError, f"a {cls.__name__} has no {name}")
@@ -126,8 +131,14 @@ def unless(c: Context, found: Value, mark: Any, otherwise: flow.Path) -> Value:
 
 
 def _get(c: Context, value: Value, name: str) -> Value:
+    if drawing.is_drawn(value):
+        return drawing.result(c)
     if isinstance(value, Unknown):
         return Bound(value, name, None) if name in _HARMLESS_METHODS else value
+    if isinstance(value, Closure):
+        if name not in value.attributes and hasattr(types.FunctionType, name):
+            c.refuse(f"`{name}` of a local function is not compiled", "Define the function outside")
+        return value.attributes.get(name, ABSENT)
     if isinstance(value, Super):
         order = class_of(value.receiver).__mro__
         return _bind(c, value.receiver, name, hooks.search(order[order.index(value.after) + 1 :], name))
@@ -150,8 +161,6 @@ def _get(c: Context, value: Value, name: str) -> Value:
     elif isinstance(value, Run) and has_type(value, RecordOf) and cls is not dict:
         shadowed = name in value.type.cell.fields  # a method that is set on an instance
         own = records.load(c, value, name) if shadowed or not isinstance(found, _NOT_DATA) else ABSENT
-    if not cls.__module__.startswith(registry.LIBRARY):
-        c.reads |= {name} if numbers.is_number(own) else {name, f"{name}[]"}
     return unless_missing(c, own, lambda: _of_class(c, value, name, found))
 
 
@@ -209,6 +218,8 @@ def _of_namespace(c: Context, thing: Any, name: str) -> Value:
         found = hooks.lookup(thing, name)
         computed = hooks.lookup(type(thing), name) if found is MISSING else MISSING
         safe = not (hooks.is_hook(computed) or "__get__" in hooks.hooks_of(type(found)))
+    elif drawing.is_package(thing.__name__) and name not in vars(thing):  # a part that compiling did not import
+        return drawing.result(c)
     else:
         safe = name in vars(thing) or "__getattr__" not in vars(thing) or hooks.is_known(thing.__name__)
     if not safe:
@@ -235,6 +246,8 @@ def _of_constant(c: Context, value: Const, name: str) -> Value:
         return Const(cls)
     held = hooks.stored(thing, name)
     if name == "np_random" and isinstance(thing, gymnasium.Space):
+        if slot := c.facts.slots.get((id(thing), "_np_random")):  # `seed` replaces it
+            return state.read(c, slot)
         held = c.facts.object_graph.generator_of(thing)
     if issubclass(type(held), object_graph.GENERATORS):
         c.facts.object_graph.add(held, name, shared=False)
@@ -271,8 +284,16 @@ def put(c: Context, target: Value, name: str, value: Value) -> None:
 
 
 def _put(c: Context, target: Value, name: str, value: Value) -> None:
+    if drawing.is_drawn(target):
+        drawing.leave_out(c, [value])
+        return
     if isinstance(target, Unknown):
         raise target.refusal
+    if isinstance(target, Closure):
+        if target.block is not c.code.block:
+            c.refuse("this sets an attribute of a local function after other work", "Set it right after the def")
+        target.attributes[name] = value
+        return
     cls = class_of(target)
     if (
         is_const(target, None)
@@ -313,4 +334,5 @@ def is_tally(c: Context, target: Value, name: str) -> bool:
     slot = state.slot_of(c, target.value, name)
     first = slot.value()
     plain = first is None or first is MISSING or numbers.is_number(state.lift(c, first, False))
+    plain &= not isinstance(first, np.ndarray) and not numbers.is_boxed(Run(slot.type, []))
     return plain and not slot.read and all(isinstance(option, Number | Fixed) for option in slot.type.options)

@@ -65,7 +65,7 @@ def type_of(c: Context, value: Value) -> Type:
     if isinstance(value, Run):
         return value.type  # type: ignore[no-any-return]
     if isinstance(value, Const):
-        return absorbing.Absorber(c, value.site).absorb(value.value, NOTHING, value.depth)
+        return absorbing.Absorber(c, value.site).type_of(value.value, value.depth)
     if isinstance(value, Items) and value.cls is not list:
         return TupleOf(value.cls, tuple(type_of(c, item) for item in value.items))
     if isinstance(value, Items | Pairs):
@@ -144,7 +144,7 @@ def _union_words(c: Context, value: Value, kind: Union) -> list[str]:
     else:
         option = type_of(c, value)
         if not any(option.family == known.family for known in kind.options):  # one constant too many
-            option = next(known for known in kind.options if isinstance(known, Opaque))
+            option = next(known for known in kind.options if known.family == Opaque.family)
         tag, given = str(c.facts.tag(option)), {option.family: value}
     result = [tag]
     for option in kind.options:
