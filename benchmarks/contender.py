@@ -1,4 +1,4 @@
-"""One contender in a process of its own: `python -m benchmarks.load_controller MODULE FUNCTION JSON`.
+"""One contender in a process of its own: `python -m benchmarks.contender MODULE FUNCTION JSON`.
 
 The function sets up, and returns a callable that does a piece of work and gives a rate. The first call is a
 warm-up, whose time (with any compilation) is reported apart. Each line on stdin then asks for one more.

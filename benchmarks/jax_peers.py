@@ -3,7 +3,7 @@
 import jax
 import optax
 
-from benchmarks.load_controller import rate
+from benchmarks.contender import rate
 
 
 def evosax_pendulum(hidden, generations, normalize):
@@ -17,14 +17,14 @@ def evosax_pendulum(hidden, generations, normalize):
     es = Open_ES(256, solution, optimizer=optax.adam(0.03), std_schedule=optax.constant_schedule(0.1))
     params = es.default_params
 
-    def generation(hidden_state, key):
-        state, problem_state = hidden_state
+    def generation(carry, key):
+        state, problem_state = carry
         ask, play, tell = jax.random.split(key, 3)
         population, state = es.ask(ask, state, params)
         fitness, problem_state, _ = problem.eval(play, population, problem_state)
         return (es.tell(tell, population, -fitness, state, params)[0], problem_state), fitness.mean()
 
-    run = jax.jit(lambda hidden_state: jax.lax.scan(generation, hidden_state, jax.random.split(key, generations)))
+    run = jax.jit(lambda carry: jax.lax.scan(generation, carry, jax.random.split(key, generations)))
     start = es.init(key, solution, params), problem.init(key)
     return lambda: rate(lambda: jax.block_until_ready(run(start)), generations * 256 * 200)
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 
 import upslope
-from benchmarks.load_controller import rate
+from benchmarks.contender import rate
 
 # What the peers do not do is turned off, so that the settings are the same.
 PLAIN = {"normalize_obs": False, "normalize_reward": False}

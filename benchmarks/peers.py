@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import torch
 
-from benchmarks.load_controller import rate
+from benchmarks.contender import rate
 
 
 def _model(env, algorithm, n_envs, **settings):

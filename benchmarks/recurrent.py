@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 import upslope
-from benchmarks.load_controller import rate
+from benchmarks.contender import rate
 
 
 def without(name, velocities):

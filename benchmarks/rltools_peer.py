@@ -4,7 +4,7 @@ import gymnasium
 import rltools
 import threadpoolctl
 
-from benchmarks.load_controller import rate
+from benchmarks.contender import rate
 
 
 def _pendulum():

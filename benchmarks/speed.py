@@ -112,7 +112,7 @@ ROWS = {
     ),
     "ppo-recurrent": (
         train("CartPole-v1", "ppo", 20_480, recurrent=64, hidden=[64], env_backend="gymnasium", **RECURRENT),
-        {"RecurrentPPO": peer("recurrent_ppo", "remembering", env="CartPole-v1", steps=1024, width=64, **RECURRENT)},
+        {"RecurrentPPO": peer("recurrent_ppo", "recurrent", env="CartPole-v1", steps=1024, width=64, **RECURRENT)},
     ),
     "a2c-inventory": (
         train("examples/inventory.py:native_inventory", "a2c", 300_000),

@@ -1,4 +1,4 @@
-"""EnvSchedule a ferry across a river to a slip on the far bank. Only a landing at the slip counts."""
+"""Steering a ferry across a river to a slip on the far bank. Only a landing at the slip counts."""
 
 import math
 

@@ -55,11 +55,11 @@ BALANCES = np.linspace(*LIMITS, 151)
 @functools.cache
 def _transfers():
     """Backward induction over (weekday, balance), for enough weeks that the end is forgotten."""
-    transfers, hidden_state = np.array(TRANSFERS), np.array([carrying_cost(balance) for balance in BALANCES])
+    transfers, carry = np.array(TRANSFERS), np.array([carrying_cost(balance) for balance in BALANCES])
     moves = [gaussian_moves(BALANCES, BALANCES[:, None] + transfers + flow, FLOW_STD) for flow in WEEKDAY_FLOW]
     to_go, best = np.zeros(len(BALANCES)), {}
     for weekday in [4, 3, 2, 1, 0] * 20:
-        q = moves[weekday] @ (hidden_state + to_go) + FEE * (transfers != 0)
+        q = moves[weekday] @ (carry + to_go) + FEE * (transfers != 0)
         to_go, best[weekday] = q.min(1), q.argmin(1)
     return best
 

@@ -1,4 +1,4 @@
-"""LabelingEnvs a teacher what it would do, wherever another controller goes."""
+"""Asking a teacher what it would do, wherever another controller goes."""
 
 from __future__ import annotations
 
