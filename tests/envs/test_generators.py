@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
+from plants import Flat
 from scipy import stats
 from toys import Constant, Toy, bits, one, small, train
 
 import upslope
 from upslope import A2C, UsageError
+from upslope.envs.generator_state import global_generators
 
 MODULE_RNG = np.random.default_rng(0)
 
@@ -151,3 +153,67 @@ def test_draws_that_show_too_late_are_refused():
     with pytest.raises(UsageError, match=r"too late.*--skip-check randomness"):
         train(Hidden, A2C(n_envs=1), steps=3000)
     train(Hidden, A2C(n_envs=1), steps=3000, skip_check="randomness")
+
+
+def test_scratch_names_differ_between_copies_and_runs():
+    names = []
+    for _ in range(2):
+        train(lambda: names.append(random.getrandbits(60)) or Constant(), A2C(n_envs=2), steps=1, eval_episodes=1)
+    assert len(set(names)) == len(names) == 6
+
+
+@pytest.mark.parametrize("module", [np.random, random])
+def test_two_controllers_get_one_plant_that_was_drawn_as_it_was_made(module):
+    result = upslope.evaluate("random", lambda: Flat(pay=module.random()), 2, against=[lambda obs: 0])
+    assert result.returns == result.against["<lambda>"].returns
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_plant_that_the_first_reset_builds_is_the_one_that_the_user_seeded(make):
+    class Lazy(Flat):
+        def __init__(self):
+            super().__init__(pay=None, length=1)
+            self.rng = make(42)
+
+        def start(self):
+            self.pay = self.pay or self.rng.random()
+            return one()
+
+    expected = make(42).random()
+    assert upslope.evaluate("random", Lazy, 3).returns == [expected] * 3
+    assert train(Lazy, steps=64, eval_episodes=2).mean_return == expected
+
+
+def test_a_space_that_reset_makes_anew_is_no_finding(caplog):
+    class Anew(Flat):
+        def start(self):
+            self.action_space = spaces.Discrete(2)
+            self.action_space.seed()
+            return one()
+
+    train(Anew, steps=64)
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(("name", "draw"), [("np.random", np.random.normal), ("random", partial(random.gauss, 0, 1))])
+@pytest.mark.parametrize("before", [0, 1, 701])
+def test_a_copied_state_goes_on_as_the_generator_would(name, draw, before):
+    generator = global_generators()[name]
+    generator.seed(5)
+    expected = [draw() for _ in range(before + 700)][before:]
+    generator.seed(5)
+    [draw() for _ in range(before)]
+    state = generator.get()
+    generator.seed(6), draw()
+    generator.set(state)
+    assert [draw() for _ in range(700)] == expected
+
+
+def test_another_bit_generator_behind_np_random_is_put_back():
+    usual = np.random.get_bit_generator()
+    try:
+        np.random.set_bit_generator(np.random.PCG64(3))
+        upslope.evaluate("random", drawing(DRAWS["np.random"]), 2)
+        assert np.random.rand() == np.random.RandomState(np.random.PCG64(3)).rand()
+    finally:
+        np.random.set_bit_generator(usual)

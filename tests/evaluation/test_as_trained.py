@@ -4,9 +4,11 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import pytest
 import stable_baselines3
-from plants import Flat, Flip, Guess
+from plants import Double, Flat, Flip, Guess
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from toys import train
 
@@ -127,3 +129,69 @@ def test_a_folder_runs_no_code_that_its_network_does_not_need(runs, cli, command
 
 def test_eval_alone_shows_the_info_figures(runs, cli):
     assert ["info/cost", "2.5"] in map(str.split, cli("eval", "plain").out.splitlines())
+
+
+class Scale(gymnasium.Wrapper):
+    def __init__(self, env, by=-1):
+        super().__init__(env)
+        self.by = by
+
+    def step(self, action):
+        obs, *rest = self.env.step(action)
+        return self.by * obs, *rest
+
+
+class Swap(gymnasium.Wrapper):
+    def step(self, action):
+        action = 1 - action
+        return super().step(action)
+
+
+class InPlace(gymnasium.Wrapper):
+    def reset(self, **options):
+        obs, info = self.env.reset(**options)
+        obs[0] = 0
+        return obs, info
+
+
+class Logging(gymnasium.Wrapper):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        info["seen"] = float(obs[0])
+        return obs, reward - 1, terminated, truncated, info
+
+
+class Shaping(gymnasium.Wrapper):
+    def step(self, action):
+        result = self.env.step(action)
+        return result[0], result[1] + 1, *result[2:]
+
+
+@pytest.mark.parametrize("wrap", [Flip, Scale, Swap, InPlace])
+def test_a_wrapper_inside_a_factory_is_missed_by_eval_and_init(wrap):
+    policy = train(lambda: wrap(Guess()), steps=64).policy
+    for call in (partial(evaluate, policy, Guess), partial(train, Guess, steps=64, init=policy)):
+        with pytest.raises(UsageError, match=f"trained with the wrapper {wrap.__name__}"):
+            call()
+        call(skip_check="observation")
+
+
+@pytest.mark.parametrize("wrap", [Logging, Shaping, Monitor, gymnasium.wrappers.RecordEpisodeStatistics, Double])
+def test_a_wrapper_that_leaves_observations_and_actions_alone_is_not(wrap):
+    assert train(lambda: wrap(Guess()), steps=64).policy.origin.preprocessing == []
+
+
+def test_a_rival_is_not_played_under_other_numbers():
+    ours, theirs = (train(lambda by=by: Scale(Guess(), by), steps=64).policy for by in (1, -1))
+    with pytest.raises(UsageError, match=r"Scale\(by=-1\)"):
+        evaluate(ours, lambda: Scale(Guess(), 1), against=[theirs])
+    assert len(evaluate(ours, lambda: Scale(Guess(), 2)).returns) == 10
+
+
+def test_changing_one_argument_keeps_the_held_out_data():
+    Path("sim.py").write_text("from plants import Flat\n")
+    train("sim.py:Flat", steps=64, eval_env_kwargs={"pay": 2, "db_url": "test"}, eval_episodes=2, out="a")
+    assert evaluate("a", env_kwargs={"length": 7}).mean_return == 2 * 7
+    assert evaluate("a", f"{Path('sim.py').resolve()}:Flat").mean_return == 2 * 5
+    with pytest.raises(UsageError, match="evaluated with eval_env_kwargs that its file does not hold"):
+        evaluate("a/policy.safetensors", "sim.py:Flat")

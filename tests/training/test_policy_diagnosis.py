@@ -83,3 +83,12 @@ def test_overfitting_is_not_called_being_stuck():
 )
 def test_a_policy_that_learned_gets_none(env, steps):
     assert said(env, steps=steps) == ""
+
+
+@pytest.mark.parametrize("each_step", [0.0, -1.0])
+def test_a_cost_that_is_due_at_a_fixed_end_is_not_quitting(each_step):
+    class WriteOff(Guess):
+        def advance(self, action):
+            return self.start(), -30.0 if self.t == 30 else each_step, self.t == 30, False, {}
+
+    assert "on purpose" not in said(WriteOff, max_episode_steps=1000, steps=1000)

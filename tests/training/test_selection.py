@@ -1,5 +1,6 @@
 """The number that is printed for a policy comes from episodes that did not choose it."""
 
+import contextlib
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,9 @@ import upslope
 from upslope import UsageError
 from upslope.engines import choice
 from upslope.evaluation import periodic, scoring
+from upslope.search.trial import Job, run_trial
+from upslope.training.launch import resolve_run
+from upslope.training.request import read_request
 
 
 def train(env, algorithm="ppo", **options):
@@ -57,6 +61,9 @@ def test_a_run_that_fell_gives_its_best_policy_everywhere(cli):
     assert upslope.load("a").origin.steps == run.policy.origin.steps < run.steps
     assert [path.name for path in Path("a").glob("policy-*")] == [f"policy-{run.steps}.safetensors"]
     assert np.array_equal(upslope.load(f"a/policy-{run.steps}.safetensors").weights, run.last_policy.weights)
+
+    for command in (["eval", "a"], ["export", "a/policy.safetensors", "p.c"]):
+        assert f"best policy, from step {run.policy.origin.steps:,}. The last, at step 3," in cli(*command).err
 
     Path("a/policy.safetensors").unlink()
     assert bits(upslope.resume("a", progress=False)) == bits(run)
@@ -112,3 +119,35 @@ def test_a_greedy_policy_that_is_stuck_at_first_does_not_stop_the_run():
             return one(), -1.0, action == 1, False, {}
 
     assert train(Door, "a2c", steps=2000, eval_every=100).mean_return == -1
+
+
+class Series(Luck):
+    """Every policy is worth 0, as in `Luck`. With `fixed`, every episode is the same one."""
+
+    def __init__(self, fixed=False):
+        self.fixed = fixed
+
+    def advance(self, action):
+        self.np_random = np.random.default_rng(0) if self.fixed else self.np_random
+        return super().advance(action)
+
+
+def test_one_held_out_series_does_not_both_choose_and_score():
+    options = {"steps": 1500, "n_steps": 8, "n_epochs": 1, "eval_episodes": 10, "eval_env_kwargs": {"fixed": True}}
+    runs = [train(Series, seed=seed, **options) for seed in range(12)]
+    assert abs(np.mean([run.mean_return for run in runs])) < 3 / 12**0.5  # the best of its scores is about 1.7
+    for run in runs:
+        assert (run.best_return is None) != ("replays one episode" in " ".join(run.diagnosis))
+    assert "replays one episode" in " ".join(train(Series, target_return=0, **options).diagnosis)
+
+
+def test_a_policy_keeps_its_whole_origin_in_memory():
+    options = {"steps": 600, "eval_every": 200, "eval_episodes": 2, "env_kwargs": {"db_url": "secret"}}
+    train("plants:Flat", out="a", **options)
+    for run in (upslope.resume("a", progress=False), *train("plants:Flat", seeds=1, **options)):
+        assert run.policy.origin.env_kwargs == run.best_policy.origin.env_kwargs == {"db_url": "secret"}
+
+
+def test_a_trial_whose_episodes_never_end_fails_alone(impatient):
+    config = resolve_run(read_request(Endless, "ppo", {"steps": 64}), None, contextlib.ExitStack())[0]
+    assert "did not end" in run_trial(Job(config, [0], False, False, preset=True)).failure

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib
 import json
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,13 @@ def _kept_for_good() -> Iterator[None]:
         gc.enable()
 
 
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as under `head`. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit code is 0 when done, 1 for a failed run, 2 for bad usage, 130 or 143 for a signal."""
     try:
@@ -50,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command = importlib.import_module(f"upslope.cli.{_MODULES.get(name, name)}")  # and Numba, only now
             outcome: Outcome = command.run(**flags)
         if as_json or outcome.text:
-            print(json.dumps(outcome.data) if as_json else outcome.text.encode(errors="backslashreplace").decode())
+            _print(json.dumps(outcome.data) if as_json else outcome.text.encode(errors="backslashreplace").decode())
         return outcome.code
     except (UsageError, RunError) as error:
         print(f"upslope: {error}", file=sys.stderr)

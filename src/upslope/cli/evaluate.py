@@ -18,7 +18,7 @@ def run(policy: str, **flags: Any) -> Outcome:
     with log_to_stderr():
         result = evaluate(policy, **flags)
     lines = [as_text(result)]
-    lines += [f"Filming the first episode in {flags['video']}"] if "video" in flags else []
+    lines += [f"Filmed the first episode in {flags['video']}"] if "video" in flags else []
     lines += [f"Recorded in {flags['record']}"] if "record" in flags else []
     return Outcome(as_data(result), "\n".join(lines))
 

@@ -6,56 +6,16 @@ episode's state for the length of each call, and then gets its own back.
 
 from __future__ import annotations
 
-import random
-import sys
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from upslope.envs.checks import findings, randomness
+from upslope.envs.generator_state import GeneratorState, global_generators, state_of
 
 _FIRST_CALLS, _THEN_EVERY = 256, 251  # which have every global generator swapped, to see if they draw from it
 _SAMPLES = 7  # of the steps that are watched later, one in so many is such a call
 _lock = threading.RLock()  # the global generators are the whole process's
-
-
-class _Generator(NamedTuple):
-    get: Callable[[], Any]  # a state that can be compared
-    set: Callable[[Any], object]
-    seed: Callable[[int], object]
-
-
-def _plain(state: Any) -> Any:
-    """NumPy compares and loads a state far faster with lists in place of its arrays."""
-    if isinstance(state, dict):
-        return {key: _plain(part) for key, part in state.items()}
-    return state.tolist() if isinstance(state, np.ndarray) else state
-
-
-def _handle(thing: Any) -> _Generator:
-    if isinstance(thing, np.random.Generator):
-        bits = thing.bit_generator
-
-        def load(state: Any) -> None:
-            bits.state = state
-
-        return _Generator(lambda: _plain(bits.state), load, lambda seed: load(type(bits)(seed).state))
-    if hasattr(thing, "getstate"):
-        return _Generator(thing.getstate, thing.setstate, thing.seed)
-    return _Generator(lambda: _plain(thing.get_state(legacy=False)), thing.set_state, thing.seed)
-
-
-def _globals() -> dict[str, _Generator]:
-    found = {"np.random": _handle(np.random), "random": _handle(random)}
-    if cpu := getattr(torch := sys.modules.get("torch"), "default_generator", None):
-        found["torch"] = _Generator(
-            lambda: cpu.get_state().numpy().tobytes(),
-            lambda state: cpu.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),  # type: ignore[union-attr]
-            cpu.manual_seed,
-        )
-    return found
 
 
 def _seed_for(seed: int, place: int) -> int:
@@ -70,24 +30,29 @@ class Generators:
 
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
-        self.drawn: dict[str, _Generator] = {}  # the global generators that every call must have swapped
+        self.drawn: dict[str, GeneratorState] = {}  # the global generators that every call must have swapped
         self.calls = self.samples = 0
         self.holders: dict[int, int] = {}  # for the id of each generator object, how many open copies reach it
         self.holds_any: bool | None = None  # known once a copy has been reset
-        self.making_draws = False
+        self.making_draws: set[str] = set()  # the global generators that making a copy draws from
         self.outside: dict[str, Any] = {}  # the global states as the first calls ended
 
     def make(self, function: Callable[[], Any], index: int) -> Any:
-        """Make the run's copy with this index, which draws the same in any process."""
+        """Make the run's copy with this index, which draws the same in any process.
+
+        `random` is only watched: programs name scratch files and ports by it, and those must differ between runs.
+        """
         if not self.enabled:
             return function()
-        result, drawn = _swapped(_globals(), {}, index, function)
-        self.making_draws |= bool(drawn)
+        generators = global_generators()
+        before = (pythons := generators.pop("random")).get()
+        result, drawn = _swapped(generators, {}, index, function)
+        self.making_draws.update(drawn, ["random"] * (pythons.get() != before))
         return result
 
 
 def _swapped(
-    generators: dict[str, _Generator], states: dict[str, Any], seed: int, function: Callable[[], Any]
+    generators: dict[str, GeneratorState], states: dict[str, Any], seed: int, function: Callable[[], Any]
 ) -> tuple[Any, list[str]]:
     """Call with each generator in its state, or else newly seeded. Also gives the names of those that moved."""
     with _lock:
@@ -114,7 +79,7 @@ class Streams:
         self._known, self._env = known, env
         self._tell, self._refuse = findings.current().tell, findings.refuser()
         self._seed, self._states = 0, dict[str, Any]()
-        self._held: dict[str, tuple[int, Any, _Generator]] | None = None  # each one's place, itself and its handle
+        self._held: dict[str, tuple[int, Any, GeneratorState]] | None = None  # each one's place, itself and its handle
 
     @property
     def needed(self) -> bool:
@@ -128,6 +93,7 @@ class Streams:
         first = self._held is None
         if first:
             self._find()
+            self._build_lazily(function, seed)
         assert self._held is not None
         self._seed, self._states, shared = seed, {}, self._shared()
         for name, (place, _, generator) in self._held.items():
@@ -148,7 +114,7 @@ class Streams:
         due = known.calls <= _FIRST_CALLS or not (known.samples % _SAMPLES if sampled else known.calls % _THEN_EVERY)
         probing = known.enabled and due
         shared = self._shared()
-        if not (generators := (_globals() if probing else known.drawn) | shared):
+        if not (generators := (global_generators() if probing else known.drawn) | shared):
             return function()
         for name in shared.keys() - self._states.keys():  # it was this copy's alone until now
             self._states[name] = shared[name].get()
@@ -157,7 +123,7 @@ class Streams:
             if name in _PLACES and name not in known.drawn:
                 self._adopt(name, generators[name])
         if probing and known.calls == _FIRST_CALLS:
-            known.outside = {name: generator.get() for name, generator in _globals().items()}
+            known.outside = {name: generator.get() for name, generator in global_generators().items()}
         return result
 
     def close(self) -> None:
@@ -165,7 +131,7 @@ class Streams:
             self._known.holders[id(thing)] -= 1
         self._held = None
 
-    def _shared(self) -> dict[str, _Generator]:
+    def _shared(self) -> dict[str, GeneratorState]:
         """Those that another copy holds too, and those in a global, a class or a closure."""
         return {
             name: generator
@@ -177,12 +143,20 @@ class Streams:
         known, self._held = self._known, {}
         if known.holds_any is None:
             named = randomness.named_in_code(self._env)
-            known.drawn |= {name: generator for name, generator in _globals().items() if name in named}
+            known.drawn |= {name: generator for name, generator in global_generators().items() if name in named}
         if known.holds_any is not False:
             randomness.wake(self._env)
             for place, (name, thing) in enumerate(randomness.held_by(self._env).items(), len(_PLACES)):
-                self._held[f"held {name}"] = place, thing, _handle(thing)
+                self._held[f"held {name}"] = place, thing, state_of(thing)
                 known.holders[id(thing)] = known.holders.get(id(thing), 0) + 1
+
+    def _build_lazily(self, reset: Callable[[], Any], seed: int) -> None:
+        """A first reset may build the plant from a generator that the user seeded, so it must find that untouched."""
+        assert self._held is not None
+        own = (thing for name, (_, thing, _) in self._held.items() if not name.endswith("np_random"))
+        if not all(map(randomness.is_unseeded, own)):
+            self._seed = seed
+            self.step(reset)
 
     def _forget_replaced(self) -> None:
         """A generator that the first reset replaced is the environment's to seed."""
@@ -194,11 +168,12 @@ class Streams:
                 del self._held[name]
         self._known.holds_any = bool(self._held or self._known.holds_any)
         for name, thing in now.items():
-            if id(thing) not in then and randomness.is_unseeded(thing):
+            of_a_space = name.endswith(".np_random")  # which may never be sampled
+            if id(thing) not in then and not of_a_space and randomness.is_unseeded(thing):
                 message = f"reset makes {name} with no seed, so a seed does not repeat. {randomness.ADVICE}"
                 self._tell("randomness", message)
 
-    def _adopt(self, name: str, generator: _Generator) -> None:
+    def _adopt(self, name: str, generator: GeneratorState) -> None:
         known = self._known
         known.drawn[name] = generator
         if name in known.outside and known.outside[name] != generator.get():

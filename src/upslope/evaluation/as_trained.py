@@ -12,7 +12,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import sb3_models
 from upslope.evaluation.controllers import NamedController
-from upslope.gym_wrappers import PREPROCESSING, preprocessing
+from upslope.gym_wrappers import PREPROCESSING, class_name, preprocessing
 from upslope.policy.core import PolicyCore
 from upslope.settings.literals import with_arguments
 from upslope.settings.options import EnvOptions, Options
@@ -50,8 +50,9 @@ def common_setup(first: NamedController, given: Setup) -> Setup:
     limit = record.get("max_episode_steps") if given.limit is None else given.limit
     stored: EnvOptions
     separate = run.eval_env is not None or "eval_env" in needed
-    if separate and isinstance(given.env, str) and given.env == record.get("env") != run.eval_env:
-        name, stored, held_out = given.env, run, False  # its training environment, asked for by name
+    if separate and _same_name(given.env, record.get("env")) and not _same_name(given.env, run.eval_env):
+        name, stored, held_out = given.env, run, False
+        log.info("Playing in the environment that it trained on, as asked.")
     else:
         name, stored = run.for_evaluation(None if separate else record.get("env"))
         held_out = separate or run.holds_out or "eval_env_kwargs" in needed
@@ -63,7 +64,9 @@ def common_setup(first: NamedController, given: Setup) -> Setup:
         raise UsageError(f"this policy {did} an environment given as a Python object: pass --env")
     if given.env is None and lookup.imports_code(name) and not trusted:
         raise UsageError(f"this policy {did} {name!r}, which runs code: if you trust it, pass it as --env")
-    if given.env is not None and not (isinstance(given.env, str) and given.env == name):
+    if given.env is not None and not _same_name(given.env, name):
+        if held_out:
+            log.info("Playing in the environment that was given, without the arguments of the run's evaluation.")
         return given._replace(limit=limit)
 
     values = given.options.values()
@@ -72,6 +75,8 @@ def common_setup(first: NamedController, given: Setup) -> Setup:
         if option in needed:
             why = "that could not be saved" if trusted else "that its file does not hold"
             folder = "" if trusted else ", or name its run folder"
+            if option == "env_kwargs" and "eval_env_kwargs" in needed:
+                raise UsageError(f"this policy was evaluated with eval_env_kwargs {why}: pass them as {flag}{folder}")
             raise UsageError(f"this policy was trained with {option} {why}: pass {flag} again{folder}")
         if value and not trusted and (option == "wrapper" or (option == "env_kwargs" and _names_code(value))):
             raise UsageError(
@@ -80,12 +85,26 @@ def common_setup(first: NamedController, given: Setup) -> Setup:
         values[option] = value
     if held_out and given.options.env_kwargs is None:
         log.info("Playing in the run's evaluation environment, not the one that it trained on.")
+    elif held_out:  # to change one argument must not bring back the training data
+        values["env_kwargs"] = (run.eval_env_kwargs or {}) | values["env_kwargs"]
+        kept = ", ".join(key for key in run.eval_env_kwargs or () if key not in (given.options.env_kwargs or ()))
+        log.info("Playing with the arguments that were given%s.", kept and f", and {kept} as in the run's evaluation")
     return Setup(name, EnvOptions(**values), limit)
+
+
+def _same_name(given: Any, stored: Any) -> bool:
+    """A file may be reached by several paths."""
+    if not (isinstance(given, str) and isinstance(stored, str)):
+        return False
+    ours, theirs = lookup.split_file(given), lookup.split_file(stored)
+    return (ours[0].resolve(), ours[1]) == (theirs[0].resolve(), theirs[1]) if ours and theirs else given == stored
 
 
 def own_setup(who: NamedController, first: NamedController, common: Setup, asked: bool) -> Setup:
     """A rival plays under its own observation and action wrappers. `asked`: the caller named the common ones."""
     own, theirs = _wrappers(who), _wrappers(first)
+    if _record(who) and (_record(who).get("env_kwargs") or None) != (_record(first).get("env_kwargs") or None):
+        log.info("%s was trained with other env_kwargs than %s. Both play in one environment.", who.name, first.name)
     applied, skipped = common.options.wrapper or (), "observation" in (common.options.skip_check or ())
     if not isinstance(who.controller, PolicyCore) or own in (None, theirs, applied) or skipped:
         return common
@@ -121,8 +140,10 @@ def check_preprocessing(who: NamedController, task: Task, options: EnvOptions, f
 
 
 def check_first(who: NamedController, task: Task, options: EnvOptions) -> None:
-    """Another environment is the caller's choice. Only the `wrapper` of its run is too easily left behind."""
-    if not isinstance(who.controller, PolicyCore) or (_wrappers(who) != () and options.wrapper is None):
+    """Other wrappers, or other numbers in them, are the caller's choice. One that is left behind is an oversight."""
+    present = set(map(class_name, preprocessing(task.first)))
+    lacks_one = any(class_name(each) not in present for each in trained_preprocessing(who) or ())
+    if not isinstance(who.controller, PolicyCore) or (lacks_one and options.wrapper is None):
         check_preprocessing(who, task, options, [])
 
 

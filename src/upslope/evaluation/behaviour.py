@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Ending(NamedTuple):
     length: int
     last_reward: float
     mean_reward: float  # of the steps before the last, or 0
+    checksum: int  # of its observations
 
 
 class WatchedEnvs:
@@ -35,13 +37,14 @@ class WatchedEnvs:
 
     def reset(self, episodes: list[int]) -> None:
         self._envs.reset(episodes)
-        self._live, self._length, self._total = True, 0, 0.0
+        self._live, self._length, self._total, self._checksum = True, 0, 0.0, 0
         self._first_obs = self._envs.obs[0].copy() if self._first_obs is None else self._first_obs
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         if not self._live:
             return self._envs.step(controls, rewards, outcomes)
         self.obs_varied = self.obs_varied or bool((self._envs.obs[0] != self._first_obs).any())
+        self._checksum = zlib.crc32(self._envs.obs[0].tobytes(), self._checksum)
         self._controls.append(controls[0].copy())
         if len(self._controls) > 1000:
             self._controls = list(self.action_range())
@@ -49,7 +52,7 @@ class WatchedEnvs:
         self.highest_reward, self._length = max(self.highest_reward, reward), self._length + 1
         if ended and outcomes[0] != RUNNING:
             before, self._live = self._total / max(self._length - 1, 1), False
-            self.endings.append(Ending(bool(outcomes[0] == TERMINATED), self._length, reward, before))
+            self.endings.append(Ending(bool(outcomes[0] == TERMINATED), self._length, reward, before, self._checksum))
         self._total += reward
         return ended
 

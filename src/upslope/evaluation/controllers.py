@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,8 @@ from upslope.policy.policy import Policy, core_of, load
 from upslope.settings.config_file import RUN_CONFIG
 from upslope.settings.search import BEST_CONFIG
 from upslope.storage.run_folder import network_type, read_config
+
+log = logging.getLogger("upslope")
 
 RANDOM = "random"
 _CODE = re.compile(r".+\.py(:[\w.]+)?|[\w.]{2,}:[\w.]+", re.DOTALL)  # one letter before the colon is a drive
@@ -33,7 +36,11 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
     config = read_config(paths[0]) if paths else {}
     if model is None and network_type(policy) == "custom":  # no other needs it, so none other may run its code
         model = config.get("model")
-    return load(policy, lookup.resolved(model)), config
+    loaded = load(policy, lookup.resolved(model))
+    if (last := loaded.origin.last_steps) is not None:
+        steps = f"{loaded.origin.steps:,}", f"{last:,}"
+        log.info("%s is its run's best policy, from step %s. The last, at step %s, was clearly worse.", policy, *steps)
+    return loaded, config
 
 
 def load_controller(given: Any, model: Any = None) -> NamedController:

@@ -83,7 +83,7 @@ def evaluate(
                 play_any(field[0], cast(RealEnvs, filmed), task, key, 1, sample)
                 filmed.keep()
 
-    results, tapes = {}, {}
+    results, tapes, opened = {}, {}, dict[Task, RealEnvs]()
     with Findings(interleaved=False), contextlib.ExitStack() as stack:
         shared, tasks = stack.enter_context(contextlib.closing(Task(*common))), {}
         for who in field:
@@ -95,7 +95,13 @@ def evaluate(
             if record is not None and task.spec[:2] != shared.spec[:2]:
                 raise UsageError(f"the wrappers of {who.name} give it other spaces, so it needs a recording of its own")
         for who in field:
-            with contextlib.closing((task := tasks[who.name]).open_real(1)) as envs:
+            task = tasks[who.name]
+            with contextlib.ExitStack() as playing:
+                # No two copies are alike if making one draws from `random`.
+                only_one = "random" in task.source.generators.making_draws
+                if not (only_one and task in opened):
+                    opened[task] = (stack if only_one else playing).enter_context(contextlib.closing(task.open_real(1)))
+                envs = opened[task]
                 if record is not None or len(field) > 1:
                     tapes[who.name] = RecordedEnvs(envs, task, record is not None, total)
                 played = cast(RealEnvs, tapes.get(who.name, envs))

@@ -28,7 +28,7 @@ _EVALUATIONS = 20  # in a run, that more episodes in each should still leave roo
 _FINAL_SHARE = 0.05  # of the steps trained
 _FEW_STEPS, _MOST_PYTHON_STEPS = 2000, 20_000  # the second after compiled training, beside which Python is slow
 _FRESH = -10  # what the seed is folded with, beside the purposes in kernels.keys and those of a search
-_LEAST_PATIENCE = 10_000  # steps that a periodic episode is given to end
+_LEAST_PATIENCE, _FINAL_PATIENCE = 10_000, 100_000  # steps that a periodic episode is given to end, and a final one
 
 
 def can_evaluate_midway(job: Job, training: Task, evaluation: Task) -> bool:
@@ -59,8 +59,15 @@ class RunEvaluator:
     envs: Envs  # in Gymnasium's own form, once prepared
 
     def __init__(
-        self, options: Options, needs: Needs, task: Task, policy: PolicyCore, midway: bool, stack: contextlib.ExitStack
+        self,
+        options: Options,
+        needs: Needs,
+        tasks: tuple[Task, Task],
+        policy: PolicyCore,
+        midway: bool,
+        stack: contextlib.ExitStack,
     ) -> None:
+        self._training, task = tasks
         self.options, self.policy, self.task, self._stack = options, policy, task, stack
         self.enabled = options.eval_episodes != 0
         self.is_periodic, self._native = self.enabled and midway, task.backend == "native"
@@ -75,6 +82,7 @@ class RunEvaluator:
         self.last_step = self.last_cost = self.spent = self._periodic_episodes = 0
         self.lengths: Sequence[float] = ()  # of recent training episodes, which price an evaluation
         self._pool: ParallelEvaluator | None = None
+        self._alike = False  # whether the last periodic episodes all returned the same
 
     def prepare(self, start_pool: Callable[[], Score] | None) -> None:
         """Make the environment now, so that a fault in making it costs no training. `start_pool` starts processes."""
@@ -100,7 +108,28 @@ class RunEvaluator:
         self._periodic_episodes, self.last_step = self._periodic_count(), steps
         result = self._try(policy, keys.fold(self.options.seed, keys.PERIODIC), self._periodic_episodes)
         self.last_cost = sum(result.lengths) if result else self._patience()
+        self._alike = result is not None and result.interval is None
         return result
+
+    def replays_one_series(self, policy: PolicyCore) -> bool:
+        """Whether the held-out data is one episode, whatever the seed. Then none is left that made no choice."""
+        if not (self.options.holds_out and self._alike):
+            return False
+        watched = WatchedEnvs(self.envs)
+        score = choice.player(policy, watched, self.task.limit).score
+        with contextlib.suppress(EndlessEpisodeError):
+            self.spent += sum(play_by(score, keys.fold(self.options.seed, keys.PERIODIC), 2).lengths)
+        return len(watched.endings) > 1 and len(set(watched.endings)) == 1
+
+    def where_trained(self, policy: PolicyCore, steps: int, episodes: int, first: int = 0) -> Evaluation | None:
+        """Like `fresh`, in a new copy of the training environment. None if there can be none."""
+        task, key = self._training, keys.fold(keys.fold(self.options.seed, _FRESH), steps)
+        if task.copyable:
+            with contextlib.suppress(EndlessEpisodeError), contextlib.closing(task.open(1)) as envs:
+                result = play_by(choice.player(policy, envs, task.limit).score, key, episodes, first)
+                self.spent += sum(result.lengths)
+                return result
+        return None
 
     def fresh(self, policy: PolicyCore, steps: int, episodes: int, first: int = 0) -> Evaluation | None:
         """Policies that are given the same `steps` play the same episodes."""
@@ -109,10 +138,15 @@ class RunEvaluator:
     def final(self, policy: PolicyCore, steps: int) -> tuple[Evaluation, WatchedEnvs]:
         """Always in the real Gymnasium environment. Also gives what the policy was seen to do there."""
         watched, key = WatchedEnvs(self.envs), keys.fold(self.options.seed, keys.EVALUATION)
-        score = self._scorer(policy, watched, MOST_STEPS)
+        score = self._scorer(policy, watched, self.final_patience)
         result = play_by(score, key, self.affordable(steps))
         self.spent += sum(result.lengths)
         return result, watched
+
+    @property
+    def final_patience(self) -> int:
+        """The steps after which an episode with no time limit counts as endless."""
+        return self._patience(_FINAL_PATIENCE) if self.lengths else MOST_STEPS
 
     def budget(self, steps: int) -> float:
         """The steps that an evaluation may take, at the end of a run of `steps` steps."""
@@ -153,10 +187,10 @@ class RunEvaluator:
         length = self.task.limit or self._length(options.steps)
         return options.eval_episodes or int(np.clip(between / self._ratio / length, FEWEST, _MOST_PERIODIC))
 
-    def _patience(self) -> int:
+    def _patience(self, least: int = _LEAST_PATIENCE) -> int:
         """Training says nothing of how long another environment's episodes are."""
         longest = MOST_STEPS if self.options.holds_out else 10 * max(self.lengths, default=0)
-        return int(np.clip(longest, _LEAST_PATIENCE, MOST_STEPS))
+        return int(np.clip(longest, least, MOST_STEPS))
 
     def _try(self, policy: PolicyCore, key: int, episodes: int, first: int = 0) -> Evaluation | None:
         patience = self._patience()

@@ -15,13 +15,14 @@ class Origin:
 
     algorithm: str | None = None
     steps: int = 0
+    last_steps: int | None = None  # where its run ended, if that fell and so gave this earlier policy
     env: str | None = None
     env_kwargs: dict[str, Any] | None = None
     wrapper: Sequence[str] | None = None
     env_schedule: Sequence[str] | None = None
     eval_env: str | None = None
     eval_env_kwargs: dict[str, Any] | None = None
-    preprocessing: Sequence[str] | None = None  # the classes of its environment's observation and action wrappers
+    preprocessing: Sequence[str] | None = None  # its environment's observation and action wrappers
     max_episode_steps: int | None = None
     needed_again: Sequence[str] = ()  # the options that were Python objects, or that a file left out
 

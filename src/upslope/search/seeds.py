@@ -21,6 +21,7 @@ from upslope.errors import RunError, UsageError
 from upslope.evaluation import stats
 from upslope.formatting import format_number
 from upslope.jit import threads
+from upslope.policy.policy import core_of
 from upslope.settings.fields import integer, read_as
 from upslope.storage import run_folder
 from upslope.training import signals
@@ -86,10 +87,21 @@ def _train_seeds(request: Request, count: int, train_one: Callable[[Request], Ru
     return [runs[seed] for seed in sorted(runs)]
 
 
-def _outcome(future: futures.Future[Run | None], seed: int, received: list[str], stopping: bool) -> Run | None:
+class _Trained:
+    """A run on its way between processes. Pickled policies leave out the text of their origins, so those go beside."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._origins = run, (run.last_policy.origin, run.best_policy.origin)
+
+    def run(self) -> Run:
+        core_of(self._run.last_policy).origin, core_of(self._run.best_policy).origin = self._origins
+        return self._run
+
+
+def _outcome(future: futures.Future[_Trained | None], seed: int, received: list[str], stopping: bool) -> Run | None:
     """A seed's run, which is announced. None if it was stopped before its first step."""
     try:
-        run = future.result()
+        run = trained.run() if (trained := future.result()) else None
         if run is None and not (received or stopping):
             raise WorkerLostError("was terminated as it started")
     except WorkerLostError as error:
@@ -106,7 +118,7 @@ def _outcome(future: futures.Future[Run | None], seed: int, received: list[str],
     return run
 
 
-def _train_until(stop: Path, train_one: Callable[[Request], Run], request: Request) -> Run | None:
+def _train_until(stop: Path, train_one: Callable[[Request], Run], request: Request) -> _Trained | None:
     """In a seed's process: train, until the file `stop` appears. None if that is before the first step.
 
     A signal would be lost on a process that is still starting, and on Windows cannot be caught at all.
@@ -121,7 +133,7 @@ def _train_until(stop: Path, train_one: Callable[[Request], Run], request: Reque
     try:
         with signals.watched(patient=True) as received:  # a second signal is the parent's to act on
             threading.Thread(target=watch, daemon=True).start()
-            return None if stop.exists() else train_one(request)
+            return None if stop.exists() else _Trained(train_one(request))
     except SystemExit:
         if not received:
             raise

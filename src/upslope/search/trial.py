@@ -9,9 +9,10 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from upslope.engines import choice
 from upslope.envs.task import Task
-from upslope.errors import DivergedError, UsageError
-from upslope.evaluation.scoring import play
+from upslope.errors import DivergedError, EndlessEpisodeError, UsageError
+from upslope.evaluation.scoring import play_by
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -75,9 +76,11 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> TrialOutput:
                 raise DivergedError
             if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
                 raise WorkerLostError(f"was {recorder.run.stop_reason}")
-            return TrialOutput(
-                0, tuple(_score(components.policy, judge, job.config, key) for key in job.episodes), components.policy
-            )
+            try:
+                scores = tuple(_score(components, judge, key, job.config) for key in job.episodes)
+            except EndlessEpisodeError:  # a greedy policy that is stuck, which other settings may not give
+                return TrialOutput(0, failure="an episode did not end: set --max-episode-steps")
+            return TrialOutput(0, scores, components.policy)
     except DivergedError:
         return TrialOutput(0, failure="it diverged")
     except MemoryError:
@@ -98,19 +101,20 @@ def _open_tasks(config: Config, stack: contextlib.ExitStack) -> Tasks:
     return open_tasks(config.env, config.options, config.settings.max_episode_steps, stack)
 
 
-def _score(policy: PolicyCore, task: Task, config: Config, key: int) -> float:
+def _score(components: Components, task: Task, key: int, config: Config) -> float:
     """The mean greedy return. Unless the user counts them, episodes double until they have taken enough steps.
 
     A compiled step without learning is nearly free, so there that is all of the run's steps, and elsewhere a tenth.
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
+        score = choice.player(components.policy, envs, task.limit, most_steps=components.evaluator.final_patience).score
         if options.eval_episodes:
-            return play(policy, envs, task.limit, key, options.eval_episodes).mean_return
+            return play_by(score, key, options.eval_episodes).mean_return
         returns: list[float] = []
         left = options.steps / (1 if native else 10)
         while left > 0 and len(returns) < _MOST_EPISODES:
-            more = play(policy, envs, task.limit, keys.fold(key, len(returns)), len(returns) or _FIRST_EPISODES)
+            more = play_by(score, keys.fold(key, len(returns)), len(returns) or _FIRST_EPISODES)
             returns, left = returns + more.returns, left - sum(more.lengths)
     return statistics.fmean(returns)
 

@@ -203,7 +203,8 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
     if kind == "mlp" and f"actor.{len(widths) - 1}.weight" in tensors:
         raise ValueError("its network has fewer layers than its tensors")
     origin = description["origin"]
-    kinds = {"needed_again": (list,), "preprocessing": (list, type(None)), "steps": (int,)}
+    none = type(None)
+    kinds = {"needed_again": (list,), "preprocessing": (list, none), "steps": (int,), "last_steps": (int, none)}
     if any(type(origin[name]) not in allowed for name, allowed in kinds.items()):
         raise ValueError("its origin is malformed")
     if not all(isinstance(name, str) for name in (*origin["needed_again"], *(origin["preprocessing"] or ()))):

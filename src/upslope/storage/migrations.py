@@ -87,7 +87,7 @@ def policy_3_to_4(tensors: dict[str, Array], description: dict[str, Any]) -> Non
         tensors["totals"] = np.array([np.inf, *tensors["totals"][1:]])  # its VecNormalize is kept as it was
     description |= {"masked": info.get("masked", False), "cut_short": info.get("cut_short", False)}
     origin = ("algorithm", "steps", "env", "env_kwargs", "wrapper", "env_schedule", "max_episode_steps", "needed_again")
-    description["origin"] = dict.fromkeys((*origin, "eval_env", "eval_env_kwargs", "preprocessing")) | {
+    description["origin"] = dict.fromkeys((*origin, "eval_env", "eval_env_kwargs", "preprocessing", "last_steps")) | {
         "steps": 0,
         "needed_again": [],
     }

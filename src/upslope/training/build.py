@@ -56,7 +56,7 @@ class Components:
         check_buildable(config, tasks)
         self.policy = policy = initial_policy(config, self.task, start, resumed)
         midway = can_evaluate_midway(job, *tasks)
-        self.evaluator = RunEvaluator(options, config.needs, tasks.evaluation, policy, midway, stack)
+        self.evaluator = RunEvaluator(options, config.needs, tasks, policy, midway, stack)
         self.compiled_check = CompiledEnvCheck([*tasks] if check_compiled else [], policy, options.seed, options.steps)
         if options.device == "cuda":
             self._mirror_on_gpu()

@@ -22,6 +22,10 @@ from upslope.training.recorder import Recorder
 
 _SAME = 0.005  # of half its range, within which a continuous action counts as constant
 _LEAST_STEPS = 10  # that show an action to be constant
+_ONE_SERIES = (
+    "The evaluation environment replays one episode, which helped to choose this policy, so its return there is too"
+    " high. Measure it on other data, with eval --env-kwargs."
+)
 _ZERO_SUM = (
     "The agents' rewards cancel, as in a zero-sum game, so their mean return stays the same however well they play."
     " Judge the policy against a fixed opponent."
@@ -43,6 +47,8 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
             _ends_on_purpose(recorder, watched, result),
         ]
         found += [_below_training(recorder, result), _short_of_target(recorder, result)]
+    if recorder.selection.one_series and (recorder.selection.fell or run.stop_reason == "target_return"):
+        found.append(_ONE_SERIES)
     if not recorder.selection.fell:
         evaluated = any("eval_return" in row for row in run.history)
         found.append(learning_curve.advice(run, recorder.history, components.config, evaluated))
@@ -131,8 +137,8 @@ def _ends_on_purpose(recorder: Recorder, watched: WatchedEnvs, result: Evaluatio
         return None
     length = statistics.fmean(ending.length for ending in endings)
     rows = [row["episode_length"] for row in recorder.run.history if "episode_length" in row]
-    longest = recorder.components.evaluator.task.limit or max(rows, default=0)
-    failed = sum(ending.length > 1 and ending.last_reward < 1.001 * ending.mean_reward for ending in endings)
+    longest = max(rows, default=0)  # a time limit that no episode comes near says nothing
+    failed = sum(ending.last_reward < 1.001 * ending.mean_reward < 0 for ending in endings)
     if not (length < 0.75 * longest and (failed > 0.8 * len(endings) or length < min(3, longest / 1.5))):
         return None
     return (

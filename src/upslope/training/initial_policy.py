@@ -9,6 +9,8 @@ from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
+from upslope.evaluation.as_trained import check_first
+from upslope.evaluation.controllers import NamedController
 from upslope.gym_wrappers import preprocessing
 from upslope.interfaces import PLAIN, State
 from upslope.kernels import keys
@@ -34,6 +36,8 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
     seed = keys.fold(config.options.seed, keys.WEIGHTS)
     network: dict[str, Any] = {"type": config.network, "critic": needs.critic, "head": needs.head, "seed": seed}
     network |= {"hidden": settings.hidden, "activation": settings.activation} | settings.memory()
+    if start and not resumed:
+        check_first(NamedController("the init policy", start, {}), task, config.options)
     if start:
         check_fit(start, task)
         model = copied(start.model) if model is None else model

@@ -139,7 +139,9 @@ class Loop:
         try:
             run.evaluation, watched = evaluator.final(selection.chosen, run.steps)
             same = selection.fell or selection.best.origin.steps == run.steps
-            run.best_return = (run.evaluation if same else evaluator.final(selection.best, run.steps)[0]).mean_return
+            if selection.fell or not selection.one_series:
+                best = run.evaluation if same else evaluator.final(selection.best, run.steps)[0]
+                run.best_return = best.mean_return
         except EndlessEpisodeError as error:
             run.diagnosis.append(f"In evaluation, {error}.")
             return None

@@ -72,7 +72,9 @@ class Recorder:
 
     def publish(self) -> None:
         """Show the caller the policies as they are now chosen."""
-        self.run.best_policy = Policy(self.selection.best)
+        best, last_steps = self.selection.best, self.run.steps if self.selection.fell else None
+        best.origin = dataclasses.replace(best.origin, last_steps=last_steps)
+        self.run.best_policy = Policy(best)
         self.run.policy = self.run.best_policy if self.selection.fell else self.run.last_policy
 
     def reopen(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import statistics
 
 from upslope.evaluation import stats
@@ -28,6 +29,7 @@ class Selection:
         self.score: float | None = None
         self.fell = False  # whether the run ended clearly below `best`
         self.contest: tuple[float, float] | None = None  # the returns of `best` and `latest` that showed it
+        self.one_series = False  # whether the held-out data is one episode, which then scores as well as chooses
 
     @property
     def chosen(self) -> PolicyCore:
@@ -44,26 +46,25 @@ class Selection:
 
     def conclude(self, steps: int, scores: list[float]) -> None:
         """`scores` are the run's periodic ones. The latest becomes the best, unless that beats it on new episodes."""
-        if self.best is self.latest or self.best.origin.steps == steps:
+        if self.best is self.latest:
             return
-        if (score := self._periodic(self.latest, steps)) is not None and self.offer(score, steps):
-            return
-        if self.score is None:
+        score = self.score if self.best.origin.steps == steps else self._periodic(self.latest, steps)
+        self.one_series = self._evaluator.replays_one_series(self.latest)
+        if self.best.origin.steps == steps or (score is not None and self.offer(score, steps)) or self.score is None:
             return
         span = self.score - min([*scores, self.score if score is None else score])
         least = min(_OF_RETURN * abs(self.score), _OF_RANGE * span)
         if score is None:  # its episodes no longer end, which under negative rewards is being stuck
             self.fell = self.score < 0
-        elif self.score - score <= least or not self._best_is_ahead(steps, least):
+        elif (self.score - score <= least or not self._best_is_ahead(steps, least)) and not self.one_series:
             self.best, self.score = self.latest.copy(), score
 
     def _best_is_ahead(self, steps: int, least: float) -> bool:
         """Episodes double until they settle whether it leads by `least`, or the budget is spent."""
         ours, theirs, most = list[float](), list[float](), self._evaluator.affordable(steps, 2)
+        play = self._evaluator.where_trained if self.one_series else self._evaluator.fresh
         while count := min(len(ours) or FEWEST, most - len(ours)):
-            best, latest = (
-                self._evaluator.fresh(policy, steps, count, len(ours)) for policy in (self.best, self.latest)
-            )
+            best, latest = (play(policy, steps, count, len(ours)) for policy in (self.best, self.latest))
             if not (best and latest):
                 return False
             ours, theirs = ours + best.returns, theirs + latest.returns
@@ -91,4 +92,5 @@ class Selection:
         self.best = (
             PolicyCore.restore(**state["best"], model=copied(self.latest.model)) if state["best"] else self.latest
         )
+        self.best.origin = dataclasses.replace(self.latest.origin, steps=self.best.origin.steps)  # with its text
         self.score, self.fell = state["best_score"], bool(state["fell"])
