@@ -4,8 +4,3 @@ What depends on constants alone is worked out on the spot, in Python. The rest l
 `entry` starts it; `statements`, `expressions` and `calls` walk the tree; the other files are one kind of value each.
 Imports point downward. A pass that must translate a call or an expression asks the context, which is a `Translator`.
 """
-
-from upslope.compiler.translate import context, translator
-
-for _name in ("evaluate", "run", "call", "inside", "routines"):
-    setattr(context.Context, _name, vars(translator.Translator)[_name])

@@ -29,7 +29,6 @@ from upslope.compiler.translate import (
     iteration,
     records,
     state,
-    subscripts,
 )
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Lazy, Run, Unknown, Value
@@ -65,13 +64,6 @@ _VIEWS = frozenset(
 )
 _NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
-
-
-def invoke(c: Context, function: Any, *args: Value) -> Value:
-    return c.invoke(function, *args)
-
-
-unpacked = subscripts.unpacked
 
 
 def call(c: Context, callee: Value, args: Sequence[Value], keywords: Mapping[str, Value] = {}) -> Value:

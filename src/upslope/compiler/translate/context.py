@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from upslope.compiler import heap
+from upslope.compiler import heap, registry
 from upslope.compiler.facts import Facts, Slot
 from upslope.compiler.refusal import Failure, LimitError, Place, RefusalError, TextError
 from upslope.compiler.translate.code import Bit, Block, Code
 from upslope.compiler.translate.values import NONE, Const, Frame, Unknown, Value
-from upslope.compiler.types import Cell, Type
+from upslope.compiler.types import MISSING, Cell, Type
 
 MOST_INSTRUCTIONS = 200_000
 MOST_VISITS = 400_000  # of nodes, since a loop over constants is unrolled and may leave no instructions
@@ -91,6 +91,7 @@ class Context:
         self.solver_tolerance = 0.0, 0.0  # the loosest rtol and atol of an ODE solver whose steps are not SciPy's
         self.by_design: dict[str, Place] = {}  # where compiled code is known not to do just what Python does, and why
         self.allocations = 0
+        self.gaps: list[tuple[Block, RefusalError]] = []
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign
         self.begin("")
@@ -153,13 +154,33 @@ class Context:
         reason = "this builds a string from values that change"
         return Unknown(TextError(self.facts.place, reason, "Compare or look up by the numbers themselves"))
 
+    def gap(self, reason: str, advice: str) -> NoReturn:
+        """Refuse this path, but go on with the others, which may yet show that it is never taken as it is now."""
+        self.gaps.append((self.code.advance(), RefusalError(self.facts.place, reason, advice)))
+        self.fail(LimitError, reason)
+
+    def refuse_gaps(self) -> None:
+        for block, refusal in self.gaps:
+            if block.live:
+                raise refusal
+
+    def mismatch(self, error: type[Exception], message: str, cls: type) -> NoReturn:
+        """A value of the wrong class. Python raises for the user's own line, but may take what the library does not."""
+        in_library = self.frame and str(self.frame.function.__module__).startswith(registry.LIBRARY)
+        if cls in (type(None), type(MISSING)) or not in_library:
+            self.fail(error, message)
+        reason = f"compiled code does not take a {registry.ORIGINALS.get(cls, cls).__name__} here ({message})"
+        if self.tries and self.catches(error):
+            self.refuse(reason, "Test for it with isinstance")
+        self.gap(reason, "Convert it first, as with int(...), float(...) or np.array(...)")
+
     def catches(self, error: type[BaseException]) -> bool:
         return any(issubclass(error, caught) for caught, _ in self.handlers)
 
     def fail(self, error: type[BaseException], message: str) -> NoReturn:
         """Raise at run time."""
         for caught, arms in reversed(self.handlers):
-            if issubclass(error, caught) and not issubclass(error, LimitError):
+            if issubclass(error, caught) and not issubclass(error, LimitError | MemoryError):
                 self.leave(arms, Const(error))
         code = self.failures.setdefault(Failure(error, message, self.facts.place), len(self.failures) + 1)
         self.code.emit(f"ret i64 {code}")

@@ -10,7 +10,6 @@ from upslope.compiler.translate import absorbing, numbers
 from upslope.compiler.translate.code import ZERO
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Bound, Const, Items, Lazy, Pairs, Run, Unknown, Value
-from upslope.compiler.translate.values import class_of as class_of
 from upslope.compiler.types import (
     ITEM,
     NOTHING,

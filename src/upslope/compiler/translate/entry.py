@@ -26,7 +26,6 @@ from upslope.compiler.translate import (
     code,
     context,
     draws,
-    effects,
     flow,
     iteration,
     numbers,
@@ -92,7 +91,7 @@ def translate(env: Any, seeded: list[Any] | None = None) -> Translation:
                 if isinstance(result, RefusalError):
                     raise result
                 _refuse_shared_changes(result.context)
-                effects.refuse_if_missed(result.context)
+                result.context.refuse_gaps()
                 return result
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")

@@ -69,7 +69,27 @@ def cases(c: Context, value: Value, path: Callable[[Value], Value | None]) -> Va
         for option, (block, _) in zip(value.type.options, paths, strict=True)
     ]
     c.code.emit(f"switch i64 {value.words[0]}, label %{paths[0][0].label} [{' '.join(targets[1:])}]")
-    return merge(c, split(c, paths))
+    return _one_of(c, lambda: merge(c, split(c, paths)))
+
+
+def _one_of(c: Context, options: Callable[[], Value]) -> Value:
+    """Types are wider than the truth, as for the items of `[name, size]`. A line need take only some of the options."""
+    before, place = len(c.gaps), c.facts.place
+    result = options()
+    c.gaps[before:] = [gap for gap in c.gaps[before:] if gap[1].place != place]
+    return result
+
+
+def catching(c: Context, error: type[Exception], path: Path, otherwise: Path) -> Value:
+    """For where Python itself catches an exception, as `hasattr` does."""
+    ends, raised, outer = list[Arm](), list[Arm](), c.handlers
+    c.handlers = [*outer, (error, raised)]
+    try:
+        follow(c, path, ends)
+    finally:
+        c.handlers = outer
+    follow(c, lambda: merge(c, raised) and otherwise(), ends)
+    return merge(c, ends)
 
 
 def all_cases(c: Context, values: Sequence[Value], path: Callable[..., Value | None]) -> Value:
@@ -262,9 +282,10 @@ def by_kind(c: Context, x: Any, groups: Sequence[Sequence[type]], path: Callable
                 Run(kind, [x.words[0] if kind.real else numbers.whole(c, x), numbers.tag(x)][: len(kind.words)])
             )
 
-    return branch(
-        c, len(groups) == 1 or numbers.is_kind(c, x, groups[0]), first, lambda: by_kind(c, x, groups[1:], path)
-    )
+    if len(groups) == 1:
+        return first()
+    is_first = numbers.is_kind(c, x, groups[0])
+    return _one_of(c, lambda: branch(c, is_first, first, lambda: by_kind(c, x, groups[1:], path)))
 
 
 def merge_after(c: Context, node: ast.stmt, arms: list[Arm]) -> None:
