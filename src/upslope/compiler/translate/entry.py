@@ -27,7 +27,6 @@ from upslope.compiler.translate import (
     code,
     context,
     draws,
-    effects,
     flow,
     iteration,
     numbers,
@@ -49,10 +48,6 @@ from upslope.spaces.tree import leaves, nest
 
 ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward", "scheduled", "report")
 _MOST_PASSES = 40
-
-
-class TooLongError(Exception):
-    """Translation would take more work than it was allowed."""
 
 
 class Parameter(NamedTuple):
@@ -83,11 +78,7 @@ def generator_seed(seed: Any, stream: int) -> Any:
 
 
 def translate(
-    env: Any,
-    seeded: list[Any] | None = None,
-    parameters: Sequence[Parameter] = (),
-    streams: Sequence[Any] = (),
-    most_visits: float = math.inf,
+    env: Any, seeded: list[Any] | None = None, parameters: Sequence[Parameter] = (), streams: Sequence[Any] = ()
 ) -> Translation:
     """Raises a RefusalError if the class cannot compile. It runs none of the class's code.
 
@@ -101,8 +92,6 @@ def translate(
     facts, visits = Facts(known, hashed), 0
     with _deep_stack():
         for _ in range(_MOST_PASSES):
-            if visits > most_visits:
-                raise TooLongError
             facts.learned, attempt = False, _Pass(facts, env, parameters, streams)
             try:
                 result: Translation | RefusalError = attempt.run()
@@ -118,7 +107,7 @@ def translate(
                 if isinstance(result, RefusalError):
                     raise result
                 _refuse_shared_changes(result.context)
-                effects.refuse_if_missed(result.context)
+                result.context.refuse_gaps()
                 return result._replace(visits=visits)
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")
@@ -160,7 +149,6 @@ def _refuse_shared_changes(c: Context) -> None:
 class _Pass:
     def __init__(self, facts: Facts, env: Any, parameters: Sequence[Parameter], streams: Sequence[Any]) -> None:
         self.c, self.env, self.parameters = Translator(facts, env), env, parameters
-        self.c.arms = coverage.Arms()
         self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
         self.mask_size = self.actions.n_logits * facts.masked
         self.infos: dict[str, int] = {}
