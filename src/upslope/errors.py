@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UsageError(ValueError):
@@ -28,6 +29,20 @@ class RunError(RuntimeError):
 
 class DivergedError(RunError):
     """The weights, or numbers computed from them, are no longer finite."""
+
+
+@contextlib.contextmanager
+def of_compiled_code() -> Iterator[None]:
+    """Mark what is raised inside as something that the Python form of an environment might not raise."""
+    try:
+        yield
+    except Exception as error:
+        vars(error)["of_compiled_code"] = True
+        raise
+
+
+def is_of_compiled_code(error: Exception) -> bool:
+    return "of_compiled_code" in vars(error) and not isinstance(error, DivergedError)
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -87,6 +87,7 @@ def as_data(env: str, report: Report, advice: Advice, left_out: list[str]) -> di
         "findings": [{"kind": finding.kind, "message": finding.message} for finding in report.findings],
         **{name: getattr(report, name) for name in shown},
         "compilable": report.compilable,
+        "env_backend": report.backend,
         "episodes": len(report.returns),
         "episode_length": statistics.fmean(report.lengths) if report.lengths else None,
         "random_return": statistics.fmean(report.returns) if report.returns else None,
@@ -126,8 +127,11 @@ def as_text(env: str, report: Report, advice: Advice, left_out: list[str]) -> st
         lines += ["", _ENDING_PAYS]
     if advice.command is None:
         return "\n".join([*lines, "", "It cannot be trained as it is. Mend that, and check again."])
-    if report.compilable:
-        lines += ["", "Its class looks as if it would compile, which is far faster: add --env-backend native."]
+    if report.declined:
+        anyway = " To compile it all the same, add --env-backend native." * report.compilable
+        lines += ["", f"It will train as Python: {report.declined}.{anyway}"]
+    elif report.compilable and report.backend == "native":
+        lines += ["", "Its class compiles, which is far faster. Any run that is long enough to repay that does it."]
     if advice.seconds:
         minutes = max(round(advice.seconds / 60), 1)
         time = f"{minutes} minute{'s' * (minutes != 1)}" if minutes < 120 else f"{minutes / 60:.0f} hours"

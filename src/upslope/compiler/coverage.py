@@ -1,7 +1,7 @@
 """What compiled code reports of each call: which arms of the user's branches it took, and how much work it did.
 
-The report is a word for its WORK, one for its OPERATIONS, and from ARMS on a bit for each arm. Work is counted in turns
-of loops. An operation is a nest of the library's loops, for which Python would make about one call to NumPy.
+The report is a word for the WORK, in turns of loops, and from ARMS on a bit for each arm. In Python, a set of arms is
+those words as one integer.
 """
 
 from __future__ import annotations
@@ -10,18 +10,18 @@ import ast
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from upslope.compiler.refusal import Place
 
 if TYPE_CHECKING:
-    from upslope.compiler.translate.code import Block, Code
+    from upslope.compiler.translate.code import Code
 
-WORK, OPERATIONS, ARMS = range(3)
-_BITS = 63  # to a word, so that none is negative
-_CALL_WORK = 10  # of a function such as `exp`, where a turn of a loop is 1
-_CALL = re.compile(r"= call (?:double|float) @(?!llvm\.(?:fabs|floor|ceil|trunc|rint|copysign|sqrt|m..num|m..imum|fma))")
+WORK, ARMS = range(2)
+_CALL_WORK = 10  # of a function such as `exp`
+_CALL = re.compile(r"= call (?:double|float) @(?!llvm\.(?:fabs|floor|ceil|trunc|rint|copysign|sqrt|m..num|m..imum))")
+_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 
 ROUTINES = """
 define internal void @reach(i64* %word, i64 %bit) alwaysinline nounwind {
@@ -44,29 +44,20 @@ class Arms:
 
     def __init__(self) -> None:
         self.places: list[Place] = []
-        self._numbers: dict[int, tuple[int, Any]] = {}  # by the id of what begins the arm, which is kept
+        self._numbers: dict[ast.AST, int] = {}
 
     @property
     def words(self) -> int:
-        return len(self.places) // _BITS + 1
+        return len(self.places) // 64 + 1
 
     def visit(self, code: Code, function: ast.AST, node: ast.AST, place: Place) -> None:
         """Flag the arm that `node` begins, if it begins one."""
         if node in _beginnings(function):
-            self.flag(code, node, place)
-
-    def flag(self, code: Code, arm: object, place: Place) -> None:
-        number, _ = self._numbers.setdefault(id(arm), (len(self.places), arm))
-        self.places += [place] * (number == len(self.places))
-        line = f"call void @reach(i64* %arms{number // _BITS}, i64 {1 << number % _BITS})"
-        if line not in code.block.lines[-8:]:  # a loop over constants is unrolled
-            code.emit(line)
-
-    def among(self, words: Sequence[int]) -> set[int]:
-        return {n for n in range(len(self.places)) if words[n // _BITS] >> n % _BITS & 1}
-
-    def as_words(self, arms: set[int]) -> list[int]:
-        return [sum(1 << n % _BITS for n in arms if n // _BITS == word) for word in range(self.words)]
+            number = self._numbers.setdefault(node, len(self.places))
+            self.places += [place] * (number == len(self.places))
+            line = f"call void @reach(i64* %arms{number // 64}, i64 {1 << number % 64})"
+            if line not in code.block.lines[-8:]:  # a loop over constants is unrolled
+                code.emit(line)
 
     def report(self, code: Code) -> None:
         """Write the report, as a function returns. It has only the words of the arms that are known so far."""
@@ -75,35 +66,31 @@ class Arms:
 
     def finish(self, code: Code) -> None:
         """Give a whole function its counters, which LLVM keeps in registers."""
-        blocks, order = code.blocks, {f"br label %{block.label}": n for n, block in enumerate(code.blocks)}
-        jumps = {n: order[block.lines[-1]] for n, block in enumerate(blocks) if block.lines and block.lines[-1] in order}
-        loops = sorted((head, end) for end, head in jumps.items() if head <= end)
-        users = [0, *itertools.accumulate(any("@reach" in line for line in block.lines) for block in blocks)]
-        operations, inside = set(), -1
-        for head, end in loops:
-            if head > inside and users[head] == users[end + 1]:
-                operations.add(head)
-                inside = end
-        for n, block in enumerate(blocks):
+        earlier: set[str] = set()
+        for block in code.blocks:
+            earlier.add(f"br label %{block.label}")
             calls = sum(1 for line in block.lines if _CALL.search(line))
-            _count(block, "%work", (jumps.get(n, n + 1) <= n) + _CALL_WORK * calls)
-            _count(block, "%operations", jumps.get(n) in operations and jumps[n] > n)
+            if work := len(earlier.intersection(block.lines[-1:])) + _CALL_WORK * calls:
+                first = next(place for place, line in enumerate(block.lines) if " = phi " not in line)
+                block.lines.insert(first, f"call void @count(i64* %work, i64 {work})")
         code.blocks[0].lines[:0] = [f"{name} = alloca i64\nstore i64 0, i64* {name}" for name in self._locals()]
 
     def _locals(self) -> list[str]:
-        return ["%work", "%operations", *(f"%arms{word}" for word in range(self.words))]
+        return ["%work", *(f"%arms{word}" for word in range(self.words))]
 
 
-def _count(block: Block, counter: str, amount: int) -> None:
-    if amount:
-        first = next(place for place, line in enumerate(block.lines) if " = phi " not in line)
-        block.lines.insert(first, f"call void @count(i64* {counter}, i64 {int(amount)})")
+def numbers_in(arms: int) -> list[int]:
+    return [number for number in range(arms.bit_length()) if arms >> number & 1]
 
 
 @functools.lru_cache(4096)
 def _beginnings(function: ast.AST) -> frozenset[ast.AST]:
     """A function's own first line counts too, since which function is called may be chosen at run time."""
-    return frozenset(first for node in ast.walk(function) for first in _arms_of(node))
+    return frozenset(_first_operand(first) for node in ast.walk(function) for first in _arms_of(node))
+
+
+def _first_operand(node: ast.AST) -> ast.AST:
+    return _first_operand(node.values[0]) if isinstance(node, ast.BoolOp) else node
 
 
 def _arms_of(node: ast.AST) -> Iterator[ast.AST]:
@@ -125,4 +112,7 @@ def _arms_of(node: ast.AST) -> Iterator[ast.AST]:
         case ast.match_case(guard=ast.expr() as guard):
             yield guard
     for body in (getattr(node, name, None) for name in ("body", "orelse", "finalbody")):
-        yield from body[:1] if isinstance(body, list) else ()
+        if isinstance(body, list):
+            yield from body[:1]
+            for before, after in itertools.pairwise(body):  # what follows an early return is an `else` in effect
+                yield from [after] * any(isinstance(part, _JUMPS) for part in ast.walk(before))

@@ -49,11 +49,12 @@ class _Inner(int):
 class Image:
     """Objects as words that can be placed anywhere. Those among the `constants` are pointed to, not copied.
 
-    The image of the constants themselves has none, and the collector leaves it where it is.
+    The image of the constants themselves has none, and the collector leaves it where it is. One that is `portable`
+    holds no addresses, and is only for comparing.
     """
 
-    def __init__(self, c: Context, constants: Image | None) -> None:
-        self.c, self.constant = c, constants is None
+    def __init__(self, c: Context, constants: Image | None, portable: bool = False) -> None:
+        self.c, self.constant, self._portable = c, constants is None, portable
         self.addresses: dict[Any, int] = constants.addresses if constants else {}  # of the constants, once placed
         self.words: list[int] = []
         self.kept: list[Any] = []  # whatever `_placed` has the id of
@@ -131,7 +132,10 @@ class Image:
             if id(whole) not in self.tables:  # a file that is mapped for reading may be larger than the memory
                 mapped = isinstance(whole, np.memmap) and whole.mode == "r"
                 self.tables[id(whole)] = whole, _bytes_of(whole) if mapped else _bytes_of(whole).copy()
-            return 0, self.tables[id(whole)][1].ctypes.data + array.ctypes.data - low
+            start = (
+                list(self.tables).index(id(whole)) << 40 if self._portable else self.tables[id(whole)][1].ctypes.data
+            )
+            return 0, start + array.ctypes.data - low
         if id(whole) not in self._placed:
             data = np.frombuffer(ctypes.string_at(low, high - low) + bytes(8 - (high - low) % 8), np.int64)
             self._placed[id(whole)] = self._block(len(data), "")
@@ -249,7 +253,8 @@ class Reader:
             face |= {"shape": tuple(rest[: kind.ndim]), "strides": tuple(rest[kind.ndim :])}
             return np.array(types.SimpleNamespace(__array_interface__=face), copy=self.copy)
         if isinstance(kind, Reference):
-            address = next(words)
+            if not (address := next(words)):  # a slot that nothing has assigned yet
+                return UNKNOWN
             if address in self._identities:
                 return Shared(self._identities[address], lambda: self._reference(kind, address))
             return self._seen[address] if address in self._seen else self._reference(kind, address)

@@ -56,6 +56,16 @@ class EnvSchedule:
             else:
                 raise UsageError(f"env_schedule: {name} is a property with no setter")
 
+    def targets(self, env: Any) -> list[tuple[Any, str, type, str | None]]:
+        """For each value: its holder, name and type, and the holder's attribute if it is a field of a tuple there."""
+        holders = _holders(env)
+        return [
+            (env.unwrapped, name, kind, "params")
+            if isinstance(holders[depth], tuple)
+            else (holders[depth], name, kind, None)
+            for name, depth, kind in zip(self.names, self._depths, self._kinds, strict=True)
+        ]
+
     def check_kept(self, env: Any, before: list[Any]) -> None:
         """After a reset: `before` is what was read as it began."""
         for name, then, now in zip(self.names, before, self.read(env), strict=True):

@@ -28,6 +28,7 @@ from upslope.spaces.tree import Space
 
 if TYPE_CHECKING:
     from upslope.envs.native.class_comparison import Comparison
+    from upslope.envs.native.class_copies import CompiledClass
 
 
 class EnvSpec(NamedTuple):
@@ -42,8 +43,16 @@ class EnvSpec(NamedTuple):
 
 
 class Task:
+    """`steps` is how many there will be to repay compiling a class. Without it, `auto` leaves a class to Python."""
+
     def __init__(
-        self, env: Any, options: EnvOptions, limit: int | None = None, backend: str = "gymnasium", render: bool = False
+        self,
+        env: Any,
+        options: EnvOptions,
+        limit: int | None = None,
+        backend: str = "gymnasium",
+        render: bool = False,
+        steps: float | None = None,
     ) -> None:
         self.source = source = Source(env, options, limit, render)
         self.name, self.copyable = source.name, source.copyable
@@ -59,15 +68,21 @@ class Task:
         if not source.atari and (self.vector or not self.copyable):
             self.fixed_count = first.num_envs if self.vector else 1
         self._native: NativeEnv | None = None
-        self.comparison: Comparison | None = None  # for a class that is compiled, both of its forms
+        self.compiled: CompiledClass | None = None
+        self._compilable = not (self.vector or self.multi_agent)  # for all that is known
         with findings.skipping(source.skipped):
-            self.backend, self.reason = self._choose(backend)
+            self.backend, self.reason = self._choose(backend, steps)
         if backend == "native" and self.backend != "native":
             raise UsageError(
                 f"{self.name} cannot use the native backend: it is {self.reason}, not a single environment"
             )
-        if self.comparison:
+        if self.compiled:
             self.fixed_count = None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """For a class that is compiled, both of its forms."""
+        return self.compiled and self.compiled.comparison
 
     @property
     def spec(self) -> EnvSpec:
@@ -83,7 +98,7 @@ class Task:
         """Whether the native backend would be likely to take its class. This compiles nothing, and steps nothing."""
         from upslope.envs.native.compiled_class import looks_compilable
 
-        return not (self.vector or self.multi_agent) and looks_compilable(self.first)
+        return self._compilable and looks_compilable(self.first)
 
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)
@@ -96,9 +111,10 @@ class Task:
         """
         with findings.skipping(self.source.skipped):
             if self.backend == "native":
-                return NativeEnvs(
-                    self._program, self.limit, count, first, self.end_values() if scheduled is None else scheduled
-                )
+                scheduled = self.end_values() if scheduled is None else scheduled
+                if self.compiled:
+                    return self.compiled.open(count, first, scheduled)
+                return NativeEnvs(self._program, self.limit, count, first, scheduled)
             if self.backend == "envpool":
                 options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
                 return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
@@ -145,21 +161,26 @@ class Task:
         """Those that the environment's schedules end at."""
         return self.source.env_schedule.end.copy() if self.source.env_schedule else np.zeros(0)
 
+    def use_python(self) -> None:
+        """Give up a compiled class."""
+        if self.compiled:
+            self.compiled.close()
+            self.compiled, self._compilable = None, False
+            self.backend, self.reason = "gymnasium", "its compiled form differed"
+
     def close(self) -> None:
         if self._spare is not None and self.copyable:
             self._spare.close()
-        if self.comparison:
-            self.comparison.program.env.close()
+        if self.compiled:
+            self.compiled.close()
 
     @functools.cached_property
     def _program(self) -> Program:
-        if self.comparison:
-            return self.comparison.program
         assert self._native
         scheduled = self.source.env_schedule.names if self.source.env_schedule else []
         return FunctionsProgram(self._native, self._native is not self.first.unwrapped, scheduled)
 
-    def _choose(self, backend: str) -> tuple[str, str]:
+    def _choose(self, backend: str, steps: float | None) -> tuple[str, str]:
         """The backend, and why."""
         source = self.source
         if backend == "envpool" and (not source.id or source.wrappers or source.atari):
@@ -174,13 +195,28 @@ class Task:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
         if self.multi_agent:
             return "gymnasium", f"a PettingZoo environment, whose {self.agents} agents share the policy"
-        self._native, reason = choice.functions_of(source, self.first)
-        if self._native or backend == "auto":
-            return "native" if self._native else "gymnasium", reason
-        if source.schedule:
-            raise UsageError(
-                "a compiled class reads its constants once, so env_schedule cannot change them. Leave env_backend at"
-                " auto, or write the environment as a NativeEnv, whose params can be scheduled."
-            )
-        self.comparison = choice.compile_class(source, self.first, self.limit)
+        if functions := choice.functions_of(source, self.first):
+            self._native, reason = functions
+            return "native", reason
+        try:
+            self.compiled = self._if_it_pays(steps) if backend == "auto" else choice.compile_class(source, self.first)
+        except choice.DeclinedError as declined:
+            self._compilable = declined.compilable
+            return "gymnasium", str(declined)
         return "native", "your class, compiled"
+
+    def _if_it_pays(self, steps: float | None) -> CompiledClass:
+        """A class that does not compile is never made or stepped to find that out."""
+        if not self.copyable:
+            raise choice.DeclinedError("it steps the instance given; to compile, pass a function that makes one")
+        if steps is None or steps < choice.FEWEST_STEPS:
+            raise choice.DeclinedError("as before" if steps is None else choice.TOO_SHORT)
+        from upslope.envs.native import auto  # a tenth of a second that short runs need not pay
+
+        compiled = auto.translated(self.source, self.first, steps)
+        with contextlib.ExitStack() as unless_chosen:
+            self.first = self._spare = self.source.make()
+            unless_chosen.callback(compiled.close)
+            auto.finish(compiled, steps)
+            unless_chosen.pop_all()
+        return compiled

@@ -32,6 +32,7 @@ from upslope.training.request import read_request
 from upslope.training.resolve import task_spec
 
 _PROCESS_BYTES = 150e6
+_RUNS_PER_COMPILE = 4  # a worker compiles once. The choice must not depend on how many workers or trials there are.
 
 
 class Plan:
@@ -46,7 +47,7 @@ class Plan:
         _check_options(request.options)
         asked = _read_ranges(request.kind, self.options.search or {})
         with contextlib.ExitStack() as stack:
-            config, tasks, start = resolve_run(request, None, stack)
+            config, tasks, start = resolve_run(request, None, stack, _RUNS_PER_COMPILE)
             check_buildable(config, tasks)
             self.identities = identify(tasks, replace(config.options, workers=None, ray=None), stack)
             model = copied(lookup.resolved(config.options.model))  # which is tried now, before a folder is begun
@@ -54,6 +55,7 @@ class Plan:
         self.preset, self._start, task = config, start, tasks.training
         self.task_name, self.backend = task.name, f"{task.backend} ({task.reason})"
         self.compiled = task.backend == tasks.evaluation.backend == "native"
+        self.class_compiled = bool(task.compiled) and config.options.env_backend == "auto"  # by its choice
         self._spaces = f"{task.observation_space} to {task.action_space}"
 
         # A range turns off what a value would: with gamma searched, no horizon may lower it.
@@ -96,7 +98,7 @@ class Plan:
         If the user asked for something else, nothing changes, and this says what.
         """
         settings, here = self.preset.settings, self.about()
-        open_to_it = {"search", *settings.names()} - self.preset.given
+        open_to_it = {"search", "compiled", *settings.names()} - self.preset.given
         for name in (name for name in about | here if name not in open_to_it and about.get(name) != here.get(name)):
             return f"its {name} is {about.get(name, 'the default')}, not {here.get(name, 'the default')}"
         for name in (name for name, each in self._asked.items() if ranges.get(name) != each):
@@ -110,6 +112,9 @@ class Plan:
             self._resets |= {name: value for name, value in earlier.items() if name not in self.preset.given}
         self.preset, self.ranges = self.preset.with_settings(**stored), ranges
         self.held = [name for name in self.held if name not in ranges]
+        if self.class_compiled and not about["compiled"]:
+            self.class_compiled = self.compiled = False
+            self.backend = "gymnasium (as before)"
         return None
 
     def _refuse_unused(self, asked: dict[str, Range], context: SettingsContext) -> None:
@@ -136,6 +141,7 @@ class Plan:
         free = {*Options.names(on_resume="free")} - {"steps"}
         about: dict[str, Any] = {"name": self.task_name, "spaces": self._spaces, "unnamed": needed}
         about |= {name: value for name, value in stored.items() if name not in free and value is not None}
+        about |= {"compiled": self.class_compiled}
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
         return with_digests(json.loads(json.dumps(about)))
 

@@ -108,9 +108,8 @@ class Runner:
         config = config.with_options(**options, seed=order.seed, out=None, workers=None, ray=None)
         check_compiled = _is_first(order) or (order.stage == "verdict" and order.trial not in self._checked)
         self._checked |= {order.trial} if check_compiled else set()
-        return Job(
-            config, [keys.fold(seed, _EPISODES) for seed in seeds], self.plan.compiled, check_compiled, not order.trial
-        )
+        episodes, plan = [keys.fold(seed, _EPISODES) for seed in seeds], self.plan
+        return Job(config, episodes, plan.compiled, check_compiled, not order.trial, plan.class_compiled)
 
     def _wait(self, enough: Callable[[], bool]) -> None:
         while not enough():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from upslope.engines import choice
 from upslope.envs.task import Task
-from upslope.errors import DivergedError, EndlessEpisodeError, UsageError
+from upslope.errors import DivergedError, EndlessEpisodeError, UsageError, is_of_compiled_code
 from upslope.evaluation.scoring import play_by
 from upslope.jit.clock import clock
 from upslope.kernels import keys
@@ -21,7 +21,7 @@ from upslope.training.config import Config
 from upslope.training.initial_policy import trained_policy
 from upslope.training.loop import Loop
 from upslope.training.recorder import Recorder
-from upslope.training.tasks import Tasks, open_tasks
+from upslope.training.tasks import Tasks, as_chosen, open_tasks
 from upslope.workers.server import WorkerLostError
 
 _FIRST_EPISODES, _MOST_EPISODES = 8, 1024
@@ -39,6 +39,7 @@ class Job(NamedTuple):
         bool  # whether a compiled class is compared with its Python form, which can double a short run's time
     )
     preset: bool  # then a refusal is about the user's input, and not about values that the search drew
+    class_compiled: bool = False  # what `auto` chose for the search
 
 
 class TrialOutput(NamedTuple):
@@ -51,9 +52,12 @@ class TrialOutput(NamedTuple):
 
 def run_trial(job: Job) -> TrialOutput:
     with _warnings() as records:
+        if any(task.backend != "native" for tasks in _compiled for task in tasks):  # a trial went on in Python
+            _compiled.clear()
+            _open.close()
         if job.compiled and not _compiled:
             with contextlib.suppress(UsageError, MemoryError):  # the attempt meets it again
-                _compiled.append(_open_tasks(job.config, _open))
+                _compiled.append(_open_tasks(job, _open))
         began, answer = clock(), _attempt(job, records)
     told = () if answer.failure else tuple(record.getMessage() for record in records)
     return answer._replace(seconds=clock() - began, warnings=told)
@@ -77,7 +81,7 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> TrialOutput:
             if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
                 raise WorkerLostError(f"was {recorder.run.stop_reason}")
             try:
-                scores = tuple(_score(components, judge, key, job.config) for key in job.episodes)
+                scores = _scores(components, judge, job)
             except EndlessEpisodeError:  # a greedy policy that is stuck, which other settings may not give
                 return TrialOutput(0, failure="an episode did not end: set --max-episode-steps")
             return TrialOutput(0, scores, components.policy)
@@ -90,15 +94,31 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> TrialOutput:
 def _build(job: Job, stack: contextlib.ExitStack) -> tuple[Components, Task]:
     """The run's parts, and the task that scores it. Only the plateau rule needs evaluations on the way."""
     config = job.config
-    tasks = _compiled[0] if _compiled else _open_tasks(config, stack)
+    tasks = _compiled[0] if _compiled else _open_tasks(job, stack)
     if config.settings.plateau_patience is None:
         config = config.with_options(eval_episodes=0)
     start = trained_policy(config.options, None)
     return Components(config, tasks, start, stack, check_compiled=job.check_compiled), tasks.evaluation
 
 
-def _open_tasks(config: Config, stack: contextlib.ExitStack) -> Tasks:
-    return open_tasks(config.env, config.options, config.settings.max_episode_steps, stack)
+def _open_tasks(job: Job, stack: contextlib.ExitStack) -> Tasks:
+    config = job.config
+    return open_tasks(
+        config.env, config.options, config.settings.max_episode_steps, stack, as_chosen(job.class_compiled)
+    )
+
+
+def _scores(components: Components, task: Task, job: Job) -> tuple[float, ...]:
+    try:
+        scores = tuple(_score(components, task, key, job.config) for key in job.episodes)
+        components.compiled_check.compare_branches(job.config.options.steps)
+    except Exception as error:
+        if not (task.compiled and components.may_fall_back and is_of_compiled_code(error)):
+            raise
+        logging.getLogger("upslope").warning("A trial is scored in Python: %s", str(error).partition("\n")[0])
+        task.use_python()
+        return tuple(_score(components, task, key, job.config) for key in job.episodes)
+    return scores
 
 
 def _score(components: Components, task: Task, key: int, config: Config) -> float:

@@ -29,6 +29,8 @@ def migrate_state(format: int, kind: str, state: State) -> None:
     """Saved agents and the blocks of a replay buffer have not changed."""
     if format < 4 and kind == "checkpoint":
         _checkpoint_3_to_4(state)
+    if kind == "checkpoint":
+        state.setdefault("compiled", False)  # one that does not say is from when auto compiled no class
 
 
 def migrate_config(table: dict[str, Any], name: str) -> None:
@@ -47,6 +49,7 @@ def migrate_search(format: int, about: dict[str, Any]) -> None:
         _fill_defaults_3(about, about["unnamed"])
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
         about |= with_digests(about)
+    about.setdefault("compiled", False)
 
 
 def trial_resets(format: int, algorithm: str, asked: Collection[str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from upslope.evaluation.periodic import RunEvaluator, can_evaluate_midway, check
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
+from upslope.storage import container
 from upslope.storage.validation import conform
 from upslope.training import ram_estimate, worker_setup
 from upslope.training.config import Config
@@ -50,14 +51,13 @@ class Components:
         resumed: bool = False,
         check_compiled: bool = True,
     ) -> None:
-        """`start` is a trained policy to go on from. Without `check_compiled`, a compiled class is taken on trust."""
-        self.config, self.task, self._stack = config, tasks.training, stack
+        """`start` is a trained policy to go on from. `check_compiled` compares a compiled class on its episodes."""
+        self.config, self.task, self._tasks, self._stack = config, tasks.training, tasks, stack
+        self._check_compiled = check_compiled
         options, job = config.options, config.needs.job
         check_buildable(config, tasks)
         self.policy = policy = initial_policy(config, self.task, start, resumed)
-        midway = can_evaluate_midway(job, *tasks)
-        self.evaluator = RunEvaluator(options, config.needs, tasks, policy, midway, stack)
-        self.compiled_check = CompiledEnvCheck([*tasks] if check_compiled else [], policy, options.seed, options.steps)
+        self._build_evaluation()
         if options.device == "cuda":
             self._mirror_on_gpu()
         self._scheduled = self.task.end_values()  # shared with the workers and the log
@@ -68,6 +68,11 @@ class Components:
             else None
         )
 
+    @property
+    def may_fall_back(self) -> bool:
+        """Whether it was `auto` that compiled a class, and not the user."""
+        return self.config.options.env_backend == "auto" and any(task.compiled for task in self._tasks)
+
     def apply_env_schedule(self, step: int) -> Metrics:
         """Have episodes start, from now on, with the values that the environment's schedules have at `step`."""
         if not (env_schedule := self.task.source.env_schedule):
@@ -77,13 +82,34 @@ class Components:
 
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""
+        announce(self.config, self.task, self.policy, resumed=bool(saved))
+        self._running = self._stack.enter_context(contextlib.ExitStack())
+        self._start(saved)
+
+    def restart_in_python(self, saved: State) -> None:
+        """Give up the compiled classes, and go on from `saved`."""
+        self._running.close()
+        for task in self._tasks:
+            task.use_python()
+        container.fill(self.policy.tensors(), saved["policy"]["tensors"])
+        self._build_evaluation()
+        self.apply_env_schedule(int(saved["history"]["totals"]["steps"]))
+        self._start(saved)
+
+    def _build_evaluation(self) -> None:
+        tasks, options, needs, policy = self._tasks, self.config.options, self.config.needs, self.policy
+        self.evaluator = RunEvaluator(
+            options, needs, tasks, policy, can_evaluate_midway(needs.job, *tasks), self._stack
+        )
+        self.compiled_check = CompiledEnvCheck([*tasks], policy, options.seed, options.steps, self._check_compiled)
+
+    def _start(self, saved: State | None) -> None:
         config, task, options = self.config, self.task, self.config.options
-        announce(config, task, self.policy, resumed=bool(saved))
         if saved and self.episodes:
             self.episodes.restore(saved["episodes"])
         if options.workers == "auto":  # on Ray, that is one for each of the cluster's cores
             config = config.with_options(workers=None if options.ray else worker_setup.auto_worker_count(config, task))
-        workers = worker_setup.start_workers(config, task, self.policy, self.episodes, self._scheduled, self._stack)
+        workers = worker_setup.start_workers(config, task, self.policy, self.episodes, self._scheduled, self._running)
         learner = None
         if config.needs.learner:
             key = keys.fold(options.seed, keys.DROPOUT)
@@ -120,6 +146,7 @@ class Components:
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
             "evaluator": self.evaluator.state(),
+            "compiled": bool(self.task.compiled),
         }
 
     def _mirror_on_gpu(self) -> None:

@@ -26,7 +26,7 @@ from upslope.training.request import Request
 from upslope.training.resolve import resolve
 from upslope.training.run import Run
 from upslope.training.summary import summary
-from upslope.training.tasks import Tasks, open_tasks
+from upslope.training.tasks import Tasks, as_chosen, open_tasks
 
 log = logging.getLogger("upslope")
 
@@ -108,10 +108,14 @@ def _prepare(request: Request, stack: contextlib.ExitStack) -> Recorder:
 
 
 def resolve_run(
-    request: Request, saved: State | None, stack: contextlib.ExitStack
+    request: Request, saved: State | None, stack: contextlib.ExitStack, runs: int = 1
 ) -> tuple[Config, Tasks, PolicyCore | None]:
-    """Make what the settings depend on, which is the environments and any trained policy, and resolve them."""
-    tasks = open_tasks(request.env, request.options, request.max_episode_steps, stack)
+    """Make what the settings depend on, which is the environments and any trained policy, and resolve them.
+
+    So many `runs` of this length would share a compiled class.
+    """
+    steps = as_chosen(saved["compiled"]) if saved else runs * request.options.steps
+    tasks = open_tasks(request.env, request.options, request.max_episode_steps, stack, steps)
     start = trained_policy(request.options, saved)
     config = resolve(request, tasks.training.spec, start, resumed=bool(saved))
     for warning in config.warnings:

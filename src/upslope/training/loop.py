@@ -14,6 +14,7 @@ from upslope.jit.clock import clock
 from upslope.kernels import optimizers
 from upslope.training import signals
 from upslope.training.diagnosis import diagnose
+from upslope.training.fallback import Fallback
 from upslope.training.recorder import FINISHED, Recorder
 from upslope.training.run import Run
 
@@ -30,14 +31,14 @@ class Loop:
         self._live = [*recorder.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
         self.components.evaluator.lengths = self.history.lengths
+        self._fallback = Fallback(recorder)
 
     def train(self) -> None:
         run, recorder = self.run, self.recorder
         self.history.stopwatch.start()
         with signals.deferred() as received:
             try:
-                self._until_stopped(received)
-                self._conclude(evaluate=not received)
+                self._train(received)
             except DivergedError as error:
                 run.stop_reason = "diverged"
                 for array, copy in zip(self._live, self._proven, strict=True):
@@ -52,9 +53,20 @@ class Loop:
                     recorder.log({})
                 recorder.save_policy()
 
-    def _until_stopped(self, received: list[str]) -> None:
+    def _train(self, received: list[str]) -> None:
+        deadline = clock() + (self.options.max_seconds or math.inf)
+        self._fallback.keep()
+        while True:
+            try:
+                self._until_stopped(received, deadline)
+                return self._conclude(evaluate=not received)
+            except Exception as error:
+                if not self._fallback.recovers_from(error):
+                    raise
+            self.components.evaluator.lengths = self.history.lengths
+
+    def _until_stopped(self, received: list[str], deadline: float) -> None:
         run, options = self.run, self.options
-        deadline = clock() + (options.max_seconds or math.inf)
         while run.steps < options.steps and not run.stop_reason:
             self._iterate()
             self._review()
@@ -67,6 +79,8 @@ class Loop:
             if received:
                 run.stop_reason = received[0]
             if not run.stop_reason:
+                if self.components.compiled_check.review(run.steps):
+                    self._fallback.keep()
                 self.recorder.checkpoint_if_due()
         run.stop_reason = run.stop_reason or "steps"
 
@@ -89,8 +103,7 @@ class Loop:
         steps, rate = run.steps, self.components.algorithm.optimizer.learning_rate
         if steps >= self.options.steps:
             run.stop_reason = "steps"
-        else:
-            self.components.compiled_check.review(steps)
+        self.components.compiled_check.compare_branches(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
         if (not run.stop_reason or rate.plateau) and evaluator.due(steps):
             with self._evaluating():

@@ -66,6 +66,24 @@ class Recorder:
             conform(saved["evaluation"], dataclasses.asdict(like), "evaluation")
             conform_each({**result.info}, math.nan, "evaluation/info")
 
+    def rewind(self, saved: State, rows: list[Metrics]) -> None:
+        """Go back to an earlier `state` of this process, at which the components have just restarted."""
+        history, self.run.env_backend = self.history, self.components.task.backend
+        for recent in (history.rows, history.returns, history.lengths):
+            recent.clear()
+        self.selection = Selection(self.policy, self.components.evaluator, keep_start=False)
+        self._restore(saved | {"seconds": history.stopwatch.earlier}, rows)
+        self.reopen()
+        if folder := self.folder:
+            kept = saved["algorithm"].get("blocks", {})
+            folder.blocks = {name: stamp for name, stamp in folder.blocks.items() if name in kept}
+            folder.begin(None, history.rows)
+            self.checkpoint()
+            self.save_policy()
+            if self._events:
+                self._events.close()
+                self.add_tensorboard(self._stack)
+
     def stamp(self) -> None:
         """Note the step in the latest policy."""
         self.policy.origin = dataclasses.replace(self.policy.origin, steps=self.run.steps)
@@ -104,6 +122,7 @@ class Recorder:
     def add_tensorboard(self, stack: contextlib.ExitStack) -> None:
         """Write the history so far as TensorBoard events, and each row from now on."""
         assert self.folder
+        self._stack: contextlib.ExitStack = stack
         with self.folder.writing():
             self._events = Events(self.folder.path, self.components.config.algorithm.sb3_tags, self.folder.resumed)
         stack.callback(self._events.close)
@@ -139,12 +158,16 @@ class Recorder:
             self.save_policy()
 
     def checkpoint(self) -> None:
+        if self.folder:
+            if self.folder.checkpoint(self.state()):
+                self._checkpoint_steps = self.run.steps
+            self._checkpointed = clock()
+
+    def state(self) -> State:
         """Only between iterations, where every part agrees on the step."""
-        if not self.folder:
-            return
         run = self.run
         finished = run.stop_reason in FINISHED
-        outcome = {
+        return self.components.state() | {
             "history": self.history.state(),
             "seconds": run.seconds,
             "stop_reason": run.stop_reason if finished else None,
@@ -153,9 +176,6 @@ class Recorder:
             "diagnosis": run.diagnosis if finished else [],
             **self.selection.state(),
         }
-        if self.folder.checkpoint(self.components.state() | outcome):
-            self._checkpoint_steps = run.steps
-        self._checkpointed = clock()
 
     def save_policy(self) -> None:
         self.stamp()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,17 +23,25 @@ class Tasks(NamedTuple):
     evaluation: Task
 
 
-def open_tasks(env: Any, options: Options, limit: int | None, stack: contextlib.ExitStack) -> Tasks:
-    """`stack` closes them."""
-    task = stack.enter_context(contextlib.closing(Task(env, options, limit, options.env_backend)))
+def open_tasks(
+    env: Any, options: Options, limit: int | None, stack: contextlib.ExitStack, steps: float | None
+) -> Tasks:
+    """`stack` closes them. `steps` is as for a `Task`."""
+    backend = options.env_backend
+    task = stack.enter_context(contextlib.closing(Task(env, options, limit, backend, steps=steps)))
     if not options.holds_out:
         return Tasks(task, task)
     make = functools.partial(Task, *options.for_evaluation(env), limit)
-    if task.comparison:
-        other = _compiled_if_it_can_be(make)
+    if task.compiled:
+        other = _compiled_if_it_can_be(make) if backend == "native" else make("auto", steps=math.inf)
     else:
-        other = make("auto" if options.env_backend in ("auto", "native") else "gymnasium")
+        other = make("auto" if backend in ("auto", "native") else "gymnasium")
     return Tasks(task, stack.enter_context(contextlib.closing(other)))
+
+
+def as_chosen(compiled: bool) -> float | None:
+    """The `steps` with which `auto` keeps to an earlier choice, unless the class no longer allows it."""
+    return math.inf if compiled else None
 
 
 def _compiled_if_it_can_be(make: Callable[[str], Task]) -> Task:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from upslope.compiler.refusal import RefusalError
 from upslope.engines.compiled.lanes import LANES
 from upslope.envs.checks.env_checker import step_seconds
 from upslope.envs.checks.findings import Findings
@@ -123,7 +124,8 @@ def _start(
         share = range(job.n_envs * task.agents if isinstance(job, Rollouts) else task.players)
         worker = Worker(task, policy, job, options.seed, share, episodes.episodes(share) if episodes else [], scheduled)
         tell_of_restarts(worker.restarts, len(share))
-        return stack.enter_context(contextlib.closing(LocalWorkers(worker, episodes if options.out else None)))
+        logged = options.out or (task.compiled and options.env_backend == "auto")  # which may go on in Python
+        return stack.enter_context(contextlib.closing(LocalWorkers(worker, episodes if logged else None)))
 
     if not (most := max_workers(config, task)):
         raise UsageError("workers make their own environments: pass an id, or a function that makes a single one")
@@ -131,7 +133,7 @@ def _start(
     count, where = min(asked or threads.count(), most), "local processes"
     if options.ray in (None, "local"):
         check_ram(count * _PROCESS_BYTES, "workers")
-    payload = _payload(task, options.env_backend, policy, job, options.seed)
+    payload = _payload(task, "native" if task.compiled else options.env_backend, policy, job, options.seed)
 
     launch: Callable[[bool], remote.Connection] = ProcessConnection
     if options.ray:
@@ -147,5 +149,12 @@ def _start(
     limits: dict[str, Any] = {"timeout": options.worker_timeout, "max_restarts": options.max_restarts, "grain": grain}
     workers = remote.RemoteWorkers(launch, payload, policy, shares, episodes, scheduled, **limits)
     stack.callback(workers.close)
-    workers.start()
+    workers.recordings = task.compiled.branches.waiting if task.compiled else []
+    try:
+        workers.start()
+    except RefusalError as refusal:  # as for a class in a notebook. Workers never change a result, and Python might.
+        if options.env_backend != "auto":
+            raise
+        log.warning("Workers cannot compile the class (%s), so it trains without them.", refusal.reason)
+        return _start(config.with_options(workers=None, ray=None), task, policy, episodes, scheduled, stack)
     return workers

@@ -71,6 +71,7 @@ class RemoteWorkers:
         self._lock = threading.Lock()
         self._threads = futures.ThreadPoolExecutor(len(shares), thread_name_prefix="upslope-worker")
         self._rollout: Rollout | None = None
+        self.recordings: list[Any] = []  # takes the episodes that reached new branches of a compiled class
 
     def start(self) -> None:
         self._each(lambda index: self._work(index, None))
@@ -152,7 +153,8 @@ class RemoteWorkers:
                 weights = None if held == self._round else [*self._policy.changing(), self._scheduled]
                 timeout = self._timeout + _FIRST_CALL_SECONDS * (held < 0)
                 answer = connection.call(pickle.dumps(("work", (weights, *order))), timeout)
-                result, masked, news = read_answer(answer)
+                result, masked, news, recordings = read_answer(answer)
+                self.recordings.extend(recordings)
                 self._policy.masked |= masked
                 self._tell(news)
                 return result

@@ -66,7 +66,7 @@ class WorkerServer:
         recipe, spaces, self.policy, job, seed = serialization.unpack(payload)
         findings = Findings(self._news.append, isinstance(job, Rollouts))
         with findings, skipping(recipe[1].skip_check or ()), contextlib.ExitStack() as unless_alike:
-            task = Task(*recipe)
+            task = self._task = Task(*recipe)
             findings.sharing.is_harmless = lambda: are_separate(task)
             unless_alike.callback(task.close)
             check_same_spaces(spaces, (task.observation_space, task.action_space), task.name)
@@ -77,7 +77,8 @@ class WorkerServer:
     def work(self, weights: list[Array] | None, method: str, argument: Any) -> Any:
         for array, values in zip([*self.policy.changing(), self._scheduled], weights or (), strict=weights is not None):
             array[...] = values
-        return getattr(self.worker, method)(argument), self.policy.masked, self._take_news()
+        result, compiled = getattr(self.worker, method)(argument), self._task.compiled
+        return result, self.policy.masked, self._take_news(), compiled.branches.take() if compiled else []
 
     def call(self, payload: bytes) -> Any:
         function, argument = serialization.unpack(payload)

@@ -131,6 +131,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     name, holder = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     bound = holder is not None and not isinstance(holder, types.ModuleType | type)
     hashable = isinstance(function, Hashable) and not bound
+    if function is time.sleep:
+        c.by_design.setdefault("it sleeps, which compiled code does not", c.facts.place)
     if hashable and function in _SHOWN:
         return NONE
     if name in _CLOCKS.get(object_graph.package(function) or object_graph.package(holder), ()):

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from upslope.compiler import heap, registry
+from upslope.compiler import coverage, heap, registry
 from upslope.compiler.facts import Facts, Slot
 from upslope.compiler.refusal import Failure, LimitError, Place, RefusalError, TextError
 from upslope.compiler.translate.code import Bit, Block, Code
@@ -84,7 +84,7 @@ class Context:
         self.declarations: dict[str, None] = {}
         self.dropped: dict[str, None] = {}
         self.changes = 0  # how many writes to what was already there have been translated
-        self.visits = 0
+        self.visits, self.arms = 0, coverage.Arms()
         self.altered: list[tuple[Cell, Place]] = []  # what is changed in place, and where
         self.cached: list[Cell] = []  # what functions under `lru_cache` give
         self.rough = False  # whether it has float32 results that NumPy may round otherwise

@@ -1,9 +1,8 @@
 """Translating `reset` and `step` as two functions that an engine can call, again and again until the facts hold still.
 
 Each takes the addresses in ARGUMENTS. `%input` is the seed for `reset`, and the address of the controls for `step`.
-`%left` is how many more steps the time limit allows. `%scheduled` holds the episode's values of the run-time parameters,
-and `%report` takes what `coverage` counts.
-Each returns how the step ended, negated, or the number of a failure.
+`%left` is how many more steps the time limit allows. `%scheduled` holds the episode's run-time parameters, and
+`%report` takes what `coverage` counts. Each returns how the step ended, negated, or the number of a failure.
 """
 
 from __future__ import annotations
@@ -133,9 +132,11 @@ def _refuse_shared_changes(c: Context) -> None:
     for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
         for entry in (c.facts.object_graph.entries[key] for key in (cell.sources if cell.changed else ())):
             matters = cell.read or isinstance(entry.value, np.ndarray)
-            if entry.shared and matters and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
-                reason = f"this may change {entry.name}, which every copy of the environment shares"
-                raise RefusalError(cell.changed, reason, state.OWN_COPY)
+            if entry.shared and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
+                if matters:
+                    reason = f"this may change {entry.name}, which every copy of the environment shares"
+                    raise RefusalError(cell.changed, reason, state.OWN_COPY)
+                c.by_design.setdefault(f"it writes to {entry.name}, which compiled code leaves out", cell.changed)
     cached = {cell.root() for cell in c.cached}
     for cell, place in c.altered:
         if cell.root() in cached:
@@ -164,7 +165,9 @@ class _Pass:
         step, ends = self._function("step", self._step if ends else lambda: c.fail(RuntimeError, "reset always fails"))
         text += step
         initial |= {slot: None for slot in c.inherited if slot not in c.from_reset}
-        text += "\n".join([context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, coverage.ROUTINES, *c.declarations, code.METADATA])
+        text += "\n".join(
+            [context.ALLOCATE, draws.ROUTINES, ufuncs.PAIRWISE, coverage.ROUTINES, *c.declarations, code.METADATA]
+        )
         unread = [slot.name for slot in c.facts.slots.values() if not slot.read]
         logs = [
             slot.name

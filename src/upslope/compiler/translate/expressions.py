@@ -57,6 +57,7 @@ def visit(c: Context, node: ast.expr | ast.stmt) -> None:
     c.node, c.visits = node, c.visits + 1
     if c.frame.users:
         c.facts.place = Place(source.file_of(c.frame.function), node.lineno)
+        c.arms.visit(c.code, c.frame.node, node, c.facts.place)
 
 
 def evaluate(c: Context, node: ast.expr) -> Value:

@@ -21,7 +21,7 @@ from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import FILLER, PLAIN, RUNNING, TERMINATED, Envs
 from upslope.jit.clock import clock
-from upslope.settings.options import EnvOptions
+from upslope.settings.options import EnvOptions, Options
 from upslope.spaces.actions import Actions
 
 _PLAY_SECONDS, _PLAY_STEPS, _PLAY_EPISODES = 1.5, 20_000, 100  # whichever comes first
@@ -43,6 +43,7 @@ class Report:
     alike: bool | None = None
     separate: bool | None = None
     compilable: bool = False  # whether its class looks as if the native backend would take it
+    declined: str | None = None  # why a run of the default length would leave such a class to Python
     head: str = PLAIN  # the off-policy head that could train it, if any
     observation_bytes: int = 0
     ending_pays: bool = False  # whether a policy would gain by terminating its episodes early
@@ -171,9 +172,19 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
                 " ".join(line.strip() for line in traceback.format_exception_only(error)),
                 refused=report.separate is not False,
             )
+    if report.compilable and not findings.has("error"):
+        _try_compiling(report, env, options, limit)
     _explain(report, findings, thorough=trial is not None and trial.saw_an_end and not task.vector)
     report.findings = [finding for finding in report.findings if finding.kind not in (options.skip_check or ())]
     return report
+
+
+def _try_compiling(report: Report, env: Any, options: EnvOptions, limit: int | None) -> None:
+    """Choose as a run of the default length would."""
+    steps = Options.defaults()["steps"]
+    with quietly(), contextlib.closing(Task(env, options, limit, "auto", steps=steps)) as task:
+        report.backend, report.compilable = task.backend, bool(task.compiled) or task.looks_compilable()
+        report.declined = None if task.compiled else task.reason
 
 
 def _explain(report: Report, findings: Findings, thorough: bool) -> None:

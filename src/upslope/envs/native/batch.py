@@ -10,6 +10,7 @@ import numpy as np
 
 from upslope.envs import checks
 from upslope.envs.native.stepping import EnvBatch, NotFiniteError, restart, step
+from upslope.errors import of_compiled_code
 from upslope.interfaces import TERMINATED, Array, Metrics
 from upslope.spaces.observations import Observations
 
@@ -28,11 +29,14 @@ class ProgramData(Protocol):
 class Program(Protocol):
     """An environment's compiled code."""
 
-    address: int  # of its block
     observation_space: Any
     state_size: int
     mask_size: int
     info_names: list[str]
+
+    @property
+    def address(self) -> int:
+        """Of its block."""
 
     def allocate(self, state: Array) -> ProgramData:
         """Make ready for as many environments as `state` has rows."""
@@ -118,4 +122,5 @@ class NativeEnvs:
             self._blame(int(self.batch.cursor[0]), self.home.explain(error))
 
     def _blame(self, index: int, error: Exception) -> NoReturn:
-        checks.blame(error, f"environment {self._first + index}, ", int(self.batch.cursor[1]))
+        with of_compiled_code():
+            checks.blame(error, f"environment {self._first + index}, ", int(self.batch.cursor[1]))

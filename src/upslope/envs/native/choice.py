@@ -15,9 +15,19 @@ from upslope.envs.source import Source
 from upslope.errors import UsageError
 
 if TYPE_CHECKING:
-    from upslope.envs.native.class_comparison import Comparison
+    from upslope.envs.native.class_copies import CompiledClass
 
+FEWEST_STEPS = 20_000  # for which `auto` looks at a class at all
+TOO_SHORT = "the run is too short to repay compiling"
 _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+
+class DeclinedError(Exception):
+    """Why `auto` leaves a class to Python. `compilable` says whether the native backend might take it all the same."""
+
+    def __init__(self, reason: str, compilable: bool = True) -> None:
+        super().__init__(reason)
+        self.compilable = compilable
 
 
 def peeled(env: Any) -> Any:
@@ -25,25 +35,20 @@ def peeled(env: Any) -> Any:
     return peeled(env.env) if type(env) in _TRANSPARENT else env
 
 
-def functions_of(source: Source, env: Any) -> tuple[NativeEnv | None, str]:
-    """The environment as three functions, if it has such a form; and why, or why not."""
+def functions_of(source: Source, env: Any) -> tuple[NativeEnv, str] | None:
+    """The environment as three functions, if it has such a form, and what they are."""
     core = env.unwrapped
-    if not isinstance(core, NativeEnv) and source.id not in classic.IDS:
-        return None, "it has no native version"
     bare = not source.wrappers and peeled(env) is core
     if bare and isinstance(core, NativeEnv) and is_plain(core) and source.copyable:
         return core, "your NativeEnv, compiled"
-    if source.schedule and not isinstance(core, NativeEnv):
-        return None, "its compiled twin has no attributes to schedule"
-    if bare and source.id in classic.IDS and classic.is_unmodified(source.id, env):
+    if bare and not source.schedule and source.id in classic.IDS and classic.is_unmodified(source.id, env):
         return classic.twin(source.id, env), "a compiled twin of Gymnasium's own"
-    return None, "it is wrapped or modified"
+    return None
 
 
-def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
+def compile_class(source: Source, env: Any) -> CompiledClass:
     """Compile an instance of its own, and try both of its forms at random."""
-    from upslope.envs.native.class_comparison import Comparison  # a tenth of a second that other runs need not pay
-    from upslope.envs.native.compiled_class import ClassProgram
+    from upslope.envs.native.class_copies import CompiledClass  # a tenth of a second that other runs need not pay
 
     try:
         own = source.make() if source.copyable else copy.deepcopy(env)
@@ -54,12 +59,13 @@ def compile_class(source: Source, env: Any, limit: int | None) -> Comparison:
             f"{source.name} cannot be copied to be compiled ({error}): pass a function that makes one"
         ) from error
     try:
-        comparison = Comparison(ClassProgram(peeled(own)), limit)
-        comparison.trial()
+        compiled = CompiledClass(source, own)
+        compiled.look_at_copies()
+        compiled.begin()
     except BaseException as error:
         own.close()
         if isinstance(error, RefusalError) and error.place.installed and source.id:  # there is nothing to rewrite
             where = f"{Path(error.place.file).name}, line {error.place.line}"
             raise UsageError(f"{source.name} has no native version: {error.reason} ({where})") from None
         raise
-    return comparison
+    return compiled

@@ -13,14 +13,16 @@ from upslope.compiler.translate.entry import ARGUMENTS
 from upslope.interfaces import RUNNING, Array
 from upslope.jit.compiling import helper, inline, intrinsic, kernel
 
-# What follows the heap's own words. KNOWN points to the arms that need no new record, and KEPT to the last record.
-RESET, STEP, CONSTANTS, FAILURE, OWN, KNOWN, ARM_WORDS, CONTROLS, LOG_STEPS, LOG_STRIDE, KEPT, REPORT = range(
+# What follows the heap's own words. KNOWN points to `Branches.known`, and KEPT to the last recording. A row has ROW
+# words, which from OWN on are the block's. Its first SAVED are kept from before each reset.
+RESET, STEP, FAILURE, ROW, OWN, SAVED, KNOWN, ARM_WORDS, CONTROLS, LOG_STEPS, KEPT, REPORT = range(
     heap.WORDS, heap.WORDS + 12
 )
-# The words of a row from OWN on: where its episode's controls are logged, its steps so far, and its parameters.
-LOG, AGE, SCHEDULED = range(3)
-# A record of an episode that took a new arm: then come the arms, the row's words from LOG on, and the controls.
-EARLIER, KEY, RECORD = range(3)
+# The block's words of a row: its constants, its index, where its controls are logged, and its steps so far. Then come
+# those that were saved, and the scheduled values.
+TABLE, COPY, LOG, AGE, INHERITED = range(5)
+# A recording: then come the arms, the block's words of the row, and the controls.
+EARLIER, KEY, STEPS, RECORDING = range(4)
 
 _malloc = types.ExternalFunction("malloc", types.int64(types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
@@ -66,29 +68,31 @@ def _copy(target: int, source: int, words: int) -> int:
 
 
 @helper
-def _keep(home: int, own: int, own_words: int, key: int, size: int) -> None:
+def _keep(home: int, own: int, key: int) -> None:
     """Record an episode as far as it has come, for Python to compare."""
     arms, known, words = home + 8 * (REPORT + coverage.ARMS), _get(home, KNOWN), _get(home, ARM_WORDS)
-    steps = min(_get(own, AGE), _get(home, LOG_STEPS))
-    record = _malloc(8 * (RECORD + words + own_words + steps * size))
-    if not record:
+    steps = _get(own, AGE) if _get(own, AGE) <= _get(home, LOG_STEPS) else 0
+    own_words, logged = _get(home, ROW) - _get(home, OWN), steps * _get(home, CONTROLS)
+    recording = _malloc(8 * (RECORDING + words + own_words + logged))
+    if not recording:
         raise MemoryError("the compiled environments ran out of memory")
-    heap.poke(record + 8 * EARLIER, _get(home, KEPT))
-    heap.poke(record + 8 * KEY, key)
-    heap.poke(home + 8 * KEPT, record)
-    end = _copy(_copy(record + 8 * RECORD, arms, words), own, own_words)
-    for step in range(steps):
-        end = _copy(end, _get(own, LOG) + step * _get(home, LOG_STRIDE), size)
-    for word in range(words):
+    heap.poke(recording + 8 * EARLIER, _get(home, KEPT))
+    heap.poke(recording + 8 * KEY, key)
+    heap.poke(recording + 8 * STEPS, steps)
+    heap.poke(home + 8 * KEPT, recording)
+    _copy(_copy(_copy(recording + 8 * RECORDING, arms, words), own, own_words), _get(own, LOG), logged)
+    for word in range(words):  # threads may race here, which at worst records an arm twice
         heap.poke(known + 8 * word, _get(known, word) | _get(arms, word))
+    heap.poke(known + 8 * words, 1)
 
 
 @kernel
 def drop(home: int) -> None:
-    """Free the records."""
-    while record := _get(home, KEPT):
-        heap.poke(home + 8 * KEPT, _get(record, EARLIER))
-        _free(record)
+    """Free the recordings."""
+    while heap.peek(home + 8 * KEPT):
+        recording = _get(home, KEPT)
+        heap.poke(home + 8 * KEPT, _get(recording, EARLIER))
+        _free(recording)
 
 
 @kernel
@@ -106,10 +110,9 @@ def block(
     cursor: Array,
     resetting: bool,
 ) -> None:
-    function, constants, known = _get(home, RESET if resetting else STEP), _get(home, CONSTANTS), _get(home, KNOWN)
-    first, words, report = _get(home, OWN), _get(home, ARM_WORDS), home + 8 * REPORT
-    logged, stride = _get(home, LOG_STEPS), _get(home, LOG_STRIDE)
-    size = _get(home, CONTROLS)
+    function, known, report = _get(home, RESET if resetting else STEP), _get(home, KNOWN), home + 8 * REPORT
+    first, saved, words = _get(home, OWN), _get(home, SAVED), _get(home, ARM_WORDS)
+    logged, size = _get(home, LOG_STEPS), _get(home, CONTROLS)
     for i in range(len(outcomes)):
         if resetting and outcomes[i] == RUNNING:
             continue
@@ -120,12 +123,14 @@ def block(
         own = _row(state, i) + 8 * first
         age = 0 if resetting else _get(own, AGE) + 1
         heap.poke(own + 8 * AGE, age)
-        if 0 < age <= logged:
-            _copy(_get(own, LOG) + (age - 1) * stride, given, size)
-        for word in range(words if resetting else 0):  # `reset` writes only the words of its own arms
-            heap.poke(report + 8 * (coverage.ARMS + word), 0)
-        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i), own + 8 * SCHEDULED, report
-        result = _call(function, (home, constants, _row(state, i), given, left[i]) + rows)  # noqa: RUF005
+        if resetting:
+            _copy(own + 8 * INHERITED, _row(state, i), saved)
+            for word in range(words):  # `reset` writes only the words of its own arms
+                heap.poke(report + 8 * (coverage.ARMS + word), 0)
+        elif age <= logged:
+            _copy(_get(own, LOG) + 8 * size * (age - 1), given, size)
+        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i), own + 8 * (INHERITED + saved), report
+        result = _call(function, (home, _get(own, TABLE), _row(state, i), given, left[i]) + rows)  # noqa: RUF005
         if result > 0:
             cursor[0] = i
             heap.poke(home + 8 * FAILURE, result)
@@ -136,4 +141,4 @@ def block(
         for word in range(words):
             news |= _get(report, coverage.ARMS + word) & ~_get(known, word)
         if news:
-            _keep(home, own, state.shape[1] - first, streams[i], size)
+            _keep(home, own, streams[i])

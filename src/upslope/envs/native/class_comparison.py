@@ -4,59 +4,70 @@ from __future__ import annotations
 
 import contextlib
 import io
-import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from upslope.compiler import layout, registry
+from upslope.compiler import coverage, layout, object_graph
 from upslope.compiler.facts import Slot
-from upslope.compiler.layout import MisfitError, Record
+from upslope.compiler.layout import MisfitError
 from upslope.compiler.translate.entry import generator_seed
-from upslope.compiler.types import MISSING, kind_of
 from upslope.envs.adapters.python import PythonEnvs
+from upslope.envs.env_schedule import EnvSchedule
+from upslope.envs.generator_state import state_of
 from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.branches import Recording
 from upslope.envs.native.compiled_class import ClassProgram, ProgramData
-from upslope.envs.native.equivalence import DifferenceError, Outputs, random_play
+from upslope.envs.native.equivalence import DifferenceError, random_play
+from upslope.envs.native.matching import Matcher
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
 from upslope.kernels import keys
 
 _WORK_PER_STEP = 150  # values of the state compared for each step; a larger state is compared every few steps
+_LEAD_IN = 100  # steps of a recording that are compared. Python takes those before them alone.
 
 
 class Comparison(PythonEnvs):
-    """One Python environment, which gives the results, with its compiled form in tow."""
+    """One Python environment, which gives the results, with its compiled form in tow.
 
-    def __init__(self, program: ClassProgram, limit: int | None) -> None:
-        super().__init__([gymnasium.wrappers.TimeLimit(program.env, limit) if limit else program.env], owned=False)
-        self.program, self._translation = program, program.translation
-        self._compiled = NativeEnvs(program, limit, 1)
+    `limit` is the time limit around the program's environment, and `schedule` what is scheduled in it.
+    """
+
+    def __init__(self, program: ClassProgram, limit: int | None, schedule: Sequence[str] = ()) -> None:
+        env = gymnasium.wrappers.TimeLimit(program.env, limit) if limit else program.env
+        env_schedule = EnvSchedule(tuple(schedule), env) if schedule else None
+        self.scheduled = env_schedule.end.copy() if env_schedule else np.zeros(0)  # for the episodes that begin now
+        super().__init__([env], 0, False, env_schedule, self.scheduled)
+        self.program, self._translation, self._matcher = program, program.translation, Matcher(program)
+        self._slots = list(dict.fromkeys(self._translation.live + self._translation.initial))
+        self._compiled = NativeEnvs(program, limit, 1, 0, self.scheduled)
         self._home: ProgramData = self._compiled.home  # type: ignore[assignment]
-        self._outputs = Outputs(program.observation_space, program.info_names)
+        self._home.stop_recording()
         self.dropped, self.carried = program.translation.dropped, list[str]()
-        self._age = self._due = 0
-        self._exact, self._scale = True, 0.0
-        self._single_scale = self._rounding = 0.0  # the state's largest float32, and the most it has differed by
-        self._sizes: dict[bool, Any] = {False: 0.0, True: 0.0}  # the largest reward, and each observation's largest
+        self._age = self._due = self._taken = 0
+        # Steps compared, the work of the compiled ones, and how many values of the state were read or loaded.
+        self.steps = self.work = self.values = 0
 
     @contextlib.contextmanager
-    def isolated(self) -> Iterator[None]:
-        """Keep the class's prints, and its use of global generators, from reaching the rest of the program."""
-        states = [_state_of(generator) for generator in self._translation.generators]
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):
-                yield
-        finally:
-            for generator, state in zip(self._translation.generators, states, strict=True):
-                _restore(generator, state)
+    def comparing(self) -> Iterator[None]:
+        """Around episodes. The class's prints, and its draws from global generators, are kept from the program."""
+        self._taken = 0
+        with self._isolated():
+            yield
+        self._matcher.tolerances.settle()
+        for table in self.program.constants.changed():
+            names = self.program.context.facts.object_graph.entries.values()
+            name = next((x.name for x in names if object_graph.owner(x.value) is table), "an array")
+            raise DifferenceError(self._age, f"{name} has changed in Python, and compiled code read it once")
+        self.program.branches.compared |= self._taken
 
     def reset(self, episodes: list[int]) -> None:
+        self._matcher.tolerances.end_episode()
         self._age = self._due = 0
-        for index, generator in enumerate(self._translation.generators):
-            _seed(generator, generator_seed(keys.reset_seed(episodes[0]), index))
+        self._seed(episodes[0])
         self._load(self._translation.initial)
         super().reset(episodes)
         with self._following():
@@ -68,31 +79,89 @@ class Comparison(PythonEnvs):
         ended = super().step(controls, rewards, outcomes)
         with self._following():
             self._compiled.step(controls, np.zeros(1), np.zeros(1, np.int8))
+        self.steps, self.work = self.steps + 1, self.work + self._home.report.item(coverage.WORK)
         self._compare((rewards[0], outcomes[0]), ended)
         return ended
 
+    def begin_with_a_reset(self) -> None:
+        """As the Python adapter does where that may build the plant, from a generator that the user seeded."""
+        with self._isolated():
+            super().reset([0])
+        with self._reading():
+            self.program.start_from_here()
+
     def trial(self) -> None:
-        """Compare in random play, and find the fields that an episode inherits from the one before."""
-        slots = list(dict.fromkeys(self._translation.initial + self._translation.live))
-        slots = [slot for slot in slots if not any(slot.value() is own for own in self._translation.generators)]
+        """Compare in random play, and find the fields that an episode inherits from those before."""
+        generators = [generator for _, generator in self._translation.generators]
+        slots = [slot for slot in self._slots if not any(slot.value() is own for own in generators)]
         try:
-            with self.isolated():
+            with self.comparing():
                 self.reset([0])
-                first = [self._read(slot, self._reader(copy=True)) for slot in slots]
-                random_play(self, self.program.env.action_space)
+                first = [self._read(slot, self._reader(copy=True), self._compiled) for slot in slots]
+                later, changed = self._compiled.others(1, None), list[Slot]()
+                later.home.stop_recording()  # type: ignore[attr-defined]
+                with contextlib.suppress(Exception):  # a first reset may draw what later ones keep
+                    later.reset([1])
+                    later.reset([0])
+                    changed = self._unlike(slots, [self._read(slot, self._reader(), later) for slot in slots])
+                self._play_at_random()
                 self.reset([0])
         except DifferenceError as difference:
             advice = "Leave env_backend at auto to train on the Python form."
             raise UsageError(f"the compiled class differs from its Python form: {difference}.\n{advice}") from None
-        changed = [slot for slot, old in zip(slots, first, strict=True) if self._differs(slot, old)]
-        self.carried = [slot.name for slot in dict.fromkeys(changed + self._translation.unreset)]
+        changed += self._unlike(slots, first) + self._translation.unreset
+        self.carried = [slot.name for slot in dict.fromkeys(changed)]
 
-    def _differs(self, slot: Slot, old: Any) -> bool:
-        try:
-            self._match(slot.value(), old, slot.name, {})
-        except DifferenceError:
-            return True
-        return False
+    def replay(self, recording: Recording) -> None:
+        """Compare an episode that training played. Rounding, or what it inherited, may take it another way."""
+        rewards, outcomes, alone = np.zeros(1), np.zeros(1, np.int8), len(recording.controls) - _LEAD_IN
+        with self.comparing():
+            self.scheduled[:] = recording.scheduled
+            for slot in self.program.inherited_numbers:
+                words = iter(recording.inherited[self.program.context.offsets[slot] :])
+                kind = type(slot.value())
+                setattr(slot.holder, str(slot.attribute), kind(self._reader().decode(slot.type, words)))
+            self.reset([recording.key])
+            for age, controls in enumerate(recording.controls):
+                if self.masks.size and not self._actions.allowed(controls - self._actions.mapping[0], self.masks[0]):
+                    break
+                if age == alone > 0:
+                    self._age = age
+                    self._compiled.batch.left[0] -= age
+                    self._compiled.masks[:] = self.masks if self.masks.size else True
+                    self._load(self._slots)
+                if (super().step if age < alone else self.step)(controls[None], rewards, outcomes):
+                    break
+
+    def _play_at_random(self) -> None:
+        space, schedule = self.program.env.action_space, self._env_schedule
+        if schedule:
+            self.scheduled[:] = schedule.at(0, 1)
+            random_play(self, space)
+            self.scheduled[:] = schedule.end
+        random_play(self, space)
+
+    def _unlike(self, slots: list[Slot], values: list[Any]) -> list[Slot]:
+        """The slots that hold something else in Python."""
+        found = []
+        for slot, value in zip(slots, values, strict=True):
+            try:
+                with self._reading():
+                    Matcher(self.program).state(slot.value(), value, slot.name, {})
+            except DifferenceError:
+                found.append(slot)
+        return found
+
+    def _seed(self, key: int) -> None:
+        for stream, generator in self._translation.generators:
+            state_of(generator).seed(generator_seed(keys.reset_seed(key), stream))
+
+    @contextlib.contextmanager
+    def _isolated(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack, contextlib.redirect_stdout(io.StringIO()):
+            for _, generator in self._translation.generators:
+                stack.callback(state_of(generator).set, state_of(generator).get())
+            yield
 
     @contextlib.contextmanager
     def _following(self) -> Iterator[None]:
@@ -104,150 +173,43 @@ class Comparison(PythonEnvs):
             )
             raise DifferenceError(self._age, f"Python went on, but the compiled form stopped: {reason}") from None
 
-    def _load(self, slots: list[Slot]) -> None:
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        """State that cannot be matched is not known to be the same."""
         try:
-            self._home.load(*self.program.image(slots))
-        except MisfitError as error:
-            slot = error.args[0]
-            raise DifferenceError(
-                self._age, f"{slot.name} is {slot.value()!r:.200} in Python, a type that was not compiled for"
-            ) from None
+            yield
+        except DifferenceError:
+            raise
+        except Exception as error:
+            reason = f"its state cannot be compared ({type(error).__name__}: {error!s:.100})"
+            if isinstance(error, MisfitError) and error.args:
+                slot = error.args[0]
+                reason = f"{slot.name} is {slot.value()!r:.200} in Python, a type that was not compiled for"
+            raise DifferenceError(self._age, reason) from None
+
+    def _load(self, slots: list[Slot]) -> None:
+        with self._reading():
+            start = self.program.image(slots)
+        self._home.load([start])
+        self.values += len(start[0].words) // 8
 
     def _reader(self, copy: bool = False) -> layout.Reader:
         return layout.Reader(self.program.context, self.program.identities, copy)
 
-    def _read(self, slot: Slot, reader: layout.Reader) -> Any:
-        row = self._compiled.batch.state[0].view(np.int64)[self.program.context.offsets[slot] :]
+    def _read(self, slot: Slot, reader: layout.Reader, envs: NativeEnvs) -> Any:
+        row = envs.batch.state[0].view(np.int64)[self.program.context.offsets[slot] :]
         return reader.decode(slot.type, iter(row[: len(slot.type.words)].tolist()))
 
     def _compare(self, results: tuple[float, int] | None, ended: bool) -> None:
-        self._exact, due = True, ended or self._age >= self._due
-        if due:
-            reader, slots = self._reader(), self._translation.live
-            for slot in dict.fromkeys(slots + self._translation.initial) if ended else slots:
-                self._match(slot.value(), self._read(slot, reader), slot.name, {})
-            self._due = self._age + 1 + reader.work // _WORK_PER_STEP
-        self._sizes[True] = np.maximum(self._sizes[True], abs(self.obs[0]))
-        self._sizes[False] = max(self._sizes[False], abs(results[0]) if results else 0.0)
-        self._exact &= self._outputs.compare(self, self._compiled, results, self._age, self._is_output_close)
-        if not (self._exact or ended):  # rounding must not add up
-            self._load(self._translation.live + self._translation.initial)
-
-    def _is_output_close(self, python: Any, compiled: Any, single: bool) -> Any:
-        """A large number in the state excuses only an error that it shows too, or that is small for this output."""
-        if single and not np.ndim(python):  # of the info, which training does not read
-            return self._is_close(python, compiled, single)
-        explained = 1e-6 * max(self._single_scale, 1) + 1e-13 * self._scale + 4 * self._rounding
-        return self._is_close(python, compiled, single, explained + 1e-2 * self._sizes[single])
-
-    def _is_close(self, python: Any, compiled: Any, single: bool, most: Any = np.inf) -> Any:
-        """Within rounding: of the values themselves, and of larger ones that they may be the difference of."""
-        rough = self.program.context.rough
-        slack = np.minimum((1e-6 if rough else 1e-13) * max(self._scale, 1), most)
-        return np.isclose(python, compiled, 1e-5 if rough else 1e-6 if single else 1e-9, slack, equal_nan=True)
-
-    def _match(self, python: Any, compiled: Any, name: str, seen: dict[int, Any]) -> None:
-        if isinstance(compiled, layout.Shared):
-            compiled = layout.UNKNOWN if compiled.identity == id(python) else compiled.read()
-        if compiled is layout.UNKNOWN or id(compiled) in seen:
-            return
-        try:
-            if isinstance(compiled, Record | list):
-                seen[id(compiled)] = compiled
-                for step, ours, theirs in self._pairs(python, compiled):
-                    self._match(ours, theirs, name + step, seen)
-            elif isinstance(compiled, np.ndarray) or type(compiled) in (int, float):
-                self._match_numbers(python, compiled, name)
-            elif not layout.is_fixed(python, compiled):
-                raise MisfitError
-        except MisfitError:
-            raise DifferenceError.of(self._age, name, python, compiled) from None
-
-    def _pairs(self, python: Any, compiled: Any) -> list[tuple[str, Any, Any]]:
-        c = self.program.context
-        if isinstance(compiled, list) or issubclass(compiled.cls, tuple | range | slice):
-            parts = (
-                python
-                if isinstance(compiled, list)
-                else layout.parts_of(python, compiled.cls, list(compiled.values()), c)
-            )
-            if not isinstance(parts, list | tuple) or len(parts) != len(compiled):
-                raise MisfitError
-            return [(f"[{index}]", part, compiled[index]) for index, part in enumerate(parts)]
-        if isinstance(python, set | frozenset):
-            members = _hashable(compiled.get("members", layout.UNKNOWN))
-            if members is not layout.UNKNOWN and python != set(members):
-                raise MisfitError
-            return []
-        named, stand_in = layout.fields_of(python, compiled.cls, c), compiled.cls in registry.ORIGINALS
-        steps = {name: "" if stand_in else f"[{name!r}]" if compiled.cls is dict else f".{name}" for name in compiled}
-        return [
-            (step, named.get(name, MISSING), compiled[name])
-            for name, step in steps.items()
-            if not (stand_in and name[0] == "_")
-        ]
-
-    def _match_numbers(self, python: Any, compiled: Any, name: str) -> None:
-        single = getattr(python, "dtype", None) == np.float32
-        if isinstance(compiled, np.ndarray):
-            if not isinstance(python, np.ndarray) or (python.shape, python.dtype) != (compiled.shape, compiled.dtype):
-                raise MisfitError
-            if compiled.size > 64 and python.ctypes.data == compiled.ctypes.data:  # a table that both point to
-                return
-            equal, real = python.tobytes() == compiled.tobytes(), compiled.dtype.kind == "f"
-            size = float(abs(compiled).max()) if real and compiled.size else 0.0
-        elif kind_of(python) is None:
-            raise MisfitError
-        else:
-            python = python.item() if isinstance(python, np.generic | np.ndarray) else python
-            equal, real, size = python == compiled, isinstance(python, float), abs(compiled)
-        self._scale = max(self._scale, size if real and size < 1e12 else 0)
-        self._single_scale = max(self._single_scale, size if single and size < 1e12 else 0)
-        if equal:
-            return
-        self._exact = False
-        close = (
-            self._is_close(python, compiled, getattr(python, "dtype", None) == np.float32)
-            if real
-            else np.equal(python, compiled)
-        )
-        if not close.all():
-            at = tuple(np.argwhere(~close)[0].tolist())
-            raise DifferenceError.of(
-                self._age, name + (str(list(at)) if at else ""), np.asarray(python)[at], np.asarray(compiled)[at]
-            )
-        with np.errstate(invalid="ignore"):
-            self._rounding = max(self._rounding, np.nan_to_num(np.abs(python - compiled)).max(initial=0))
-
-
-def _hashable(value: Any) -> Any:
-    value = value.read() if isinstance(value, layout.Shared) else value
-    return (
-        tuple(map(_hashable, value.values() if isinstance(value, Record) else value))
-        if isinstance(value, Record | list)
-        else value
-    )
-
-
-def _state_of(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
-
-
-def _restore(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    else:
-        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
-
-
-def _seed(generator: Any, seed: int) -> None:
-    """As the library's `reseed` does."""
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = np.random.PCG64(seed).state
-    elif isinstance(generator, random.Random):
-        _, words, position, *_ = np.random.RandomState(seed).get_state()
-        generator.setstate((3, (*words.tolist(), position), None))  # type: ignore[attr-defined]
-    else:
-        generator.seed(seed)
+        matcher, arms = self._matcher, int.from_bytes(self._home.report[coverage.ARMS :].tobytes(), "little")
+        matcher.step, matcher.exact = self._age, True
+        with self._reading():
+            if ended or self._age >= self._due or arms & ~(self._taken | self.program.branches.compared):
+                reader, seen = self._reader(), dict[int, Any]()
+                for slot in self._slots:
+                    matcher.state(slot.value(), self._read(slot, reader, self._compiled), slot.name, seen)
+                self._due, self.values = self._age + 1 + reader.work // _WORK_PER_STEP, self.values + reader.work
+            matcher.outputs(self, self._compiled, results)
+        self._taken |= arms
+        if not (matcher.exact or ended):  # rounding must not add up
+            self._load(self._slots)

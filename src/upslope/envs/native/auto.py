@@ -1,0 +1,160 @@
+"""Whether `env_backend="auto"` compiles a class.
+
+It does where that changes nothing but the speed, and repays itself. Costs are estimated from counts and never from the
+clock or the cache, so that a seed repeats.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import sys
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from upslope.compiler import object_graph
+from upslope.compiler.refusal import Place, RefusalError
+from upslope.envs.adapters.python import PythonEnvs
+from upslope.envs.checks import findings, reachable_state
+from upslope.envs.checks.random_play import quietly
+from upslope.envs.generators import Generators
+from upslope.envs.native.choice import TOO_SHORT, DeclinedError, peeled
+from upslope.envs.native.class_copies import CompiledClass
+from upslope.envs.native.equivalence import random_play
+from upslope.envs.source import Source
+from upslope.gym_wrappers import layers
+
+# Microseconds. Python's are on the low side and the compiler's on the high, so that a doubt goes to Python.
+_STEP, _LINE = 3.0, 0.1  # of Python: the adapter's share of a step, and a line
+_TURN = 0.002  # of a loop, compiled
+_SETUP, _VISIT, _CHARACTER = 200_000, 15.0, 1.0  # to compile: at least, and for each node visited and character of IR
+_COMPARED_STEPS, _COMPARING, _VALUE = 3000, 80.0, 3.0  # in a short run; for each, and for each value of the state
+_COUNTED_STEPS = 40
+
+
+def translated(source: Source, env: Any, steps: float) -> CompiledClass:
+    """The first half of the decision, which leaves `env` as it is. Raises a DeclinedError."""
+    with _declining():
+        compiled = CompiledClass(source, env)
+        translation, c = compiled.program.translation, compiled.program.context
+        if not translation.finishes:
+            raise DeclinedError("its reset or its step always raises", False)
+        for reason, place in c.by_design.items():
+            raise DeclinedError(f"{reason}: {_short(place)}")
+        if translation.generators and not source.generators.enabled:
+            raise DeclinedError("compiled code seeds every generator, and the randomness check is skipped")
+        for name in _read_by_close(env, translation.dropped):
+            raise DeclinedError(f"close reads {name}, which compiled code leaves out")
+
+        def see(other: Any) -> None:
+            for name in _changed_in_both(compiled, other):
+                raise DeclinedError(f"it changes {name}, which its copies share")
+            compiled.python_cost = _STEP + _LINE * _lines_per_step(other)
+            _check_repays(compiled, steps)
+
+        compiled.look_at_copies(see)
+        if compiled.unlike:
+            raise DeclinedError(f"__init__ makes copies that differ in {compiled.unlike}, so each would need compiling")
+    return compiled
+
+
+def finish(compiled: CompiledClass, steps: float) -> None:
+    """The second half, which steps the instance."""
+    found: list[findings.Finding] = []  # if Python is to train after all, it will find them for itself
+    with _declining(), findings.Findings(found.append):
+        compiled.begin()
+    comparison = compiled.comparison
+    if comparison.carried:
+        raise DeclinedError(f"each episode inherits {', '.join(comparison.carried[:3])} from the one before")
+    _check_repays(compiled, steps, comparison.work / comparison.steps, comparison.values / comparison.steps)
+    for finding in found:
+        findings.current().tell(*finding)
+
+
+def _check_repays(compiled: CompiledClass, steps: float, turns: float = 0, values: float = 0) -> None:
+    translation, python = compiled.program.translation, compiled.python_cost
+    if python < 2 * _TURN * turns:
+        raise DeclinedError("its time goes on large arrays, where NumPy may be faster than compiled code")
+    cost = _SETUP + _VISIT * translation.visits + _CHARACTER * len(translation.text)
+    cost += _COMPARED_STEPS * (python + _COMPARING + _VALUE * values)
+    if steps * (python - _TURN * turns) < cost:
+        raise DeclinedError(TOO_SHORT)
+
+
+@contextlib.contextmanager
+def _declining() -> Iterator[None]:
+    """Whatever goes wrong, Python can still train, and will meet any fault that is the class's own."""
+    try:
+        yield
+    except DeclinedError:
+        raise
+    except RefusalError as refusal:
+        raise DeclinedError(f"it does not compile: {refusal.reason}, in {_short(refusal.place)}", False) from None
+    except Exception as error:
+        reason = str(error).partition("\n")[0].partition("; leave")[0].partition(": leave")[0].rstrip(".")
+        known = type(error).__module__.startswith("upslope")
+        raise DeclinedError(reason if known else f"trying it raised {type(error).__name__}: {reason}", False) from None
+
+
+def _short(place: Place) -> str:
+    return f"{Path(place.file).name}, line {place.line}"
+
+
+def _read_by_close(env: Any, dropped: list[str]) -> list[str]:
+    """Such as a log that it writes to a file. The methods that it calls count too."""
+    names: set[str] = {"close"}
+    methods = [item for layer in layers(env) for cls in type(layer).__mro__ for item in vars(cls).items()]
+    codes = [(name, x.__code__) for name, x in methods if type(x) is types.FunctionType and name != "unwrapped"]
+    while called := [code for name, code in codes if name in names]:
+        codes = [(name, code) for name, code in codes if name not in names]
+        names.update(name for code in called for part in reachable_state.codes(code) for name in part.co_names)
+    return [name for name in dropped if name.rpartition(".")[2] in names]
+
+
+def _changed_in_both(compiled: CompiledClass, other: Any) -> list[str]:
+    """Such as a list that was passed to every copy."""
+    facts, theirs = compiled.program.context.facts, object_graph.ObjectGraph(other).entries
+    changed = [key for cell in facts.cells.values() if cell.root().changed for key in cell.root().sources]
+    entries = (theirs.get(key) for key in [*changed, *(id(x.holder) for x in facts.slots.values() if x.attribute)])
+    return [
+        facts.object_graph.entries[id(entry.value)].name
+        for entry in entries
+        if entry and not isinstance(entry.value, object_graph.GENERATORS)
+    ]
+
+
+class _Traced(gymnasium.Wrapper[Any, Any, Any, Any]):
+    steps = lines = 0
+
+    def step(self, action: Any) -> Any:
+        self.steps, before = self.steps + 1, sys.gettrace()
+        sys.settrace(self._count)
+        try:
+            return self.env.step(action)
+        finally:
+            sys.settrace(before)
+
+    def _count(self, frame: Any, event: str, argument: Any) -> Any:
+        self.lines += 1
+        return self._count
+
+
+def _lines_per_step(env: Any) -> float:
+    """Of Python, in libraries too. The same steps are played twice, so that caches are full when it counts."""
+    traced = _Traced(peeled(env))
+    with quietly(), contextlib.redirect_stdout(io.StringIO()):
+        envs = PythonEnvs([traced], owned=False, generators=Generators(enabled=True))
+        random_play(envs, env.action_space, _COUNTED_STEPS)
+        traced.steps = traced.lines = 0
+        collecting = gc.isenabled()
+        gc.disable()  # a finalizer's lines would count
+        try:
+            random_play(envs, env.action_space, _COUNTED_STEPS)
+        finally:
+            gc.enable() if collecting else None
+    return traced.lines / traced.steps
