@@ -12,7 +12,7 @@ from typing import Any
 
 from upslope.compiler import hooks
 from upslope.compiler.object_graph import ObjectGraph, owner
-from upslope.compiler.refusal import Place, TextError
+from upslope.compiler.refusal import HookError, Place, TextError
 from upslope.compiler.types import (
     MISSING,
     NOTHING,
@@ -91,9 +91,11 @@ class Facts:
                 options[option.family] = self._join_family(options[option.family], option)
             elif not (isinstance(option, Fixed) and len(options) > MOST_OPTIONS) or _is_mark(option):
                 options[option.family] = option
-            elif Opaque.family not in options:
+            else:
+                error = TextError if type(option.value) is str else HookError
                 reason = f"this value is one of more than {MOST_OPTIONS} strings or objects"
-                options[Opaque.family] = Opaque(TextError(self.place, reason, "Number them in __init__"))
+                rest = Opaque(error(self.place, reason, "Number them in __init__"))
+                options[rest.family] = self._join_family(options.get(rest.family, rest), rest)
         joined = tuple(options.values())
         return known if joined == known.options else joined[0] if len(joined) == 1 else Union(joined)
 
@@ -105,6 +107,8 @@ class Facts:
             return known if items == known.items else TupleOf(known.cls, items)
         if isinstance(known, Reference):
             self.unify(known.cell, other.cell)
+        if isinstance(known, Opaque) and other.refusal.risk > known.refusal.risk:
+            return other  # type: ignore[no-any-return]
         return known  # type: ignore[no-any-return]
 
     def unify(self, cell: Cell, other: Cell) -> None:

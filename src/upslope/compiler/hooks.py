@@ -27,6 +27,7 @@ _IN_C = (
 )
 # These run only when an object or a class is made.
 MAKERS = frozenset(("__new__", "__init__", "__prepare__", "__init_subclass__", "__class_getitem__", "__annotate__"))
+OF_TEXT = frozenset(("__str__", "__repr__", "__format__"))
 
 
 @functools.cache

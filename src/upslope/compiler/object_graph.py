@@ -108,6 +108,9 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
         yield from (("", part) for part in gc.get_referents(thing))
     elif type(thing) is functools.partial:
         yield from ((".args", part) for part in (thing.func, *thing.args, *thing.keywords.values()))
+    elif isinstance(thing, np.ndarray):
+        parts = enumerate(thing.flat if thing.dtype == object else ())
+        yield from ((f".flat[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
     elif isinstance(thing, CONTAINERS):
         parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
         yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)

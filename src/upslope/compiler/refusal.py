@@ -23,11 +23,19 @@ class Place(NamedTuple):
 
 
 class RefusalError(UsageError):
-    """`reason` says what the line does, and `advice` what to write instead."""
+    """`reason` says what the line does, and `advice` what to write instead.
+
+    One may stand for a value that is not computed. `risk` then says how much using that value could do.
+    """
+
+    risk = 0
 
     def __init__(self, place: Place, reason: str, advice: str) -> None:
         super().__init__(place, reason, advice)
         self.place, self.reason, self.advice = place, reason, advice
+
+    def as_a(self, cls: type[RefusalError]) -> RefusalError:
+        return cls(self.place, self.reason, self.advice)
 
     def __str__(self) -> str:
         return (
@@ -40,8 +48,20 @@ class TextError(RefusalError):
     """The value is text, which no one would look for among the numbers of an info."""
 
 
-class HookError(RefusalError):
-    """The value is an object that translation does not look at. All that is known of it is that it is not None."""
+class AliasError(RefusalError):
+    """The value may be a list or an array of the state, or a view of one."""
+
+    risk = 1
+
+
+class ForeignError(RefusalError):
+    """The value may be anything, and any use of it may run code."""
+
+    risk = 2
+
+
+class HookError(ForeignError):
+    """The value is an object or a function that translation does not look at. It is known not to be None."""
 
     @classmethod
     def of(cls, place: Place, owner: type, hook: str) -> HookError:

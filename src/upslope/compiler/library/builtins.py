@@ -92,11 +92,6 @@ def _all(items: Any) -> Any:
     return True
 
 
-@replaces(hasattr)
-def _hasattr(thing: Any, name: Any) -> Any:
-    return getattr(thing, name, ...) is not ...
-
-
 @replaces(functools.reduce)
 def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
     for item in items:

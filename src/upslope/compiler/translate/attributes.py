@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import enum
 import functools
 import types
@@ -11,7 +13,8 @@ import gymnasium
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, purity, registry, source
-from upslope.compiler.translate import convert, drawing, flow, folding, numbers, records, state
+from upslope.compiler.translate import convert, drawing, flow, folding, numbers, records, skipping, state
+from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
     ABSENT,
@@ -19,6 +22,7 @@ from upslope.compiler.translate.values import (
     Closure,
     Const,
     Items,
+    Lazy,
     Pairs,
     Run,
     Super,
@@ -30,7 +34,9 @@ from upslope.compiler.translate.values import (
 )
 from upslope.compiler.types import MISSING, Fixed, Number, RecordOf
 
-_HARMLESS_METHODS = frozenset(dir(str)) | {"strftime", "isoformat", "total_seconds", "item", "tolist", "copy", "astype"}
+# No class of plain data has a method of these names that changes it.
+_READING_METHODS = frozenset(dir(str)) - {"partition"} | {"strftime", "isoformat", "total_seconds"}
+_READING_METHODS |= {"item", "tolist", "copy", "astype"}
 _SLOT = types.MemberDescriptorType
 _NOT_DATA = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property, registry.Primitive)
 
@@ -59,7 +65,8 @@ def _wraps(found: Any) -> bool:
 
 
 def _is_own_descriptor(found: Any) -> bool:
-    return bool(hooks.hooks_of(type(found)) & {"__get__", "__set__"}) and not _wraps(found)
+    hooked = hooks.hooks_of(type(found)) & {"__get__", "__set__", "__delete__"}
+    return bool(hooked) and object_graph.package(type(found)) != "numba"
 
 
 def _refuse_descriptor(c: Context, name: str, found: Any) -> None:
@@ -81,7 +88,11 @@ def refuse_for_stand_in(c: Context, what: str, cls: type) -> NoReturn:
 
 
 def has_special(c: Context, value: Value, name: str) -> bool:
-    return isinstance(member(c, value, name)[1], types.FunctionType | registry.Primitive)
+    found = member(c, value, name)[1]
+    compiled = isinstance(found, types.FunctionType | registry.Primitive)
+    if not compiled and name in hooks.hooks_of(class_of(value)):
+        c.refuse(f"{class_of(value).__name__}.{name} is no plain method", "Define it with def, and no decorator")
+    return compiled
 
 
 def special(c: Context, value: Value, name: str, *args: Value) -> Value:
@@ -95,27 +106,33 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
         or object_graph.package(function) in object_graph.FOREIGN
     ):
         if name == "__getitem__" and object_graph.package(cls) == "pandas":
-            return c.unknown(
-                f"this reads a {cls.__name__} that does not hold plain numbers",
-                "Turn it into an array of numbers in __init__",
-            )
+            reason = f"this reads a {cls.__name__} that does not hold plain numbers"
+            return skipping.result(c, c.unknown(reason, "Turn it into an array of numbers in __init__"), [value, *args])
         if is_stand_in(cls):
             refuse_for_stand_in(c, name, cls)
         if isinstance(value, Const) and hooks.lookup(cls, "__next__") is not MISSING:
             c.refuse(f"this steps a {cls.__name__} that outlives the step", "Keep a list and an index instead")
-        if hasattr(registry.ORIGINALS.get(cls, cls), name):
+        if _python_may_have(cls, name) or (name == "__iter__" and hooks.lookup(cls, "__getitem__") is not MISSING):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
-        c.fail(TypeError, f"a {cls.__name__} has no {name}")
+        c.mismatch(TypeError, f"a {cls.__name__} has no {name}", cls)
     return c.call(Const(function), [own, *args])
 
 
 def get(c: Context, value: Value, name: str, default: Value | None = None) -> Value:
-    def present(found: Value) -> Value:
-        if not is_const(found, MISSING):
-            return found
-        return default or c.fail(AttributeError, f"there is no attribute {name!r}")
+    def read(one: Value) -> Value:
+        def absent() -> Value:
+            return default or c.mismatch(AttributeError, f"there is no attribute {name!r}", class_of(one))
 
-    return flow.cases(c, value, lambda one: unless_missing(c, _get(c, one, name), lambda: present(ABSENT)))
+        def found() -> Value:
+            if default and not isinstance(one, Unknown):
+                return unless_missing(c, flow.catching(c, AttributeError, lambda: _get(c, one, name), absent), absent)
+            return unless_missing(c, _get(c, one, name), absent)
+
+        asks = c.frame and c.frame.users and (default or c.catches(AttributeError))
+        there = exists(c, one, name) if asks else None
+        return found() if there is None else flow.branch(c, there, found, absent)
+
+    return flow.cases(c, value, read)
 
 
 def unless_missing(c: Context, found: Value, otherwise: flow.Path) -> Value:
@@ -134,7 +151,7 @@ def _get(c: Context, value: Value, name: str) -> Value:
     if drawing.is_drawn(value):
         return drawing.result(c)
     if isinstance(value, Unknown):
-        return Bound(value, name, None) if name in _HARMLESS_METHODS else value
+        return Bound(value, name, None) if name in _READING_METHODS else skipping.result(c, value, [value])
     if isinstance(value, Closure):
         if name not in value.attributes and hasattr(types.FunctionType, name):
             c.refuse(f"`{name}` of a local function is not compiled", "Define the function outside")
@@ -147,14 +164,16 @@ def _get(c: Context, value: Value, name: str) -> Value:
     cls = class_of(value)
     if name == "__class__":
         return Const(registry.ORIGINALS.get(cls, cls))
-    if isinstance(value, Items) and name in (
-        names := getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
-    ):
+    names = getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
+    if isinstance(value, Items) and name in names and name not in hooks.hooks_of(cls):
         return value.items[names.index(name)]
     _, found = member(c, value, name)
     _refuse_descriptor(c, name, found)
     if isinstance(found, property):
-        return _bind(c, value, name, found)
+        if "__getattr__" not in hooks.hooks_of(cls):
+            return _bind(c, value, name, found)
+        fallback = functools.partial(special, c, value, "__getattr__", Const(name))
+        return flow.catching(c, AttributeError, lambda: _bind(c, value, name, found), fallback)
     own: Value = ABSENT
     if isinstance(value, Const):
         own = _of_object(c, value, name)
@@ -183,12 +202,35 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
         return special(c, value, "__getattr__", Const(name))
     if is_stand_in(cls) and not name.startswith("__"):
         refuse_for_stand_in(c, f"`{name}`", cls)
-    original = registry.ORIGINALS.get(cls, cls)
-    if hasattr(original, name) and found is MISSING:
-        c.refuse(
-            f"compiled code has no {original.__name__}.{name}", "Write it with loops, or with what the guide lists"
-        )
+    if found is MISSING and _python_may_have(cls, name):
+        title = _in_python(cls)[-1].__name__
+        c.refuse(f"compiled code has no {title}.{name}", "Write it with loops, or with what the guide lists")
     return ABSENT
+
+
+def _in_python(cls: type) -> tuple[type, ...]:
+    """The classes that a value may have in Python."""
+    original = {Lazy: types.GeneratorType, Bound: types.MethodType, Closure: types.FunctionType}.get(cls, cls)
+    original = registry.ORIGINALS.get(original, original)
+    return (collections.OrderedDict, dict) if original is dict else (original,)
+
+
+def _python_may_have(cls: type, name: str) -> bool:
+    return any(hooks.lookup(own, name) is not MISSING for own in _in_python(cls))
+
+
+def exists(c: Context, value: Value, name: str) -> Bit | None:
+    """Whether Python's own object has an attribute, if its class decides that. The library's may have more or fewer."""
+    if isinstance(value, Unknown | Closure | Super):
+        return None
+    if isinstance(value, Run) and isinstance(value.type, Number):
+        if len({hasattr(cls, name) for cls in (np.ndarray, *value.type.kinds)}) > 1:
+            numbers.refuse_if_boxed(c, value, "asks for the attributes of")
+        return numbers.is_kind(c, value, [kind for kind in value.type.kinds if hasattr(kind, name)])
+    *others, cls = _in_python(class_of(value))
+    if cls not in (*object_graph.CONTAINERS, np.ndarray, range, collections.Counter):
+        return None
+    return hasattr(cls, name) if all(hasattr(other, name) == hasattr(cls, name) for other in others) else None
 
 
 def _bind(c: Context, value: Value, name: str, found: Any) -> Value:
@@ -263,7 +305,7 @@ def _of_constant(c: Context, value: Const, name: str) -> Value:
         if not isinstance(own, Const):
             return _get(c, own, name)
     if held is MISSING and not plain_data.is_plain_data(thing):
-        return c.unknown(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
+        _refuse_computed(c, cls, name)
     c.refuse(f"this changes the {name} of a {cls.__name__}, which every copy may share", "Copy it first")
 
 
@@ -275,8 +317,12 @@ def _of_getattr(c: Context, value: Const, name: str) -> Value:
     if found is dict.get or (found is dict.__getitem__ and name in value.value):
         return state.inside(c, value, dict.get(value.value, name))
     if not hooks.is_hook(found):
-        return c.unknown(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
+        _refuse_computed(c, cls, name)
     return c.invoke(found, value, Const(name))
+
+
+def _refuse_computed(c: Context, cls: type, name: str) -> NoReturn:
+    c.refuse(f"`{cls.__name__}.{name}` is not compiled", "Read it in __init__ if it never changes")
 
 
 def put(c: Context, target: Value, name: str, value: Value) -> None:
@@ -309,8 +355,16 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
     found = hooks.lookup(cls, name)
     _refuse_descriptor(c, name, found)
     refuse_assignment_hooks(c, cls)
+    frozen = isinstance(hooks.lookup(cls, "__setattr__"), types.FunctionType) and c.frame.users
+    if frozen and ("__setattr__" in vars(cls) or name in hooks.lookup(cls, "__dataclass_fields__")):
+        c.fail(dataclasses.FrozenInstanceError, f"cannot assign to the field {name!r}")
     if isinstance(found, property):
-        c.call(Const(found.fset), [target, value])
+        deleted = is_const(value, MISSING)
+        if (method := found.fdel if deleted else found.fset) is None:
+            c.fail(AttributeError, f"the property {name!r} cannot be changed")
+        c.call(Const(method), [target] if deleted else [target, value])
+    elif type(found) is not _SLOT and not cls.__dictoffset__:
+        c.fail(AttributeError, f"a {cls.__name__} has no slot for {name!r}")
     elif isinstance(target, Run):
         records.store(c, target, name, value)
     else:

@@ -12,6 +12,7 @@ from upslope.compiler.translate import (
     arrays,
     flow,
     numbers,
+    skipping,
     state,
 )
 from upslope.compiler.translate.context import Context
@@ -72,7 +73,7 @@ def elementwise(c: Context, function: Callable[..., Value], operands: Sequence[V
 
 def _broadcast(c: Context, function: Callable[..., Value], operands: Sequence[Value]) -> Value:
     if unknown := next((operand for operand in operands if isinstance(operand, Unknown)), None):
-        return unknown
+        return skipping.result(c, unknown, operands, fresh=True)
     views = {index: arrays.view(c, operand) for index, operand in enumerate(operands) if arrays.is_array(operand)}
     if not views:
         return function(*operands)

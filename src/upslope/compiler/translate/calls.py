@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import io
 import logging
 import sys
 import time
@@ -17,8 +18,8 @@ from typing import Any
 import gymnasium
 
 from upslope.compiler import hooks, object_graph, purity, registry, source
-from upslope.compiler.facts import cells_in
-from upslope.compiler.refusal import HookError
+from upslope.compiler.facts import Slot, cells_in
+from upslope.compiler.refusal import ForeignError, HookError, RefusalError
 from upslope.compiler.translate import (
     attributes,
     convert,
@@ -28,10 +29,11 @@ from upslope.compiler.translate import (
     inlining,
     iteration,
     records,
+    skipping,
     state,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Lazy, Run, Unknown, Value
+from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value
 from upslope.compiler.types import MISSING, Fixed
 
 Keywords = Mapping[str, Value]
@@ -45,23 +47,8 @@ _CLOCKS = {
 }
 _OF_TEXT = (str, repr, format, str.format, str.join)
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
-# Unlike the rest of NumPy, these may give a view, through which the caller could change the state.
-_VIEWS = frozenset(
-    [
-        "diagonal",
-        "diag",
-        "broadcast_to",
-        "split",
-        "array_split",
-        "hsplit",
-        "vsplit",
-        "rollaxis",
-        "real",
-        "einsum",
-        "nditer",
-        "require",
-    ]
-)
+_OF_CLASSES = (callable, isinstance, type)  # these run no code of the value that they ask about
+_WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))
 _NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
 
@@ -97,13 +84,17 @@ def _primitive(c: Context, function: registry.Primitive, args: Sequence[Value], 
 
 def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords) -> Value:
     receiver, name, function = method.receiver, method.name, method.function
+    given = [*args, *keywords.values()]
     if isinstance(receiver, Unknown):
-        return receiver
+        return skipping.result(c, receiver, [receiver, *given])
     if function is None:
         assert isinstance(receiver, Const)
         thing = receiver.value
         if isinstance(thing, logging.Logger | logging.LoggerAdapter) or thing is sys.stdout or thing is sys.stderr:
-            return NONE
+            skipping.show(c, given)
+            if name in _WRITES:
+                return NONE if name != "write" else c.unknown("this counts what was written", "Use len")
+            return c.unknown(f"`{name}` of a log or a stream is not compiled", "Read it in __init__", ForeignError)
         written = hooks.lookup(type(thing), name)
         pure = purity.is_pure(written, 1 + len(args), keywords)
         if pure and (known := folding.fold(c, written, [receiver, *args], keywords)):
@@ -131,7 +122,11 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     name, holder = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     bound = holder is not None and not isinstance(holder, types.ModuleType | type)
     hashable = isinstance(function, Hashable) and not bound
+    given = [*args, *keywords.values()]
     if hashable and function in _SHOWN:
+        if skipping.holds_code(c, keywords.get("file", NONE), lambda file: isinstance(file, io.TextIOWrapper)):
+            c.refuse("this prints to an object, whose `write` would not run", "Keep the lines in a list")
+        skipping.show(c, given)
         return NONE
     if name in _CLOCKS.get(object_graph.package(function) or object_graph.package(holder), ()):
         return c.unknown("this reads the clock or the system", "Count steps instead")
@@ -142,9 +137,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if pure and (known := folding.fold(c, function, args, keywords)):
         return known
     if replacement:
-        unknown = next((arg for arg in [*args, *keywords.values()] if isinstance(arg, Unknown)), None)
-        if pure and unknown:
-            return _result_of(unknown)
+        if pure and (unknown := next((arg for arg in given if isinstance(arg, Unknown)), None)):
+            return _left_out(c, function, unknown, given)
         if isinstance(replacement, registry.Primitive):
             return call(c, Const(replacement), args, keywords)
         return flow.all_cases(c, args, lambda *chosen: _replaced(c, function, replacement, chosen, keywords))
@@ -154,15 +148,15 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         return c.invoke(c.routines.member_of, Const(function), *args)
     if holder is not None and not isinstance(holder, types.ModuleType):  # a method that was bound beforehand
         c.facts.object_graph.add(holder, name, shared=False)
-        if isinstance(holder, type) and inspect.ismethod(function):
-            return call(c, Const(function.__func__), [Const(holder), *args], keywords)
+        if inspect.ismethod(function) and (isinstance(holder, type) or object_graph.is_plain(type(holder))):
+            return call(c, Const(function.__func__), [state.lift(c, holder, False), *args], keywords)
         if not isinstance(holder, type) and hooks.lookup(type(holder), name) is not MISSING:
             return call(c, attributes.get(c, state.lift(c, holder, False), name), args, keywords)
     if type(function) is functools.partial:
         c.facts.object_graph.add(function, name, shared=False)
-        given = {key: state.lift(c, part, False) for key, part in function.keywords.items()}
+        fixed = {key: state.lift(c, part, False) for key, part in function.keywords.items()}
         inner, *first = (state.lift(c, part, False) for part in (function.func, *function.args))
-        return call(c, inner, [*first, *args], given | dict(keywords))
+        return call(c, inner, [*first, *args], fixed | dict(keywords))
     if pure:
         return _unsupported(
             c, function, f"{object_graph.package(function) or 'numpy'}.{name}".removeprefix("builtins."), args, keywords
@@ -178,16 +172,39 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     return (_cached if cached else inlining.function)(c, function, args, keywords)
 
 
-def _result_of(unknown: Unknown) -> Unknown:
-    """A pure function may give back any of its arguments, such as a list, whose methods are not to be left out."""
-    return unknown.derived() if drawing.is_drawn(unknown) else unknown
+def _left_out(c: Context, function: Any, unknown: Unknown, given: Sequence[Value]) -> Value:
+    """A pure function that is not called."""
+    if function in _OF_CLASSES:
+        return Unknown(unknown.refusal.as_a(RefusalError))
+    if function is str.join:  # it reads its argument to the end, where the others only format theirs
+        given = [flow.cases(c, given[-1], lambda one: _read_out(c, one))]
+    if function in _OF_TEXT:
+        return skipping.text(c, given, unknown.refusal.reason)
+    return skipping.result(c, unknown, given)
+
+
+def _read_out(c: Context, items: Value) -> None:
+    if isinstance(items, Unknown):
+        if isinstance(items.refusal, ForeignError):
+            raise items.refusal
+    elif skipping.holds_code(c, items):
+        iteration.each(c, items, lambda item: None)
 
 
 def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], keywords: Keywords) -> Value:
     """Python would hand out the same object again, so only the function itself may change its result."""
-    before = len(c.altered)
-    result = inlining.function(c, function, args, keywords)
-    del c.altered[before:]
+    altered, before = len(c.altered), (c.done, c.inherited, c.written)
+    c.done, c.inherited, c.written = frozenset(own for own in c.done if not isinstance(own, Slot)), {}, {}
+    try:
+        result = inlining.function(c, function, args, keywords)
+        slots = [slot.name for slot in (*c.inherited, *c.written)]
+    finally:
+        c.done, c.inherited, c.written = before
+    held = (cell for arg in (*args, *keywords.values()) for cell in cells_in(convert.type_of(c, arg)))
+    if slots or any(cell.varies for cell in held):
+        reason = f"{function.__name__} is cached, but uses {slots[0] if slots else 'an argument'}, which changes"
+        c.refuse(reason, "Take the cache off, or pass it plain numbers")
+    del c.altered[altered:]
     c.cached += cells_in(convert.type_of(c, result))
     return Run(result.type, result.words) if isinstance(result, Run) else result
 
@@ -195,7 +212,7 @@ def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], key
 def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value], keywords: Keywords) -> Value:
     if purity.is_pure(function, len(args), keywords):
         if unknown := next((arg for arg in args if isinstance(arg, Unknown)), None):
-            return _result_of(unknown)
+            return _left_out(c, function, unknown, [*args, *keywords.values()])
         if known := folding.fold(c, function, args, keywords):
             return known
     return call(c, Const(replacement), args, keywords)
@@ -203,8 +220,6 @@ def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value]
 
 def _unsupported(c: Context, function: Any, title: str, args: Sequence[Value], keywords: Keywords) -> Value:
     """A pure function that the library lacks. It may still be known, for each option of its arguments."""
-    if title.rpartition(".")[2] in _VIEWS:
-        c.refuse(f"`{title}` is not compiled", _ADVICE)
     if id(function) in registry.FOLDED:
         return flow.all_cases(
             c,
@@ -216,13 +231,7 @@ def _unsupported(c: Context, function: Any, title: str, args: Sequence[Value], k
     )
 
     def left_out() -> Value:
-        """It is not called. Its generators must still run, and no `except` may be waiting for it."""
-        if c.tries and function not in _OF_TEXT:
-            raise unknown.refusal
-        for arg in args:
-            if isinstance(arg, Lazy):
-                iteration.each(c, arg, lambda item: None)
-        return _result_of(unknown)
+        return _left_out(c, function, unknown, [*args, *keywords.values()])
 
     if not all(all(isinstance(option, Fixed) for option in arg.type.options) for arg in args if isinstance(arg, Run)):
         return left_out()
@@ -240,8 +249,8 @@ def _copy_of(c: Context, function: Any, args: Sequence[Value], keywords: Keyword
 
 def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords) -> Value:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        if "__new__" in hooks.hooks_of(cls):
-            c.refuse(f"{cls.__name__} has its own __new__, which is not compiled", "Make it in a function")
+        for name in sorted(hooks.hooks_of(cls) & {"__new__", "__init__", "__del__"}):
+            c.refuse(f"{cls.__name__} has its own {name}, which is not compiled", "Make it in a function")
         given = {name: state.shared(c, part, name) for name, part in cls._field_defaults.items()}  # type: ignore[attr-defined]
         given |= dict(zip(cls._fields, args, strict=False)) | dict(keywords)
         if given.keys() != set(cls._fields):
@@ -255,29 +264,42 @@ def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords)
 
     if special := object_graph.sealing_hook(cls):
         raise HookError.of(c.facts.place, cls, special)
+    if "__del__" in hooks.hooks_of(cls):
+        raise HookError.of(c.facts.place, cls, "__del__")
 
     def initialise(own: Run) -> None:
-        start = cls.__init__  # type: ignore[misc]
-        if not isinstance(start, types.FunctionType):  # an object with no constructor, or a SimpleNamespace
+        start = hooks.lookup(cls, "__init__")
+        if isinstance(start, types.WrapperDescriptorType):  # an object with no constructor, or a SimpleNamespace
             for name, value in keywords.items():
                 records.store(c, own, name, value)
-        elif dataclasses.is_dataclass(cls) and source.is_generated(start):
+        elif dataclasses.is_dataclass(cls) and isinstance(start, types.FunctionType) and source.is_generated(start):
             _fill_dataclass(c, cls, own, args, keywords)
         else:
-            call(c, Const(start), [own, *args], keywords)
+            call(c, attributes.get(c, own, "__init__"), args, keywords)
 
     return records.construct(c, cls, initialise)
 
 
-def _fill_dataclass(c: Context, cls: Any, own: Run, args: Sequence[Value], keywords: Keywords) -> None:
-    given = dict(zip(list(inspect.signature(cls).parameters), args, strict=False)) | dict(keywords)
-    for field in dataclasses.fields(cls):
-        with c.within(field.name):
-            if field.name in given:
-                attributes.put(c, own, field.name, given[field.name])
-            elif field.default is not dataclasses.MISSING:
-                attributes.put(c, own, field.name, state.shared(c, field.default, field.name))
+def _fill_dataclass(c: Context, cls: type, own: Run, args: Sequence[Value], keywords: Keywords) -> None:
+    maker: Any = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    signature = inspect.signature(maker.__init__)
+    try:
+        given = signature.bind(own, *args, **keywords).arguments
+    except TypeError:
+        c.fail(TypeError, f"{cls.__name__} takes other arguments")
+    attributes.refuse_assignment_hooks(c, cls)
+    put, passed = records.store if maker.__dataclass_params__.frozen else attributes.put, []
+    for name, field in maker.__dataclass_fields__.items():
+        stored = field in dataclasses.fields(maker)  # or else it is an InitVar or a ClassVar
+        with c.within(name):
+            if name in given:
+                value = given[name]
+            elif field.default is not dataclasses.MISSING and (stored or name in signature.parameters):
+                value = state.shared(c, field.default, name)
             elif field.default_factory is not dataclasses.MISSING:
-                attributes.put(c, own, field.name, c.invoke(field.default_factory))
-    if hasattr(cls, "__post_init__"):
-        c.invoke(cls.__post_init__, own)
+                value = c.invoke(field.default_factory)
+            else:
+                continue
+            put(c, own, name, value) if stored else passed.append(value)
+    if "__post_init__" in maker.__init__.__code__.co_names:
+        call(c, attributes.get(c, own, "__post_init__"), passed)

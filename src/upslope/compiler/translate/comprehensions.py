@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from upslope.compiler import registry, source
+from upslope.compiler.refusal import ForeignError
 from upslope.compiler.translate import (
     attributes,
     calls,
@@ -22,7 +23,7 @@ from upslope.compiler.translate import (
     targets,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Items, Lazy, Pairs, Value
+from upslope.compiler.translate.values import Const, Items, Pairs, Value
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _NO_SCOPE = source.Scope(ast.parse("lambda: None", mode="eval").body)  # type: ignore[arg-type]
@@ -60,8 +61,12 @@ def evaluate(c: Context, node: Comprehension) -> Value:
             iteration.each(c, iterable, body, unroll)
 
     def feed(consumer: iteration.Body, source: Value = first) -> None:
-        with inlining.new_frame(c, node, outer.function, _NO_SCOPE, outer):
+        with inlining.new_frame(c, node, outer.function, _NO_SCOPE, outer) as frame:
             clause(0, source, consumer)
+        reason = "this keeps a comprehension's variable past its end"
+        gone = c.unknown(reason, "Bind it, as in lambda k=k: ...", ForeignError)
+        names = (name for part in node.generators for name in ast.walk(part.target) if isinstance(name, ast.Name))
+        frame.kept = {name.id: gone for name in names}
 
     def in_any_order(consumer: iteration.Body) -> None:
         source, before, own = iteration.in_any_order(c, first), c.changes, 0
@@ -84,7 +89,7 @@ def evaluate(c: Context, node: Comprehension) -> Value:
         return collect(c, feed)
     if isinstance(node, ast.DictComp):
         return dict_from(c, feed)
-    items = Lazy(feed, c.loops, in_any_order)
+    items = c.lazy(feed, in_any_order)
     return items if isinstance(node, ast.GeneratorExp) else c.invoke(set, items)
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from upslope.compiler import heap, registry
 from upslope.compiler.facts import Facts, Slot
-from upslope.compiler.refusal import Failure, LimitError, Place, RefusalError, TextError
+from upslope.compiler.refusal import Failure, LimitError, Place, RefusalError
 from upslope.compiler.translate.code import Bit, Block, Code
-from upslope.compiler.translate.values import NONE, Const, Frame, Unknown, Value
+from upslope.compiler.translate.values import NONE, Const, Feed, Frame, Lazy, Unknown, Value
 from upslope.compiler.types import MISSING, Cell, Type
 
 MOST_INSTRUCTIONS = 200_000
@@ -108,6 +108,7 @@ class Context:
         self.handlers: list[tuple[Any, list[Arm]]] = []
         self.tries = 0  # how many of the user's `try` statements are open
         self.handling: Value = Const(RuntimeError)  # the class that a bare `raise` raises
+        self.formatting: set[type] = set()  # the classes whose `__str__` or the like is being checked
         self.building: list[str] = []  # the records whose constructors are running
         self.path, self.loops, self.depth = self.facts.site(name), 0, 0
         self.node: ast.AST | None = None
@@ -147,12 +148,19 @@ class Context:
         reason = f"the compiler cannot follow this line ({type(error).__name__}: {error!s:.80})"
         raise RefusalError(self.facts.place, reason, "Write it with plainer Python") from error
 
-    def unknown(self, reason: str, advice: str) -> Unknown:
-        return Unknown(RefusalError(self.facts.place, reason, advice))
+    def unknown(self, reason: str, advice: str, cls: type[RefusalError] = RefusalError) -> Unknown:
+        return Unknown(cls(self.facts.place, reason, advice))
 
-    def text(self) -> Unknown:
-        reason = "this builds a string from values that change"
-        return Unknown(TextError(self.facts.place, reason, "Compare or look up by the numbers themselves"))
+    def lazy(self, feed: Feed, in_any_order: Feed | None = None) -> Lazy:
+        """A new iterator. It is in `done` for as long as it is certain not to have been used."""
+        iterator = Lazy(feed, self.loops, in_any_order)
+        self.done |= {iterator}
+        return iterator
+
+    def use(self, iterator: Lazy) -> None:
+        if iterator not in self.done or iterator.loops != self.loops:
+            self.refuse("an iterator is used more than once", "Make a list of it")
+        self.done -= {iterator}
 
     def gap(self, reason: str, advice: str) -> NoReturn:
         """Refuse this path, but go on with the others, which may yet show that it is never taken as it is now."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 from upslope.compiler import facts, object_graph, registry
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import absorbing, numbers
 from upslope.compiler.translate.code import ZERO
 from upslope.compiler.translate.context import Context
@@ -80,15 +82,14 @@ def type_of(c: Context, value: Value) -> Type:
             held = type_of(c, part)
             c.facts.widen(kind.cell, name, held)
         return kind
-    if (
-        isinstance(value, Bound)
-        and isinstance(value.receiver, Const)
-        and object_graph.is_plain(type(value.receiver.value))
-    ):
-        return Fixed(getattr(value.receiver.value, value.name))
+    if isinstance(value, Bound) and isinstance(value.receiver, Const) and callable(value.function):
+        holder = value.receiver.value
+        if object_graph.is_plain(holder if isinstance(holder, type) else type(holder)):
+            return Fixed(MethodType(value.function, holder))
     if not isinstance(value, Unknown):
         what = "an iterator" if isinstance(value, Lazy) else "a function"
-        value = c.unknown(f"{what} is kept in a field or a container, or chosen at run time", "Use it where it is made")
+        reason = f"{what} is kept in a field or a container, or chosen at run time"
+        value = c.unknown(reason, "Use it where it is made", HookError)
     return Opaque(value.refusal)
 
 

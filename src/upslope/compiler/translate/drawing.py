@@ -9,12 +9,11 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from upslope.compiler import hooks, object_graph
+from upslope.compiler import object_graph
 from upslope.compiler.refusal import DrawingError
-from upslope.compiler.translate import convert
+from upslope.compiler.translate import skipping
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Bound, Closure, Const, Items, Lazy, Pairs, Unknown, Value
-from upslope.compiler.types import Fixed, RecordOf, Reference, TupleOf, Type
+from upslope.compiler.translate.values import Const, Unknown, Value
 
 _PACKAGES = ("matplotlib.", "mpl_toolkits.", "pygame.")
 _WRITERS = ("pygame.sprite", "pygame.pixelcopy")  # these call the user's methods, or fill the user's arrays
@@ -42,31 +41,8 @@ def result(c: Context) -> Unknown:
 
 
 def leave_out(c: Context, given: Iterable[Value] = ()) -> Unknown:
-    if not all(_is_data(c, value) for value in given):
+    if any(skipping.holds_code(c, value, draws) for value in given):
         c.refuse("this hands a drawing package code that it may run", "Draw only where render_mode asks for it")
     c.by_design.setdefault("it draws, which compiled code does not", c.facts.place)
     c.dropped["drawing"] = None
     return result(c)
-
-
-def _is_data(c: Context, value: Value) -> bool:
-    if isinstance(value, Items | Pairs):
-        return all(_is_data(c, part) for part in (value.items if isinstance(value, Items) else value.pairs.values()))
-    if isinstance(value, Closure | Bound | Lazy) or (isinstance(value, Const) and value.value is c.env):
-        return False
-    return _holds_data(convert.type_of(c, value), set())
-
-
-def _holds_data(kind: Type, seen: set[Any]) -> bool:
-    for option in kind.options:
-        if isinstance(option, Fixed) and callable(option.value) and not draws(option.value):
-            return False
-        if isinstance(option, RecordOf) and not hooks.is_known(option.cls.__module__):
-            return False
-        parts = option.items if isinstance(option, TupleOf) else ()
-        if isinstance(option, Reference) and option.cell not in seen:
-            seen.add(option.cell)
-            parts = tuple(option.cell.fields.values())
-        if not all(_holds_data(part, seen) for part in parts):
-            return False
-    return True

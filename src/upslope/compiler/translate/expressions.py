@@ -24,6 +24,7 @@ from upslope.compiler.translate import (
     numbers,
     operators,
     records,
+    skipping,
     subscripts,
     targets,
 )
@@ -50,6 +51,7 @@ OPERATORS: dict[type, Any] = {
     ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
 }  # fmt: skip
+_PLAIN = ast.Name | ast.Constant
 
 
 def visit(c: Context, node: ast.expr | ast.stmt) -> None:
@@ -70,6 +72,13 @@ def evaluate(c: Context, node: ast.expr) -> Value:
         c.puzzled(error)
     finally:
         c.node, c.facts.place = outer
+
+
+def _name(c: Context, node: ast.Name) -> Value:
+    value = inlining.lookup(c, node.id)
+    if not c.frame.users:  # the library passes MISSING around
+        return value
+    return attributes.unless_missing(c, value, lambda: c.fail(UnboundLocalError, f"{node.id} has no value here"))
 
 
 def _unary(c: Context, node: ast.UnaryOp) -> Value:
@@ -98,7 +107,7 @@ def _compare(c: Context, node: ast.Compare, left: Value | None = None, index: in
 def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]:
     """The items of a display or a call. A starred one whose length is not known stands in a tuple."""
     items: list[Value | tuple[Value]] = []
-    for node in nodes:
+    for index, node in enumerate(nodes):
         value = evaluate(c, node.value if isinstance(node, ast.Starred) else node)
         if not isinstance(node, ast.Starred):
             items.append(value)
@@ -107,6 +116,11 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
                 if isinstance(value, Items) and value.cls in (c.routines.view, c.routines.keys):
                     value = c.invoke(list, value)
                 known = lists.known_items(c, value)
+                if known is None and not all(isinstance(later, _PLAIN) for later in nodes[index + 1 :]):
+                    value = comprehensions.collect(
+                        c, functools.partial(iteration.each, c, value)
+                    )  # before the rest run
+                    known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
     return items
 
@@ -139,6 +153,8 @@ def _call(c: Context, node: ast.Call) -> Value:
     # A method is looked up for each option of its receiver, so that it need not be merged as a value.
     method = targets.mangled(c, node.func.attr) if isinstance(node.func, ast.Attribute) else None
     first = evaluate(c, node.func.value if isinstance(node.func, ast.Attribute) else node.func)
+    if method and not flow.is_union(first):
+        first, method = attributes.get(c, first, method), None
     items, keywords = _spread(c, node.args), {}
     for keyword in node.keywords:
         value = evaluate(c, keyword.value)
@@ -183,7 +199,7 @@ def _subscript(c: Context, node: ast.Subscript) -> Value:
 
 def _text(c: Context, node: ast.JoinedStr) -> Value:
     parts = [evaluate(c, part) for part in node.values]
-    unknown = c.text()
+    unknown = skipping.text(c, [])
     if any(isinstance(part, Unknown) for part in parts) or sum(map(flow.is_union, parts)) > 1:
         return unknown
     return flow.all_cases(
@@ -194,7 +210,7 @@ def _text(c: Context, node: ast.JoinedStr) -> Value:
 def _formatted(c: Context, node: ast.FormattedValue) -> Value:
     value, spec = evaluate(c, node.value), evaluate(c, node.format_spec) if node.format_spec else Const("")
     if isinstance(value, Run) and not all(isinstance(option, Fixed) for option in value.type.options):
-        return c.text()
+        return skipping.text(c, [value])
     return c.invoke(
         format,
         value if node.conversion < 0 else c.invoke(repr if node.conversion == ord("r") else str, value),
@@ -232,7 +248,7 @@ def _yield(c: Context, node: ast.Yield | ast.YieldFrom) -> Value:
 
 _NODES: dict[type, Callable[[Context, Any], Value]] = {
     ast.Constant: lambda c, node: Const(node.value),
-    ast.Name: lambda c, node: inlining.lookup(c, node.id),
+    ast.Name: _name,
     ast.Attribute: lambda c, node: attributes.get(c, evaluate(c, node.value), targets.mangled(c, node.attr)),
     ast.Subscript: _subscript,
     ast.Slice: lambda c, node: Items(

@@ -69,10 +69,10 @@ def cases(c: Context, value: Value, path: Callable[[Value], Value | None]) -> Va
         for option, (block, _) in zip(value.type.options, paths, strict=True)
     ]
     c.code.emit(f"switch i64 {value.words[0]}, label %{paths[0][0].label} [{' '.join(targets[1:])}]")
-    return _one_of(c, lambda: merge(c, split(c, paths)))
+    return one_of(c, lambda: merge(c, split(c, paths)))
 
 
-def _one_of(c: Context, options: Callable[[], Value]) -> Value:
+def one_of(c: Context, options: Callable[[], Value]) -> Value:
     """Types are wider than the truth, as for the items of `[name, size]`. A line need take only some of the options."""
     before, place = len(c.gaps), c.facts.place
     result = options()
@@ -285,7 +285,7 @@ def by_kind(c: Context, x: Any, groups: Sequence[Sequence[type]], path: Callable
     if len(groups) == 1:
         return first()
     is_first = numbers.is_kind(c, x, groups[0])
-    return _one_of(c, lambda: branch(c, is_first, first, lambda: by_kind(c, x, groups[1:], path)))
+    return one_of(c, lambda: branch(c, is_first, first, lambda: by_kind(c, x, groups[1:], path)))
 
 
 def merge_after(c: Context, node: ast.stmt, arms: list[Arm]) -> None:

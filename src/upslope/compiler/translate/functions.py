@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -146,7 +147,7 @@ def undisturbed(c: Context, sources: Value) -> Value:
             if changed if cells is None else any(cell.root() in cells for cell, _ in c.altered[altered:]):
                 c.refuse("this loop may change what an iterator has yet to read", "Make a list of the iterator")
 
-    return Lazy(feed, c.loops)
+    return c.lazy(feed)
 
 
 def _is_users(value: Value) -> bool:
@@ -268,9 +269,18 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
     cls = class_of(value)
+    if c.frame.users and len({issubclass(own, wanted) for own in _dict_classes(value)}) > 1:
+        c.refuse("compiled code does not tell one kind of dict from another", "Test for dict")
     if attributes.is_stand_in(cls):
         return Const(cls is wanted)
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
+
+
+def _dict_classes(value: Value) -> tuple[type, ...]:
+    """The classes that a dict may have in Python, where that is not known."""
+    if isinstance(value, Const) or registry.ORIGINALS.get(class_of(value), class_of(value)) is not dict:
+        return ()
+    return (*registry.DICTS, collections.defaultdict)
 
 
 @replaces(type)
@@ -287,6 +297,15 @@ def _type(c: Context, value: Value) -> Value:
 @primitive
 def _getattr(c: Context, value: Value, name: Value, default: Value | None = None) -> Value:
     return attributes.get(c, value, folding.required(c, name, "the attribute's name"), default)
+
+
+@replaces(hasattr)
+@primitive
+def _hasattr(c: Context, value: Value, name: Value) -> Value:
+    there = attributes.exists(c, value, folding.required(c, name, "the attribute's name")) if c.frame.users else None
+    if there is None:
+        there = c.code.negate(operators.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
+    return numbers.boolean(c, there)
 
 
 @replaces(setattr)

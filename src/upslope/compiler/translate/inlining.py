@@ -13,7 +13,7 @@ from upslope.compiler import hooks, registry, source
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate import flow, records, state
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import ABSENT, Closure, Const, Frame, Items, Lazy, Value
+from upslope.compiler.translate.values import ABSENT, Closure, Const, Frame, Items, Value
 
 _ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
 _DEEPEST = 6  # calls of one function within itself; the library recurses on nested types
@@ -126,7 +126,7 @@ def _inline(
             frame.live = None if scope.closes else frozenset()
             return flow.merge(c, frame.returns)
 
-    return Lazy(run, c.loops) if scope.generator else run()
+    return c.lazy(run) if scope.generator else run()
 
 
 def local(c: Context, name: str) -> Value | None:
@@ -148,7 +148,7 @@ def lookup(c: Context, name: str) -> Value:
         c.facts.object_graph.add(thing, name, shared=False)
         return state.lift(c, thing, literal=False)
     if name in owner.__code__.co_varnames or not (name in owner.__globals__ or hasattr(builtins, name)):
-        c.fail(NameError, f"{name} has no value here")
+        c.fail(UnboundLocalError if name in owner.__code__.co_varnames else NameError, f"{name} has no value here")
     return (
         state.shared(c, owner.__globals__[name], name) if name in owner.__globals__ else Const(getattr(builtins, name))
     )

@@ -31,9 +31,7 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
     if isinstance(iterable, Unknown):
         raise iterable.refusal
     if isinstance(iterable, Lazy):
-        if iterable in c.done or iterable.loops != c.loops:
-            c.refuse("an iterator is used more than once", "Make a list of it")
-        c.done |= {iterable}
+        c.use(iterable)
         iterable.feed(functools.partial(_consume, c, c.handlers, body))
         return
     cls = class_of(iterable)
@@ -71,10 +69,10 @@ def _looped(c: Context, value: Value) -> Value:
 def in_any_order(c: Context, iterable: Value) -> Value:
     """For a consumer whose result does not depend on the order of the items, which a set then need not keep."""
     if isinstance(iterable, Lazy):
-        if not iterable.in_any_order or iterable in c.done:
+        if not iterable.in_any_order:
             return iterable
-        c.done |= {iterable}
-        return Lazy(iterable.in_any_order, iterable.loops)
+        c.use(iterable)
+        return c.lazy(iterable.in_any_order)
     cls = class_of(iterable)
     unrolled = isinstance(iterable, Const) and (cls not in (set, frozenset) or len(iterable.value) <= _MOST_UNROLLED)
     if not unrolled and registry.ORIGINALS.get(cls, cls) in (set, frozenset):

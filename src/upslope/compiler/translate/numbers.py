@@ -12,7 +12,7 @@ from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import LIBRARY
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Run, Unknown, Value, class_of
+from upslope.compiler.translate.values import Const, Run, Unknown, Value, class_of, is_const
 from upslope.compiler.types import CONTINUOUS, KINDS, MISSING, TAGS, Number, kind_of, number
 
 WHOLE = tuple(kind for kind in KINDS if kind not in CONTINUOUS)
@@ -23,8 +23,15 @@ TOO_LARGE = "this integer has outgrown what compiled code holds exactly; keep it
 
 def is_number(value: Value) -> bool:
     if isinstance(value, Const):
-        return kind_of(value.value) is not None or (isinstance(value.value, enum.Enum) and isinstance(value.value, int))
+        return kind_of(value.value) is not None or _is_whole_member(value.value)
     return isinstance(value, Run) and isinstance(value.type, Number)
+
+
+def _is_whole_member(thing: object) -> bool:
+    """A member of an IntEnum, whose operators are those of an int."""
+    if not (isinstance(thing, enum.Enum) and isinstance(thing, int)):
+        return False
+    return not any(hooks.is_special(name) for name in hooks.hooks_of(type(thing)) - hooks.OF_TEXT)
 
 
 def is_boxed(value: Value) -> bool:
@@ -48,9 +55,12 @@ def as_number(c: Context, value: Value) -> Run:
         convertible = any(hooks.lookup(cls, name) is not MISSING for name in ("__index__", "__float__"))
         if cls.__module__.startswith(LIBRARY) or (convertible and cls is not np.ndarray):
             c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Turn it into one in __init__")
-        if c.catches(TypeError) and cls is not type(None):  # Python may take it, and `except` would hide the difference
-            c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Test for it with isinstance")
-        c.fail(TypeError, f"a number is needed, not a {cls.__name__}")
+        if cls in (np.ndarray, str):  # NumPy takes an array of one element, or digits, in many places
+            advice = "Convert it first, as with .item() or float(...)"
+            (c.refuse if c.catches(TypeError) else c.gap)(
+                f"compiled code needs a number here, not a {cls.__name__}", advice
+            )
+        c.mismatch(TypeError, f"a number is needed, not a {cls.__name__}", cls)
     if isinstance(value, Const) and isinstance(value.value, enum.Enum):
         value = Const(value.value.value)
     return realise(c, value)
@@ -88,6 +98,8 @@ def whole(c: Context, x: Run) -> str:
 def index(c: Context, value: Value, error: type[Exception] = TypeError) -> str:
     """A number that must be an integer."""
     x = as_number(c, value)
+    if is_kind(c, x, CONTINUOUS) is True:
+        c.mismatch(error, "an integer is needed", float)
     c.check(is_kind(c, x, CONTINUOUS), error, "an integer is needed, not a float")
     return whole(c, x)
 
@@ -127,6 +139,8 @@ def is_finite(c: Context, word: str) -> str:
 
 def cast(c: Context, value: Value, kind: type, strict: bool = True) -> Run:
     """`kind(value)`. Unless `strict`, it is NumPy's `astype`, which raises nothing."""
+    if is_const(value, None) and kind in (np.float32, np.float64, np.bool_):
+        value = Const(False if kind is np.bool_ else np.nan)
     code, x = c.code, as_number(c, value)
     if x.type.kinds == (kind,):
         return x

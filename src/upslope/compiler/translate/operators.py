@@ -24,6 +24,7 @@ from upslope.compiler.translate import (
     folding,
     lists,
     numbers,
+    skipping,
 )
 from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
@@ -40,9 +41,12 @@ from upslope.compiler.translate.values import (
     has_type,
     is_const,
 )
-from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, Reference
+from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, RecordOf, Reference
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+# These find nothing equal that is of another kind.
+_OF_OWN_KIND = (int.__eq__, str.__eq__, bytes.__eq__, list.__eq__, tuple.__eq__, dict.__eq__, types.MethodType.__eq__)
 _TRUTHS = ("__bool__", "__len__")
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
@@ -53,7 +57,7 @@ def truth(c: Context, value: Value) -> Bit:
     if isinstance(value, Unknown):
         raise value.refusal
     cls = class_of(value)
-    compiled = object_graph.is_plain(cls) or arrays.is_array(value) or "__bool__" in hooks.hooks_of(cls)
+    compiled = object_graph.is_plain(cls) or arrays.is_array(value) or hooks.hooks_of(cls) & set(_TRUTHS)
     if isinstance(value, Const) and not compiled:
         return _truth_of_constant(c, value.value)
     if numbers.is_number(value):
@@ -68,8 +72,10 @@ def truth(c: Context, value: Value) -> Bit:
 
 def _truth_of_constant(c: Context, thing: Any) -> bool:
     cls = type(thing)
-    if object_graph.package(cls) == "pandas" or all(hooks.lookup(cls, name) is MISSING for name in _TRUTHS):
+    if all(hooks.lookup(cls, name) is MISSING for name in _TRUTHS):
         return True
+    if plain_data.known_name(cls) in plain_data.TABLES:
+        c.fail(ValueError, f"the truth of a {cls.__name__} is ambiguous")
     if not (isinstance(thing, (*object_graph.CONTAINERS, str, enum.Enum)) or plain_data.is_plain_data(thing)):
         c.refuse(f"the truth of this {cls.__name__} is not compiled", "Compare it with None, or keep a flag")
     return bool(thing)
@@ -78,7 +84,7 @@ def _truth_of_constant(c: Context, thing: Any) -> bool:
 def unary(c: Context, function: Any, value: Value) -> Value:
     def one(x: Value) -> Value:
         if isinstance(x, Unknown):
-            return x
+            return skipping.result(c, x, [x], fresh=True)
         if known := folding.fold(c, function, [x]):
             return known
         if numbers.is_number(x) or arrays.is_array(x):
@@ -115,12 +121,23 @@ def _same_constant(c: Context, left: Value, right: Value) -> Bit | None:
     return c.code.compare("eq", *tags) if classes <= {str, type(None)} else None
 
 
+def _is_text(value: Value) -> bool:
+    return isinstance(value.refusal, TextError) if isinstance(value, Unknown) else class_of(value) is str
+
+
 def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
     if isinstance(a, Unknown) or isinstance(b, Unknown):
-        return a if isinstance(a, Unknown) else b
+        unknown = a if isinstance(a, Unknown) else b
+        if function is operator.add and all(map(_is_text, (a, b))):
+            return unknown
+        if function is operator.mod and _is_text(a):
+            return skipping.text(c, [b])
+        return skipping.result(c, unknown, [a, b], fresh=True)  # type: ignore[arg-type]
     if known := folding.fold(c, function, [a, b]):
         return known
     if numbers.is_number(a) and numbers.is_number(b):
+        if function in _BITWISE and any(issubclass(class_of(x), enum.Flag) for x in (a, b)):
+            c.refuse("this makes a flag from a number that changes", "Write int(...) around the flag")
         return arithmetic.binary(c, function, a, b)
     name, classes = function.__name__.strip("_"), (class_of(a), class_of(b))
     for x, method in ((a, name), (b, _MIRRORS.get(name, f"r{name}"))):
@@ -128,9 +145,18 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         if attributes.is_stand_in(class_of(x)) and not attributes.has_special(c, x, f"__{method}__"):
             attributes.refuse_for_stand_in(c, f"`{name}`", class_of(x))
     if function is operator.mod and classes[0] is str:
-        return c.text()
-    if isinstance(vars(classes[0]).get(f"__{name}__"), types.FunctionType) and registry.is_sequence(classes[0]):
-        return attributes.special(c, a, f"__{name}__", b)  # a named tuple's own
+        return skipping.text(c, [b])
+    method, mirror = f"__{name}__", f"__{_MIRRORS.get(name, 'r' + name)}__"
+    own = [_defines(classes[0], method), _defines(classes[1], mirror)]
+    if any(own):
+        if arrays.is_array(a) and hooks.lookup(classes[1], "__array_ufunc__") is not None:
+            c.refuse(
+                f"NumPy would take this {classes[1].__name__} for an element", "Put it on the left, or call a method"
+            )
+        offers = [(a, method, b), (b, mirror, a)]
+        declines = not (own[0] or attributes.is_stand_in(classes[0]))  # as built-in classes do
+        first = own[1] and (declines or _overrides(*classes, mirror))
+        return _offers(c, function, offers[::-1] if first else offers, a, b)
     sequences = [registry.is_sequence(cls) for cls in classes]
     numeric = [
         numbers.is_number(x) or arrays.is_array(x) or listed for x, listed in zip((a, b), sequences, strict=True)
@@ -144,18 +170,32 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
         return broadcasting.elementwise(c, lambda x, y: arithmetic.binary(c, function, x, y), [a, b])
     if all(sequences) and (known := _on_known_items(c, function, a, b)):
         return known
-    if (
-        function is operator.ne
-        and not attributes.has_special(c, a, "__ne__")
-        and not attributes.has_special(c, b, "__ne__")
-    ):
-        return numbers.boolean(c, c.code.negate(truth(c, _binary(c, operator.eq, a, b))))
+    return _offers(c, function, [(a, method, b), (b, mirror, a)], a, b)
 
-    def mirrored() -> Value:
-        mirror = f"__{_MIRRORS.get(name, 'r' + name)}__"
-        return _offer(c, b, mirror, a, lambda: _unsupported(c, function, a, b))
 
-    return _offer(c, a, f"__{name}__", b, mirrored)
+def _defines(cls: type, method: str) -> bool:
+    """Whether a class has the user's own code for an operator."""
+    return bool(hooks.hooks_of(cls) & {method, "__eq__" if method == "__ne__" else method})
+
+
+def _overrides(left: type, right: type, mirror: str) -> bool:
+    """Whether a subclass on the right has the first say."""
+    overridden = mirror.strip("_") in _MIRRORS or hooks.lookup(left, mirror) is not hooks.lookup(right, mirror)
+    return left is not right and issubclass(right, left) and overridden
+
+
+def _offers(c: Context, function: Any, offers: list[tuple[Value, str, Value]], a: Value, b: Value) -> Value:
+    if not offers:
+        return _unsupported(c, function, a, b)
+    (own, method, other), rest = offers[0], lambda: _offers(c, function, offers[1:], a, b)
+    if method != "__ne__" or attributes.has_special(c, own, method):
+        return _offer(c, own, method, other, rest)
+    equal = _offer(c, own, "__eq__", other, lambda: Const(NotImplemented))
+    return flow.cases(
+        c,
+        equal,
+        lambda one: rest() if is_const(one, NotImplemented) else numbers.boolean(c, c.code.negate(truth(c, one))),
+    )
 
 
 def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callable[[], Value]) -> Value:
@@ -180,37 +220,47 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     if function in (operator.eq, operator.ne):
         if any(arrays.is_array(x) for x in (a, b)):
             c.refuse("this compares an array with what is no number", "Compare it with numbers")
-        if not (is_const(a, None) or is_const(b, None)):
-            for own in (x.value for x in (a, b) if isinstance(x, Const) and _has_unknown_equality(x.value)):
-                c.refuse(f"compiled code cannot compare a {type(own).__name__}", "Compare the numbers that it holds")
-        same = identical(c, a, b)
+        methods = [convert.realise(c, x) if isinstance(x, Bound) else x for x in (a, b)]
+        if all(isinstance(x, Const) and isinstance(x.value, types.MethodType) for x in methods):
+            same: Bit = methods[0].value == methods[1].value  # type: ignore[union-attr]
+        elif is_const(a, None) or is_const(b, None) or _equal_only_if_identical(*classes):
+            same = identical(c, *methods)
+        else:
+            first, second = (registry.ORIGINALS.get(cls, cls).__name__ for cls in classes)
+            c.refuse(f"compiled code cannot compare a {first} with a {second}", "Compare the numbers that they hold")
         return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
     if str in classes and function is operator.mul:
-        return c.text()
+        return skipping.text(c, [])
     for cls in classes:
         if object_graph.package(cls) in object_graph.FOREIGN - {"numpy"}:
             c.refuse(f"this {name} of a {cls.__name__} is not compiled", "Take the numbers out with .values first")
         if object_graph.package(cls) == "datetime":
-            return c.unknown(*_DATES)
+            return skipping.result(c, c.unknown(*_DATES), [a, b], fresh=True)
     first, second = (registry.ORIGINALS.get(cls, cls).__name__ for cls in classes)
-    if not (all(map(_has_all_operators, classes)) or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
-        c.refuse(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
+    known = all(map(_has_all_operators, classes)) and classes != (str, str)
+    if not (known or any(is_const(x, None) or is_const(x, MISSING) for x in (a, b))):
+        stop = c.gap if np.ndarray in classes and not {str, dict}.isdisjoint(classes) else c.refuse
+        stop(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
     c.fail(TypeError, f"{name} cannot take a {first} and a {second}")
 
 
-def _has_unknown_equality(thing: Any) -> bool:
-    """Whether `==` is more than identity for a constant, and neither folding nor the library knows what."""
-    cls = type(thing)
-    if object_graph.is_plain(cls) or cls in object_graph.CONTAINERS or plain_data.is_plain_data(thing):
-        return False
-    return hooks.lookup(cls, "__eq__") is not object.__eq__
+def _equal_only_if_identical(*classes: type) -> bool:
+    """Whether that is sure of two values for which no compiled `__eq__` has given an answer."""
+    methods = [hooks.lookup(registry.ORIGINALS.get(cls, cls), "__eq__") for cls in classes]
+    by_value = []
+    for cls, method in zip(classes, methods, strict=True):
+        if method is not object.__eq__ and not hooks.is_hook(method):
+            if not (cls in KINDS or method in _OF_OWN_KIND):
+                return False
+            by_value.append(int.__eq__ if cls in KINDS else method)
+    return len(set(by_value)) == len(by_value)
 
 
 def _has_all_operators(cls: type) -> bool:
     """Whether an operator that compiled code lacks for this class is one that Python lacks too."""
-    if cls in registry.ORIGINALS:
+    if cls in registry.ORIGINALS or issubclass(cls, Value):
         return False
-    return cls in (*KINDS, str, dict, np.ndarray) or registry.is_sequence(cls) or object_graph.is_plain(cls)
+    return cls in (*KINDS, str, dict) or registry.is_sequence(cls) or object_graph.is_plain(cls)
 
 
 def _on_known_items(c: Context, function: Any, a: Value, b: Value) -> Value | None:
@@ -237,8 +287,11 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
         if arrays.is_array(x):
             return c.call(Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
         if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
-            return c.text() if c.loops or flow.is_union(left) else binary(c, function, x, right)
-        if numbers.is_number(x) or isinstance(x, Unknown) or issubclass(class_of(x), tuple):
+            return skipping.text(c, [right]) if c.loops or flow.is_union(left) else binary(c, function, x, right)
+        if isinstance(x, Unknown) and x.refusal.risk:
+            raise x.refusal
+        unchanging = numbers.is_number(x) or isinstance(x, Unknown) or issubclass(class_of(x), tuple)
+        if unchanging and not _defines(class_of(x), name):
             return binary(c, function, x, right)
         return _offer(c, x, name, right, lambda: binary(c, function, x, right))
 
@@ -276,7 +329,8 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
             own = numbers.as_number(c, x)
             flag = numbers.truth(c, own)
             return c.code.both(numbers.is_kind(c, own, [bool]), flag if other.value else c.code.negate(flag))
-    if class_of(a) is not class_of(b) and not (numbers.is_number(a) and numbers.is_number(b)):
+    stood_for = any(registry.stand_in(class_of(x)) and has_type(other, RecordOf) for x, other in ((a, b), (b, a)))
+    if class_of(a) is not class_of(b) and not (stood_for or (numbers.is_number(a) and numbers.is_number(b))):
         return False
     a, b = (x if isinstance(x, Bound | Closure | Lazy) else convert.realise(c, x) for x in (a, b))
     if not (has_type(a, Reference) and has_type(b, Reference)) or has_type(a, ArrayOf):
@@ -291,7 +345,7 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
 def contains(c: Context, container: Value, item: Value) -> Value:
     def one(own: Value) -> Value:
         if isinstance(own, Unknown) or isinstance(item, Unknown):
-            return own if isinstance(own, Unknown) else item
+            return skipping.result(c, own if isinstance(own, Unknown) else item, [own, item], fresh=True)  # type: ignore[arg-type]
         if known := folding.fold(c, operator.contains, [own, item]):
             return known
         if isinstance(own, Const) and isinstance(own.value, str) and flow.is_union(item):

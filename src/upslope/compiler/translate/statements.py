@@ -8,11 +8,13 @@ import functools
 import importlib.util
 import warnings
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from upslope.compiler import purity, source
+from upslope.compiler import hooks, purity, source
+from upslope.compiler.refusal import HookError
 from upslope.compiler.translate import (
     attributes,
     conditions,
@@ -30,6 +32,8 @@ from upslope.compiler.translate import (
 )
 from upslope.compiler.translate.context import STUMBLES, Arm, Context
 from upslope.compiler.translate.values import ABSENT, NONE, Const, Unknown, Value, is_const
+
+_NO_WARNINGS = "compiled code neither raises nor records warnings", "Test the values, as with np.isfinite"
 
 
 def run(c: Context, body: Sequence[ast.stmt]) -> None:
@@ -152,15 +156,17 @@ def _try(c: Context, node: ast.Try) -> None:
 
 def _catching(c: Context, node: ast.Try) -> None:
     caught = [
-        folding.required(c, expressions.evaluate(c, handler.type), "the exception") if handler.type else Exception
+        folding.required(c, expressions.evaluate(c, handler.type), "the exception") if handler.type else BaseException
         for handler in node.handlers
     ]
+    if c.frame.users:
+        _refuse_unraised(c, caught)
     raised: list[list[Arm]] = [[] for _ in caught]
     ends: list[Arm] = []
 
     def guarded() -> None:
         outer, c.handlers = c.handlers, [*c.handlers, *reversed(list(zip(caught, raised, strict=True)))]
-        tries, c.tries = c.tries, c.tries + c.frame.users
+        tries, c.tries = c.tries, c.tries + (c.frame.users and bool(caught))
         try:
             run(c, node.body)
         finally:
@@ -188,12 +194,46 @@ def _catching(c: Context, node: ast.Try) -> None:
     flow.merge_after(c, node, ends)
 
 
+def _refuse_unraised(c: Context, caught: list[Any]) -> None:
+    """Compiled code neither warns nor traps floating-point errors, so nothing may wait for those."""
+    named = [cls for one in caught for cls in (one if isinstance(one, tuple) else [one])]
+    trapped = "raise" in np.geterr().values() and issubclass(FloatingPointError, tuple(named))
+    if trapped or any(issubclass(cls, Warning | FloatingPointError) for cls in named):
+        c.refuse(*_NO_WARNINGS)
+
+
 def _raise(c: Context, node: ast.Raise) -> None:
     made = node.exc if isinstance(node.exc, ast.Call) else None
     error = expressions.evaluate(c, made.func if made else node.exc) if node.exc else c.handling
     words = made.args[0] if made and made.args else None
     message = str(words.value) if isinstance(words, ast.Constant) else "the environment raised this"
-    flow.cases(c, error, lambda one: c.fail(folding.required(c, one, "the exception"), message))
+
+    def throw(one: Value) -> None:
+        cls = folding.required(c, one, "the exception")
+        if not (isinstance(cls, type) and issubclass(cls, BaseException)):
+            c.refuse("this raises an exception that was made elsewhere", "Name its class, as in raise ValueError(...)")
+        if made and c.catches(cls):  # the run goes on, so making it must leave its effects
+            for part in [*made.args, *(keyword.value for keyword in made.keywords)]:
+                expressions.evaluate(c, part)
+            if "__init__" in hooks.hooks_of(cls) and not _only_stores(hooks.lookup(cls, "__init__")):
+                raise HookError.of(c.facts.place, cls, "__init__")
+        c.fail(cls, message)
+
+    flow.cases(c, error, throw)
+
+
+def _only_stores(constructor: Any) -> bool:
+    """Whether an exception's constructor just sets its own attributes and calls that of its base."""
+    node = source.definition(constructor) if isinstance(constructor, FunctionType) else None
+    if not node or not node.args.args:
+        return False
+    for part in ast.walk(node):
+        if isinstance(part, ast.Call) and ast.unparse(part.func) not in ("super", "super().__init__", "str", "repr"):
+            return False
+        changed = isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load)
+        if isinstance(part, ast.AugAssign) or (changed and ast.unparse(part.value) != node.args.args[0].arg):  # type: ignore[attr-defined]
+            return False
+    return True
 
 
 def _assert(c: Context, node: ast.Assert) -> None:
@@ -208,7 +248,10 @@ def _assert(c: Context, node: ast.Assert) -> None:
             c.dropped[f"assert {ast.unparse(part)}"] = None
         else:
             holds = operators.truth(c, value)
-            c.check(holds if negated else c.code.negate(holds), AssertionError, "the assertion failed")
+            wrong = holds if negated else c.code.negate(holds)
+            if node.msg and c.catches(AssertionError):
+                flow.branch(c, wrong, functools.partial(c.evaluate, node.msg))
+            c.check(wrong, AssertionError, "the assertion failed")
 
 
 def _with(c: Context, node: ast.With) -> None:
@@ -222,7 +265,7 @@ def _with(c: Context, node: ast.With) -> None:
         given = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
         modes = [folding.required(c, expressions.evaluate(c, part), "the argument") for part in given]
         if item.optional_vars or any(type(mode) is str and mode in ("raise", "call", "log", "error") for mode in modes):
-            c.refuse("compiled code neither raises nor records warnings", "Test the values, as with np.isfinite")
+            c.refuse(*_NO_WARNINGS)
     run(c, node.body)
 
 
@@ -231,8 +274,15 @@ def _delete(c: Context, node: ast.Delete) -> None:
         if isinstance(target, ast.Subscript):
             holder, key = expressions.evaluate(c, target.value), expressions.evaluate(c, target.slice)
             flow.cases(c, holder, lambda one: attributes.special(c, one, "__delitem__", key))  # noqa: B023
-        else:
+        elif isinstance(target, ast.Attribute):
+            holder, name = expressions.evaluate(c, target.value), targets.mangled(c, target.attr)
+            if c.catches(AttributeError):
+                c.refuse("compiled code does not raise for deleting what is not there", "Test for it with hasattr")
+            attributes.put(c, holder, name, ABSENT)
+        elif isinstance(target, ast.Name):
             targets.assign(c, target, ABSENT)
+        else:
+            _delete(c, ast.Delete(target.elts))  # type: ignore[attr-defined]
 
 
 def _imported(c: Context, name: str) -> Value:

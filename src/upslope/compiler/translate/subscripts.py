@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from upslope.compiler import registry
+from upslope.compiler.refusal import AliasError, LimitError
 from upslope.compiler.translate import (
     arrays,
     attributes,
@@ -17,6 +19,7 @@ from upslope.compiler.translate import (
     folding,
     lists,
     numbers,
+    skipping,
     state,
 )
 from upslope.compiler.translate.context import Context
@@ -32,7 +35,9 @@ def _get(c: Context, container: Value, key: Value) -> Value:
     if drawing.is_drawn(container):
         return drawing.result(c)
     if isinstance(container, Unknown) or isinstance(key, Unknown):
-        return container if isinstance(container, Unknown) else key.derived()  # type: ignore[attr-defined]
+        if isinstance(container, Unknown):
+            return skipping.result(c, container, [container, key])
+        return skipping.result(c, Unknown(key.refusal.as_a(AliasError)), [container, key])  # type: ignore[attr-defined]
     if isinstance(container, Const) and (known := folding.item(c, container, key)):
         return known
     cls = class_of(container)
@@ -42,7 +47,9 @@ def _get(c: Context, container: Value, key: Value) -> Value:
         return c.invoke(c.routines.item_of_text, container, key)
     if arrays.is_array(container):
         own = arrays.view(c, container)
-        parts = _parts(c, key, len(own.shape))
+        if _is_open_tuple(key):
+            return _by_length(c, key, len(own.shape), lambda known: _get(c, container, known))
+        parts = _parts(c, key)
         if not all(map(_is_basic, parts)):
             return c.invoke(c.routines.take, container, Items(tuple, parts))
         found = _view(c, own, parts)
@@ -96,7 +103,10 @@ def _put(c: Context, container: Value, key: Value, value: Value) -> None:
 
 def _put_in_array(c: Context, array: Run, key: Value, value: Value) -> None:
     own = arrays.view(c, array)
-    parts = _parts(c, key, len(own.shape))
+    if _is_open_tuple(key):
+        _by_length(c, key, len(own.shape), lambda known: _put_in_array(c, array, known, value))
+        return
+    parts = _parts(c, key)
     if not all(map(_is_basic, parts)):
         c.invoke(c.routines.put, array, Items(tuple, parts), value)
         return
@@ -106,11 +116,33 @@ def _put_in_array(c: Context, array: Run, key: Value, value: Value) -> None:
     flow.cases(c, value, lambda one: broadcasting.assign(c, target, one))
 
 
-def _parts(c: Context, key: Value, ndim: int) -> list[Value]:
+def _is_open_tuple(key: Value) -> bool:
+    return has_type(key, ListOf) and class_of(key) is tuple
+
+
+def _by_length(c: Context, key: Any, ndim: int, path: Callable[[Value], Value | None]) -> Value:
+    """Translate `path` for each length that a tuple such as `tuple(position)` may have, as an array's index."""
+    length = lists.length(c, key)
+    c.check(c.code.compare("sgt", length, ndim), IndexError, "the array has too few dimensions for this index")
+    c.check(c.code.compare("slt", length, min(ndim, 2)), LimitError, "this tuple has too few items for compiled code")
+
+    def from_count(count: int) -> Value:
+        def exact() -> Value | None:
+            with c.within(count):
+                return path(Items(tuple, [lists.load(c, key, str(index)) for index in range(count)]))
+
+        return flow.branch(
+            c, count == ndim or c.code.compare("eq", length, count), exact, lambda: from_count(count + 1)
+        )
+
+    return flow.one_of(c, lambda: from_count(min(ndim, 2)))
+
+
+def _parts(c: Context, key: Value) -> list[Value]:
     """An array's index, as one part for each axis that it names. Optional numbers among them are taken as numbers."""
     if not issubclass(class_of(key), tuple):
         return [key]
-    parts = unpacked(c, key, ndim) if has_type(key, ListOf) else convert.items_of(c, key)
+    parts = convert.items_of(c, key)
     return [
         flow.cases(c, part, lambda one: numbers.as_number(c, one)) if flow.may_be_number(part) else part
         for part in parts
@@ -192,7 +224,7 @@ def unpacked(c: Context, value: Value, count: int) -> Sequence[Value]:
 
     def one(own: Value) -> Value:
         if isinstance(own, Unknown):
-            return Items(tuple, [own] * count)
+            return Items(tuple, [skipping.result(c, own, [own])] * count)
         if (items := lists.known_items(c, own)) is None:
             if class_of(own) not in (list, tuple, np.ndarray):
                 return Items(tuple, unpacked(c, c.invoke(c.routines.listed, own), count))

@@ -64,10 +64,6 @@ class Unknown(Value):
 
     refusal: RefusalError
 
-    def derived(self) -> Unknown:
-        """What is chosen or computed by this, which may be anything."""
-        return Unknown(RefusalError(self.refusal.place, self.refusal.reason, self.refusal.advice))
-
 
 @dataclass(slots=True, eq=False)
 class Frame:
@@ -111,13 +107,16 @@ class Super(Value):
     after: type
 
 
+Feed = Callable[[Callable[[Value], object]], object]
+
+
 @dataclass(slots=True, eq=False)
 class Lazy(Value):
     """A generator or iterator. `feed` translates it, handing each item to the function that it is given."""
 
-    feed: Callable[[Callable[[Value], object]], object]
+    feed: Feed
     loops: int  # how many loops were open when it was made
-    in_any_order: Callable[[Callable[[Value], object]], object] | None = None  # a feed that need not keep a set's order
+    in_any_order: Feed | None = None  # a feed that need not keep a set's order
 
 
 NONE, ABSENT = Const(None), Const(MISSING)
