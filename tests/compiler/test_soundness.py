@@ -133,7 +133,8 @@ AGREE = {
         caught("iter(x)", "TypeError"),
     ),
     "reflected operators": (
-        "m = Money()\nr = m + Coin(), Coin() + m, [t] + m, (t,) + m, x + m, (t, 1) == m, [t] != m, {t: 1} == m, {t} == m",
+        "m = Money()\nr = m + Coin(), Coin() + m, [t] + m, (t,) + m, x + m",
+        "m = Money()\nr = (t, 1) == m, [t] != m, {t: 1} == m, {t} == m",
         "p = q = Couple(t, 1)\nq += p\nr = p + p, q, p.b",
     ),
     "methods as values": (
@@ -147,6 +148,7 @@ AGREE = {
         caught("Slotted().other = t", "AttributeError"),
         "if n: y = 1\n" + caught("r = y is None", "NameError"),
     ),
+    "lists within an array": ("self.rows[0].append(t); r = np.concatenate(self.boxes)[-3:]",),
     "InitVar": ("r = Job(x).work, Job(x, t).work, Job(rate=3, work=t).work",),
     "what is raised is made": (
         caught("raise Stop(rng.random())") + "\nr = rng.random()",
@@ -162,7 +164,10 @@ AGREE = {
         "it = iter([str(1)] * t); ','.join(it); r = len(list(it))",
     ),
     "harmless formatting": ("print(self.part, self.parts, self, Spot(t)); note = f'{Part(t)}' + '%s' % Job(x); r = t",),
-    "None in an array": ("v[0] = None if n else x\nr = v, np.array([x, None], np.float32), np.float64(None)",),
+    "None in an array": (
+        "v[0] = None if n else x\nr = v, np.array([x, None], np.float32), np.float64(None)",
+        "v[0] = '1.5'; r = v, rng.binomial(t * 1.0, 0.5)",
+    ),
     "a tuple that names fewer axes": ("at = [1, t % 3]\nif n: at.append(2)\nr = self.cube[tuple(at)]",),
     "a list of mixed items": ("row = ['a', x, [1]]\nrow[1] += 1\nr = np.clip(row[1], 0, 1), abs(row[1])",),
 }
@@ -229,14 +234,13 @@ def test_a_hook_is_not_passed_over(step, reason):
         ("row = self.rows[len(f'{t}') - 1]; row += [1]", "builds a string"),
         ("y = np.diagonal(self.cube * x); y += 1", "is not compiled"),
         ("np.fft.fft(self.cube * x).partition(1)", "is not compiled"),
-        ("self.later = draws(rng); list(self.later)", "an iterator is kept"),
+        ("self.later = draws(rng); list(self.later)", "iterator is kept"),
         ("max(f'{t}', key=lambda k: rng.random())", "builds a string"),
         (caught("self.ab[f'{t}']"), "builds a string"),
         (caught("float(f'a{t}')"), "builds a string"),
         (caught("raise Costly(self)"), "own __init__"),
-        ("r = price(self, t // 3)", "price is cached, but uses"),
-        ("self.part.size += 1; r = size_of(self.part)", "size_of is cached, but uses"),
-        ("self.rows[0].append(t); r = np.concatenate(self.boxes)", ""),
+        ("r = price(self, t // 3)", "`price` is cached, but uses"),
+        ("self.part.size += 1; r = size_of(self.part)", "`size_of` is cached, but uses"),
     ],
 )
 def test_what_is_left_out_could_have_done_nothing(step, reason):
@@ -247,8 +251,7 @@ def test_what_is_left_out_could_have_done_nothing(step, reason):
     ("step", "reason"),
     [
         ("if t > 99: r = math.sqrt(v[:1] ** 2)", "needs a number here, not a ndarray"),
-        ("if t > 99: v[0] = '1.5'", "number"),
-        ("if t > 99: r = rng.binomial(t * 1.0, 0.5)", "an integer is needed"),
+        ("if t > 99: r = np.array([v, v])[:, : t - 98].argmax(0).item(1.0)", "compiled code does not take"),
         ("if t > 99: draws(rng).close()", "no generator.close"),
         ("it = draws(rng)\nif n: next(it)\nr = next(it)", "used more than once"),
         ("r = [f() for f in [lambda: k for k in (1, 2)]]", "past its end"),

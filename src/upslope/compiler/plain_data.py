@@ -27,7 +27,11 @@ _SCALARS |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta
 _SCALARS |= {statistics.NormalDist, pathlib.PosixPath, pathlib.WindowsPath, *np.sctypeDict.values()} - {np.void}
 _SCALARS -= {np.str_, np.bytes_}
 _SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque)
-_SEQUENCES += (type({}.keys()), type(collections.OrderedDict().keys()))
+_SEQUENCES += tuple(
+    type(view)
+    for one in (dict[Any, Any](), collections.OrderedDict[Any, Any]())
+    for view in (one.keys(), one.values(), one.items())
+)
 _MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _KINDS = {bool, int, float, complex, str, object, *np.sctypeDict.values()}  # the classes that name a dtype
 _CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type(np.sum))

@@ -98,9 +98,7 @@ class Scope:
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}  # at the top of each loop
         self._always = _names(inner + [part for part in own if isinstance(part, ast.Try | ast.Match)], ast.Load)
-        self._always |= {
-            name for one in inner for x in ast.walk(one) if isinstance(x, ast.Nonlocal) for name in x.names
-        }
+        self._always = self._always.union(*(part.names for part in ast.walk(node) if isinstance(part, ast.Nonlocal)))
         if isinstance(node, ast.FunctionDef):
             self._before(node.body, frozenset(), frozenset())
 

@@ -6,9 +6,9 @@ import collections
 import itertools
 from typing import Any, NamedTuple
 
-from upslope.compiler import hooks, object_graph
+from upslope.compiler import costs, hooks, object_graph
 from upslope.compiler.refusal import LimitError
-from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
+from upslope.compiler.registry import DICTS, folded, methods_of, replaces, stands_for
 from upslope.compiler.translate import functions, lists, records
 from upslope.compiler.types import MISSING
 
@@ -56,11 +56,24 @@ class View(NamedTuple):
     keyed: Any
 
     def __iter__(self) -> Any:
+        if functions.is_constant(self.mapping):
+            yield from _listed(self.mapping, self.keyed)
+            return
         for key, value in functions.special(self.mapping, "walk"):
             yield (key, value) if self.keyed else value
 
     def __len__(self) -> Any:
         return len(self.mapping)
+
+    @staticmethod
+    def original(mapping: Any, keyed: Any) -> Any:
+        """In Python, for a constant."""
+        return mapping.items() if keyed else mapping.values()
+
+
+@folded(costs.linear)
+def _listed(mapping: Any, keyed: Any) -> Any:
+    return list(View.original(mapping, keyed))
 
 
 class Keys(NamedTuple):
@@ -251,7 +264,7 @@ class Index:
 
 @stands_for(*DICTS, collections.defaultdict)
 class Table(Index, Mapping):
-    ON_CONSTANTS = ("keys",)
+    ON_CONSTANTS = ("keys", "values", "items")
 
     def __init__(self, factory: Any = None) -> None:
         Index.__init__(self)
@@ -338,6 +351,11 @@ class Counter(Table):
         functions.refuse("compiled code has no union of Counters", "Write it with a loop")
 
     __ior__ = __or__
+
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, collections.Counter):
+            return Table.__eq__(self, other)
+        return all(self[key] == other[key] for key in itertools.chain(self, other))  # a missing count is zero
 
     def most_common(self, n: Any = None) -> Any:
         return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]

@@ -128,6 +128,8 @@ def _lazily(items: Any) -> Any:
 def _iter(items: Any) -> Any:
     if functions.is_lazy(items) or functions.is_iterator(items):
         return items
+    if items is None or functions.is_number(items):
+        raise TypeError("a number or None cannot be iterated")
     return Cursor(items) if _is_indexed(items) else _lazily(items)
 
 

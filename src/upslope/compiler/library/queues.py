@@ -91,7 +91,7 @@ class Deque:
             yield self.items[place]
 
     def __eq__(self, other: Any) -> Any:
-        return isinstance(other, Deque) and self.items == other.items
+        return isinstance(other, collections.deque) and self.items == list(other)
 
     def __getitem__(self, index: Any) -> Any:
         return self.items[index]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ from upslope.compiler.types import (
     plain_tuple,
 )
 
+SPECIAL_DICTS = (collections.OrderedDict, collections.defaultdict)
 _DEEPEST = 24  # further along a chain, what is of one class shares a cell, and is followed without recursion
 LONGEST_TUPLE = 16  # a longer constant one is kept as a list is
 
@@ -69,6 +71,8 @@ class Absorber:
             listed = self._reference(thing, ListOf(type(thing), Cell()), beside, depth)
             self._fill(listed, ITEM, thing, depth)
             return listed
+        if type(thing) in SPECIAL_DICTS:
+            self.facts.note(self.facts.dicts, type(thing))
         counted = id(thing) in self.facts.object_graph.entries
         form = registry.form(
             thing, self.facts.object_graph, (id(thing) if counted else -self.site) in self.facts.hashed

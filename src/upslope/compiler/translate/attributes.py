@@ -112,7 +112,7 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
             refuse_for_stand_in(c, name, cls)
         if isinstance(value, Const) and hooks.lookup(cls, "__next__") is not MISSING:
             c.refuse(f"this steps a {cls.__name__} that outlives the step", "Keep a list and an index instead")
-        if _python_may_have(cls, name) or (name == "__iter__" and hooks.lookup(cls, "__getitem__") is not MISSING):
+        if _python_may_have(c, cls, name) or (name == "__iter__" and hooks.lookup(cls, "__getitem__") is not MISSING):
             c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
         c.mismatch(TypeError, f"a {cls.__name__} has no {name}", cls)
     return c.call(Const(function), [own, *args])
@@ -202,21 +202,21 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
         return special(c, value, "__getattr__", Const(name))
     if is_stand_in(cls) and not name.startswith("__"):
         refuse_for_stand_in(c, f"`{name}`", cls)
-    if found is MISSING and _python_may_have(cls, name):
-        title = _in_python(cls)[-1].__name__
+    if found is MISSING and _python_may_have(c, cls, name):
+        title = in_python(c, cls)[0].__name__
         c.refuse(f"compiled code has no {title}.{name}", "Write it with loops, or with what the guide lists")
     return ABSENT
 
 
-def _in_python(cls: type) -> tuple[type, ...]:
+def in_python(c: Context, cls: type) -> tuple[type, ...]:
     """The classes that a value may have in Python."""
     original = {Lazy: types.GeneratorType, Bound: types.MethodType, Closure: types.FunctionType}.get(cls, cls)
     original = registry.ORIGINALS.get(original, original)
-    return (collections.OrderedDict, dict) if original is dict else (original,)
+    return tuple(c.facts.dicts) if original is dict else (original,)
 
 
-def _python_may_have(cls: type, name: str) -> bool:
-    return any(hooks.lookup(own, name) is not MISSING for own in _in_python(cls))
+def _python_may_have(c: Context, cls: type, name: str) -> bool:
+    return any(hooks.lookup(own, name) is not MISSING for own in in_python(c, cls))
 
 
 def exists(c: Context, value: Value, name: str) -> Bit | None:
@@ -227,7 +227,7 @@ def exists(c: Context, value: Value, name: str) -> Bit | None:
         if len({hasattr(cls, name) for cls in (np.ndarray, *value.type.kinds)}) > 1:
             numbers.refuse_if_boxed(c, value, "asks for the attributes of")
         return numbers.is_kind(c, value, [kind for kind in value.type.kinds if hasattr(kind, name)])
-    *others, cls = _in_python(class_of(value))
+    cls, *others = in_python(c, class_of(value))
     if cls not in (*object_graph.CONTAINERS, np.ndarray, range, collections.Counter):
         return None
     return hasattr(cls, name) if all(hasattr(other, name) == hasattr(cls, name) for other in others) else None

@@ -21,6 +21,7 @@ from upslope.compiler import hooks, object_graph, purity, registry, source
 from upslope.compiler.facts import Slot, cells_in
 from upslope.compiler.refusal import ForeignError, HookError, RefusalError
 from upslope.compiler.translate import (
+    absorbing,
     attributes,
     convert,
     drawing,
@@ -117,6 +118,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         return _method(c, Bound(Const(function), "__call__", None), args, keywords)
     if hooks.hooks_of(type(function)) & {"__getattr__", "__name__", "__self__"}:
         c.refuse(f"calling a {type(function).__name__} is not compiled", _ADVICE)
+    if any(function is cls for cls in absorbing.SPECIAL_DICTS):
+        c.facts.note(c.facts.dicts, function)
     if function is logging.getLogger:
         return Const(_LOGGER)
     name, holder = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
@@ -202,7 +205,7 @@ def _cached(c: Context, function: types.FunctionType, args: Sequence[Value], key
         c.done, c.inherited, c.written = before
     held = (cell for arg in (*args, *keywords.values()) for cell in cells_in(convert.type_of(c, arg)))
     if slots or any(cell.varies for cell in held):
-        reason = f"{function.__name__} is cached, but uses {slots[0] if slots else 'an argument'}, which changes"
+        reason = f"`{function.__name__}` is cached, but uses {slots[0] if slots else 'an argument'}, which changes"
         c.refuse(reason, "Take the cache off, or pass it plain numbers")
     del c.altered[altered:]
     c.cached += cells_in(convert.type_of(c, result))

@@ -117,9 +117,8 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
                     value = c.invoke(list, value)
                 known = lists.known_items(c, value)
                 if known is None and not all(isinstance(later, _PLAIN) for later in nodes[index + 1 :]):
-                    value = comprehensions.collect(
-                        c, functools.partial(iteration.each, c, value)
-                    )  # before the rest run
+                    # It is read before the later items are evaluated.
+                    value = comprehensions.collect(c, functools.partial(iteration.each, c, value))
                     known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
     return items

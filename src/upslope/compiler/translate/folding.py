@@ -6,7 +6,7 @@ import collections
 import contextlib
 import operator
 import warnings
-from collections.abc import Callable, Iterator, KeysView, Mapping, MappingView, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import UnionType
 from typing import Any
 
@@ -93,7 +93,7 @@ def fold(
             result = function(*things[: len(args)], **dict(zip(keywords, things[len(args) :], strict=True)))
         if isinstance(result, Iterator):
             return None
-        c.facts.folds[site] = identity, things, _listed(result)
+        c.facts.folds[site] = identity, things, result
     result, literal = c.facts.folds[site][2], all(part.literal for part in parts)
     if id(result) in c.facts.object_graph.entries or object_graph.sealing_hook(type(result)):
         return state.lift(c, result, literal)
@@ -107,10 +107,6 @@ def _is_affordable(c: Context, cost: float) -> bool:
         return False
     c.facts.spent += cost
     return True
-
-
-def _listed(result: Any) -> Any:
-    return list(result) if isinstance(result, MappingView | KeysView) else result  # type: ignore[call-overload]
 
 
 @contextlib.contextmanager

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import enum
 import functools
 import operator
 import zlib
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -269,18 +269,16 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
     cls = class_of(value)
-    if c.frame.users and len({issubclass(own, wanted) for own in _dict_classes(value)}) > 1:
-        c.refuse("compiled code does not tell one kind of dict from another", "Test for dict")
+    _refuse_kinds_of_dict(c, value, lambda own: issubclass(own, wanted))
     if attributes.is_stand_in(cls):
         return Const(cls is wanted)
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 
 
-def _dict_classes(value: Value) -> tuple[type, ...]:
-    """The classes that a dict may have in Python, where that is not known."""
-    if isinstance(value, Const) or registry.ORIGINALS.get(class_of(value), class_of(value)) is not dict:
-        return ()
-    return (*registry.DICTS, collections.defaultdict)
+def _refuse_kinds_of_dict(c: Context, value: Value, test: Callable[[type], object]) -> None:
+    classes = () if isinstance(value, Const) else attributes.in_python(c, class_of(value))
+    if c.frame.users and len(set(map(test, classes))) > 1:
+        c.refuse("compiled code does not tell one kind of dict from another", "Test with isinstance for dict")
 
 
 @replaces(type)
@@ -290,6 +288,7 @@ def _type(c: Context, value: Value) -> Value:
         return flow.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
     if isinstance(value, Const):
         return Const(type(value.value))
+    _refuse_kinds_of_dict(c, value, id)
     return Const(registry.ORIGINALS.get(class_of(value), class_of(value)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import datetime
 import enum
@@ -146,6 +147,8 @@ def _binary(c: Context, function: Any, a: Value, b: Value) -> Value:
             attributes.refuse_for_stand_in(c, f"`{name}`", class_of(x))
     if function is operator.mod and classes[0] is str:
         return skipping.text(c, [b])
+    if name in ("eq", "ne") and all(collections.OrderedDict in attributes.in_python(c, cls) for cls in classes):
+        c.refuse("this may compare two OrderedDicts, whose order would count", "Compare lists of their items")
     method, mirror = f"__{name}__", f"__{_MIRRORS.get(name, 'r' + name)}__"
     own = [_defines(classes[0], method), _defines(classes[1], mirror)]
     if any(own):
@@ -286,7 +289,9 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
         name = f"__i{function.__name__.strip('_')}__"
         if arrays.is_array(x):
             return c.call(Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
-        if isinstance(x, Const) and isinstance(x.value, str):  # in a loop, its options would never end
+        if (
+            isinstance(x, Const) and isinstance(x.value, str) and not numbers.is_number(right)
+        ):  # in a loop, its options would never end
             return skipping.text(c, [right]) if c.loops or flow.is_union(left) else binary(c, function, x, right)
         if isinstance(x, Unknown) and x.refusal.risk:
             raise x.refusal
