@@ -1,0 +1,38 @@
+"""What the solvers need of translation itself."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from upslope.compiler.registry import primitive
+from upslope.compiler.translate import calls, folding, numbers
+from upslope.compiler.translate.context import Context
+from upslope.compiler.translate.values import Run, Value
+from upslope.compiler.types import number
+
+
+@primitive
+def without_effects(c: Context, function: Value, *args: Value) -> Value:
+    """Call a function that Python would call at other points, and another number of times."""
+    before = c.changes
+    result = calls.call(c, function, [Run(arg.type, arg.words) if isinstance(arg, Run) else arg for arg in args])
+    if c.changes != before:
+        c.refuse(
+            "this solver's function changes something or draws, and compiled code would call it at other points",
+            "Do that before the solver is called, or use solve_ivp's RK45",
+        )
+    return result
+
+
+@primitive
+def agrees_within(c: Context, rtol: Value, atol: Value) -> None:
+    """Record that results may differ from Python's by the error of a solver with these tolerances."""
+    given = (float(np.max(folding.required(c, value, "this solver's tolerance"))) for value in (rtol, atol))
+    relative, absolute = map(max, given, c.solver_tolerance)
+    c.solver_tolerance = relative, absolute
+
+
+@primitive
+def next_float(c: Context, x: Value, towards: Value) -> Value:
+    words = (numbers.real(c, numbers.as_number(c, value)) for value in (x, towards))
+    return Run(number(np.float64), [c.code.math("nextafter", *words)])
