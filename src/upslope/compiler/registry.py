@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Callable
+import sys
+import types
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from upslope.compiler import hooks
 from upslope.compiler.costs import Cost
 from upslope.compiler.object_graph import ObjectGraph, is_plain, package, sealing_hook
 from upslope.compiler.types import kind_of
@@ -83,13 +86,23 @@ def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
         _STAND_INS.update(dict.fromkeys(classes, stand_in))
         if isinstance(classes[0], type):
             ORIGINALS[stand_in] = classes[0]
+        else:
+            stand_in.PANDAS_NAME = classes[0]  # type: ignore[attr-defined]
         return stand_in
 
     return register
 
 
+def original(cls: type) -> type:
+    """The class that a stand-in stands for. Any other is itself."""
+    name = vars(cls).get("PANDAS_NAME")
+    return getattr(sys.modules["pandas"], name) if name else ORIGINALS.get(cls, cls)  # type: ignore[no-any-return]
+
+
 def replacement(function: Any) -> Any:
     home = "ufunc" if isinstance(function, np.ufunc) else package(function)
+    if isinstance(function, types.FunctionType) and not hooks.is_known(function.__globals__.get("__name__")):
+        home = ""  # a wrapper of the user's, which may have taken the name of what it wraps
     return REPLACEMENTS.get(function) or REPLACEMENTS.get(f"{home}.{getattr(function, '__name__', '')}")
 
 
@@ -124,3 +137,14 @@ def form(thing: Any, object_graph: ObjectGraph, hashed: bool = False) -> Any:
     if id(thing) not in object_graph.forms:
         object_graph.forms[id(thing)] = thing, replacement.of(thing)
     return object_graph.forms[id(thing)][1]
+
+
+def parts(thing: Any, cls: type, expected: Sequence[Any], object_graph: ObjectGraph) -> Any:
+    """An object as the named tuple `cls`, if it fits. `expected` has those of its items that are part of its type."""
+    if package(type(thing)) != "pandas" or not hasattr(cls, "of"):
+        return cls.of(thing) if stand_in(type(thing)) is cls else thing  # type: ignore[attr-defined]
+    known = object_graph.forms.get(id(thing), (None, None))[1]
+    try:
+        return known if type(known) is cls else cls.of(thing, *expected)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return None
