@@ -156,7 +156,7 @@ _ALLOWED: dict[str, _Names] = {
     **{f"pandas.core.groupby:{name}": _OF_WINDOWS for name in ("DataFrameGroupBy", "SeriesGroupBy")},
     "gymnasium.spaces": {
         costs.space: "Box",
-        costs.linear: "Discrete MultiDiscrete Dict Tuple",
+        costs.linear: "Discrete MultiDiscrete Dict Tuple flatdim",
         costs.square: "MultiBinary",
     },
     **{

@@ -156,6 +156,10 @@ def _eye(n: Any, *, dtype: Any = float) -> Any:
 @replaces(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high, a = min if a_min is None else a_min, max if a_max is None else a_max, np.asarray(a)
+    if a.dtype.kind in "iu" and a.dtype.itemsize < 8:  # a Python integer may lie beyond what the dtype holds
+        limits = np.iinfo(a.dtype)
+        low = limits.min if isinstance(low, int) and low < limits.min else low
+        high = limits.max if isinstance(high, int) and high > limits.max else high
     if low is None or high is None:
         result = np.minimum(a, high) if low is None else np.maximum(a, low)
     else:

@@ -1,13 +1,18 @@
-"""Arithmetic on rows and windows of a DataFrame, where pandas would have nothing to align."""
+"""Arithmetic and comparisons on rows and windows of a DataFrame, where pandas would have nothing to align."""
 
 from __future__ import annotations
 
+import datetime
+import operator
+import sys
 from typing import Any
 
 import numpy as np
 
 from upslope.compiler import costs
-from upslope.compiler.library.frames import Column, Columns, Frame, Row, names_of
+from upslope.compiler.library import dates, frame_index, labels, primitives
+from upslope.compiler.library.frames import Column, Columns, Frame, Row, as_stand_in, names_of
+from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import folded
 from upslope.compiler.translate import functions
 
@@ -16,6 +21,8 @@ def _aligned(own: Any, other: Any) -> Any:
     """The other side of an operator, as numbers in the order of `own`."""
     if functions.is_number(other) or isinstance(other, np.ndarray):
         return other
+    if isinstance(own, Column) and isinstance(other, Column) and primitives.is_same_array(own.tags, other.tags):
+        return other.values
     if isinstance(own, Column) or not (isinstance(other, Row) or functions.is_constant(other)):
         functions.refuse("pandas would align these by their index", "Take the numbers out with .values first")
     if not _same_names(own.columns, other.columns if isinstance(other, Row) else other):
@@ -36,9 +43,9 @@ def _all_of(columns: Any, dtype: Any) -> Any:
 def _holding(own: Any, values: Any) -> Any:
     """The same labels over other numbers."""
     if isinstance(own, Column):
-        return Column(values.dtype, values, own.first)
+        return Column(values.dtype, values, own.tags, own.order)
     columns, data = _all_of(own.columns, values.dtype), values.astype(float)
-    return Row(columns, data) if values.ndim == 1 else Frame(columns, data, own.first)
+    return Row(columns, data) if values.ndim == 1 else Frame(columns, data, own.tags, own.order)
 
 
 def _operators(cls: Any, name: str, function: Any) -> None:
@@ -55,3 +62,51 @@ for _cls in (Column, Row, Frame):
         _operators(_cls, _name, _function)
 for _name in ("mean", "std", "sum", "min", "max"):
     setattr(Frame, _name, _by_column(_name))
+
+
+@folded(costs.dated)
+def _parsed(text: Any) -> Any:
+    return sys.modules["pandas"].Timestamp(text)
+
+
+def _compared(function: Any, own: Any, other: Any) -> Any:
+    if isinstance(own.kind, np.dtype):
+        return function(own.data, _aligned(own, other))
+    if isinstance(own.kind, labels.Labels):
+        return labels.compared(function, own.kind, own.data, other)
+    other = _parsed(other) if isinstance(other, str) and own.kind is dates.Timestamp else other
+    if not isinstance(other, datetime.date) or isinstance(other, datetime.datetime) != (own.kind is dates.Timestamp):
+        functions.refuse("a column of dates is compiled only as compared with one date of its kind", "Convert it")
+    return function(own.data, dates.operand(other).micros)
+
+
+def _combined(function: Any, own: Any, other: Any) -> Any:
+    """Two masks."""
+    other = as_stand_in(other)
+    if isinstance(other, Column) and not primitives.is_same_array(own.tags, other.tags):
+        frame_index.need_labels(own.order)
+        frame_index.need_labels(other.order)
+        if not np.array_equal(own.tags, other.tags):
+            raise LimitError("pandas would align these masks, whose indexes differ")
+    flags = other.values if isinstance(other, Column) else np.asarray(other)
+    if own.values.dtype != bool or flags.dtype != bool:
+        functions.refuse("this operator of a Series is compiled only for masks", "Use .values")
+    return function(own.data, flags)
+
+
+def _flagging(combine: Any, function: Any) -> Any:
+    return lambda self, other: Column(np.dtype(bool), combine(function, self, other), self.tags, self.order)
+
+
+def _elementwise(function: Any) -> Any:
+    return lambda self: _holding(self, function(self.values))
+
+
+for _name in dates.COMPARISONS:
+    setattr(Column, f"__{_name}__", _flagging(_compared, getattr(operator, _name)))
+for _name in ("and", "or", "xor"):
+    for _side in ("", "r"):
+        setattr(Column, f"__{_side}{_name}__", _flagging(_combined, getattr(operator, f"__{_name}__")))
+for _name, _function in {"__invert__": np.invert, "__abs__": np.abs, "abs": np.abs}.items():
+    setattr(Column, _name, _elementwise(_function))
+Column.between = lambda self, left, right: (self >= left) & (self <= right)  # type: ignore[attr-defined]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.compiler import costs
-from upslope.compiler.library import labels
-from upslope.compiler.registry import folded, stands_for
+from upslope.compiler.library import dates, frame_index, labels
+from upslope.compiler.registry import folded, stand_in, stands_for
 from upslope.compiler.translate import functions
 
 
@@ -58,29 +58,39 @@ def _indexed(original: Any, how: Any, key: Any) -> Any:
     return getattr(original, how)[key]
 
 
-def _first_label(index: Any) -> Any:
-    """Labels are kept only where they count up by one."""
-    first = int(index[0]) if len(index) and index.dtype.kind == "i" else 0
-    return first if index.dtype.kind == "i" and np.array_equal(index, np.arange(first, first + len(index))) else None
+@folded(costs.free)
+def _is_series(cls: Any) -> Any:
+    return stand_in(cls) is Column
 
 
-def _position(first: Any, label: Any) -> Any:
-    if first is None:
-        functions.refuse("this looks up a label in an index that does not count up by one", "Use .iloc, or reset_index")
-    if isinstance(label, slice):
-        start, stop = label.start, label.stop
-        return slice(
-            None if start is None else max(start - first, 0), None if stop is None else max(stop - first + 1, 0)
-        )
-    if label < first:
-        raise KeyError("the label is not in the index")
-    return label - first
+def as_stand_in(thing: Any) -> Any:
+    """A constant Series as a Column, and anything else as it is."""
+    return functions.at_run_time(thing) if functions.is_constant(thing) and _is_series(type(thing)) else thing
 
 
-def _moved(first: Any, rows: Any, count: Any) -> Any:
-    if first is None or not isinstance(rows, slice) or rows.step is not None:
-        return None
-    return first + (0 if rows.start is None else max(rows.start + count, 0) if rows.start < 0 else rows.start)
+def _filter(own: Any, mask: Any) -> Any:
+    """The flags of a Series for each of the rows of `own`, which pandas matches by their labels."""
+    if mask.values.dtype != bool:
+        functions.refuse("a Series as a key is compiled only as a mask", "Take its numbers out with .values first")
+    if frame_index.POSITIONS in (own.order, mask.order):
+        return mask.data
+    frame_index.need_labels(own.order)
+    frame_index.need_labels(mask.order)
+    if np.array_equal(own.tags, mask.tags):
+        return mask.data
+    if "unique" not in mask.order and len(np.unique(mask.tags)) < len(mask.tags):
+        raise ValueError("a mask with repeated labels cannot be aligned")
+    return np.array([mask.data[frame_index.only_row(mask.tags, mask.order, label)] for label in own.tags], bool)
+
+
+def _labelled(own: Any, key: Any) -> Any:
+    key = as_stand_in(key)
+    return _filter(own, key) if isinstance(key, Column) else frame_index.rows_of(own.tags, own.order, key)
+
+
+def _is_positional(key: Any) -> Any:
+    """Whether it is a slice of integers, which means positions even without `iloc`."""
+    return isinstance(key, slice) and all(end is None or functions.is_number(end) for end in (key.start, key.stop))
 
 
 class Indexer(NamedTuple):
@@ -94,13 +104,16 @@ class Indexer(NamedTuple):
             return _indexed(self.source, self.how, key)
         own = functions.at_run_time(self.source)
         rows, rest = (key[0], key[1]) if isinstance(key, tuple) else (key, None)
-        part = own.rows(rows if self.how == "iloc" else _position(own.first, rows))
+        return functions.split(self.part, own, rows if self.how == "iloc" else _labelled(own, rows), rest)
+
+    def part(self, own: Any, rows: Any, rest: Any) -> Any:
+        part = own.rows(rows)
         if rest is None or (isinstance(rest, slice) and rest.start is rest.stop is rest.step is None):
             return part
         if self.how == "loc" and isinstance(rest, slice):
             functions.refuse("a slice of column names is not compiled", "List the names")
         found = names_of(part.columns)[rest] if self.how == "iloc" and functions.is_number(rest) else rest
-        return part.exactly(found) if isinstance(part, Row) and isinstance(found, str) else part[found]
+        return part.exactly(found) if isinstance(part, Row) and isinstance(found, str) else part.chosen(found)
 
     def __setitem__(self, key: Any, value: Any) -> Any:
         functions.refuse("this changes a DataFrame", "Keep what changes in an array or a list")
@@ -110,6 +123,8 @@ def _indexers(cls: Any) -> Any:
     cls.ON_CONSTANTS = ("iloc", "iat", "loc", "at")
     cls.iloc = cls.iat = property(lambda self: Indexer(self, "iloc"))
     cls.loc = cls.at = property(lambda self: Indexer(self, "loc"))
+    cls.head = lambda self, n=5: self.rows(slice(None, n))
+    cls.tail = lambda self, n=5: self.rows(slice(-n if n else len(self), None))
     return cls
 
 
@@ -126,65 +141,80 @@ def _arraylike(cls: Any) -> Any:
     return cls
 
 
-@stands_for("Series", "DatetimeIndex")
+def _reducible(cls: Any) -> Any:
+    """Give a Series the reductions that skip NaNs."""
+    cls.known = lambda self: self.values[self.data == self.data]
+    cls.sum = lambda self: self.known().sum()
+    cls.prod = lambda self: self.known().prod()
+    cls.mean = lambda self: functions.rough(self.known().mean())
+    cls.std = lambda self, ddof=1: functions.rough(self.known().std(ddof=ddof))
+    cls.var = lambda self, ddof=1: functions.rough(self.known().var(ddof=ddof))
+    cls.min = lambda self: self.known().min() if len(self.known()) else np.nan
+    cls.max = lambda self: self.known().max() if len(self.known()) else np.nan
+    cls.any = lambda self: self.known().any()
+    cls.all = lambda self: self.known().all()
+    cls.count = lambda self: np.int64(len(self.known()))
+    return cls
+
+
+@stands_for("Series", "DatetimeIndex", "DatetimeArray")
+@_reducible
 @_indexers
 @_arraylike
 class Column(NamedTuple):
     kind: Any
     data: Any
-    first: Any
+    tags: Any  # the index
+    order: Any
 
     @staticmethod
-    def of(original: Any, kind: Any = None) -> Any:
+    def of(original: Any, kind: Any = None, data: Any = None, held: Any = None, order: Any = None) -> Any:
+        if original.ndim != 1:
+            raise TypeError("this is no column")
         kind = labels.kind_of_column(original) if kind is None else kind
-        return Column(
-            kind, labels.coded(original, kind), _first_label(original.index) if hasattr(original, "iloc") else 0
-        )
+        return Column(kind, labels.coded(original, kind), *frame_index.of(original, order))
 
     @property
     def values(self) -> Any:
         return self.data if isinstance(self.kind, np.dtype) else labels.unreadable()
 
+    @property
+    def index(self) -> Any:  # type: ignore[override]
+        frame_index.need_labels(self.order)
+        kind = dates.Timestamp if "dates" in self.order else np.dtype(int)
+        return Column(kind, self.tags, self.tags, frame_index.POSITIONS)
+
     def rows(self, key: Any) -> Any:
         if functions.is_number(key):
             return labels.element(self.kind, self.data[key])
-        return Column(self.kind, self.data[key], _moved(self.first, key, len(self.data)))
+        return Column(self.kind, self.data[key], self.tags[key], frame_index.order_after(self.order, key))
 
     def __getitem__(self, key: Any) -> Any:
-        return self.rows(key if isinstance(key, slice) else _position(self.first, key))
+        return functions.split(self.rows, key if _is_positional(key) else _labelled(self, key))
 
     def __iter__(self) -> Any:
-        return self.values.tolist()
+        for x in self.data:
+            yield x.item() if isinstance(self.kind, np.dtype) else labels.element(self.kind, x)
+
+    def item(self) -> Any:
+        if len(self) != 1:
+            raise ValueError("only a Series of one element can be turned into a number")
+        return next(iter(self))
 
     def astype(self, dtype: Any) -> Any:
-        return Column(np.dtype(dtype), self.values.astype(dtype), self.first)
-
-    def known(self) -> Any:
-        return self.values[self.data == self.data]
-
-    def sum(self) -> Any:
-        return self.known().sum()
-
-    def mean(self) -> Any:
-        return functions.rough(self.known().mean())
-
-    def std(self, ddof: Any = 1) -> Any:
-        return functions.rough(self.known().std(ddof=ddof))
-
-    def min(self) -> Any:
-        return self.known().min() if len(self.known()) else np.nan
-
-    def max(self) -> Any:
-        return self.known().max() if len(self.known()) else np.nan
+        return Column(np.dtype(dtype), self.values.astype(dtype), self.tags, self.order)
 
 
+@_reducible
 @_arraylike
 class Row(NamedTuple):
     columns: Any
     data: Any
 
     @staticmethod
-    def of(original: Any, columns: Any) -> Any:
+    def of(original: Any, columns: Any, *_: Any) -> Any:
+        if original.ndim != 1:
+            raise TypeError("this is no row")
         values = [labels.coded([original[name]], _find(columns, name)[1])[0] for name in names_of(columns)]
         return Row(columns, np.array(values, float))
 
@@ -212,6 +242,8 @@ class Row(NamedTuple):
         kept, positions = _chosen(self.columns, key)
         return Row(kept, self.data[positions])
 
+    chosen = __getitem__
+
     def __getattr__(self, name: Any) -> Any:
         if name not in self:
             functions.refuse("this part of pandas is not compiled", "Take the numbers out with .values first")
@@ -233,7 +265,7 @@ class Row(NamedTuple):
         return self[_without(self.columns, labels)]
 
     def astype(self, dtype: Any) -> Any:
-        return Column(np.dtype(dtype), self.values.astype(dtype), None)
+        return Column(np.dtype(dtype), self.values.astype(dtype), np.arange(len(self)), "")
 
 
 @stands_for("DataFrame")
@@ -242,10 +274,11 @@ class Row(NamedTuple):
 class Frame(NamedTuple):
     columns: Any
     data: Any
-    first: Any
+    tags: Any  # the index
+    order: Any
 
     @staticmethod
-    def of(original: Any, columns: Any = None) -> Any:
+    def of(original: Any, columns: Any = None, data: Any = None, held: Any = None, order: Any = None) -> Any:
         named = enumerate(original.columns)
         columns = columns or Columns(
             (place, name, labels.kind_of_column(original.iloc[:, place])) for place, name in named
@@ -253,22 +286,33 @@ class Frame(NamedTuple):
         data = np.zeros(original.shape)
         for place, _, kind in columns:
             data[:, place] = labels.coded(original.iloc[:, place], kind)
-        return Frame(columns, data, _first_label(original.index))
+        return Frame(columns, data, *frame_index.of(original, order))
 
     def rows(self, key: Any) -> Any:
         if functions.is_number(key):
             return Row(self.columns, self.data[key])
-        return Frame(self.columns, self.data[key], _moved(self.first, key, len(self.data)))
+        return Frame(self.columns, self.data[key], self.tags[key], frame_index.order_after(self.order, key))
 
     def __getitem__(self, key: Any) -> Any:
+        if _is_positional(key):
+            return self.rows(key)
+        masked = isinstance(as_stand_in(key), Column) or (isinstance(key, np.ndarray) and key.dtype == bool)
+        return self.rows(_labelled(self, key)) if masked or isinstance(key, slice) else self.chosen(key)
+
+    def iterrows(self) -> Any:
+        for row, label in enumerate(self.index):
+            yield label, self.rows(row)
+
+    def chosen(self, key: Any) -> Any:
+        """A column, or several."""
         if isinstance(key, str) or functions.is_number(key):
             found = _find(self.columns, key)
             if found is None:
                 raise KeyError("there is no such column")
             dtype = found[1] if isinstance(found[1], np.dtype) else int
-            return Column(found[1], self.data[:, found[0]].astype(dtype, copy=False), self.first)
+            return Column(found[1], self.data[:, found[0]].astype(dtype, copy=False), self.tags, self.order)
         kept, positions = _chosen(self.columns, key)
-        return Frame(kept, self.data[:, positions], self.first)
+        return Frame(kept, self.data[:, positions], self.tags, self.order)
 
     def drop(self, *, columns: Any) -> Any:
         return self[_without(self.columns, columns)]
@@ -276,8 +320,9 @@ class Frame(NamedTuple):
     def reset_index(self, drop: Any) -> Any:
         if not drop:
             functions.refuse("reset_index is compiled only with drop=True", "Pass that")
-        return Frame(self.columns, self.data, 0)
+        return Frame(self.columns, self.data, np.arange(len(self)), frame_index.COUNTING)
 
 
 for _name in ("values", "__getattr__", "__contains__"):
     setattr(Frame, _name, vars(Row)[_name])
+Frame.index = Column.index  # type: ignore[assignment,method-assign]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from gymnasium import error
 from gymnasium.utils import seeding
 
 from upslope.compiler import costs
+from upslope.compiler.library import seed_sequence
 from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import folded, replaces, stands_for
 from upslope.compiler.translate import broadcasting, draws, functions
@@ -68,11 +70,32 @@ class Source:
         return draws.draw(self.words, "bounded_uint64", "iiiii", int(low), span, mask, self.MASKED)
 
     def _integers(self, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
-        if np.dtype(dtype).itemsize < 4:
-            functions.refuse("drawing integers of one or two bytes is not compiled", "Draw plain ones, then use astype")
         if high is None:
             low, high = 0, low
+        if np.dtype(dtype).itemsize < 4:
+            return self._short_integers(low, high - (not endpoint), size, dtype)
         return many(lambda a, b: dtype(self.between(int(a), int(b) - (not endpoint))), size, low, high)
+
+    def _short_integers(self, low: Any, high: Any, size: Any, dtype: Any) -> Any:
+        """Those of one call are cut from shared 32-bit draws."""
+        if np.dtype(dtype).kind == "b" or not (functions.is_number(low) and functions.is_number(high)):
+            functions.refuse("this way of drawing small integers is not compiled", "Draw plain ones, then use astype")
+        need(np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max)
+        bits, span, held = 8 * np.dtype(dtype).itemsize, int(high) - int(low), np.ones(1, int)
+
+        def one() -> Any:
+            while span:
+                if held[0] == 1:  # this bit marks where the draw ends
+                    held[0] = draws.raw(self.words, "32") | 1 << 32
+                part, held[0] = int(held[0]) % (1 << bits), held[0] >> bits
+                if self.MASKED:
+                    if part % (1 << span.bit_length()) <= span:
+                        return part % (1 << span.bit_length())
+                elif part * (span + 1) % (1 << bits) >= (1 << bits) % (span + 1):
+                    return part * (span + 1) >> bits
+            return 0
+
+        return many(lambda: dtype(int(low) + one()), size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return many(lambda a, b: float(a) + (float(b) - float(a)) * self.double(), size, low, high)
@@ -136,14 +159,18 @@ class Source:
         return many(one, size, n, p)
 
     def multinomial(self, n: Any, pvals: Any) -> Any:
-        out, left = np.zeros(len(pvals), int), 1.0
+        out, left, chances = np.zeros(len(pvals), int), 1.0, np.asarray(pvals, float)
+        need(n >= 0 and np.all((chances >= 0) & (chances <= 1)) and chances[:-1].sum() <= 1 + 1e-12)
         for index in range(len(out) - 1):
-            out[index] = self.binomial(n, min(float(pvals[index]) / left, 1.0))
-            n, left = n - out[index], left - float(pvals[index])
+            out[index] = self._share(n, min(float(chances[index]) / left, 1.0))
+            n, left = n - out[index], left - float(chances[index])
             if n <= 0:
                 break
         out[-1] = n
         return out
+
+    def _share(self, n: Any, p: Any) -> Any:
+        return self.binomial(n, p)
 
     def dirichlet(self: Any, alpha: Any) -> Any:
         if np.max(alpha) < 0.1:
@@ -181,19 +208,9 @@ class Generator(Source):
         return own
 
     def reseed(self, seed: Any) -> Any:
-        """NumPy's SeedSequence (after O'Neill's seed_seq_fe), then PCG64's own seeding."""
-        need(seed >= 0)
-        pool, factor = np.array([int(seed) & 0xFFFFFFFF, int(seed) >> 32, 0, 0], np.uint32), np.uint32(0x43B0D7E5)
-        for turn in range(20):
-            source, target = (turn, turn) if turn < 4 else divmod(turn - 4, 4)
-            if turn < 4 or source != target:
-                x, factor = _hashed(pool[source], factor, 0x931E8875)
-                mixed = pool[target] * 0xCA01F9DD - x * 0x4973F715
-                pool[target] = x if turn < 4 else mixed ^ mixed >> 16
-        wide, factor = np.zeros(4, np.int64), np.uint32(0x8B51F9DD)
-        for turn in range(8):
-            x, factor = _hashed(pool[turn % 4], factor, 0x58F38DED)
-            wide[turn // 2] |= np.int64(x) << 32 * (turn % 2)
+        """PCG64's own seeding, from a SeedSequence or what one would take."""
+        halves = seed_sequence.words(seed, 8).astype(np.int64)
+        wide = [halves[place] | halves[place + 1] << 32 for place in (0, 2, 4, 6)]
         words = self.words
         words[2], words[3] = wide[3] << 1 | 1, wide[2] << 1 | (wide[3] < 0)
         words[0] = words[2] + wide[1]
@@ -249,12 +266,6 @@ class Generator(Source):
 _SIGN = -(2**63)
 
 
-def _hashed(x: Any, factor: Any, growth: Any) -> Any:
-    x, factor = x ^ factor, factor * growth
-    x *= factor
-    return x ^ x >> 16, factor
-
-
 def seeded(seed: Any) -> Any:
     if not functions.is_number(seed):
         functions.refuse(
@@ -265,9 +276,11 @@ def seeded(seed: Any) -> Any:
 
 @replaces(np.random.default_rng, np.random.Generator, np.random.PCG64)
 def _default_rng(seed: Any = None) -> Any:
-    return seed if isinstance(seed, np.random.Generator) else Generator(seeded(seed))
+    return seed if isinstance(seed, np.random.Generator) else Generator(seed)
 
 
 @replaces(seeding.np_random)
 def _np_random(seed: Any = None) -> Any:
-    return Generator(seeded(seed)), seed
+    if not (isinstance(seeded(seed), int) and seed >= 0):
+        raise error.Error("a seed must be a Python integer, and not negative")
+    return Generator(seed), seed

@@ -12,12 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from upslope.compiler.library import builtins
+from upslope.compiler.library import builtins, legacy_binomial
 from upslope.compiler.library.generators import Source, many, need, seeded
 from upslope.compiler.registry import replaces, stands_for
 from upslope.compiler.translate import draws
 
 _WORDS = 624
+
+
+def _multinomial_always_draws() -> bool:
+    """From NumPy 2.5 on, it spends a draw even on a share that must be zero."""
+    tried = np.random.RandomState(0)
+    tried.multinomial(1, [0, 1])
+    return tried.random() != np.random.RandomState(0).random()
+
+
+_MULTINOMIAL_ALWAYS_DRAWS = _multinomial_always_draws()
 
 
 def _start(words: Any, seed: Any) -> Any:
@@ -140,11 +150,43 @@ class RandomState(Source):
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         def one(count: Any, chance: Any) -> Any:
-            if count == 0 or chance == 0:  # unlike a Generator, it spends a draw on these
-                self.double()
-            return Source.binomial(self, count, chance)
+            need(count >= 0 and 0 <= chance <= 1)
+            return legacy_binomial.draw(self, int(count), float(chance))
 
         return many(one, size, n, p)
+
+    def _share(self, n: Any, p: Any) -> Any:
+        return self.binomial(n, p) if _MULTINOMIAL_ALWAYS_DRAWS or (n and p) else 0
+
+    def standard_exponential(self, size: Any = None) -> Any:
+        return many(self._exponential, size)
+
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        need(np.all(np.greater(df, 0)))
+        return many(lambda own: 2 * self._gamma(float(own) / 2), size, df)
+
+    def standard_t(self, df: Any, size: Any = None) -> Any:
+        def one(own: Any) -> Any:
+            need(own > 0)
+            return math.sqrt(own / 2) * self._gauss() / math.sqrt(self._gamma(own / 2))
+
+        return many(lambda own: one(float(own)), size, df)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        def one(count: Any, chance: Any) -> Any:
+            need(count > 0 and 0 < chance <= 1)
+            return self.poisson((1 - float(chance)) / float(chance) * self._gamma(float(count)))
+
+        return many(one, size, n, p)
+
+    def geometric(self, p: Any, size: Any = None) -> Any:
+        def one(chance: Any) -> Any:
+            need(0 < chance <= 1)
+            if chance >= 1 / 3:
+                return draws.draw(self.words, "geometric_search", "if", chance)
+            return math.ceil(math.log1p(-self.double()) / math.log(1 - float(chance)))
+
+        return many(one, size, p)
 
 
 replaces(np.random.RandomState)(RandomState)

@@ -1,13 +1,14 @@
-"""What the solvers need of translation itself."""
+"""What the solvers, spaces and frames need of translation itself."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from upslope.compiler.facts import Slot
 from upslope.compiler.registry import primitive
-from upslope.compiler.translate import calls, folding, numbers
+from upslope.compiler.translate import calls, folding, numbers, state
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Run, Value
+from upslope.compiler.translate.values import Const, Run, Value
 from upslope.compiler.types import number
 
 
@@ -36,3 +37,26 @@ def agrees_within(c: Context, rtol: Value, atol: Value) -> None:
 def next_float(c: Context, x: Value, towards: Value) -> Value:
     words = (numbers.real(c, numbers.as_number(c, value)) for value in (x, towards))
     return Run(number(np.float64), [c.code.math("nextafter", *words)])
+
+
+@primitive
+def set_generator(c: Context, space: Value, generator: Value) -> None:
+    """Replace a space's `np_random`."""
+    own, facts = folding.required(c, space, "the space"), c.facts
+    if (id(own), "_np_random") not in facts.slots:
+        facts.object_graph.add(facts.object_graph.generator_of(own), "np_random", shared=False)
+        facts.slots[id(own), "_np_random"] = Slot(f"{type(own).__name__}._np_random", own, "_np_random")
+        facts.learned = True
+    state.write(c, facts.slots[id(own), "_np_random"], generator)
+
+
+@primitive
+def is_same_array(c: Context, a: Value, b: Value) -> Value:
+    """Whether two arrays are known to be one view, before any step is taken."""
+    return Const(isinstance(a, Run) and isinstance(b, Run) and list(a.words) == list(b.words))
+
+
+@primitive
+def text(c: Context) -> Value:
+    """A string that is not built."""
+    return c.text()

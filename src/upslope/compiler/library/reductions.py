@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from upslope.compiler import costs
+from upslope.compiler.library import frames
 from upslope.compiler.registry import T, folded, replaces
 from upslope.compiler.translate import broadcasting, functions, ufuncs
 
@@ -34,12 +35,20 @@ def _reduced(function: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     return np.expand_dims(result, axis) if keepdims else result
 
 
+def _is_series(a: Any) -> Any:
+    return isinstance(a, frames.Column) or isinstance(a, frames.Row)  # noqa: SIM101
+
+
 def _reduction(*originals: Any) -> Callable[[T], T]:
     """Make a function of one row into a reduction with NumPy's arguments."""
+    name = originals[0].__name__
+    skips_nans = name in ("sum", "prod", "mean", "min", "max")
 
     def register(function: T) -> T:
         @replaces(*originals)
         def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+            if skips_nans and _is_series(a):  # NumPy hands over to its method
+                return getattr(a, name)()
             return functions.split(_reduced, function, np.asarray(np.atleast_1d(a), dtype), axis, keepdims)
 
         return function
@@ -138,7 +147,7 @@ def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> A
     def of_row(row: Any) -> Any:
         return _sum(np.square(row - _mean(row))) / max(len(row) - ddof, 0)
 
-    return functions.split(_reduced, of_row, np.atleast_1d(a), axis, keepdims)
+    return functions.split(_reduced, of_row, a.known() if _is_series(a) else np.atleast_1d(a), axis, keepdims)
 
 
 @replaces(np.std)

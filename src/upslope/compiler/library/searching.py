@@ -76,19 +76,47 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
 
 @replaces(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    xs, ys = np.asarray(xp, float), np.asarray(fp, float)
+    xs, ys, last = np.asarray(xp, float), np.asarray(fp, float), np.zeros(1, int)
+    if xs.ndim != 1 or xs.shape != ys.shape or not len(xs):
+        raise ValueError("xp and fp must be rows of one length")
 
     def at(own: Any) -> Any:
-        after = builtins.bisection(xs, own, 0, len(xs), True)
-        if own != own:
+        if own != own and len(xs) > 1:
             return own
-        if after == 0:
+        if own > xs[-1]:
+            last[0] = len(xs)
+            return ys[-1] if right is None else np.float64(right)
+        if own < xs[0]:
+            last[0] = -1
             return ys[0] if left is None else np.float64(left)
-        if after == len(xs):
-            return ys[-1] if right is None or own == xs[-1] else np.float64(right)
-        return (ys[after] - ys[after - 1]) / (xs[after] - xs[after - 1]) * (own - xs[after - 1]) + ys[after - 1]
+        index = last[0] = _interval(xs, own, int(last[0]))
+        if index == len(xs) - 1 or xs[index] == own:
+            return ys[index]
+        slope = (ys[index + 1] - ys[index]) / (xs[index + 1] - xs[index])
+        value = slope * (own - xs[index]) + ys[index]
+        if value != value:  # one end is infinite
+            value = slope * (own - xs[index + 1]) + ys[index + 1]
+        return ys[index] if value != value and ys[index] == ys[index + 1] else value
 
     return broadcasting.apply(at, np.asarray(x, float))
+
+
+def _interval(xs: Any, x: Any, last: Any) -> Any:
+    """Where `x` lies. NumPy looks near the `last` answer first, which decides the answer if `xs` is not sorted."""
+    low, high, near = 0, len(xs), max(min(last, len(xs) - 3), 1)
+    if high <= 4:
+        while low + 1 < high and x >= xs[low + 1]:
+            low += 1
+        return low
+    if x < xs[near]:
+        if not x < xs[near - 1]:
+            return near - 1
+        low, high = near - 8 if near > 8 and x >= xs[near - 8] else 0, near - 1
+    elif x < xs[near + 1] or x < xs[near + 2]:
+        return near if x < xs[near + 1] else near + 1
+    else:
+        low, high = near + 2, near + 8 if near + 9 < high and x < xs[near + 8] else high
+    return builtins.bisection(xs, x, low, high, True) - 1
 
 
 @replaces(np.polyval)

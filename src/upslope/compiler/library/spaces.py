@@ -1,4 +1,4 @@
-"""The `contains` and `sample` of Gymnasium's spaces."""
+"""Gymnasium's spaces. What is not here, or is handed back to Gymnasium, is translated from Gymnasium's own source."""
 
 from __future__ import annotations
 
@@ -6,30 +6,84 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import seeding
 
-from upslope.compiler.registry import methods_of
+from upslope.compiler import costs
+from upslope.compiler.library import primitives
+from upslope.compiler.registry import folded, methods_of, replaces
 from upslope.compiler.translate import functions
+
+
+@methods_of(spaces.Space)
+class Space:
+    def seed(self: Any, seed: Any = None) -> Any:
+        primitives.set_generator(self, seeding.np_random(seed)[0])
+        return seed
+
+
+def _seed_parts(space: Any, parts: Any, seed: Any) -> Any:
+    if not functions.is_number(seed):
+        functions.refuse("seeding a nested space is compiled only for one integer", "Pass one")
+    Space.seed(space, seed)
+    seeds = space.np_random.integers(2**31 - 1, size=len(parts))
+    return [part.seed(int(seeds[index])) for index, part in enumerate(parts)]
+
+
+@methods_of(spaces.Tuple)
+class Tuple:
+    def seed(self: Any, seed: Any = None) -> Any:
+        return tuple(_seed_parts(self, self.spaces, seed))
+
+    def contains(self: Any, x: Any) -> Any:
+        if not (isinstance(x, (tuple, list, np.ndarray)) and len(x) == len(self.spaces)):
+            return False
+        return all(part.contains(x[index]) for index, part in enumerate(self.spaces))
+
+
+@methods_of(spaces.Dict)
+class Dict:
+    def seed(self: Any, seed: Any = None) -> Any:
+        seeds = _seed_parts(self, tuple(self.spaces.values()), seed)
+        return {key: seeds[index] for index, key in enumerate(self.spaces)}
+
+    def contains(self: Any, x: Any) -> Any:
+        if not (isinstance(x, dict) and len(x) == len(self.spaces)):
+            return False
+        return all(key in x and part.contains(x[key]) for key, part in self.spaces.items())
 
 
 @methods_of(spaces.Discrete)
 class Discrete:
     def contains(self: Any, x: Any) -> Any:
-        return isinstance(x, (int, np.integer)) and bool(self.start <= x < self.start + self.n)
+        if not functions.is_number(x):
+            return False
+        whole = isinstance(x, int) or (isinstance(x, np.integer) and np.can_cast(x.dtype, self.dtype))
+        return whole and int(self.start) <= int(x) < int(self.start) + int(self.n)
 
-    __contains__ = contains
-
-    def sample(self: Any) -> Any:
-        return self.start + self.np_random.integers(self.n, dtype=self.dtype)
+    def sample(self: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return self.start + self.np_random.integers(self.n, dtype=self.dtype)
+        assert isinstance(mask, np.ndarray)
+        assert mask.dtype == np.int8 and mask.shape == (self.n,) and np.all((mask == 0) | (mask == 1))
+        return self.start + self.dtype.type(self.np_random.choice(np.flatnonzero(mask)) if mask.any() else 0)
 
 
 @methods_of(spaces.MultiDiscrete)
 class MultiDiscrete:
     def contains(self: Any, x: Any) -> Any:
-        x = np.asarray(x)
-        return x.shape == self.shape and bool(np.all((self.start <= x) & (x < self.start + self.nvec)))
+        x = np.asarray(x) if isinstance(x, (list, tuple)) else x
+        fits = isinstance(x, np.ndarray) and np.can_cast(x.dtype, self.dtype) and x.shape == self.shape
+        return fits and bool(np.all((self.start <= x) & (x <= self.start + (self.nvec - 1))))
 
     def sample(self: Any) -> Any:
         return (self.np_random.random(self.shape) * self.nvec).astype(self.dtype) + self.start
+
+
+@methods_of(spaces.MultiBinary)
+class MultiBinary:
+    def contains(self: Any, x: Any) -> Any:
+        x = np.asarray(x) if isinstance(x, (list, tuple)) else x
+        return isinstance(x, np.ndarray) and x.shape == self.shape and bool(np.all((x == 0) | (x == 1)))
 
 
 @methods_of(spaces.Box)
@@ -41,7 +95,17 @@ class Box:
 
     def sample(self: Any) -> Any:
         if not (self.bounded_below.all() and self.bounded_above.all()):
-            functions.refuse("sampling a Box without bounds is not compiled", "Draw from self.np_random")
+            return spaces.Box.sample(self)
         if self.dtype.kind == "f":
             return self.np_random.uniform(self.low, self.high).astype(self.dtype)
         return np.floor(self.np_random.uniform(self.low, self.high.astype(int) + 1)).astype(self.dtype)
+
+
+@folded(costs.free)
+def _flattener(cls: Any) -> Any:
+    return spaces.flatten.dispatch(cls)
+
+
+@replaces(spaces.flatten)
+def _flatten(space: Any, x: Any) -> Any:
+    return _flattener(type(space))(space, x)
