@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upslope.compiler import registry
 from upslope.compiler.library import primitives
 from upslope.compiler.registry import replaces, stands_for
 from upslope.compiler.translate import functions
@@ -69,6 +70,13 @@ class _Counted:
 
     def _is_like(self: Any, other: Any) -> Any:
         return any(isinstance(self, family) and isinstance(other, family) for family in _families())
+
+
+def micros_of(thing: Any) -> Any:
+    """In Python, for a hash table: the count that a date or a duration is held as. None for anything else."""
+    holder = registry.stand_in(type(thing))
+    own = holder.of(thing) if holder in (Date, DateTime, Timestamp, Duration, Timedelta) else None
+    return None if own is None else own[0]
 
 
 def _families() -> Any:

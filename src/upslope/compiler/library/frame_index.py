@@ -40,6 +40,10 @@ def order_after(order: Any, rows: Any) -> Any:
     return order if np.asarray(rows).dtype == bool else _without(order, "sorted", "unique")
 
 
+def is_everything(key: Any) -> Any:
+    return isinstance(key, slice) and key.start is None and key.stop is None and key.step is None
+
+
 def need_labels(order: Any) -> Any:
     if not order:
         functions.refuse("this needs an index of integers or of dates", "Use .iloc or .values, or reset_index")
@@ -76,7 +80,7 @@ def rows_of(index: Any, order: Any, label: Any) -> Any:
     if order == POSITIONS:
         return label
     if isinstance(label, slice):
-        if label.start is label.stop is label.step is None:
+        if is_everything(label):
             return label
         if "sorted" not in order or label.step is not None:
             functions.refuse("a slice of labels needs a sorted index, and no step", "Use .iloc")

@@ -108,7 +108,7 @@ class Indexer(NamedTuple):
 
     def part(self, own: Any, rows: Any, rest: Any) -> Any:
         part = own.rows(rows)
-        if rest is None or (isinstance(rest, slice) and rest.start is rest.stop is rest.step is None):
+        if rest is None or frame_index.is_everything(rest):
             return part
         if self.how == "loc" and isinstance(rest, slice):
             functions.refuse("a slice of column names is not compiled", "List the names")

@@ -55,6 +55,24 @@ def _pow(x: Any, y: Any) -> Any:
     return x**y
 
 
+for _function, _written in {
+    operator.add: lambda a, b: a + b,
+    operator.sub: lambda a, b: a - b,
+    operator.mul: lambda a, b: a * b,
+    operator.truediv: lambda a, b: a / b,
+    operator.and_: lambda a, b: a & b,
+    operator.or_: lambda a, b: a | b,
+    operator.xor: lambda a, b: a ^ b,
+    operator.eq: lambda a, b: a == b,
+    operator.ne: lambda a, b: a != b,
+    operator.lt: lambda a, b: a < b,
+    operator.le: lambda a, b: a <= b,
+    operator.gt: lambda a, b: a > b,
+    operator.ge: lambda a, b: a >= b,
+}.items():
+    replaces(_function)(_written)
+
+
 @replaces(divmod)
 def _divmod(x: Any, y: Any) -> Any:
     return x // y, x % y

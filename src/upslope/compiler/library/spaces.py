@@ -1,4 +1,4 @@
-"""Gymnasium's spaces. What is not here, or is handed back to Gymnasium, is translated from Gymnasium's own source."""
+"""Gymnasium's spaces. A method that is taken from Gymnasium is translated from its source."""
 
 from __future__ import annotations
 
@@ -20,6 +20,9 @@ class Space:
         primitives.set_generator(self, seeding.np_random(seed)[0])
         return seed
 
+    def __contains__(self: Any, x: Any) -> Any:
+        return self.contains(x)
+
 
 def _seed_parts(space: Any, parts: Any, seed: Any) -> Any:
     if not functions.is_number(seed):
@@ -31,6 +34,8 @@ def _seed_parts(space: Any, parts: Any, seed: Any) -> Any:
 
 @methods_of(spaces.Tuple)
 class Tuple:
+    sample, __getitem__, __len__ = spaces.Tuple.sample, spaces.Tuple.__getitem__, spaces.Tuple.__len__
+
     def seed(self: Any, seed: Any = None) -> Any:
         return tuple(_seed_parts(self, self.spaces, seed))
 
@@ -42,6 +47,8 @@ class Tuple:
 
 @methods_of(spaces.Dict)
 class Dict:
+    sample, __getitem__, __len__ = spaces.Dict.sample, spaces.Dict.__getitem__, spaces.Dict.__len__
+
     def seed(self: Any, seed: Any = None) -> Any:
         seeds = _seed_parts(self, tuple(self.spaces.values()), seed)
         return {key: seeds[index] for index, key in enumerate(self.spaces)}
@@ -81,6 +88,8 @@ class MultiDiscrete:
 
 @methods_of(spaces.MultiBinary)
 class MultiBinary:
+    sample = spaces.MultiBinary.sample
+
     def contains(self: Any, x: Any) -> Any:
         x = np.asarray(x) if isinstance(x, (list, tuple)) else x
         return isinstance(x, np.ndarray) and x.shape == self.shape and bool(np.all((x == 0) | (x == 1)))
