@@ -30,6 +30,7 @@ _SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque)
 _SEQUENCES += (type({}.keys()), type(collections.OrderedDict().keys()))
 _MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _KINDS = {bool, int, float, complex, str, object, *np.sctypeDict.values()}  # the classes that name a dtype
+_KINDS |= {np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact, np.floating}
 _CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type(np.sum))
 _TEXT_HOOKS = frozenset(("__str__", "__repr__", "__format__", "__new__"))
 # NumPy hands over to an object's own `sum` or `size`, and `dict` to its `keys`.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import inspect
 import sys
 import types
@@ -120,9 +121,8 @@ def is_sequence(cls: type) -> bool:
 
 
 def is_field_name(key: Any) -> bool:
-    return not (
-        sealing_hook(type(key)) or kind_of(key) or isinstance(key, int | tuple | frozenset) or is_plain(type(key))
-    )
+    counted = int | tuple | frozenset | datetime.date | datetime.timedelta
+    return not (sealing_hook(type(key)) or kind_of(key) or isinstance(key, counted) or is_plain(type(key)))
 
 
 def form(thing: Any, object_graph: ObjectGraph, hashed: bool = False) -> Any:

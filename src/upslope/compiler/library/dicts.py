@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import itertools
 from typing import Any, NamedTuple
 
 from upslope.compiler import object_graph
+from upslope.compiler.library import dates
 from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
 from upslope.compiler.translate import functions, lists, records
 from upslope.compiler.types import MISSING
@@ -16,6 +18,8 @@ _PRIME = 2**31 - 1
 
 def digest(key: Any) -> Any:
     """A hash that is the same compiled and in Python, which builds the tables that exist beforehand."""
+    if isinstance(key, (datetime.date, datetime.timedelta)):
+        return dates.operand(key).micros % _PRIME
     if isinstance(key, tuple):
         total = 0
         for part in key:
@@ -34,6 +38,8 @@ def _python_digest(key: Any) -> int:
         for part in key:
             total = (total * 1_000_003 + _python_digest(part)) % _PRIME
         return total
+    if (micros := dates.micros_of(key)) is not None:
+        return micros % _PRIME  # type: ignore[no-any-return]
     if hasattr(type(key), "__abs__"):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
     return functions.text_checksum(key)
