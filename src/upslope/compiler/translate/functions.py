@@ -190,7 +190,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
         )
     cls = class_of(value)
     if attributes.is_stand_in(cls):
-        return Const(cls is wanted)
+        return Const(cls is wanted or issubclass(registry.original(cls), wanted))
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 
 
@@ -201,7 +201,7 @@ def _type(c: Context, value: Value) -> Value:
         return flow.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
     if isinstance(value, Const):
         return Const(type(value.value))
-    return Const(registry.ORIGINALS.get(class_of(value), class_of(value)))
+    return Const(registry.original(class_of(value)))
 
 
 @replaces(getattr)
