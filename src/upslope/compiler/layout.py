@@ -170,12 +170,7 @@ def parts_of(thing: Any, cls: type, expected: Sequence[Any], c: Context) -> Sequ
     """The items of what compiled code holds as a tuple of class `cls`. A frame's first says how it is coded."""
     if cls in (range, slice) and type(thing) is cls:
         return thing.start, thing.stop, thing.step
-    if object_graph.package(type(thing)) == "pandas" and hasattr(cls, "of"):
-        known = c.facts.object_graph.forms.get(id(thing), (None, None))[1]
-        try:
-            thing = known if type(known) is cls else cls.of(thing, expected[0])
-        except (ValueError, TypeError, LookupError, AttributeError):
-            raise MisfitError from None
+    thing = registry.parts(thing, cls, expected, c.facts.object_graph)
     if type(thing) is not cls:
         raise MisfitError
     return plain_tuple(thing)  # type: ignore[arg-type]

@@ -241,7 +241,9 @@ def _explicit(
     while True:
         reached, state = np.float64(end), y
         if not idle:
-            size = np.float64(max_step) if size > max_step else np.maximum(size, runge_kutta.smallest_size(t, direction))
+            size = (
+                np.float64(max_step) if size > max_step else np.maximum(size, runge_kutta.smallest_size(t, direction))
+            )
             reached, state, f, size = _advance(method, rate, t, end, y, f, size, k, rtol, atol)
         if reached != reached:
             status = -1

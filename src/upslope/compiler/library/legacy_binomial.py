@@ -64,7 +64,10 @@ def _is_accepted(v: Any, count: Any, mode: Any, n: Any, p: Any) -> Any:
             factor = odds * (n + 1) / between - odds
             ratio = ratio * factor if count > mode else ratio / factor
         return v <= ratio
-    normal, doubt = -away * away / (2 * variance), away / variance * ((away * (away / 3 + 0.625) + 1 / 6) / variance + 0.5)
+    normal, doubt = (
+        -away * away / (2 * variance),
+        away / variance * ((away * (away / 3 + 0.625) + 1 / 6) / variance + 0.5),
+    )
     if abs(math.log(v) - normal) > doubt:
         return math.log(v) < normal
     a, b, c, d = mode + 1.0, n + 1.0 - mode, count + 1.0, n + 1.0 - count

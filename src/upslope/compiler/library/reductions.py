@@ -39,6 +39,11 @@ def _is_series(a: Any) -> Any:
     return isinstance(a, frames.Column) or isinstance(a, frames.Row)  # noqa: SIM101
 
 
+def _note_if_unsigned(a: Any) -> Any:
+    if a.dtype.kind == "u":
+        functions.by_design("a sum or product of unsigned integers would be signed")
+
+
 def _reduction(*originals: Any) -> Callable[[T], T]:
     """Make a function of one row into a reduction with NumPy's arguments."""
     name = originals[0].__name__
@@ -49,7 +54,10 @@ def _reduction(*originals: Any) -> Callable[[T], T]:
         def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
             if skips_nans and _is_series(a):  # NumPy hands over to its method
                 return getattr(a, name)()
-            return functions.split(_reduced, function, np.asarray(np.atleast_1d(a), dtype), axis, keepdims)
+            a = np.asarray(np.atleast_1d(a), dtype)
+            if name in ("sum", "prod"):
+                functions.split(_note_if_unsigned, a)
+            return functions.split(_reduced, function, a, axis, keepdims)
 
         return function
 
@@ -261,6 +269,7 @@ def _inv(a: Any) -> Any:
 
 
 def _running(a: Any, axis: Any, combine: Any) -> Any:
+    _note_if_unsigned(a)
     rows = np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0)
     out = rows.astype(rows.dtype if rows.dtype.kind == "f" else int)
     for index in range(1, len(out)):

@@ -89,6 +89,4 @@ class SeedSequence:
             functions.refuse("spawning from a SeedSequence that __init__ made is not compiled", "Make it in reset")
         first = self.n_children_spawned
         self.n_children_spawned += n_children
-        return [
-            SeedSequence(self.entropy, spawn_key=np.append(self.key, first + child)) for child in range(n_children)
-        ]
+        return [SeedSequence(self.entropy, spawn_key=np.append(self.key, first + child)) for child in range(n_children)]
