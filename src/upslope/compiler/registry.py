@@ -94,10 +94,20 @@ def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
     return register
 
 
+def described(what: str, advice: str) -> Callable[[type[T]], type[T]]:
+    """For a named tuple that stands for something else: the words with which what it lacks is refused."""
+
+    def register(stand_in: type[T]) -> type[T]:
+        stand_in.DESCRIBED = what, advice  # type: ignore[attr-defined]
+        return stand_in
+
+    return register
+
+
 def original(cls: type) -> type:
     """The class that a stand-in stands for. Any other is itself."""
     name = vars(cls).get("PANDAS_NAME")
-    return getattr(sys.modules["pandas"], name) if name else ORIGINALS.get(cls, cls)  # type: ignore[no-any-return]
+    return getattr(sys.modules["pandas"], name) if name else ORIGINALS.get(cls, cls)
 
 
 def replacement(function: Any) -> Any:
@@ -121,7 +131,7 @@ def is_sequence(cls: type) -> bool:
 
 
 def is_field_name(key: Any) -> bool:
-    counted = int | tuple | frozenset | datetime.date | datetime.timedelta
+    counted = (int, tuple, frozenset, datetime.date, datetime.timedelta)
     return not (sealing_hook(type(key)) or kind_of(key) or isinstance(key, counted) or is_plain(type(key)))
 
 
@@ -142,7 +152,7 @@ def form(thing: Any, object_graph: ObjectGraph, hashed: bool = False) -> Any:
 def parts(thing: Any, cls: type, expected: Sequence[Any], object_graph: ObjectGraph) -> Any:
     """An object as the named tuple `cls`, if it fits. `expected` has those of its items that are part of its type."""
     if package(type(thing)) != "pandas" or not hasattr(cls, "of"):
-        return cls.of(thing) if stand_in(type(thing)) is cls else thing  # type: ignore[attr-defined]
+        return cls.of(thing) if stand_in(type(thing)) is cls else thing
     known = object_graph.forms.get(id(thing), (None, None))[1]
     try:
         return known if type(known) is cls else cls.of(thing, *expected)

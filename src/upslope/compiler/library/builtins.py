@@ -16,7 +16,7 @@ import numpy as np
 
 from upslope.compiler import costs
 from upslope.compiler.library import dicts
-from upslope.compiler.registry import folded, replaces
+from upslope.compiler.registry import described, folded, replaces
 from upslope.compiler.translate import copying, functions
 from upslope.compiler.types import MISSING
 
@@ -109,12 +109,11 @@ def _partial(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return Partial(function, args, keywords)
 
 
+@described("a partial function", "Only call it")
 class Partial(NamedTuple):
     func: Any
     args: Any
     keywords: Any
-
-    DESCRIBED = "a partial function", "Only call it"  # type: ignore[misc]
 
     @staticmethod
     def of(original: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from upslope.compiler import registry
 from upslope.compiler.library import primitives
-from upslope.compiler.registry import replaces, stands_for
+from upslope.compiler.registry import described, replaces, stands_for
 from upslope.compiler.translate import functions
 
 SECOND, DAY = 10**6, 86_400 * 10**6
@@ -56,8 +56,7 @@ def _with(*holders: Any) -> Any:
             for name, member in vars(holder).items():
                 if name not in vars(cls) and (callable(member) or isinstance(member, property | staticmethod)):
                     setattr(cls, name, member)
-        cls.DESCRIBED = "a date or a duration", "Work with its numbers, such as hour or total_seconds()"
-        return cls
+        return described("a date or a duration", "Work with its numbers, such as hour or total_seconds()")(cls)
 
     return extend
 
@@ -131,7 +130,7 @@ class _Day:
 
     def __sub__(self: Any, other: Any) -> Any:
         own = operand(other)
-        if isinstance(own, datetime.timedelta):
+        if isinstance(other, datetime.timedelta):
             return Date(self.micros - own.micros // DAY * DAY) if isinstance(self, Date) else self + -own
         return _duration(self.micros - own.micros, self, own) if self._is_like(own) else NotImplemented
 

@@ -107,6 +107,6 @@ for _name in dates.COMPARISONS:
 for _name in ("and", "or", "xor"):
     for _side in ("", "r"):
         setattr(Column, f"__{_side}{_name}__", _flagging(_combined, getattr(operator, f"__{_name}__")))
-for _name, _function in {"__invert__": np.invert, "__abs__": np.abs, "abs": np.abs}.items():
-    setattr(Column, _name, _elementwise(_function))
+for _name, _unary in {"__invert__": np.invert, "__abs__": np.abs, "abs": np.abs}.items():
+    setattr(Column, _name, _elementwise(_unary))
 Column.between = lambda self, left, right: (self >= left) & (self <= right)  # type: ignore[attr-defined]

@@ -179,7 +179,7 @@ class Column(NamedTuple):
         return self.data if isinstance(self.kind, np.dtype) else labels.unreadable()
 
     @property
-    def index(self) -> Any:  # type: ignore[override]
+    def index(self) -> Any:
         frame_index.need_labels(self.order)
         kind = dates.Timestamp if "dates" in self.order else np.dtype(int)
         return Column(kind, self.tags, self.tags, frame_index.POSITIONS)
@@ -242,7 +242,8 @@ class Row(NamedTuple):
         kept, positions = _chosen(self.columns, key)
         return Row(kept, self.data[positions])
 
-    chosen = __getitem__
+    def chosen(self, key: Any) -> Any:
+        return self[key]
 
     def __getattr__(self, name: Any) -> Any:
         if name not in self:
@@ -299,7 +300,7 @@ class Frame(NamedTuple):
         masked = isinstance(as_stand_in(key), Column) or (isinstance(key, np.ndarray) and key.dtype == bool)
         return self.rows(_labelled(self, key)) if masked or isinstance(key, slice) else self.chosen(key)
 
-    def iterrows(self) -> Any:
+    def iterrows(self: Any) -> Any:
         for row, label in enumerate(self.index):
             yield label, self.rows(row)
 
@@ -323,6 +324,7 @@ class Frame(NamedTuple):
         return Frame(self.columns, self.data, np.arange(len(self)), frame_index.COUNTING)
 
 
+Row.PANDAS_NAME = "Series"  # type: ignore[attr-defined]
 for _name in ("values", "__getattr__", "__contains__"):
     setattr(Frame, _name, vars(Row)[_name])
 Frame.index = Column.index  # type: ignore[assignment,method-assign]

@@ -10,7 +10,7 @@ from upslope.compiler import costs
 from upslope.compiler.library import primitives, roots, runge_kutta, stiff
 from upslope.compiler.library.runge_kutta import EPSILON
 from upslope.compiler.object_graph import package
-from upslope.compiler.registry import folded, replaces
+from upslope.compiler.registry import described, folded, replaces
 from upslope.compiler.translate import functions
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853"), ("LSODA", "BDF", "Radau")
@@ -21,6 +21,7 @@ _MESSAGES = (  # by status
 )
 
 
+@described("solve_ivp's result", "Read its fields, such as y and success")
 class Result(NamedTuple):
     t: Any
     y: Any
@@ -31,8 +32,6 @@ class Result(NamedTuple):
     sol: Any = None
     t_events: Any = None
     y_events: Any = None
-
-    DESCRIBED = "solve_ivp's result", "Read its fields, such as y and success"  # type: ignore[misc]
 
     @property
     def success(self) -> Any:
@@ -52,13 +51,12 @@ def _not_the_last() -> Any:
     )
 
 
+@described("the steps of LSODA, BDF or Radau", "Read the last, as in y[:, -1], or pass t_eval")
 class Steps(NamedTuple):
     """An array of a solver's steps, of which only the last is known."""
 
     last: Any
     layout: Any  # "rows" or "columns"
-
-    DESCRIBED = "the steps of LSODA, BDF or Radau", "Read the last, as in y[:, -1], or pass t_eval"  # type: ignore[misc]
 
     @property
     def T(self) -> Any:
@@ -260,7 +258,7 @@ def _explicit(
         if curve is not None:
             curve.pieces.append(piece)
         if events is not None and crossed:
-            at = lambda time, piece=piece: runge_kutta.value_at(time, alternating, *piece)  # noqa: E731
+            at: Any = lambda time, piece=piece: runge_kutta.value_at(time, alternating, *piece)  # noqa: E731
             stop = _locate(events, crossed, extra, at, t, reached, found)
             if stop == stop:
                 status, reached, state = 1, stop, at(stop)

@@ -71,7 +71,9 @@ class Discrete:
         if mask is None:
             return self.start + self.np_random.integers(self.n, dtype=self.dtype)
         assert isinstance(mask, np.ndarray)
-        assert mask.dtype == np.int8 and mask.shape == (self.n,) and np.all((mask == 0) | (mask == 1))
+        assert mask.dtype == np.int8
+        assert mask.shape == (self.n,)
+        assert np.all((mask == 0) | (mask == 1))
         return self.start + self.dtype.type(self.np_random.choice(np.flatnonzero(mask)) if mask.any() else 0)
 
 

@@ -152,7 +152,8 @@ def _get(c: Context, value: Value, name: str) -> Value:
     ):
         return value.items[names.index(name)]
     _, found = member(c, value, name)
-    _refuse_descriptor(c, name, found)
+    if hooks.is_descriptor(found):  # one with only `__set__` has no part in reading
+        _refuse_descriptor(c, name, found)
     if isinstance(found, property):
         return _bind(c, value, name, found)
     own: Value = ABSENT

@@ -269,7 +269,10 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
         )
     cls = class_of(value)
     if attributes.is_stand_in(cls):
-        return Const(cls is wanted or issubclass(registry.original(cls), wanted))
+        known = registry.original(cls) is not cls
+        if c.frame.users and not known:
+            attributes.refuse_for_stand_in(c, "isinstance", cls)
+        return Const(cls is wanted or (known and issubclass(registry.original(cls), wanted)))
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 
 
