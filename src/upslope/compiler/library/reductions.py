@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from upslope.compiler import costs
+from upslope.compiler.library import frames
 from upslope.compiler.registry import T, folded, replaces
 from upslope.compiler.translate import broadcasting, functions, ufuncs
 
@@ -34,13 +35,29 @@ def _reduced(function: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     return np.expand_dims(result, axis) if keepdims else result
 
 
+def _is_series(a: Any) -> Any:
+    return isinstance(a, frames.Column) or isinstance(a, frames.Row)  # noqa: SIM101
+
+
+def _note_if_unsigned(a: Any) -> Any:
+    if a.dtype.kind == "u":
+        functions.by_design("a sum or product of unsigned integers would be signed")
+
+
 def _reduction(*originals: Any) -> Callable[[T], T]:
     """Make a function of one row into a reduction with NumPy's arguments."""
+    name = originals[0].__name__
+    skips_nans = name in ("sum", "prod", "mean", "min", "max")
 
     def register(function: T) -> T:
         @replaces(*originals)
         def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
-            return functions.split(_reduced, function, np.asarray(np.atleast_1d(a), dtype), axis, keepdims)
+            if skips_nans and _is_series(a):  # NumPy hands over to its method
+                return getattr(a, name)()
+            a = np.asarray(np.atleast_1d(a), dtype)
+            if name in ("sum", "prod"):
+                functions.split(_note_if_unsigned, a)
+            return functions.split(_reduced, function, a, axis, keepdims)
 
         return function
 
@@ -138,7 +155,7 @@ def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> A
     def of_row(row: Any) -> Any:
         return _sum(np.square(row - _mean(row))) / max(len(row) - ddof, 0)
 
-    return functions.split(_reduced, of_row, np.atleast_1d(a), axis, keepdims)
+    return functions.split(_reduced, of_row, a.known() if _is_series(a) else np.atleast_1d(a), axis, keepdims)
 
 
 @replaces(np.std)
@@ -252,6 +269,7 @@ def _inv(a: Any) -> Any:
 
 
 def _running(a: Any, axis: Any, combine: Any) -> Any:
+    _note_if_unsigned(a)
     rows = np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0)
     out = rows.astype(rows.dtype if rows.dtype.kind == "f" else int)
     for index in range(1, len(out)):

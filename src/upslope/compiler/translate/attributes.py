@@ -168,7 +168,8 @@ def _get(c: Context, value: Value, name: str) -> Value:
     if isinstance(value, Items) and name in names and name not in hooks.hooks_of(cls):
         return value.items[names.index(name)]
     _, found = member(c, value, name)
-    _refuse_descriptor(c, name, found)
+    if hooks.is_descriptor(found):  # one with only `__set__` has no part in reading
+        _refuse_descriptor(c, name, found)
     if isinstance(found, property):
         if "__getattr__" not in hooks.hooks_of(cls):
             return _bind(c, value, name, found)

@@ -271,7 +271,10 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
     cls = class_of(value)
     _refuse_kinds_of_dict(c, value, lambda own: issubclass(own, wanted))
     if attributes.is_stand_in(cls):
-        return Const(cls is wanted)
+        known = registry.original(cls) is not cls
+        if c.frame.users and not known:
+            attributes.refuse_for_stand_in(c, "isinstance", cls)
+        return Const(cls is wanted or (known and issubclass(registry.original(cls), wanted)))
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
 
 
@@ -289,7 +292,7 @@ def _type(c: Context, value: Value) -> Value:
     if isinstance(value, Const):
         return Const(type(value.value))
     _refuse_kinds_of_dict(c, value, id)
-    return Const(registry.ORIGINALS.get(class_of(value), class_of(value)))
+    return Const(registry.original(class_of(value)))
 
 
 @replaces(getattr)
