@@ -36,7 +36,6 @@ def depth(k):
         ("r = np.sum(v, initial=1)", "does not take initial"),
         ("r = v.view(int)[0]", "no ndarray.view"),
         ("it = (y for y in v); r = next(it) + next(it)", "iterator is used more than once"),
-        ("r = len({t} ^ {n})", "no xor of a set and a set"),
         ("r = len(collections.Counter([t]) - collections.Counter([n]))", "no sub of a Counter and a Counter"),
         ("r = len(collections.Counter([t]) | collections.Counter([n]))", "no union of Counters"),
         ("r = len({'a': t}.keys() & {'b': t}.keys())", "`and` of a dict's keys, values or items is not compiled"),

@@ -109,6 +109,7 @@ self.part, self.dear, self.counted, self.watched = Part(), Dear(), Counted(), Wa
 self.parts, self.rows, self.ordered = [Part(), Part()], [[1], [2]], OrderedDict(a=1, b=2)
 self.ab, self.ba, self.line, self.walls = {'a': 1, 'b': 2}, {'b': 2, 'a': 1}, deque([1, 2]), {1, 2}
 self.cube, self.tally, self.cost = np.arange(24.0).reshape(2, 3, 4), defaultdict(int), self.part.cost
+self.values, self.held = self.ab.values(), [self.ab.keys()]
 self.boxes = np.empty(2, object); self.boxes[:] = self.rows
 """
 
@@ -149,6 +150,10 @@ AGREE = {
         "if n: y = 1\n" + caught("r = y is None", "NameError"),
     ),
     "lists within an array": ("self.rows[0].append(t); r = np.concatenate(self.boxes)[-3:]",),
+    "a view that is kept": ("r = sum(self.values) * t, n in self.values, len(self.held[t % 1])",),
+    "sets": (
+        "s = same = {t, n, 1}\nr = s > {1}, s >= {1, 2}, {n} < s, sorted(s ^ {1, 2})\ns ^= {2, 3}\nr = r, sorted(same)",
+    ),
     "InitVar": ("r = Job(x).work, Job(x, t).work, Job(rate=3, work=t).work",),
     "what is raised is made": (
         caught("raise Stop(rng.random())") + "\nr = rng.random()",
@@ -196,11 +201,21 @@ def _assert_refused(step, reason):
         ("d = OrderedDict(); d[t] = 1; d.move_to_end(t)", "move_to_end"),
         ("r = isinstance(defaultdict(int), defaultdict)", "one kind of dict from another"),
         ("r = len({t: 1}.items() - {(1, 1)})", "a dict's keys, values or items"),
+        ("self.ab['a'] = t; r = sum(self.values)", "a dict or an array that changes"),
+        ("self.ab['c'] = t; r = len(self.held[t % 1])", "a dict or an array that changes"),
         ("r = (Alarm.HOT & n).value", "makes a flag"),
     ],
 )
 def test_a_stand_in_takes_no_other_types_meaning(step, reason):
     _assert_refused(step, reason)
+
+
+def test_a_frame_is_refused_if_its_numbers_change_beneath_it():
+    pytest.importorskip("pandas")
+    parts = {"module": "import pandas as pd", "init": "self.df = pd.DataFrame(self.table, copy=False)"}
+    assert_alike(written("r = self.df.iloc[t % 4, 0] + self.table[0, 0]", **parts))
+    with pytest.raises(RefusalError, match="an array that changes"):
+        translate(made("self.table += 1; r = self.df.iloc[t % 4, 0]", **parts))
 
 
 @pytest.mark.parametrize(
@@ -251,7 +266,7 @@ def test_what_is_left_out_could_have_done_nothing(step, reason):
     ("step", "reason"),
     [
         ("if t > 99: r = math.sqrt(v[:1] ** 2)", "needs a number here, not a ndarray"),
-        ("if t > 99: r = np.array([v, v])[:, : t - 98].argmax(0).item(1.0)", "compiled code does not take"),
+        ("if t > 99: r = np.array([v, v])[:, : t - 98].argmax(0).item(1.0)", "does not take a float here"),
         ("if t > 99: draws(rng).close()", "no generator.close"),
         ("it = draws(rng)\nif n: next(it)\nr = next(it)", "used more than once"),
         ("r = [f() for f in [lambda: k for k in (1, 2)]]", "past its end"),

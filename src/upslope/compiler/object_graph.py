@@ -23,8 +23,10 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEQUENCES: tuple[Any, ...] = ([], (), range(0), np.zeros(0), "", "\N{DEGREE SIGN}")
 CURSORS = tuple(dict.fromkeys(type(iter(items)) for items in _SEQUENCES))
 ITERATORS = (*CURSORS, itertools.count, itertools.cycle)  # those whose place can be read without moving it
-_HOLDERS = frozenset(map(id, (*ITERATORS, functools.partial)))
+_DICTS: tuple[dict[Any, Any], ...] = ({}, collections.OrderedDict())
+VIEWS = tuple(type(view) for one in _DICTS for view in (one.keys(), one.values(), one.items()))
 _LONGEST_NAME = 200
+_HOLDERS = frozenset(map(id, (*ITERATORS, *VIEWS, functools.partial)))
 _ATOMS = frozenset((int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64))
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 # What these hold is not plain attributes, and what they do is not plain Python.
@@ -104,18 +106,25 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(thing, dict):
         yield from ((f"[{_shown(key)}]", part) for key, part in thing.items() if type(part) not in _ATOMS)
         yield from ((".keys()", key) for key in thing if type(key) not in _ATOMS)
-    elif type(thing) in ITERATORS:
+    elif type(thing) in (*ITERATORS, *VIEWS):
         yield from (("", part) for part in gc.get_referents(thing))
     elif type(thing) is functools.partial:
         yield from ((".args", part) for part in (thing.func, *thing.args, *thing.keywords.values()))
     elif isinstance(thing, np.ndarray):
-        parts = enumerate(thing.flat if thing.dtype == object else ())
-        yield from ((f".flat[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
+        held = enumerate(thing.flat if thing.dtype == object else ())
+        yield from ((f".flat[{index}]", part) for index, part in held if type(part) not in _ATOMS)
     elif isinstance(thing, CONTAINERS):
         parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
         yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
     elif is_plain(type(thing)):
         yield from ((f".{name}", part) for name, part in attributes(thing).items())
+
+
+def _arrays_of(thing: Any) -> list[Any]:
+    if type(thing).__name__ not in ("DataFrame", "Series"):
+        return [part for part in hooks.own_dict(thing).values() if type(part) is np.ndarray]
+    columns = [column for _, column in thing.items()] if thing.ndim == 2 else [thing]
+    return [np.asarray(column) for column in columns if isinstance(column.dtype, np.dtype)]
 
 
 class ObjectGraph:
@@ -124,6 +133,7 @@ class ObjectGraph:
     def __init__(self, env: Any, seeded: list[Any] | None = None) -> None:
         self.entries: dict[int, Entry] = {}
         self.forms: dict[int, tuple[Any, Any]] = {}  # DataFrames, and their numbers as one array
+        self._borrowed: dict[int, tuple[Any, list[Any]]] = {}
         self.env, self._seeded = env, [] if seeded is None else seeded
         if isinstance(env, gymnasium.Env):
             self.generator_of(env.unwrapped)
@@ -147,6 +157,21 @@ class ObjectGraph:
             vars(holder)["_np_random"] = np.random.default_rng()
             self._seeded.append(holder)
         return hooks.stored(holder, "_np_random")
+
+    def borrowed(self, thing: Any) -> list[Any]:
+        """The dicts and arrays that a view, a table or an interpolator reads, and that could be changed beneath it."""
+        if type(thing) in VIEWS:
+            return gc.get_referents(thing)
+        if package(type(thing)) not in ("pandas", "scipy"):
+            return []
+        if id(thing) not in self._borrowed:
+            owners = {id(owner(array)) for array in _arrays_of(thing)}
+            arrays = (entry.value for entry in self.entries.values() if type(entry.value) is np.ndarray)
+            self._borrowed[id(thing)] = (
+                thing,
+                [one for one in arrays if one.flags.writeable and id(owner(one)) in owners],
+            )
+        return self._borrowed[id(thing)][1]
 
     @staticmethod
     def counts(thing: Any) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.compiler import hooks
-from upslope.compiler.object_graph import package
+from upslope.compiler.object_graph import VIEWS, package
 from upslope.compiler.types import MISSING, Constant
 
 OBJECT = 8  # the size of a Python object in a container, where an element of an array has 1
@@ -26,12 +26,7 @@ _SCALARS = {bool, float, complex, type(None), type(...), type(NotImplemented), o
 _SCALARS |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone}
 _SCALARS |= {statistics.NormalDist, pathlib.PosixPath, pathlib.WindowsPath, *np.sctypeDict.values()} - {np.void}
 _SCALARS -= {np.str_, np.bytes_}
-_SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque)
-_SEQUENCES += tuple(
-    type(view)
-    for one in (dict[Any, Any](), collections.OrderedDict[Any, Any]())
-    for view in (one.keys(), one.values(), one.items())
-)
+_SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque, *VIEWS)
 _MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _KINDS = {bool, int, float, complex, str, object, *np.sctypeDict.values()}  # the classes that name a dtype
 _KINDS |= {np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact, np.floating}

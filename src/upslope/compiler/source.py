@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterable
-from types import CodeType, FunctionType, UnionType
+from types import CodeType, FunctionType
 
 Definition = ast.FunctionDef | ast.Lambda
 Names = frozenset[str]
@@ -77,7 +77,7 @@ def _own_nodes(node: ast.AST) -> Iterable[ast.AST]:
             yield from _own_nodes(child)
 
 
-def holds(nodes: Iterable[ast.AST], kinds: UnionType) -> bool:
+def holds(nodes: Iterable[ast.AST], kinds: tuple[type, ...]) -> bool:
     """Whether there is such a node among these or within them, other than in a function that they define."""
     own = (node for node in nodes if not isinstance(node, _SCOPES))
     return any(isinstance(part, kinds) for node in own for part in (node, *_own_nodes(node)))

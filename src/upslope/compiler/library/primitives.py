@@ -6,7 +6,7 @@ import numpy as np
 
 from upslope.compiler.facts import Slot
 from upslope.compiler.registry import primitive
-from upslope.compiler.translate import calls, folding, numbers, state
+from upslope.compiler.translate import calls, folding, numbers, skipping, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Value
 from upslope.compiler.types import number
@@ -59,4 +59,4 @@ def is_same_array(c: Context, a: Value, b: Value) -> Value:
 @primitive
 def text(c: Context) -> Value:
     """A string that is not built."""
-    return c.text()
+    return skipping.text(c, [])

@@ -48,16 +48,29 @@ class Members(Index):
     def issubset(self, other: Any) -> Any:
         return len(self.intersection(other)) == len(self)
 
+    def issuperset(self, other: Any) -> Any:
+        return all(item in self for item in other)
+
+    def symmetric_difference(self, other: Any) -> Any:
+        return self.difference(other).union(Set(other).difference(self))
+
     def isdisjoint(self, other: Any) -> Any:
         return not any(item in self for item in other)
 
     def __eq__(self, other: Any) -> Any:
         return isinstance(other, (set, frozenset)) and len(self) == len(other) and self.issubset(other)
 
+    def __lt__(self, other: Any) -> Any:
+        return len(self) < len(other) and self.issubset(other)
+
+    def __gt__(self, other: Any) -> Any:
+        return len(self) > len(other) and self.issuperset(other)
+
     __or__: Any = union
     __and__: Any = intersection
     __sub__: Any = difference
-    __le__ = issubset
+    __xor__: Any = symmetric_difference
+    __le__, __ge__ = issubset, issuperset
 
 
 def _alike(own: Any, items: Any) -> Any:
@@ -104,6 +117,11 @@ class Set(Members):
 
     def __iand__(self, other: Any) -> Any:  # type: ignore[misc]
         return self.__isub__(self - other)
+
+    def __ixor__(self, other: Any) -> Any:  # type: ignore[misc]
+        shared = self & other
+        self.update(other)
+        return self.__isub__(shared)
 
 
 replaces(set)(Set)

@@ -36,6 +36,16 @@ _DEEPEST = 24  # further along a chain, what is of one class shares a cell, and 
 LONGEST_TUPLE = 16  # a longer constant one is kept as a list is
 
 
+def hidden(c: Context, thing: Any) -> HookError | None:
+    """Why translation may not look at an object, if it may not."""
+    if hook := object_graph.sealing_hook(type(thing)):
+        return HookError.of(c.facts.place, type(thing), hook)
+    if any(map(c.facts.varies, c.facts.object_graph.borrowed(thing))):
+        reason = f"this {type(thing).__name__} was made before reset, and reads a dict or an array that changes"
+        return HookError(c.facts.place, reason, "Read that itself, or give this a copy of it")
+    return None
+
+
 class Absorber:
     """Finds the type of a Python object. What lies side by side in a container shares a cell."""
 
@@ -53,8 +63,8 @@ class Absorber:
         return kind
 
     def absorb(self, thing: Any, beside: Type, depth: Hashable) -> Type:
-        if hook := object_graph.sealing_hook(type(thing)):
-            return Opaque(HookError.of(self.facts.place, type(thing), hook))
+        if refusal := hidden(self.c, thing):
+            return Opaque(refusal)
         if kind := kind_of(thing):
             return number(kind, boxed=isinstance(thing, np.ndarray))
         if id(thing) in self.facts.existing:

@@ -128,7 +128,7 @@ def get(c: Context, value: Value, name: str, default: Value | None = None) -> Va
                 return unless_missing(c, flow.catching(c, AttributeError, lambda: _get(c, one, name), absent), absent)
             return unless_missing(c, _get(c, one, name), absent)
 
-        asks = c.frame and c.frame.users and (default or c.catches(AttributeError))
+        asks = c.users and (default or c.catches(AttributeError))
         there = exists(c, one, name) if asks else None
         return found() if there is None else flow.branch(c, there, found, absent)
 
@@ -356,7 +356,7 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
     found = hooks.lookup(cls, name)
     _refuse_descriptor(c, name, found)
     refuse_assignment_hooks(c, cls)
-    frozen = isinstance(hooks.lookup(cls, "__setattr__"), types.FunctionType) and c.frame.users
+    frozen = isinstance(hooks.lookup(cls, "__setattr__"), types.FunctionType) and c.users
     if frozen and ("__setattr__" in vars(cls) or name in hooks.lookup(cls, "__dataclass_fields__")):
         c.fail(dataclasses.FrozenInstanceError, f"cannot assign to the field {name!r}")
     if isinstance(found, property):

@@ -58,7 +58,11 @@ def _may_be(option: Type, wanted: Any, holds: bool) -> bool:
     classes = (
         [type(option.value)] if isinstance(option, Fixed) else getattr(option, "kinds", [getattr(option, "cls", None)])
     )
-    return any(cls is None or issubclass(registry.ORIGINALS.get(cls, cls), wanted) == holds for cls in classes)
+    return any(cls is None or _passes(cls, wanted, holds) for cls in classes)
+
+
+def _passes(cls: type, wanted: Any, holds: bool) -> bool:
+    return (cls is wanted or issubclass(registry.original(cls), wanted)) == holds
 
 
 def test(c: Context, node: ast.expr) -> Bit:

@@ -113,6 +113,11 @@ class Context:
         self.path, self.loops, self.depth = self.facts.site(name), 0, 0
         self.node: ast.AST | None = None
 
+    @property
+    def users(self) -> bool:
+        """Whether the line that is being translated is the user's own."""
+        return bool(self.frame and self.frame.users)
+
     def site(self, label: Hashable = None) -> int:
         return self.facts.site(self.path, self.node, label)
 

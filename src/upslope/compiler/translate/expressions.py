@@ -57,7 +57,7 @@ _PLAIN = ast.Name | ast.Constant
 def visit(c: Context, node: ast.expr | ast.stmt) -> None:
     """Make a node the one that sites, failures and refusals refer to."""
     c.node, c.visits = node, c.visits + 1
-    if c.frame.users:
+    if c.users:
         c.facts.place = Place(source.file_of(c.frame.function), node.lineno)
 
 
@@ -76,7 +76,7 @@ def evaluate(c: Context, node: ast.expr) -> Value:
 
 def _name(c: Context, node: ast.Name) -> Value:
     value = inlining.lookup(c, node.id)
-    if not c.frame.users:  # the library passes MISSING around
+    if not c.users:  # the library passes MISSING around
         return value
     return attributes.unless_missing(c, value, lambda: c.fail(UnboundLocalError, f"{node.id} has no value here"))
 
@@ -178,7 +178,7 @@ def _apply(c: Context, callee: Value, items: list[Value | tuple[Value]], keyword
     if isinstance(callee, Const) and callee.value is super:
         after = args[0] if args else inlining.lookup(c, "__class__")
         return Super(args[1] if args else c.frame.receiver, after.value)  # type: ignore[arg-type,attr-defined]
-    return (boxing.call if c.frame.users else calls.call)(c, callee, args, keywords)
+    return (boxing.call if c.users else calls.call)(c, callee, args, keywords)
 
 
 def _wanted(c: Context, callee: Value) -> int:
@@ -193,7 +193,7 @@ def _wanted(c: Context, callee: Value) -> int:
 def _subscript(c: Context, node: ast.Subscript) -> Value:
     container, key = evaluate(c, node.value), evaluate(c, node.slice)
     result = subscripts.get(c, container, key)
-    return boxing.item(c, container, key, result) if c.frame.users else result
+    return boxing.item(c, container, key, result) if c.users else result
 
 
 def _text(c: Context, node: ast.JoinedStr) -> Value:

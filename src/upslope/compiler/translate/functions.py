@@ -227,7 +227,7 @@ def key_fields(cls: type) -> list[str] | None:
         return []
     maker: Any = next(base for base in cls.__mro__ if "__eq__" in vars(base))
     generated = all(isinstance(one, FunctionType) and source.is_generated(one) for one in (equal, hashed))
-    if not (generated and dataclasses.is_dataclass(maker) and maker.__dataclass_params__.frozen):
+    if not (generated and hasattr(maker, "__dataclass_params__") and maker.__dataclass_params__.frozen):
         return None
     fields = dataclasses.fields(maker)
     return None if any(field.hash and not field.compare for field in fields) else [x.name for x in fields if x.compare]
@@ -272,7 +272,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
     _refuse_kinds_of_dict(c, value, lambda own: issubclass(own, wanted))
     if attributes.is_stand_in(cls):
         known = registry.original(cls) is not cls
-        if c.frame.users and not known:
+        if c.users and not known:
             attributes.refuse_for_stand_in(c, "isinstance", cls)
         return Const(cls is wanted or (known and issubclass(registry.original(cls), wanted)))
     return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
@@ -280,7 +280,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
 
 def _refuse_kinds_of_dict(c: Context, value: Value, test: Callable[[type], object]) -> None:
     classes = () if isinstance(value, Const) else attributes.in_python(c, class_of(value))
-    if c.frame.users and len(set(map(test, classes))) > 1:
+    if c.users and len(set(map(test, classes))) > 1:
         c.refuse("compiled code does not tell one kind of dict from another", "Test with isinstance for dict")
 
 
@@ -304,7 +304,7 @@ def _getattr(c: Context, value: Value, name: Value, default: Value | None = None
 @replaces(hasattr)
 @primitive
 def _hasattr(c: Context, value: Value, name: Value) -> Value:
-    there = attributes.exists(c, value, folding.required(c, name, "the attribute's name")) if c.frame.users else None
+    there = attributes.exists(c, value, folding.required(c, name, "the attribute's name")) if c.users else None
     if there is None:
         there = c.code.negate(operators.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
     return numbers.boolean(c, there)

@@ -42,7 +42,7 @@ def is_boxed(value: Value) -> bool:
 
 
 def refuse_if_boxed(c: Context, value: Value, what: str) -> None:
-    if c.frame.users and is_boxed(value):
+    if c.users and is_boxed(value):
         reason = f"this {what} what may be an array of no dimensions, which compiled code holds as a number"
         c.refuse(reason, "Put float(...) around it where it is made, or give it one element, as in np.array([1.0])")
 

@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import datetime
 import enum
+import functools
 import operator
 import types
 from collections.abc import Callable
@@ -190,7 +191,7 @@ def _overrides(left: type, right: type, mirror: str) -> bool:
 def _offers(c: Context, function: Any, offers: list[tuple[Value, str, Value]], a: Value, b: Value) -> Value:
     if not offers:
         return _unsupported(c, function, a, b)
-    (own, method, other), rest = offers[0], lambda: _offers(c, function, offers[1:], a, b)
+    (own, method, other), rest = offers[0], functools.partial(_offers, c, function, offers[1:], a, b)
     if method != "__ne__" or attributes.has_special(c, own, method):
         return _offer(c, own, method, other, rest)
     equal = _offer(c, own, "__eq__", other, lambda: Const(NotImplemented))

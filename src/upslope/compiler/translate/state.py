@@ -6,8 +6,7 @@ from typing import Any
 
 from upslope.compiler import object_graph
 from upslope.compiler.facts import Slot
-from upslope.compiler.refusal import HookError
-from upslope.compiler.translate import convert
+from upslope.compiler.translate import absorbing, convert
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value
 from upslope.compiler.types import NOTHING
@@ -15,8 +14,8 @@ from upslope.compiler.types import NOTHING
 
 def lift(c: Context, thing: Any, literal: bool) -> Value:
     """An object that existed before the first reset, as the running code sees it."""
-    if hook := object_graph.sealing_hook(type(thing)):
-        return Unknown(HookError.of(c.facts.place, type(thing), hook))
+    if refusal := absorbing.hidden(c, thing):
+        return Unknown(refusal)
     entry = c.facts.object_graph.entries.get(id(thing))
     if entry is None or not c.facts.varies(thing):
         return Const(thing, literal)

@@ -121,9 +121,9 @@ def _try(c: Context, node: ast.Try) -> None:
     """A `finally` is translated once for each way out. An exception that nothing catches ends the run without it."""
     if not node.finalbody:
         return _catching(c, node)
-    if source.holds([*node.body, *node.handlers, *node.orelse], ast.Yield | ast.YieldFrom):
+    if source.holds([*node.body, *node.handlers, *node.orelse], (ast.Yield, ast.YieldFrom)):
         c.refuse("a `finally` around a `yield` is not compiled", "Put those lines after the loop")
-    if source.holds(node.finalbody, ast.Return | ast.Break | ast.Continue):
+    if source.holds(node.finalbody, (ast.Return, ast.Break, ast.Continue)):
         c.refuse("a jump within `finally` is not compiled", "Put it after the `try`")
     frame, ends, ways = c.frame, list[Arm](), list[tuple[list[Arm], list[Arm]]]()
 
@@ -159,14 +159,14 @@ def _catching(c: Context, node: ast.Try) -> None:
         folding.required(c, expressions.evaluate(c, handler.type), "the exception") if handler.type else BaseException
         for handler in node.handlers
     ]
-    if c.frame.users:
+    if c.users:
         _refuse_unraised(c, caught)
     raised: list[list[Arm]] = [[] for _ in caught]
     ends: list[Arm] = []
 
     def guarded() -> None:
         outer, c.handlers = c.handlers, [*c.handlers, *reversed(list(zip(caught, raised, strict=True)))]
-        tries, c.tries = c.tries, c.tries + (c.frame.users and bool(caught))
+        tries, c.tries = c.tries, c.tries + (c.users and bool(caught))
         try:
             run(c, node.body)
         finally:
