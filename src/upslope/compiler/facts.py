@@ -12,7 +12,7 @@ from typing import Any
 
 from upslope.compiler import hooks
 from upslope.compiler.object_graph import ObjectGraph, owner
-from upslope.compiler.refusal import Place, TextError
+from upslope.compiler.refusal import HookError, Place, TextError
 from upslope.compiler.types import (
     MISSING,
     NOTHING,
@@ -58,6 +58,7 @@ class Facts:
         self.loops: dict[int, dict[Any, Type]] = {}  # the variables that each loop carries
         self.elements: dict[int, type] = {}  # the kind of each array that is computed element by element
         self.folds: dict[int, tuple[Any, ...]] = {}  # the last constant worked out at each site, and from what
+        self.dicts: dict[Any, None] = {dict: None}  # the classes of dict in use, which are all held alike
         self.masked = False  # whether `reset` or `step` may offer an action mask
         self.spent = 0.0  # on working out constants
         self.tags: dict[Hashable, int] = {Fixed(MISSING).family: 0}  # so that zeroed memory holds nothing
@@ -91,9 +92,11 @@ class Facts:
                 options[option.family] = self._join_family(options[option.family], option)
             elif not (isinstance(option, Fixed) and len(options) > MOST_OPTIONS) or _is_mark(option):
                 options[option.family] = option
-            elif Opaque.family not in options:
+            else:
+                error = TextError if type(option.value) is str else HookError
                 reason = f"this value is one of more than {MOST_OPTIONS} strings or objects"
-                options[Opaque.family] = Opaque(TextError(self.place, reason, "Number them in __init__"))
+                rest = Opaque(error(self.place, reason, "Number them in __init__"))
+                options[rest.family] = self._join_family(options.get(rest.family, rest), rest)
         joined = tuple(options.values())
         return known if joined == known.options else joined[0] if len(joined) == 1 else Union(joined)
 
@@ -105,6 +108,8 @@ class Facts:
             return known if items == known.items else TupleOf(known.cls, items)
         if isinstance(known, Reference):
             self.unify(known.cell, other.cell)
+        if isinstance(known, Opaque) and other.refusal.risk > known.refusal.risk:
+            return other  # type: ignore[no-any-return]
         return known  # type: ignore[no-any-return]
 
     def unify(self, cell: Cell, other: Cell) -> None:

@@ -178,7 +178,7 @@ def _bytes_of(array: Array) -> Array:
 def _number(thing: Any, kind: Number) -> list[int]:
     own = kind_of(thing)
     alike = [other for other in kind.kinds if (other in CONTINUOUS) == (own in CONTINUOUS)]
-    if own is None or not alike or (own not in CONTINUOUS and not -(2**63) <= thing < 2**63):
+    if own is None or not alike or (own not in CONTINUOUS and not -(2**63) <= int(thing) < 2**63):
         raise MisfitError
     word = struct.unpack("q", struct.pack("d", thing))[0] if kind.real else int(thing)
     return [word, TAGS[own if own in alike else alike[-1]]][: len(kind.words)]
@@ -194,12 +194,7 @@ def parts_of(thing: Any, cls: type, expected: Sequence[Any], c: Context) -> Sequ
     """The items of what compiled code holds as a tuple of class `cls`. A frame's first says how it is coded."""
     if cls in (range, slice) and type(thing) is cls:
         return thing.start, thing.stop, thing.step
-    if object_graph.package(type(thing)) == "pandas" and hasattr(cls, "of"):
-        known = c.facts.object_graph.forms.get(id(thing), (None, None))[1]
-        try:
-            thing = known if type(known) is cls else cls.of(thing, expected[0])
-        except (ValueError, TypeError, LookupError, AttributeError):
-            raise MisfitError from None
+    thing = registry.parts(thing, cls, expected, c.facts.object_graph)
     if type(thing) is not cls:
         raise MisfitError
     return plain_tuple(thing)  # type: ignore[arg-type]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import itertools
 from typing import Any, NamedTuple
 
-from upslope.compiler import hooks, object_graph
+from upslope.compiler import costs, hooks, object_graph
+from upslope.compiler.library import dates
 from upslope.compiler.refusal import LimitError
-from upslope.compiler.registry import DICTS, methods_of, replaces, stands_for
+from upslope.compiler.registry import DICTS, folded, methods_of, replaces, stands_for
 from upslope.compiler.translate import functions, lists, records
 from upslope.compiler.types import MISSING
 
@@ -17,6 +19,8 @@ _PRIME = 2**31 - 1
 
 def digest(key: Any) -> Any:
     """A hash that is the same compiled and in Python, which builds the tables that exist beforehand."""
+    if isinstance(key, (datetime.date, datetime.timedelta)):
+        return dates.operand(key).micros % _PRIME
     if isinstance(key, tuple):
         total = 0
         for part in key:
@@ -39,6 +43,8 @@ def _python_digest(key: Any) -> int:
         for part in key:
             total = (total * 1_000_003 + _python_digest(part)) % _PRIME
         return total
+    if (micros := dates.micros_of(key)) is not None:
+        return micros % _PRIME  # type: ignore[no-any-return]
     if hasattr(type(key), "__abs__"):
         return int(key) % _PRIME if abs(key) < 1e18 else 0
     return functions.text_checksum(key)
@@ -56,11 +62,24 @@ class View(NamedTuple):
     keyed: Any
 
     def __iter__(self) -> Any:
+        if functions.is_constant(self.mapping):
+            yield from _listed(self.mapping, self.keyed)
+            return
         for key, value in functions.special(self.mapping, "walk"):
             yield (key, value) if self.keyed else value
 
     def __len__(self) -> Any:
         return len(self.mapping)
+
+    @staticmethod
+    def original(mapping: Any, keyed: Any) -> Any:
+        """In Python, for a constant."""
+        return mapping.items() if keyed else mapping.values()
+
+
+@folded(costs.linear)
+def _listed(mapping: Any, keyed: Any) -> Any:
+    return list(View.original(mapping, keyed))
 
 
 class Keys(NamedTuple):
@@ -251,7 +270,7 @@ class Index:
 
 @stands_for(*DICTS, collections.defaultdict)
 class Table(Index, Mapping):
-    ON_CONSTANTS = ("keys",)
+    ON_CONSTANTS = ("keys", "values", "items")
 
     def __init__(self, factory: Any = None) -> None:
         Index.__init__(self)
@@ -338,6 +357,11 @@ class Counter(Table):
         functions.refuse("compiled code has no union of Counters", "Write it with a loop")
 
     __ior__ = __or__
+
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, collections.Counter):
+            return Table.__eq__(self, other)
+        return all(self[key] == other[key] for key in itertools.chain(self, other))  # a missing count is zero
 
     def most_common(self, n: Any = None) -> Any:
         return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]

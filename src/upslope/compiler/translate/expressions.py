@@ -24,6 +24,7 @@ from upslope.compiler.translate import (
     numbers,
     operators,
     records,
+    skipping,
     subscripts,
     targets,
 )
@@ -50,12 +51,13 @@ OPERATORS: dict[type, Any] = {
     ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
 }  # fmt: skip
+_PLAIN = ast.Name | ast.Constant
 
 
 def visit(c: Context, node: ast.expr | ast.stmt) -> None:
     """Make a node the one that sites, failures and refusals refer to."""
     c.node, c.visits = node, c.visits + 1
-    if c.frame.users:
+    if c.users:
         c.facts.place = Place(source.file_of(c.frame.function), node.lineno)
         c.arms.visit(c.code, c.frame.node, node, c.facts.place)
 
@@ -71,6 +73,13 @@ def evaluate(c: Context, node: ast.expr) -> Value:
         c.puzzled(error)
     finally:
         c.node, c.facts.place = outer
+
+
+def _name(c: Context, node: ast.Name) -> Value:
+    value = inlining.lookup(c, node.id)
+    if not c.users:  # the library passes MISSING around
+        return value
+    return attributes.unless_missing(c, value, lambda: c.fail(UnboundLocalError, f"{node.id} has no value here"))
 
 
 def _unary(c: Context, node: ast.UnaryOp) -> Value:
@@ -99,7 +108,7 @@ def _compare(c: Context, node: ast.Compare, left: Value | None = None, index: in
 def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]:
     """The items of a display or a call. A starred one whose length is not known stands in a tuple."""
     items: list[Value | tuple[Value]] = []
-    for node in nodes:
+    for index, node in enumerate(nodes):
         value = evaluate(c, node.value if isinstance(node, ast.Starred) else node)
         if not isinstance(node, ast.Starred):
             items.append(value)
@@ -108,6 +117,10 @@ def _spread(c: Context, nodes: Sequence[ast.expr]) -> list[Value | tuple[Value]]
                 if isinstance(value, Items) and value.cls in (c.routines.view, c.routines.keys):
                     value = c.invoke(list, value)
                 known = lists.known_items(c, value)
+                if known is None and not all(isinstance(later, _PLAIN) for later in nodes[index + 1 :]):
+                    # It is read before the later items are evaluated.
+                    value = comprehensions.collect(c, functools.partial(iteration.each, c, value))
+                    known = lists.known_items(c, value)
                 items += [(value,)] if known is None else known
     return items
 
@@ -140,6 +153,8 @@ def _call(c: Context, node: ast.Call) -> Value:
     # A method is looked up for each option of its receiver, so that it need not be merged as a value.
     method = targets.mangled(c, node.func.attr) if isinstance(node.func, ast.Attribute) else None
     first = evaluate(c, node.func.value if isinstance(node.func, ast.Attribute) else node.func)
+    if method and not flow.is_union(first):
+        first, method = attributes.get(c, first, method), None
     items, keywords = _spread(c, node.args), {}
     for keyword in node.keywords:
         value = evaluate(c, keyword.value)
@@ -164,7 +179,7 @@ def _apply(c: Context, callee: Value, items: list[Value | tuple[Value]], keyword
     if isinstance(callee, Const) and callee.value is super:
         after = args[0] if args else inlining.lookup(c, "__class__")
         return Super(args[1] if args else c.frame.receiver, after.value)  # type: ignore[arg-type,attr-defined]
-    return (boxing.call if c.frame.users else calls.call)(c, callee, args, keywords)
+    return (boxing.call if c.users else calls.call)(c, callee, args, keywords)
 
 
 def _wanted(c: Context, callee: Value) -> int:
@@ -179,12 +194,12 @@ def _wanted(c: Context, callee: Value) -> int:
 def _subscript(c: Context, node: ast.Subscript) -> Value:
     container, key = evaluate(c, node.value), evaluate(c, node.slice)
     result = subscripts.get(c, container, key)
-    return boxing.item(c, container, key, result) if c.frame.users else result
+    return boxing.item(c, container, key, result) if c.users else result
 
 
 def _text(c: Context, node: ast.JoinedStr) -> Value:
     parts = [evaluate(c, part) for part in node.values]
-    unknown = c.text()
+    unknown = skipping.text(c, [])
     if any(isinstance(part, Unknown) for part in parts) or sum(map(flow.is_union, parts)) > 1:
         return unknown
     return flow.all_cases(
@@ -195,7 +210,7 @@ def _text(c: Context, node: ast.JoinedStr) -> Value:
 def _formatted(c: Context, node: ast.FormattedValue) -> Value:
     value, spec = evaluate(c, node.value), evaluate(c, node.format_spec) if node.format_spec else Const("")
     if isinstance(value, Run) and not all(isinstance(option, Fixed) for option in value.type.options):
-        return c.text()
+        return skipping.text(c, [value])
     return c.invoke(
         format,
         value if node.conversion < 0 else c.invoke(repr if node.conversion == ord("r") else str, value),
@@ -233,7 +248,7 @@ def _yield(c: Context, node: ast.Yield | ast.YieldFrom) -> Value:
 
 _NODES: dict[type, Callable[[Context, Any], Value]] = {
     ast.Constant: lambda c, node: Const(node.value),
-    ast.Name: lambda c, node: inlining.lookup(c, node.id),
+    ast.Name: _name,
     ast.Attribute: lambda c, node: attributes.get(c, evaluate(c, node.value), targets.mangled(c, node.attr)),
     ast.Subscript: _subscript,
     ast.Slice: lambda c, node: Items(
