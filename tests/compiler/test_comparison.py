@@ -17,6 +17,11 @@ def _change_gain(task):
     sys.modules[type(task.first).__module__].GAIN = 2
 
 
+def _compare(task):
+    with task.comparison.comparing():
+        random_play(task.comparison, task.action_space)
+
+
 @pytest.mark.parametrize(
     ("step", "message"),
     [
@@ -62,16 +67,48 @@ def test_chaos_is_no_difference():
     assert compiled(written(step, "self.z = np.full(20, 0.3, np.float32)")).backend == "native"
 
 
-def test_a_large_number_in_the_state_does_not_hide_a_wrong_reward():
-    step = """
+@pytest.mark.parametrize("cash", ["1e6", "np.float32(1e6)"])
+@pytest.mark.parametrize(
+    ("shown", "message"),
+    [
+        ("return np.zeros(160), gain + wrong, False, t > 9, {}", "the reward is"),
+        ("r = self.cash, gain + wrong", r"observation\[2\] is"),
+        ("self.pair = self.pair * [1, 0.5] + [0, gain + wrong]", r"self.pair\[1\] is"),
+    ],
+)
+def test_a_large_number_in_the_state_does_not_widen_another_values_tolerance(cash, shown, message):
+    step = f"""
 gain = float(np.dot(action, np.full(3, 1e-3, np.float32)))
 self.cash *= 1 + gain
-return np.zeros(160), gain + (GAIN - 1) / 2 * (self.cash > 0), False, t > 9, {}
+wrong = (GAIN - 1) * 1e-4 * (self.cash > 0)
+{shown}
 """
-    task = compiled(written(step, "self.cash = 1e6", module=MODULE))
+    task = compiled(written(step, f"self.cash, self.pair = {cash}, np.array([1e6, 0])", module=MODULE))
     _change_gain(task)
-    with pytest.raises(DifferenceError, match="at step 1 of an episode, the reward is"):
-        random_play(task.comparison, task.action_space)
+    with pytest.raises(DifferenceError, match=f"at step 1 of an episode, {message}"):
+        _compare(task)
+
+
+@pytest.mark.parametrize("size", [3, 300])
+def test_compiled_code_has_its_own_copy_of_a_constant_array(size):
+    task = compiled(written("r = self.prices[t % 3]", init=f"self.prices = np.ones({size})"))
+    task.comparison.program.env.prices[1] = 5
+    with pytest.raises(DifferenceError, match=r"observation\[0\] is 5.0 in Python, but 1.0 compiled"):
+        _compare(task)
+
+
+def test_a_change_to_a_constant_array_is_found_where_no_step_read_it():
+    task = compiled(written("r = self.prices[t]", init="self.prices = np.ones(300)"))
+    task.comparison.program.env.prices[299] = 5
+    with pytest.raises(DifferenceError, match=r"self\.prices has changed"):
+        _compare(task)
+
+
+def test_state_that_is_too_deep_to_compare_is_refused():
+    reset = "self.head = None\nfor k in range(self.size * 1000):\n    self.head = Link(self.head)"
+    module = "class Link:\n    def __init__(self, rest):\n        self.rest = rest"
+    with pytest.raises(UsageError, match="its state cannot be compared"):
+        compiled(written("self.head = self.head.rest; r = self.head is None", reset, module=module))
 
 
 @pytest.mark.parametrize("before", ["self.worth", "float(self.held @ self.prices[t - 1]) + self.cash"])

@@ -92,10 +92,6 @@ def test_it_trains_to_the_weights_that_python_does(settings):
         assert ours.metrics[name] == pytest.approx(theirs.metrics[name])
 
 
-def test_auto_never_compiles_a_class():
-    assert train(INVENTORY, A2C(), steps=1).env_backend == "gymnasium"
-
-
 @pytest.mark.parametrize("settings", [PPO(n_steps=32), ES(population=40)], ids=lambda settings: settings.name)
 def test_workers_and_resuming_change_nothing(settings):
     env = written("self.seen.append(np.random.normal() + random.random()); r = sum(self.seen)", "self.seen = []")

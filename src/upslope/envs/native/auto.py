@@ -29,11 +29,11 @@ from upslope.envs.native.equivalence import random_play
 from upslope.envs.source import Source
 from upslope.gym_wrappers import layers
 
-# Microseconds. Python's are on the low side and the compiler's on the high, so that a doubt goes to Python.
-_STEP, _LINE = 3.0, 0.1  # of Python: the adapter's share of a step, and a line
-_TURN = 0.002  # of a loop, compiled
-_SETUP, _VISIT, _CHARACTER = 200_000, 15.0, 1.0  # to compile: at least, and for each node visited and character of IR
-_COMPARED_STEPS, _COMPARING, _VALUE = 3000, 80.0, 3.0  # in a short run; for each, and for each value of the state
+# Microseconds, fitted to the benchmarks' classes. Python's are on the low side, so that a doubt goes to Python.
+_STEP, _LINE = 7.0, 0.15  # of Python: the adapter's share of a step, and a line
+_TURN = 0.003  # of a loop, compiled
+_SETUP, _VISIT, _CHARACTER = 100_000, 25.0, 2.0  # to compile: at least, and for each node visited and character of IR
+_COMPARED_STEPS, _COMPARING, _VALUE = 2500, 140.0, 5.0  # in a short run; for each, and for each value of the state
 _COUNTED_STEPS = 40
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import random
 import types
@@ -44,12 +45,15 @@ class CompiledClass:
 
     def look_at_copies(self, see: Callable[[Any], object] = lambda other: None) -> None:
         """Find whether they are alike. `see` is given one, to do with as it likes."""
+        cleared = collections.Counter[str]()  # how often each has differed, and made no difference
         for index in range(1, 1 + self._source.copyable * (_SAMPLES if self._may_draw() else 1)):
             with contextlib.closing(self._source.make(index=index)) as other:
-                names = list(unlike.differences(peeled(self._env), peeled(other)))
-                if names and not _are_alike(self.program, self._translated(other, index)):
-                    self.unlike = ", ".join(dict.fromkeys(names[:3]))
+                names = list(dict.fromkeys(unlike.differences(peeled(self._env), peeled(other))))
+                suspects = [name for name in names if cleared[name] < 2]
+                if suspects and not _are_alike(self.program, self._translated(other, index)):
+                    self.unlike = ", ".join(suspects[:3])
                     return
+                cleared.update(names)
                 if index == 1:
                     see(other)
 
