@@ -1,5 +1,6 @@
 """What `auto` compiles, the branches that training reaches, and going on in Python."""
 
+import itertools
 import json
 import logging
 import re
@@ -13,13 +14,15 @@ from toys import train
 
 import upslope
 from upslope import A2C, DQN, ES, PPO, SAC, RunError
+from upslope.cli import check
 from upslope.compiler.translate import entry
 from upslope.envs import lookup
 from upslope.envs.native import auto, choice
 from upslope.envs.task import Task
+from upslope.search import plan
 from upslope.settings.options import EnvOptions
 
-# The compiler reads the source, and Python runs the bytecode: so the two differ, in any process, where `wrong` is called.
+# The compiler reads the source, and Python runs the bytecode: so in any process they differ where `wrong` is called.
 PLANT = """\
 import gymnasium
 import numpy as np
@@ -212,7 +215,7 @@ def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, c
         sys.modules[cls.__module__].GAIN += run.steps > 3900 and run.env_backend == "native"
 
     run = train(cls, settings, steps=4000, on_iteration=meddle, out="run", checkpoint_seconds=0)
-    again = next(after for before, after in zip(steps, steps[1:], strict=False) if after <= before)
+    again = next(after for before, after in itertools.pairwise(steps) if after <= before)
     assert 3000 < again < 3900
     assert (run.steps, run.env_backend, run.stop_reason) == (max(steps), "gymnasium", "steps")
     assert upslope.resume("run", env=cls, steps=4500, progress=False).steps >= 4500
@@ -254,10 +257,46 @@ print([run.env_backend for run in runs], (runs[0].policy.weights == runs[1].poli
 
 
 @pytest.mark.slow
-def test_a_search_and_seeds_compile(caplog):
-    env = plant()
-    with caplog.at_level(logging.INFO, "upslope"):
-        upslope.tune(env, "es", steps=50_000, trials=2, workers=1, out="search", progress=True)
-    assert '"compiled":true' in next(Path("search").glob("*journal*")).read_text()
-    runs = upslope.train(env, "es", steps=200_000, seeds=2, progress=False)
+def test_a_search_keeps_its_choice(caplog, monkeypatch):
+    env, options = plant(), {"steps": 50_000, "workers": 1, "progress": False}
+    upslope.tune(env, "es", trials=2, out="compiled", **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(choice, "FEWEST_STEPS", 10**9)
+        upslope.tune(env, "es", trials=2, out="python", **options | {"steps": 500})
+    monkeypatch.setattr(plan, "_RUNS_PER_COMPILE", 10**4)
+    for out, steps, backend in (("compiled", 50_000, "native"), ("python", 500, "gymnasium (as before)")):
+        with caplog.at_level(logging.INFO, "upslope"):
+            upslope.tune(env, "es", trials=3, out=out, **options | {"steps": steps})
+        assert f"backend  {backend}" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_trial_that_finds_a_difference_goes_on_in_python(caplog, monkeypatch):
+    monkeypatch.setattr(plan, "_RUNS_PER_COMPILE", 10**4)
+    env, options = plant(LATE.replace("3000", "1000")), {"steps": 3000, "trials": 2, "workers": 1, "eval_episodes": 30}
+    ours, pythons = (upslope.tune(env, "es", env_backend=x, progress=False, **options) for x in ("auto", "gymnasium"))
+    assert "in Python" in caplog.text
+    assert np.array_equal(ours.policy.weights, pythons.policy.weights)
+
+
+@pytest.mark.slow
+def test_seeds_compile():
+    runs = upslope.train(plant(), "es", steps=200_000, seeds=2, progress=False)
     assert [run.env_backend for run in runs] == ["native", "native"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "advice"),
+    [
+        ("return 0.0", "Its class compiles"),
+        (
+            "self.total += 1\nreturn self.total % 2",
+            "inherits self.total from the one before. To compile it all the same",
+        ),
+        ("return wrong()", "It will train as Python: the compiled class differs"),
+    ],
+)
+def test_check_says_what_a_run_would_do(cost, advice):
+    text = check.run(plant(cost)).text
+    assert advice in text
+    assert ("--env-backend native" in text) == ("all the same" in advice)

@@ -19,6 +19,9 @@ class History:
     def __init__(self, total_steps: int) -> None:
         self.total_steps = total_steps
         self.stopwatch = Stopwatch()
+        self.clear()
+
+    def clear(self) -> None:
         self.rows: list[Metrics] = []
         self.totals: Metrics = {
             "steps": 0,

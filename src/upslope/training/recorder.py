@@ -69,8 +69,7 @@ class Recorder:
     def rewind(self, saved: State, rows: list[Metrics]) -> None:
         """Go back to an earlier `state` of this process, at which the components have just restarted."""
         history, self.run.env_backend = self.history, self.components.task.backend
-        for recent in (history.rows, history.returns, history.lengths):
-            recent.clear()
+        history.clear()
         self.selection = Selection(self.policy, self.components.evaluator, keep_start=False)
         self._restore(saved | {"seconds": history.stopwatch.earlier}, rows)
         self.reopen()
