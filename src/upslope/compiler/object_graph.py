@@ -8,6 +8,7 @@ import functools
 import gc
 import itertools
 import random
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEQUENCES: tuple[Any, ...] = ([], (), range(0), np.zeros(0), "", "\N{DEGREE SIGN}")
 CURSORS = tuple(dict.fromkeys(type(iter(items)) for items in _SEQUENCES))
 ITERATORS = (*CURSORS, itertools.count, itertools.cycle)  # those whose place can be read without moving it
-_HOLDERS = frozenset(map(id, (*ITERATORS, functools.partial)))
+_HOLDERS = frozenset(map(id, (*ITERATORS, functools.partial, np.random.SeedSequence)))
 _LONGEST_NAME = 200
 _ATOMS = frozenset((int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64))
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
@@ -40,6 +41,11 @@ class Entry(NamedTuple):
 
 def package(thing: Any) -> str:
     return str(getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def is_solver(cls: type) -> bool:
+    """SciPy's `ode`, which keeps a state from one call to the next."""
+    return cls is getattr(sys.modules.get("scipy.integrate"), "ode", None)
 
 
 def _is_made_in_c(cls: type) -> bool:
@@ -108,6 +114,8 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
         yield from (("", part) for part in gc.get_referents(thing))
     elif type(thing) is functools.partial:
         yield from ((".args", part) for part in (thing.func, *thing.args, *thing.keywords.values()))
+    elif is_solver(type(thing)):
+        yield from ((f".{name}", vars(thing)[name]) for name in ("_y", "f_params"))
     elif isinstance(thing, CONTAINERS):
         parts = () if _ATOMS.issuperset(map(type, thing)) else enumerate(thing)
         yield from ((f"[{index}]", part) for index, part in parts if type(part) not in _ATOMS)
@@ -148,6 +156,6 @@ class ObjectGraph:
     @staticmethod
     def counts(thing: Any) -> bool:
         cls = type(thing)
-        if id(cls) in _HOLDERS:
+        if id(cls) in _HOLDERS or is_solver(cls):
             return True
         return not sealing_hook(cls) and (issubclass(cls, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(cls))

@@ -23,6 +23,7 @@ LIBRARY = "upslope.compiler.library"
 REPLACEMENTS: dict[Any, Any] = {}  # for a function or a constructor, what is translated in its place
 METHODS: dict[Any, type] = {}  # for a class, the one that holds its methods
 ORIGINALS: dict[type, type] = {}  # for a stand-in, the class that `isinstance` should see
+NAMES: dict[type, str] = {}  # the same, by module and name
 FOLDED: dict[int, Cost] = {}  # by id, the cost of each of the library's functions that runs as Python
 DICTS = (dict, collections.OrderedDict)
 _STAND_INS: dict[Any, Any] = {}
@@ -80,7 +81,7 @@ def methods_of(*classes: Any) -> Callable[[type[T]], type[T]]:
 def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
     """For a class that replaces others whole. Its `of` makes one from an original, or gives None if it cannot.
 
-    A class of pandas is given by name, so that pandas need not be imported.
+    A class of another package is given by name, such as "pandas.Series", so that the package need not be imported.
     """
 
     def register(stand_in: type[T]) -> type[T]:
@@ -88,7 +89,7 @@ def stands_for(*classes: Any) -> Callable[[type[T]], type[T]]:
         if isinstance(classes[0], type):
             ORIGINALS[stand_in] = classes[0]
         else:
-            stand_in.PANDAS_NAME = classes[0]  # type: ignore[attr-defined]
+            NAMES[stand_in] = classes[0]
         return stand_in
 
     return register
@@ -106,8 +107,8 @@ def described(what: str, advice: str) -> Callable[[type[T]], type[T]]:
 
 def original(cls: type) -> type:
     """The class that a stand-in stands for. Any other is itself."""
-    name = vars(cls).get("PANDAS_NAME")
-    return getattr(sys.modules["pandas"], name) if name else ORIGINALS.get(cls, cls)
+    module, _, name = NAMES.get(cls, "").rpartition(".")
+    return getattr(sys.modules[module], name) if name else ORIGINALS.get(cls, cls)
 
 
 def replacement(function: Any) -> Any:
@@ -122,7 +123,9 @@ def methods(cls: type) -> type | None:
 
 
 def stand_in(cls: type) -> Any:
-    return _STAND_INS.get(cls.__name__ if package(cls) == "pandas" else cls)
+    if package(cls) == "scipy":
+        return _STAND_INS.get(f"{cls.__module__.partition('._')[0]}.{cls.__name__}")
+    return _STAND_INS.get(f"pandas.{cls.__name__}" if package(cls) == "pandas" else cls)
 
 
 def is_sequence(cls: type) -> bool:

@@ -222,7 +222,7 @@ class DateTime(NamedTuple):
         return None if original.tzinfo else _counted(DateTime, original - _EPOCH)
 
 
-@stands_for("Timestamp")
+@stands_for("pandas.Timestamp")
 @_with(_Day, _Time, _Counted)
 class Timestamp(NamedTuple):
     micros: Any
@@ -277,7 +277,7 @@ class Duration(NamedTuple):
         return _counted(Duration, original)
 
 
-@stands_for("Timedelta")
+@stands_for("pandas.Timedelta")
 @_with(_Span, _Counted)
 class Timedelta(NamedTuple):
     micros: Any

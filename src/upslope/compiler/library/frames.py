@@ -8,7 +8,7 @@ import numpy as np
 
 from upslope.compiler import costs
 from upslope.compiler.library import dates, frame_index, labels
-from upslope.compiler.registry import folded, stand_in, stands_for
+from upslope.compiler.registry import NAMES, folded, stand_in, stands_for
 from upslope.compiler.translate import functions
 
 
@@ -157,7 +157,7 @@ def _reducible(cls: Any) -> Any:
     return cls
 
 
-@stands_for("Series", "DatetimeIndex", "DatetimeArray")
+@stands_for("pandas.Series", "pandas.DatetimeIndex", "pandas.DatetimeArray")
 @_reducible
 @_indexers
 @_arraylike
@@ -269,7 +269,7 @@ class Row(NamedTuple):
         return Column(np.dtype(dtype), self.values.astype(dtype), np.arange(len(self)), "")
 
 
-@stands_for("DataFrame")
+@stands_for("pandas.DataFrame")
 @_indexers
 @_arraylike
 class Frame(NamedTuple):
@@ -324,7 +324,7 @@ class Frame(NamedTuple):
         return Frame(self.columns, self.data, np.arange(len(self)), frame_index.COUNTING)
 
 
-Row.PANDAS_NAME = "Series"  # type: ignore[attr-defined]
+NAMES[Row] = NAMES[Column]
 for _name in ("values", "__getattr__", "__contains__"):
     setattr(Frame, _name, vars(Row)[_name])
 Frame.index = Column.index  # type: ignore[assignment,method-assign]

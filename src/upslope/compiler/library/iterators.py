@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from upslope.compiler.object_graph import CURSORS
-from upslope.compiler.registry import replaces, stands_for
+from upslope.compiler.registry import replaces, stands_for, whole_primitive
 from upslope.compiler.translate import functions
+from upslope.compiler.translate.context import Context
+from upslope.compiler.translate.values import Value
 from upslope.compiler.types import MISSING
 
 
@@ -124,11 +126,22 @@ def _lazily(items: Any) -> Any:
     yield from items
 
 
-@replaces(iter)
-def _iter(items: Any) -> Any:
+def _iterator(items: Any) -> Any:
+    if functions.holds_for_all(lambda own: isinstance(own, dict), items):  # one loop serves dicts of either kind
+        return _lazily(items)
+    return functions.split(_iterator_of_one, items)
+
+
+def _iterator_of_one(items: Any) -> Any:
     if functions.is_lazy(items) or functions.is_iterator(items):
         return items
     return Cursor(items) if _is_indexed(items) else _lazily(items)
+
+
+@replaces(iter)
+@whole_primitive
+def _iter(c: Context, items: Value) -> Value:
+    return c.invoke(_iterator, items)
 
 
 @replaces(next)

@@ -52,7 +52,7 @@ def as_rates(given: Any, size: Any) -> Any:
     return rates if len(rates) == size else np.full(size, rates)
 
 
-def _root_mean_square(values: Any, scale: Any) -> Any:
+def root_mean_square(values: Any, scale: Any) -> Any:
     total = np.float64(0)
     for index in range(len(values)):
         share = values[index] / scale[index]
@@ -63,9 +63,9 @@ def _root_mean_square(values: Any, scale: Any) -> Any:
 def first_size(rate: Any, t: Any, end: Any, y: Any, f: Any, order: Any, rtol: Any, atol: Any) -> Any:
     """Of a step, from the first derivative and an Euler step's estimate of the second."""
     span, direction, scale = abs(end - t), np.sign(end - t), atol + np.abs(y) * rtol
-    size, slope = _root_mean_square(y, scale), _root_mean_square(f, scale)
+    size, slope = root_mean_square(y, scale), root_mean_square(f, scale)
     trial = np.float64(min(1e-6 if size < 1e-5 or slope < 1e-5 else 0.01 * size / slope, span))
-    curvature = _root_mean_square(rate(t + trial * direction, y + trial * direction * f) - f, scale) / trial
+    curvature = root_mean_square(rate(t + trial * direction, y + trial * direction * f) - f, scale) / trial
     flat = slope <= 1e-15 and curvature <= 1e-15
     wanted = max(1e-6, trial * 1e-3) if flat else (0.01 / max(slope, curvature)) ** (1 / (order + 1))
     return np.float64(min(100 * trial, wanted, span))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import replaces, stands_for
 from upslope.compiler.translate import functions
 
@@ -40,10 +41,11 @@ def _add_words(given: Any, out: Any) -> Any:
 def words(seed: Any, count: Any) -> Any:
     """The first of the uint32s that a SeedSequence gives, or one made from `seed`."""
     given: Any = []
-    _add_words(seed.entropy if isinstance(seed, np.random.SeedSequence) else seed, given)
+    spawned: Any = isinstance(seed, np.random.SeedSequence)
+    _add_words(seed.given if spawned else seed, given)
     while len(given) < _POOL:
         given.append(np.uint32(0))
-    if isinstance(seed, np.random.SeedSequence):
+    if spawned:
         _add_words(seed.key, given)
     pool, factor = np.zeros(_POOL, np.uint32), np.uint32(0x43B0D7E5)
     for place in range(_POOL):
@@ -63,19 +65,28 @@ def words(seed: Any, count: Any) -> Any:
 @replaces(np.random.SeedSequence)
 @stands_for(np.random.SeedSequence)
 class SeedSequence:
-    ON_CONSTANTS = ("spawn",)
-
     def __init__(self, entropy: Any = None, *, spawn_key: Any = ()) -> None:
-        _add_words(entropy, [])
-        self.entropy, self.key, self.n_children_spawned = entropy, np.array(spawn_key, int), 0
+        given: Any = []
+        _add_words(entropy, given)
+        self.given, self.key, self.n_children_spawned = np.array(given, np.uint32), np.array(spawn_key, int), 0
+        self._entropy = entropy
+
+    @property
+    def entropy(self) -> Any:
+        if self._entropy is None:
+            raise LimitError("the entropy of a SeedSequence has outgrown 64 bits")
+        return self._entropy
 
     @staticmethod
     def of(original: Any) -> Any:
-        given = np.array([*np.ravel(np.array(original.entropy, object)), *original.spawn_key], object)
-        if original.pool_size != _POOL or not all(isinstance(x, int | np.integer) and x < 2**63 for x in given):
+        given, key = np.ravel(np.array(original.entropy, object)), original.spawn_key
+        whole = all(isinstance(x, int | np.integer) for x in (*given, *key))
+        if original.pool_size != _POOL or not whole or max(key, default=0) >= 2**63:
             return None
+        parts = [x >> low & 0xFFFFFFFF for x in map(int, given) for low in range(0, max(x.bit_length(), 1), 32)]
         own = object.__new__(SeedSequence)
-        own.entropy, own.key = original.entropy, np.array(original.spawn_key, int)
+        own.given, own.key = np.array(parts, np.uint32), np.array(key, int)
+        own._entropy = original.entropy if max(given, default=0) < 2**63 else None
         own.n_children_spawned = original.n_children_spawned
         return own
 
@@ -85,8 +96,11 @@ class SeedSequence:
         return words(self, n_words)
 
     def spawn(self, n_children: Any) -> Any:
-        if not functions.is_in_memory(self):
-            functions.refuse("spawning from a SeedSequence that __init__ made is not compiled", "Make it in reset")
         first = self.n_children_spawned
         self.n_children_spawned += n_children
-        return [SeedSequence(self.entropy, spawn_key=np.append(self.key, first + child)) for child in range(n_children)]
+        return [self._child(first + child) for child in range(n_children)]
+
+    def _child(self, number: Any) -> Any:
+        child = SeedSequence(self.given, spawn_key=np.append(self.key, number))
+        child._entropy = self._entropy
+        return child
