@@ -93,6 +93,14 @@ def _logaddexp(a: Any, b: Any) -> Any:
     return np.maximum(a, b) + np.log1p(np.exp(-np.abs(np.subtract(a, b))))
 
 
+def _skipping_nans(function: Any) -> Any:
+    return lambda a, b: broadcasting.apply(lambda x, y: function(x if x == x else y, y if y == y else x), a, b)
+
+
+replaces(np.fmax)(_skipping_nans(np.maximum))
+replaces(np.fmin)(_skipping_nans(np.minimum))
+
+
 @replaces(np.nanmax)
 def _nanmax(a: Any) -> Any:
     return np.ravel(a)[~np.isnan(np.ravel(a))].max()

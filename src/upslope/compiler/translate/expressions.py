@@ -38,6 +38,7 @@ from upslope.compiler.translate.values import (
     Super,
     Unknown,
     Value,
+    is_const,
 )
 from upslope.compiler.types import Fixed
 
@@ -139,7 +140,7 @@ def _call(c: Context, node: ast.Call) -> Value:
     # A method is looked up for each option of its receiver, so that it need not be merged as a value.
     method = targets.mangled(c, node.func.attr) if isinstance(node.func, ast.Attribute) else None
     first = evaluate(c, node.func.value if isinstance(node.func, ast.Attribute) else node.func)
-    items, keywords = _spread(c, node.args), {}
+    items, keywords = _spread(c, _unlisted(c, node) if is_const(first, sorted) else node.args), {}
     for keyword in node.keywords:
         value = evaluate(c, keyword.value)
         if keyword.arg:
@@ -150,6 +151,15 @@ def _call(c: Context, node: ast.Call) -> Value:
     if not method:
         return _apply(c, first, items, keywords)
     return flow.cases(c, first, lambda one: _apply(c, attributes.get(c, one, method), items, keywords))
+
+
+def _unlisted(c: Context, node: ast.Call) -> list[ast.expr]:
+    """`sorted(list(x))` is `sorted(x)`, which needs no order of a set."""
+    match node:
+        case ast.Call(args=[ast.Call(ast.Name() as inner, [ast.expr() as items], [])], keywords=[]):
+            if not isinstance(items, ast.Starred) and is_const(evaluate(c, inner), list):
+                return [items]
+    return node.args
 
 
 def _apply(c: Context, callee: Value, items: list[Value | tuple[Value]], keywords: dict[str, Value]) -> Value:
