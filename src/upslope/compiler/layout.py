@@ -154,7 +154,7 @@ class Image:
 def _number(thing: Any, kind: Number) -> list[int]:
     own = kind_of(thing)
     alike = [other for other in kind.kinds if (other in CONTINUOUS) == (own in CONTINUOUS)]
-    if own is None or not alike or (own not in CONTINUOUS and not -(2**63) <= thing < 2**63):
+    if own is None or not alike or (own not in CONTINUOUS and not -(2**63) <= int(thing) < 2**63):
         raise MisfitError
     word = struct.unpack("q", struct.pack("d", thing))[0] if kind.real else int(thing)
     return [word, TAGS[own if own in alike else alike[-1]]][: len(kind.words)]

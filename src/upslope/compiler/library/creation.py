@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler.library import primitives
 from upslope.compiler.registry import replaces
 from upslope.compiler.translate import arrays, broadcasting, functions, ufuncs
 
@@ -111,6 +112,8 @@ def _ones(shape: Any, dtype: Any = float) -> Any:
 
 @replaces(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if dtype is not None and primitives.holds_names(a):
+        return np.full(len(a), fill_value, dtype)
     a = np.asarray(a)
     dtype = a.dtype if dtype is None else dtype
     return np.array(fill_value, dtype) if functions.is_number(a) else np.full(a.shape, fill_value, dtype)

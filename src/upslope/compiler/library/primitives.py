@@ -6,10 +6,10 @@ import numpy as np
 
 from upslope.compiler.facts import Slot
 from upslope.compiler.registry import primitive
-from upslope.compiler.translate import calls, folding, numbers, state
+from upslope.compiler.translate import calls, convert, folding, numbers, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Value
-from upslope.compiler.types import number
+from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, TupleOf, number
 
 
 @primitive
@@ -54,6 +54,15 @@ def set_generator(c: Context, space: Value, generator: Value) -> None:
 def is_same_array(c: Context, a: Value, b: Value) -> Value:
     """Whether two arrays are known to be one view, before any step is taken."""
     return Const(isinstance(a, Run) and isinstance(b, Run) and list(a.words) == list(b.words))
+
+
+@primitive
+def holds_names(c: Context, items: Value) -> Value:
+    """Whether it is a list or a tuple of nothing but strings."""
+    kind = convert.type_of(c, items)
+    held = kind.items if isinstance(kind, TupleOf) else ()
+    held = kind.cell.fields.get(ITEM, NOTHING).options if isinstance(kind, ListOf) else held
+    return Const(bool(held) and all(isinstance(one, Fixed) and isinstance(one.value, str) for one in held))
 
 
 @primitive
