@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 REACTOR = Path(__file__).parents[2] / "examples" / "reactor.py"
 MODULE = """
-from scipy.integrate import RK23, odeint, solve_ivp
+from scipy.integrate import RK23, ode, odeint, solve_ivp
 from scipy.optimize import brentq
 
 def swing(t, y, push=0.0):
@@ -79,6 +79,45 @@ def test_an_explicit_method_takes_scipys_own_steps(name):
     body = STEP_FOR_STEP[name]
     task = assert_alike(written(body if body.endswith("#") else body + SHOWN, module=MODULE))
     assert task.comparison.program.context.solver_tolerance == (0, 0)
+
+
+DOPRI5 = {
+    "defaults": ("swing", ""),
+    "rejected steps": ("van_der_pol", ", rtol=1e-4, atol=1e-7"),
+    "options": ("swing", ", max_step=0.4, first_step=0.3, safety=0.8, ifactor=3, dfactor=0.5, beta=0.1"),
+    "too few steps": ("van_der_pol", ", nsteps=14, beta=-1.0"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DOPRI5)
+def test_an_ode_object_takes_scipys_own_steps(name):
+    function, options = DOPRI5[name]
+    module = (
+        MODULE
+        + f"""
+class Plant:
+    def __init__(self):
+        self.solver = ode(self.rates).set_integrator('dopri5'{options})
+
+    def rates(self, t, y, push):
+        self.calls, self.times = self.calls + 1, self.times + t
+        return {function}(t, y, push)
+"""
+    )
+    reset = "self.plant.solver.set_initial_value([2, seed % 2], 1); self.plant.calls = self.plant.times = 0"
+    step = """
+    plant, solver, before = self.plant, self.plant.solver, self.plant.solver.y
+    y = solver.set_f_params(3 + x).integrate(solver.t + (-0.2 if t == 9 and 'defaults' == {!r} else t / 8))
+    r = y, before, solver.t, solver.successful(), plant.calls, plant.times
+    """
+    assert_alike(written(step.format(name), reset, "self.plant = Plant()", module))
+
+
+def test_an_ode_object_with_a_history_is_refused():
+    init = "self.solver = ode(swing).set_integrator('lsoda').set_initial_value([1, 0])"
+    with pytest.raises(UsageError, match="integrate` is not compiled"):
+        compiled(written("r = self.solver.integrate(t)", init=init, module=MODULE))
 
 
 # Each with its tolerance, and the same problem solved far more finely.

@@ -14,6 +14,21 @@ import warnings
 from datetime import date, datetime, timedelta
 import pandas as pd
 from scipy import stats
+
+SCRATCH = np.zeros(2)
+
+class Checked:
+    def __set__(self, holder, value):
+        vars(holder)['links'] = dict(value)
+
+class Graph:
+    links = Checked()
+
+    def __init__(self, links):
+        self.links = links
+
+    def successors(self, node):
+        return iter(self.links[node])
 """
 SPACES = """
 self.one, self.many, self.flags = spaces.Discrete(4, start=-1), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(5)
@@ -59,6 +74,24 @@ BODIES = {
         r = spaces.flatten(self.nested, both), spaces.flatten(self.one, t % 3), spaces.flatdim(self.nested) + t
         r += {'a': [n, action], 'b': both['b']} in self.nested, both in self.nested, np.uint8(t) in self.one
         r += self.many.contains([n, 1]), self.many.contains(np.array([t % 2, 1.0])), [n, 0, 0, 1, 0] in self.flags
+        """,
+    },
+    "a seed sequence from __init__": {
+        "init": "self.seeds = np.random.SeedSequence(2**100 + 5, spawn_key=(1,))",
+        "step": "r = np.random.default_rng(self.seeds.spawn(2)[1]).random(), self.seeds.n_children_spawned",
+    },
+    "a graph's neighbours": {
+        "init": "self.graph = Graph({0: {1: 2.0, 2: 3.0}, 1: {}, 2: {0: 5.0}})",
+        "step": "r = [own + t for own in self.graph.successors(t % 3)]",
+    },
+    "scratch space that all copies share": "SCRATCH[:] = [x, n]; SCRATCH[0] += t; r = SCRATCH @ v[:2]",
+    "odds and ends": {
+        "init": "self.names = ['a', 'b']",
+        "step": """
+        gappy = np.where(v > 0, v, np.nan)
+        self.names.append('a')
+        r = np.fmax(gappy, x), np.fmin(n, gappy), np.fmax(gappy[0], gappy[1]), sorted(list({t, n, 3}))
+        r += np.ones_like(self.names, dtype=float),
         """,
     },
     "warnings": """
@@ -183,7 +216,12 @@ def test_it_gives_what_the_original_gives(name):
         ("warnings.simplefilter('error')", "makes a warning raise"),
         ("np.seterr(all='raise')", "makes a warning raise"),
         ("self.action_space.seed()", "from the system"),
-        ("r = np.random.default_rng(self.seeds.spawn(1)[0]).random()", "that __init__ made"),
+        ("r = SCRATCH[0]; SCRATCH[:] = x", "every copy"),
+        ("own = SCRATCH; r = own[0]; own[:] = x", "every copy"),
+        ("own = SCRATCH; own[:] = own; own[0] += x", "every copy"),
+        ("SCRATCH[1:] = x; r = SCRATCH[0]", "every copy"),
+        ("if n: SCRATCH[:] = x\nr = SCRATCH[0]", "every copy"),
+        ("SCRATCH[:] = x; r = self.kept[0] if t > 1 else 0; self.kept = [SCRATCH]", "every copy"),
         ("r = stats.cauchy.rvs(random_state=rng)", "this distribution"),
         ("r = self.df.set_index('name').p.iloc[t:].loc[t]", "an index of integers or of dates"),
         ("r = self.shuffled.loc[t : t + 2].p.sum()", "sorted index"),
@@ -196,4 +234,4 @@ def test_it_gives_what_the_original_gives(name):
 )
 def test_what_would_differ_is_refused(body, reason):
     with pytest.raises(UsageError, match=f"(?i){reason}"):
-        compiled(written(body, init=TABLES + "self.seeds = np.random.SeedSequence(1)", module=MODULE))
+        compiled(written(body, init=TABLES, module=MODULE))

@@ -86,6 +86,7 @@ class Context:
         self.changes = 0  # how many writes to what was already there have been translated
         self.visits = 0
         self.altered: list[tuple[Cell, Place]] = []  # what is changed in place, and where
+        self.stale: list[tuple[Slot, Value, int]] = []  # arrays fetched with their old contents, and when
         self.cached: list[Cell] = []  # what functions under `lru_cache` give
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.solver_tolerance = 0.0, 0.0  # the loosest rtol and atol of an ODE solver whose steps are not SciPy's

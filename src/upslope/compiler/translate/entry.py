@@ -31,6 +31,7 @@ from upslope.compiler.translate import (
     numbers,
     operators,
     records,
+    scratch,
     state,
     subscripts,
     ufuncs,
@@ -117,6 +118,7 @@ def _refuse_shared_changes(c: Context) -> None:
     for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
         for entry in (c.facts.object_graph.entries[key] for key in (cell.sources if cell.changed else ())):
             matters = cell.read or isinstance(entry.value, np.ndarray)
+            matters = matters and not (entry.shared and scratch.is_scratch(c, entry.value, cell))
             if entry.shared and matters and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
                 reason = f"this may change {entry.name}, which every copy of the environment shares"
                 raise RefusalError(cell.changed, reason, state.OWN_COPY)

@@ -7,7 +7,7 @@ from typing import Any
 from upslope.compiler import object_graph
 from upslope.compiler.facts import Slot
 from upslope.compiler.refusal import HookError
-from upslope.compiler.translate import convert
+from upslope.compiler.translate import convert, scratch
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value
 from upslope.compiler.types import NOTHING
@@ -83,7 +83,8 @@ def read(c: Context, slot: Slot) -> Value:
         c.inherited[slot] = None
         if slot.attribute is None or slot.type is NOTHING or slot not in c.from_reset:
             start(c, slot)
-    return convert.unpack(c, slot.type, c.code.load_words("state", "%state", _offset(c, slot), slot.type.words))
+    words = c.code.load_words("state", "%state", _offset(c, slot), slot.type.words)
+    return scratch.noted(c, slot, convert.unpack(c, slot.type, words))
 
 
 def write(c: Context, slot: Slot, value: Value) -> None:

@@ -17,6 +17,7 @@ from upslope.compiler.translate import (
     folding,
     lists,
     numbers,
+    scratch,
     state,
 )
 from upslope.compiler.translate.context import Context
@@ -80,9 +81,11 @@ def _put(c: Context, container: Value, key: Value, value: Value) -> None:
         raise container.refusal
     numbers.refuse_if_boxed(c, container, "changes in place")
     if arrays.is_array(container):
+        overwritten = scratch.being_overwritten(c, container, key, value)
         arrays.view(c, container)
         own = state.changeable(c, container)
         flow.all_cases(c, [key, value], lambda *chosen: _put_in_array(c, own, *chosen))
+        c.done |= overwritten
     elif class_of(container) is list and (flow.is_union(key) or class_of(key) is not slice):
         own = state.changeable(c, container)
         flow.cases(
