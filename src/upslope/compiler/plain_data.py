@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.compiler import hooks
-from upslope.compiler.object_graph import package
+from upslope.compiler.object_graph import VIEWS, package
 from upslope.compiler.types import MISSING, Constant
 
 OBJECT = 8  # the size of a Python object in a container, where an element of an array has 1
@@ -26,13 +26,12 @@ _SCALARS = {bool, float, complex, type(None), type(...), type(NotImplemented), o
 _SCALARS |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone}
 _SCALARS |= {statistics.NormalDist, pathlib.PosixPath, pathlib.WindowsPath, *np.sctypeDict.values()} - {np.void}
 _SCALARS -= {np.str_, np.bytes_}
-_SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque)
-_SEQUENCES += (type({}.keys()), type(collections.OrderedDict().keys()))
+_SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, collections.deque, *VIEWS)
 _MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _KINDS = {bool, int, float, complex, str, object, *np.sctypeDict.values()}  # the classes that name a dtype
 _KINDS |= {np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact, np.floating}
 _CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type(np.sum))
-_TEXT_HOOKS = frozenset(("__str__", "__repr__", "__format__", "__new__"))
+_TEXT_HOOKS = hooks.OF_TEXT | {"__new__"}
 # NumPy hands over to an object's own `sum` or `size`, and `dict` to its `keys`.
 _DELEGATED = frozenset((*dir(np.ndarray), *dir(dict), "_missing_")) - hooks.MAKERS
 

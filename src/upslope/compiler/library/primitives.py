@@ -6,7 +6,7 @@ import numpy as np
 
 from upslope.compiler.facts import Slot
 from upslope.compiler.registry import primitive
-from upslope.compiler.translate import calls, convert, folding, numbers, state
+from upslope.compiler.translate import calls, convert, folding, numbers, skipping, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Value
 from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, TupleOf, number
@@ -68,4 +68,4 @@ def holds_names(c: Context, items: Value) -> Value:
 @primitive
 def text(c: Context) -> Value:
     """A string that is not built."""
-    return c.text()
+    return skipping.text(c, [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -30,8 +31,19 @@ from upslope.compiler.types import (
     plain_tuple,
 )
 
+SPECIAL_DICTS = (collections.OrderedDict, collections.defaultdict)
 _DEEPEST = 24  # further along a chain, what is of one class shares a cell, and is followed without recursion
 LONGEST_TUPLE = 16  # a longer constant one is kept as a list is
+
+
+def hidden(c: Context, thing: Any) -> HookError | None:
+    """Why translation may not look at an object, if it may not."""
+    if hook := object_graph.sealing_hook(type(thing)):
+        return HookError.of(c.facts.place, type(thing), hook)
+    if any(map(c.facts.varies, c.facts.object_graph.borrowed(thing))):
+        reason = f"this {type(thing).__name__} was made before reset, and reads a dict or an array that changes"
+        return HookError(c.facts.place, reason, "Read that itself, or give this a copy of it")
+    return None
 
 
 class Absorber:
@@ -51,8 +63,8 @@ class Absorber:
         return kind
 
     def absorb(self, thing: Any, beside: Type, depth: Hashable) -> Type:
-        if hook := object_graph.sealing_hook(type(thing)):
-            return Opaque(HookError.of(self.facts.place, type(thing), hook))
+        if refusal := hidden(self.c, thing):
+            return Opaque(refusal)
         if kind := kind_of(thing):
             return number(kind, boxed=isinstance(thing, np.ndarray))
         if id(thing) in self.facts.existing:
@@ -69,6 +81,8 @@ class Absorber:
             listed = self._reference(thing, ListOf(type(thing), Cell()), beside, depth)
             self._fill(listed, ITEM, thing, depth)
             return listed
+        if type(thing) in SPECIAL_DICTS:
+            self.facts.note(self.facts.dicts, type(thing))
         counted = id(thing) in self.facts.object_graph.entries
         form = registry.form(
             thing, self.facts.object_graph, (id(thing) if counted else -self.site) in self.facts.hashed
