@@ -291,7 +291,7 @@ def test_seeds_compile():
         ("return 0.0", "Its class compiles"),
         (
             "self.total += 1\nreturn self.total % 2",
-            "inherits self.total from the one before. To compile it all the same",
+            "self.total from the one before. To compile it all the same",
         ),
         ("return wrong()", "It will train as Python: the compiled class differs"),
     ],

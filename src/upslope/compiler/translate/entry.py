@@ -31,6 +31,7 @@ from upslope.compiler.translate import (
     numbers,
     operators,
     records,
+    scratch,
     state,
     subscripts,
     ufuncs,
@@ -131,12 +132,13 @@ def _deep_stack() -> Iterator[None]:
 def _refuse_shared_changes(c: Context) -> None:
     for cell in dict.fromkeys(cell.root() for cell in c.facts.cells.values()):
         for entry in (c.facts.object_graph.entries[key] for key in (cell.sources if cell.changed else ())):
-            matters = cell.read or isinstance(entry.value, np.ndarray)
-            if entry.shared and cell.changed and not isinstance(entry.value, object_graph.GENERATORS):
-                if matters:
-                    reason = f"this may change {entry.name}, which every copy of the environment shares"
-                    raise RefusalError(cell.changed, reason, state.OWN_COPY)
+            if not (entry.shared and cell.changed) or isinstance(entry.value, object_graph.GENERATORS):
+                continue
+            if not (cell.read or isinstance(entry.value, np.ndarray)):
                 c.by_design.setdefault(f"it writes to {entry.name}, which compiled code leaves out", cell.changed)
+            elif not scratch.is_scratch(c, entry.value, cell):
+                reason = f"this may change {entry.name}, which every copy of the environment shares"
+                raise RefusalError(cell.changed, reason, state.OWN_COPY)
     cached = {cell.root() for cell in c.cached}
     for cell, place in c.altered:
         if cell.root() in cached:
