@@ -172,7 +172,7 @@ class Image:
 
 def _bytes_of(array: Array) -> Array:
     low, high = byte_bounds(array)
-    return np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low), np.uint8)
+    return np.asarray((ctypes.c_uint8 * (high - low)).from_address(low))
 
 
 def _number(thing: Any, kind: Number) -> list[int]:

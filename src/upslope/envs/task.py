@@ -82,7 +82,7 @@ class Task:
     @property
     def comparison(self) -> Comparison | None:
         """For a class that is compiled, both of its forms."""
-        return self.compiled and self.compiled.comparison
+        return self.compiled.comparison if self.compiled else None
 
     @property
     def spec(self) -> EnvSpec:
