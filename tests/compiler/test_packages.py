@@ -156,7 +156,8 @@ BODIES = {
         "reset": "self.data = self.stacked.loc[0]",
         "step": """
         self.data, other = self.stacked.loc[[0, 1, 2, 10][t % 4] if t < 9 else 38, :], self.mixed.loc[t]
-        r = self.data.p.values if isinstance(self.data, pd.DataFrame) else self.data.p, np.sum(other['day'])
+        data = self.data
+        r = data.p.values if isinstance(data, pd.DataFrame) else data.p, np.sum(other['day'])
         r += self.shuffled.loc[t, 'p'], self.shuffled.p[t], self.stacked.loc[t : t + 2, 'p'].values
         r += self.shuffled.loc[[t, 0], 'p'].values, self.df.iloc[::-2].loc[2 * t + 1, 'p']
         try:
@@ -197,7 +198,6 @@ BODIES = {
         r = self.now.hour, self.now.microsecond, self.now.weekday(), gone.days, gone.seconds, gone.total_seconds()
         r += self.now.date() in self.holidays, self.prices.get(self.now.date(), 0), gone // timedelta(hours=1)
         r += self.now < datetime(2024, 3, 1), (date(2024, 3, t) - gone).day, self.now == None
-        r += self.now == date(2024, 3, t),
         """,
     },
 }

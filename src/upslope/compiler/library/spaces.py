@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
+from gymnasium.vector.utils import concatenate
+from gymnasium.wrappers.utils import create_zero_array
 
 from upslope.compiler import costs
 from upslope.compiler.library import primitives
@@ -113,10 +115,14 @@ class Box:
 
 
 @folded(costs.free)
-def _flattener(cls: Any) -> Any:
-    return spaces.flatten.dispatch(cls)
+def _version(generic: Any, cls: Any) -> Any:
+    return generic.dispatch(cls)
 
 
-@replaces(spaces.flatten)
-def _flatten(space: Any, x: Any) -> Any:
-    return _flattener(type(space))(space, x)
+def _by_space(generic: Any) -> Any:
+    """A `singledispatch` function of Gymnasium's."""
+    return lambda space, *args, **named: _version(generic, type(space))(space, *args, **named)
+
+
+for _generic in (spaces.flatten, spaces.unflatten, concatenate, create_zero_array):
+    replaces(_generic)(_by_space(_generic))

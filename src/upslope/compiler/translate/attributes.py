@@ -163,7 +163,7 @@ def _get(c: Context, value: Value, name: str) -> Value:
         return _of_constant(c, value, name)
     cls = class_of(value)
     if name == "__class__":
-        return Const(registry.ORIGINALS.get(cls, cls))
+        return Const(registry.original(cls))
     names = getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
     if isinstance(value, Items) and name in names and name not in hooks.hooks_of(cls):
         return value.items[names.index(name)]

@@ -275,7 +275,7 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
         if c.users and not known:
             attributes.refuse_for_stand_in(c, "isinstance", cls)
         return Const(cls is wanted or (known and issubclass(registry.original(cls), wanted)))
-    return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
+    return Const(issubclass(cls, wanted) or issubclass(registry.original(cls), wanted))
 
 
 def _refuse_kinds_of_dict(c: Context, value: Value, test: Callable[[type], object]) -> None:
