@@ -1,7 +1,9 @@
 """What simulators call of Gymnasium, SciPy, pandas and `datetime`, and the corners of NumPy, against the originals."""
 
+import gymnasium
 import pytest
 from bodies import assert_alike, compiled, written
+from gymnasium import wrappers
 
 from upslope import UsageError
 
@@ -13,7 +15,8 @@ MODULE = """
 import warnings
 from datetime import date, datetime, timedelta
 import pandas as pd
-from scipy import stats
+import operator, statistics
+from scipy import interpolate, special, stats
 
 SCRATCH = np.zeros(2)
 
@@ -92,6 +95,66 @@ BODIES = {
         self.names.append('a')
         r = np.fmax(gappy, x), np.fmin(n, gappy), np.fmax(gappy[0], gappy[1]), sorted(list({t, n, 3}))
         r += np.ones_like(self.names, dtype=float),
+        """,
+    },
+    "interp1d": {
+        "init": """
+        xs, ys, make = [-1, -0.2, 0, 0.5, 1], [0, 2, 1, 5, 3], interpolate.interp1d
+        self.lines = make(xs, ys), make(xs, ys, fill_value='extrapolate')
+        self.stairs = tuple(make(xs, ys, kind, bounds_error=False, fill_value=(7, 8)) for kind in ('nearest', 'next'))
+        self.held = make(range(5), ys, 'previous', fill_value='extrapolate')
+        """,
+        "step": """
+        at = np.array([x * 2, -1, 0, 0.25, 1])
+        r = self.lines[1](at), self.stairs[0](at), self.stairs[1](at), self.held([n, x + 2, t]), float(self.lines[0](x))
+        try:
+            r += self.lines[0](2 * x) + 1,
+        except ValueError:
+            pass
+        """,
+    },
+    "splines and grids": {
+        "init": """
+        xs, ys = [-1, -0.2, 0, 0.5, 1], [0, 2, 1, 5, 0]
+        self.cubic, self.round = interpolate.CubicSpline(xs, ys), interpolate.CubicSpline(xs, ys, bc_type='periodic')
+        self.shaped, self.poly = interpolate.PchipInterpolator(xs, ys, extrapolate=False), np.poly1d([2, -1, 0.5])
+        make = functools.partial(interpolate.RegularGridInterpolator, (xs[:4], [2, 0, -3]), self.table**2)
+        self.map, self.open = make(bounds_error=False, fill_value=9.0), make(bounds_error=False, fill_value=None)
+        """,
+        "step": """
+        at = np.array([x * 2, -1, 0, 1, n])
+        r = self.cubic(at), self.round(at * 1.1), self.shaped(at), self.poly(at), self.poly(x), float(self.cubic(x))
+        r += self.map([x, n]), float(self.map((x / 2, n / 2))), self.open([[x, n], [0.5, 2], [np.nan, 0]])
+        """,
+    },
+    "counting and heaps": """
+        r = math.gcd(t * 6, n * 4), math.factorial(t), math.comb(t * 5, t + n + 3), math.comb(2, t), math.isqrt(t**16)
+        heap = [(int(own), place) for place, own in enumerate(rng.integers(0, 5, t))]
+        r += heapq.nsmallest(n, heap), heapq.nlargest(2, heap, key=lambda pair: pair[0])
+        r += statistics.median(v[: t % 2 + 2]),
+        heapq.heapify(heap)
+        ordered = [-0.5, 0.5]; bisect.insort(ordered, x)
+        r += heapq.heapreplace(heap, (3, n)), heap, ordered, list(itertools.pairwise(range(t % 4)))
+        r += operator.attrgetter('unwrapped.t')(self),
+    """,
+    "more of NumPy": """
+        g = self.table * x + rng.integers(0, 3, (4, 3))
+        left, right = np.split(g, 2); left += 1
+        r = g[None].swapaxes(0, -1)[1], g.swapaxes(1, 0), np.split(v, [1, t % 3 + 1]), np.meshgrid(v, [t, n])
+        r += np.meshgrid(t, v, indexing='ij'),
+        r += np.take(g, [t % 3, 0], 1), np.take(g, t % 4, axis=0), np.dstack((g, g))[0]
+        r += np.diff(g, 2, 0), np.diff(v, prepend=n)
+        r += np.select([v > 0, v < -0.5], [v, -v], 7), np.unique(g.round(), return_counts=True)
+        r += np.setdiff1d([3, 1, t], [n]), np.add.reduce(v), stats.norm.sf(x, 1, 2)
+        r += np.trapezoid(g, v), np.trapezoid(v, dx=t), np.max(v[v > 0], initial=-2), np.maximum.reduce(g)
+        r += np.divide(t, v.round(), out=np.ones(3), where=v.round() != 0), special.softmax(g, 1)
+    """,
+    "gaps and changes in a window": {
+        "init": TABLES,
+        "step": """
+        own, window = self.gappy.iloc[t : t + 5], self.df[['day', 'p']].iloc[t : t + 2]
+        r = own.fillna(x).values, own.isna().values, own.diff().values, own.shift(2).values, own.median(), (-own).values
+        r += window.astype(np.float32).fillna(0).values,
         """,
     },
     "warnings": """
@@ -235,3 +298,16 @@ def test_it_gives_what_the_original_gives(name):
 def test_what_would_differ_is_refused(body, reason):
     with pytest.raises(UsageError, match=f"(?i){reason}"):
         compiled(written(body, init=TABLES, module=MODULE))
+
+
+WRAPPERS = {
+    "a stack of frames": lambda env: wrappers.FrameStackObservation(env, 3),
+    "a delay": lambda env: wrappers.DelayObservation(env, 2),
+    "several": lambda env: wrappers.TimeAwareObservation(wrappers.RescaleAction(wrappers.ClipReward(env, -2, 0), 0, 1)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_gymnasiums_own_wrappers_compile(name):
+    assert_alike(lambda: WRAPPERS[name](gymnasium.make("Pendulum-v1", max_episode_steps=12)), tolerance=1e-5)

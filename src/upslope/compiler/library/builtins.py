@@ -76,6 +76,15 @@ def _mean(items: Any) -> Any:
     return total // len(values) if isinstance(total, int) and total % len(values) == 0 else mean
 
 
+@replaces(statistics.median)
+def _median(items: Any) -> Any:
+    values = sorted(items)
+    if not values:
+        raise statistics.StatisticsError("a median needs at least one number")
+    middle = len(values) // 2
+    return values[middle] if len(values) % 2 else (values[middle - 1] + values[middle]) / 2
+
+
 @replaces(any)
 def _any(items: Any) -> Any:
     for item in functions.in_any_order(items):  # noqa: SIM110
@@ -123,6 +132,11 @@ def _itemgetter(key: Any) -> Any:
     return lambda items: items[key]
 
 
+@replaces(operator.attrgetter)
+def _attrgetter(name: Any) -> Any:
+    return lambda thing: functools.reduce(getattr, name.split("."), thing)
+
+
 def bisection(items: Any, x: Any, low: Any, high: Any, right: Any) -> Any:
     while low < high:
         middle = (low + high) // 2
@@ -136,6 +150,11 @@ def bisection(items: Any, x: Any, low: Any, high: Any, right: Any) -> Any:
 @replaces(bisect.bisect_right)
 def _bisect_right(items: Any, x: Any) -> Any:
     return bisection(items, x, 0, len(items), True)
+
+
+@replaces(bisect.insort_right)
+def _insort(items: Any, x: Any) -> Any:
+    items.insert(_bisect_right(items, x), x)
 
 
 @replaces(bisect.bisect_left)

@@ -109,4 +109,45 @@ for _name in ("and", "or", "xor"):
         setattr(Column, f"__{_side}{_name}__", _flagging(_combined, getattr(operator, f"__{_name}__")))
 for _name, _unary in {"__invert__": np.invert, "__abs__": np.abs, "abs": np.abs}.items():
     setattr(Column, _name, _elementwise(_unary))
-Column.between = lambda self, left, right: (self >= left) & (self <= right)  # type: ignore[attr-defined]
+
+
+def _filled(own: Any, value: Any) -> Any:
+    if not functions.is_number(value):
+        functions.refuse("fillna is compiled only with one number", "Pass one")
+    values = _numbers(own)
+    return _holding(own, np.where(values == values, values, np.array(value, values.dtype)))
+
+
+def _numbers(own: Any) -> Any:
+    """Where they can be held in one array without changing the dtype of any."""
+    if isinstance(own, Frame) and not _is_of_one_dtype(own.columns):
+        functions.refuse("this is compiled only for columns of one dtype", "Use astype or .values first")
+    return own.values
+
+
+@folded(costs.free)
+def _is_of_one_dtype(columns: Any) -> Any:
+    return len({dtype for _, _, dtype in columns}) == 1
+
+
+def _shifted(own: Any, periods: Any) -> Any:
+    if own.values.dtype != np.float64 or periods < 1:
+        functions.refuse("this is compiled only for doubles, and for periods above 0", "Use .values")
+    before = np.full(len(own), np.nan)
+    before[periods:] = own.values[:-periods]
+    return before
+
+
+for _cls in (Column, Frame):
+    for _name, _method in {"fillna": _filled, "isna": _elementwise(np.isnan)}.items():
+        setattr(_cls, _name, _method)
+Frame.astype = lambda self, dtype: _holding(self, self.values.astype(dtype))  # type: ignore[attr-defined]
+_OF_COLUMNS: dict[str, Any] = {
+    "between": lambda self, left, right: (self >= left) & (self <= right),
+    "__neg__": _elementwise(np.negative),
+    "shift": lambda self, periods=1: _holding(self, _shifted(self, periods)),
+    "diff": lambda self, periods=1: _holding(self, self.values - _shifted(self, periods)),
+    "median": lambda self: np.median(self.known()) if len(self.known()) else np.nan,
+}
+for _name, _method in _OF_COLUMNS.items():
+    setattr(Column, _name, _method)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.compiler.library import primitives
 from upslope.compiler.registry import methods_of, replaces
 from upslope.compiler.translate import arrays, broadcasting, functions, ufuncs
 
@@ -56,6 +57,14 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
     return broadcasting.apply(
         lambda flag, a, b: functions.cast(functions.choose(flag, a, b), np.maximum(a, b).dtype, False), condition, x, y
     )
+
+
+@replaces(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if not (functions.is_constant(len(condlist)) and len(condlist) == len(choicelist) > 0):
+        functions.refuse("select is compiled only for lists that are written out", "Use np.where")
+    rest = default if len(condlist) == 1 else np.select(condlist[1:], choicelist[1:], default)
+    return primitives.as_array(np.where(condlist[0], choicelist[0], rest))
 
 
 def _spelled_out(a: Any, key: Any) -> Any:
@@ -128,8 +137,9 @@ def _placed(a: Any, parts: Any, values: Any) -> Any:
 
 
 @replaces(np.take)
-def _take(a: Any, indices: Any) -> Any:
-    return np.ravel(a)[indices]
+def _take(a: Any, indices: Any, axis: Any = None) -> Any:
+    a, indices = np.ravel(a) if axis is None else np.asarray(a), np.asarray(indices, int)
+    return a[(*(slice(None),) * range(a.ndim)[axis or 0], indices)].copy()
 
 
 def _forwarded(function: Any) -> Any:
@@ -194,5 +204,5 @@ class Array:
 
 
 _FORWARDED = "all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod ravel repeat round"
-for _name in f"{_FORWARDED} searchsorted squeeze std sum take var".split():
+for _name in f"{_FORWARDED} searchsorted squeeze std sum swapaxes take var".split():
     setattr(Array, _name, _forwarded(getattr(np, _name)))

@@ -284,6 +284,15 @@ def _chain(*parts: Any) -> Any:
         yield from part
 
 
+@replaces(itertools.pairwise)
+def _pairwise(items: Any) -> Any:
+    last = MISSING
+    for item in items:
+        if last is not MISSING:
+            yield functions.present(last), item
+        last = item
+
+
 @replaces(itertools.combinations)
 def _combinations(items: Any, r: Any) -> Any:
     pool = _pool(items)

@@ -66,6 +66,15 @@ def holds_names(c: Context, items: Value) -> Value:
 
 
 @primitive
+def as_array(c: Context, value: Value) -> Value:
+    """Mark a number as one that Python holds in an array of no dimensions."""
+    if not numbers.is_number(value):
+        return value
+    own = numbers.as_number(c, value)
+    return Run(number(*own.type.kinds, boxed=True), own.words)
+
+
+@primitive
 def text(c: Context) -> Value:
     """A string that is not built."""
     return skipping.text(c, [])

@@ -103,11 +103,21 @@ class Deque:
 replaces(collections.deque)(Deque)
 
 
-def _rise(heap: Any, place: Any, item: Any) -> Any:
-    while place > 0 and item < heap[(place - 1) // 2]:
+def _rise(heap: Any, place: Any, item: Any, top: Any = 0) -> Any:
+    while place > top and item < heap[(place - 1) // 2]:
         heap[place] = heap[(place - 1) // 2]
         place = (place - 1) // 2
     heap[place] = item
+
+
+def _sink(heap: Any, top: Any, item: Any) -> Any:
+    """Sinks the hole to a leaf and raises the item from there, which leaves the list as `heapq` does."""
+    hole = top
+    while (child := 2 * hole + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[hole], hole = heap[child], child
+    _rise(heap, hole, item, top)
 
 
 @replaces(heapq.heappush)
@@ -118,14 +128,28 @@ def _heappush(heap: Any, item: Any) -> Any:
 
 @replaces(heapq.heappop)
 def _heappop(heap: Any) -> Any:
-    """Sinks the hole to a leaf and raises the last item from there, which leaves the list as `heapq` does."""
     last = heap.pop()
-    if not heap:
-        return last
-    first, hole = heap[0], 0
-    while (child := 2 * hole + 1) < len(heap):
-        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
-            child += 1
-        heap[hole], hole = heap[child], child
-    _rise(heap, hole, last)
+    return _heapreplace(heap, last) if heap else last
+
+
+@replaces(heapq.heapreplace)
+def _heapreplace(heap: Any, item: Any) -> Any:
+    first = heap[0]
+    _sink(heap, 0, item)
     return first
+
+
+@replaces(heapq.heapify)
+def _heapify(heap: Any) -> Any:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top, heap[top])
+
+
+@replaces(heapq.nsmallest)
+def _nsmallest(n: Any, items: Any, key: Any = None) -> Any:
+    return sorted(items, key=key)[: max(n, 0)]
+
+
+@replaces(heapq.nlargest)
+def _nlargest(n: Any, items: Any, key: Any = None) -> Any:
+    return sorted(items, key=key, reverse=True)[: max(n, 0)]

@@ -51,7 +51,11 @@ def _reduction(*originals: Any) -> Callable[[T], T]:
 
     def register(function: T) -> T:
         @replaces(*originals)
-        def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+        def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+            if initial is not None:
+                if name not in ("min", "max") or axis is not None or keepdims:
+                    functions.refuse("initial is compiled only for the min or max of a whole array", "Leave it out")
+                return function(np.append(np.array(initial, np.asarray(a).dtype), a))
             if skips_nans and _is_series(a):  # NumPy hands over to its method
                 return getattr(a, name)()
             a = np.asarray(np.atleast_1d(a), dtype)
@@ -288,6 +292,16 @@ def _cumprod(a: Any, axis: Any = None) -> Any:
 
 
 @replaces(np.diff)
-def _diff(a: Any, *, axis: Any = -1) -> Any:
-    rows = np.moveaxis(np.asarray(a), axis, 0)
-    return np.moveaxis(rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1], 0, axis)
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None) -> Any:
+    if n < 1 or (prepend is not None and np.ndim(a) > 1):
+        functions.refuse("this way of taking differences is not compiled", "Subtract one slice from another")
+    rows = np.moveaxis(np.asarray(a), axis, 0) if prepend is None else np.append(prepend, a)
+    for _ in range(n):
+        rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
+    return np.moveaxis(rows, 0, axis)
+
+
+@replaces(np.trapezoid, "scipy.trapezoid")
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    y = np.asarray(y)
+    return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)

@@ -140,6 +140,48 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return bool(a == b) or (math.isfinite(gap) and gap <= max(rel_tol * max(abs(float(a)), abs(float(b))), abs_tol))
 
 
+@replaces(math.gcd)
+def _gcd(a: Any, b: Any) -> Any:
+    a, b = abs(_whole(a)), abs(_whole(b))
+    while b:
+        a, b = b, a % b
+    return a
+
+
+def _whole(x: Any) -> Any:
+    if not isinstance(x, (int, np.integer)):
+        raise TypeError("this takes an integer")
+    return int(x)
+
+
+def _count(x: Any) -> Any:
+    if _whole(x) < 0:
+        raise ValueError("a count cannot be negative")
+    return int(x)
+
+
+@replaces(math.factorial)
+def _factorial(n: Any) -> Any:
+    return math.prod(range(2, _count(n) + 1))
+
+
+@replaces(math.comb)
+def _comb(n: Any, k: Any) -> Any:
+    n, k, ways = _count(n), _count(k), 1
+    for taken in range(1, min(k, n - k) + 1):
+        common = math.gcd(ways, taken)
+        ways = ways // common * ((n - taken + 1) // (taken // common))
+    return ways if k <= n else 0
+
+
+@replaces(math.isqrt)
+def _isqrt(n: Any) -> Any:
+    root = int(math.sqrt(_count(n))) + 1
+    while root and root > int(n) // root:
+        root -= 1
+    return root
+
+
 @methods_of(statistics.NormalDist)
 class Normal:
     def cdf(self: Any, x: Any) -> Any:

@@ -11,6 +11,9 @@ import numpy as np
 from upslope.compiler.registry import methods_of, replaces
 from upslope.compiler.translate import broadcasting, functions
 
+_REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
+_REDUCTIONS |= {np.logical_and: np.all, np.logical_or: np.any}
+
 
 @methods_of(np.ufunc)
 class Ufunc:
@@ -19,6 +22,11 @@ class Ufunc:
         for index in range(1, len(out)):
             out[index] = self(out[index - 1], out[index])
         return out
+
+    def reduce(self: Any, a: Any, axis: Any = 0) -> Any:
+        if self not in _REDUCTIONS:
+            functions.refuse("reducing with this function is not compiled", "Write it as a loop")
+        return _REDUCTIONS[self](a, axis)
 
     def outer(self: Any, a: Any, b: Any) -> Any:
         return self(np.asarray(a)[..., None], b)
@@ -138,6 +146,12 @@ def _expit(x: Any) -> Any:
     return _in_doubles(lambda one: 1 / (1 + np.exp(-one)), x)
 
 
+@replaces("scipy.softmax")
+def _softmax(x: Any, axis: Any = None) -> Any:
+    powers = np.exp(x - np.max(x, axis, keepdims=True))
+    return powers / np.sum(powers, axis, keepdims=True)
+
+
 @replaces("ufunc.ndtr")
 def _ndtr(x: Any) -> Any:
     return _in_doubles(lambda one: 0.5 * math.erfc(-one / math.sqrt(2)), x)
@@ -147,6 +161,9 @@ def _ndtr(x: Any) -> Any:
 class Normal:
     def cdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
         return _ndtr(np.asarray(np.subtract(x, loc) / scale, float))
+
+    def sf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        return _ndtr(-np.asarray(np.subtract(x, loc) / scale, float))
 
     def pdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
         return np.exp(-np.square(np.asarray(np.subtract(x, loc) / scale, float)) / 2) / math.sqrt(math.tau) / scale

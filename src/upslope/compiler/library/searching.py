@@ -47,9 +47,16 @@ def _sort_rows(a: Any) -> Any:
 
 
 @replaces(np.unique)
-def _unique(a: Any) -> Any:
+def _unique(a: Any, *, return_counts: Any = False) -> Any:
     ordered = np.sort(np.ravel(a))
-    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    values = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    return (values, np.diff(np.searchsorted(ordered, values, "right"), prepend=0)) if return_counts else values
+
+
+@replaces(np.setdiff1d)
+def _setdiff1d(a: Any, b: Any) -> Any:
+    values = np.unique(a)
+    return values[~np.isin(values, b)]
 
 
 @replaces(np.bincount)

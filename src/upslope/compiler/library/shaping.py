@@ -60,6 +60,36 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return arrays.transposed(a, (*others[:destination], source, *others[destination:]))
 
 
+@replaces(np.swapaxes)
+def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
+    a = np.asarray(a)
+    low, high = sorted((range(a.ndim)[axis1], range(a.ndim)[axis2]))
+    return a if low == high else np.moveaxis(np.moveaxis(a, low, high), high - 1, low)
+
+
+@replaces(np.split)
+def _split(a: Any, sections: Any) -> Any:
+    if not isinstance(a, np.ndarray):
+        functions.refuse("split is compiled only for an array", "Make one with np.array")
+    if not functions.is_number(sections):
+        ends = [0, *sections, len(a)]
+        return [a[ends[place] : ends[place + 1]] for place in range(len(ends) - 1)]
+    if len(a) % sections or sections < 0:
+        raise ValueError("the array does not split evenly")
+    size = len(a) // sections
+    return [a[place * size : (place + 1) * size] for place in range(sections)]
+
+
+@replaces(np.meshgrid)
+def _meshgrid(x: Any, y: Any, *, indexing: Any = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("indexing must be xy or ij")
+    x, y = np.ravel(x), np.ravel(y)
+    if indexing == "xy":
+        return np.full((len(y), len(x)), x), np.full((len(y), len(x)), y[:, None])
+    return np.full((len(x), len(y)), x[:, None]), np.full((len(x), len(y)), y)
+
+
 @replaces(np.flip)
 def _flip(a: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
@@ -125,6 +155,11 @@ def _hstack(parts: Any, dtype: Any = None) -> Any:
 @replaces(np.vstack)
 def _vstack(parts: Any, dtype: Any = None) -> Any:
     return np.concatenate([np.atleast_2d(part) for part in parts], 0, dtype)
+
+
+@replaces(np.dstack)
+def _dstack(parts: Any) -> Any:
+    return np.concatenate([part if np.ndim(part) > 2 else np.atleast_2d(part)[:, :, None] for part in parts], 2)
 
 
 @replaces(np.column_stack)

@@ -113,12 +113,16 @@ def _logical(how: str, c: Context, a: Run, b: Run | None = None) -> Value:
 
 
 def _ufunc(scalar: Callable[..., Value]) -> Any:
-    def call(c: Context, *operands: Value, out: Value | None = None) -> Value:
+    def call(c: Context, *operands: Value, out: Value | None = None, where: Value | None = None) -> Value:
+        if where and not out:
+            c.refuse("without out=, a ufunc leaves undefined what `where` skips", "Pass out=np.zeros(...)")
         if len(operands) > 2:
             c.refuse("a ufunc's third argument is not compiled", "Name it, as in out=")
         result = broadcasting.elementwise(
             c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
         )
+        if where and out:
+            result = c.invoke(np.where, where, result, out)
         return c.invoke(broadcasting.overwrite, out, result) if out else result
 
     return primitive(call)
