@@ -5,21 +5,30 @@ package they are the first three registered ids that come from different source 
 Gymnasium's API. The held-out ones are the fourth such id, where there is one, and the first of two more packages.
 MO-Gymnasium's rewards are vectors, so its own `LinearReward` wraps its classes.
 
-A rate is the steps trained over the wall-clock time of the whole `train` call, with translating and every comparison.
+A rate is steps over the run's own seconds. "Over the whole call" charges the compiled form with all of its `train` call
+too: translating, loading from the cache, every comparison and the final evaluation. `auto` is timed by whole calls of
+PPO with an empty cache, on the shortest run for which it compiles.
 """
 
 import argparse
+import bisect
+import contextlib
 import functools
 import importlib
+import itertools
 import logging
 import statistics
 import time
 import warnings
 from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
 
 import gymnasium
 
 import upslope
+from benchmarks.compiled import compile_seconds
+from upslope.compiler import codegen
 from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
 from upslope.settings.options import EnvOptions
@@ -48,11 +57,17 @@ HELD_OUT = {
     "woundsim": "woundsim/WoundMacrophage-v0",
     "antibiosim": "antibiosim/AntibioticSelection-v0",
 }
-SETTINGS = {
-    "ES": upslope.ES(population=64, hidden=(32,)),
-    "PPO": upslope.PPO(n_envs=128, n_steps=32, batch_size=1024, n_epochs=2, hidden=(32, 32)),
-}
-STEPS = 10**10  # more than any run here has time for
+ES = upslope.ES(population=64, hidden=(32,))
+PPO = upslope.PPO(n_envs=32, n_steps=32, batch_size=1024, n_epochs=2, hidden=(32, 32))
+ENDLESS = 10**10  # more steps than any run here has time for
+LENGTHS = [1024 * round(20 * 1.5**power) for power in range(14)]  # of the runs that auto is offered
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    compiles: bool = False
+    ratios: tuple[float, float] | None = None  # for ES: of the training alone, and of the whole call
+    gain: float | None = None  # Python's time over auto's, if auto compiles
 
 
 def make(package, name):
@@ -63,43 +78,78 @@ def make(package, name):
     return importlib.import_module("mo_gymnasium.wrappers").LinearReward(env)
 
 
-def refusal(env):
-    """Why a class does not compile and agree with Python in random play. None if it does."""
-    try:
-        Task(env, EnvOptions(), backend="native").close()
-    except (UsageError, RunError) as error:
-        if not hasattr(error, "place"):
-            return " ".join(str(error).split())
+def reason(error):
+    if hasattr(error, "place"):
         return f"{error.reason} ({Path(error.place.file).name}, line {error.place.line})"
-    return None
+    return " ".join(str(error).split()).partition(". ")[0]
 
 
-def train(env, settings, backend, seconds):
-    """The run, and its rate."""
+def train(env, settings, backend, steps=ENDLESS, seconds=None):
+    """The run, and the time of the whole call."""
     began = time.perf_counter()
-    options = {"max_seconds": seconds, "eval_every": STEPS, "eval_episodes": 2, "progress": False}
-    run = upslope.train(env, settings, no_preset=True, steps=STEPS, env_backend=backend, **options)
-    return run, run.steps / (time.perf_counter() - began)
+    options = {"max_seconds": seconds, "eval_every": ENDLESS, "eval_episodes": 2, "progress": False, "seed": 0}
+    run = upslope.train(env, settings, no_preset=True, steps=steps, env_backend=backend, **options)
+    return run, time.perf_counter() - began
+
+
+def choice(env, steps):
+    """Whether auto compiles for a run of this length, and why."""
+    with contextlib.closing(Task(env, EnvOptions(), backend="auto", steps=steps)) as task:
+        return task.backend == "native", task.reason
+
+
+def time_auto(env):
+    """On the shortest run that it compiles for, where it has the least to gain."""
+    compiles, why = choice(env, LENGTHS[-1])
+    if not compiles:
+        return f"Python: {why}", None
+    steps = LENGTHS[bisect.bisect(LENGTHS, False, key=lambda length: choice(env, length)[0])]
+    with mock.patch.object(codegen, "_load", return_value=None):
+        run, ours = train(env, PPO, "auto", steps)
+    python = train(env, PPO, "gymnasium", steps)[1]
+    back = "" if run.env_backend == "native" else ", having gone back to Python"
+    return f"compiles from {steps // 1000}k steps: {ours:.1f} s against {python:.1f} s{back}", python / ours
 
 
 def measure(env, seconds):
-    """The cells of a row, and each algorithm's ratio."""
-    cells, ratios = [], []
-    for settings, share in zip(SETTINGS.values(), (1, 0.5), strict=True):
-        python = train(env, settings, "gymnasium", seconds * share / 4)[1]
-        compiled = train(env, settings, "native", seconds * share)[1]
-        ratios.append(compiled / python)
-        cells += [f"{python / 1e3:,.1f}k, {compiled / 1e3:,.0f}k", f"{compiled / python:.1f}"]
-    chosen = train(env, SETTINGS["PPO"], "auto", 0.001)[0].env_backend
-    return [*cells, "compiled" if chosen == "native" else "Python"], ratios
+    try:
+        cold = compile_seconds(env, cached=False)
+    except (UsageError, RunError) as error:
+        return Row([f"no: {reason(error)}"])
+    if not seconds:
+        return Row([f"in {cold:.1f} s"], True)
+    try:
+        python = train(env, ES, "gymnasium", seconds=seconds / 3)[0]
+    except (UsageError, RunError) as error:
+        return Row([f"in {cold:.1f} s, but it does not train even in Python: {reason(error)}"], True)
+    try:
+        run, whole = train(env, ES, "native", seconds=seconds)
+        auto, gain = time_auto(env)
+    except (UsageError, RunError) as error:
+        return Row([f"no: in training, {reason(error)}"])
+    slow, fast = python.steps / python.seconds, run.steps / run.seconds
+    ratios = fast / slow, run.steps / whole / slow
+    rates = f"{slow / 1e3:,.1f}k, {fast / 1e3:,.0f}k"
+    return Row([f"in {cold:.1f} s", rates, *(f"{ratio:.0f}" for ratio in ratios), auto], True, ratios, gain)
+
+
+def summarise(rows):
+    print(f"\n{sum(row.compiles for row in rows)} of {len(rows)} compile and agree with Python.")
+    if ratios := [row.ratios for row in rows if row.ratios]:
+        alone, whole = map(statistics.median, zip(*ratios, strict=True))
+        print(f"ES, on the {len(ratios)} that train: a median of {alone:.0f}x, or {whole:.0f}x over the whole call.")
+    if gains := [row.gain for row in rows if row.gain]:
+        slower = sum(gain < 1 for gain in gains)
+        print(
+            f"auto compiles {len(gains)}, and {slower} run slower than in Python. The least gain is {min(gains):.2f}x."
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description="Run from the repository's root, while nothing else runs.")
     parser.add_argument("names", nargs="*", help="ids or packages (default: all)")
     parser.add_argument("--held-out", action="store_true", help="the classes that the compiler was not improved on")
-    parser.add_argument("--compile-only", action="store_true", help="time nothing")
-    parser.add_argument("--seconds", type=float, default=5, help="of compiled ES; PPO gets half, and Python a quarter")
+    parser.add_argument("--seconds", type=float, default=3, help="of compiled ES; Python gets a third; 0 only compiles")
     flags = parser.parse_args()
     logging.getLogger("upslope").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
@@ -109,25 +159,19 @@ def main():
     listed = [entry for entry in listed if not flags.names or set(entry) & set(flags.names)]
 
     titles = ["class", "compiles"]
-    if not flags.compile_only:
-        titles += ["ES: Python, compiled", "ratio", "PPO: Python, compiled", "ratio", "auto"]
-        measure(lambda: gymnasium.make("CartPole-v1"), 0.01)  # the engine's own kernels compile once
+    if flags.seconds:
+        titles += ["ES: Python, compiled", "ratio", "over the whole call", "auto"]
+        # The engine's own kernels compile once for each kind of action, whatever the environment.
+        for name in ("CartPole-v1", "Pendulum-v1"):
+            for settings, backend in itertools.product((ES, PPO), ("native", "gymnasium")):
+                train(functools.partial(gymnasium.make, name), settings, backend, seconds=0.01)
     print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
-    count, ratios = 0, []
+    rows = []
     for package, name in listed:
-        env, cells = functools.partial(make, package, name), []
-        reason = refusal(env)
-        if not (reason or flags.compile_only):
-            try:
-                cells, own = measure(env, flags.seconds)
-                ratios.append(own)
-            except (UsageError, RunError) as error:
-                reason = f"in training, {' '.join(str(error).split())}"
-        count += not reason
-        print(f"| {' | '.join([name, f'no: {reason}' if reason else 'yes', *cells])} |", flush=True)
-    print(f"\n{count} of {len(listed)} compile and agree with Python.")
-    for algorithm, own in zip(SETTINGS, zip(*ratios, strict=True), strict=False):
-        print(f"{algorithm}: of those, the median ratio is {statistics.median(own):.1f} and the least {min(own):.1f}.")
+        make(package, name).close()  # importing is no part of compiling
+        rows.append(measure(functools.partial(make, package, name), flags.seconds))
+        print(f"| {' | '.join([name, *rows[-1].cells])} |", flush=True)
+    summarise(rows)
 
 
 if __name__ == "__main__":

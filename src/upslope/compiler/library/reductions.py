@@ -49,7 +49,7 @@ def _reduction(*originals: Any) -> Callable[[T], T]:
     name = originals[0].__name__
     skips_nans = name in ("sum", "prod", "mean", "min", "max")
 
-    def register(function: T) -> T:
+    def register(function: Any) -> Any:
         @replaces(*originals)
         def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
             if initial is not None:
