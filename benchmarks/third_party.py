@@ -140,9 +140,7 @@ def summarise(rows):
         print(f"ES, on the {len(ratios)} that train: a median of {alone:.0f}x, or {whole:.0f}x over the whole call.")
     if gains := [row.gain for row in rows if row.gain]:
         slower = sum(gain < 1 for gain in gains)
-        print(
-            f"auto compiles {len(gains)}, and {slower} run slower than in Python. The least gain is {min(gains):.2f}x."
-        )
+        print(f"auto compiles {len(gains)}, and {slower} run slower than Python. The least gain is {min(gains):.2f}x.")
 
 
 def main():

@@ -128,7 +128,8 @@ BODIES = {
         """,
     },
     "counting and heaps": """
-        r = math.gcd(t * 6, n * 4), math.factorial(t), math.comb(t * 5, t + n + 3), math.comb(2, t), math.isqrt(t * 10**17)
+        r = math.gcd(t * 6, n * 4), math.factorial(t), math.comb(t * 5, t + n + 3), math.comb(2, t)
+        r += math.isqrt(t * 10**17),
         heap = [(int(own), place) for place, own in enumerate(rng.integers(0, 5, t))]
         r += heapq.nsmallest(n, heap), heapq.nlargest(2, heap, key=lambda pair: pair[0])
         r += statistics.median(v[: t % 2 + 2]),
