@@ -3,6 +3,7 @@
 import collections
 import os
 import re
+import threading
 import types
 from functools import partial
 
@@ -82,6 +83,50 @@ class MinMax(gymnasium.ObservationWrapper):
         return (obs - self.obs_min) / (self.obs_max - self.obs_min)
 
 
+class Scaler:
+    def __init__(self):
+        self.n_samples_seen_, self.center_ = 0, 0.0
+
+    def partial_fit(self, x):
+        self.n_samples_seen_ += 1
+        self.center_ += (x - self.center_) / self.n_samples_seen_
+        return self
+
+    def transform(self, x):
+        return x - self.center_
+
+
+class Scaled(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.scaler, self.lock = Scaler(), threading.Lock()
+
+    def observation(self, obs):
+        return self.scaler.partial_fit(obs).transform(obs)
+
+
+class Sums(gymnasium.Wrapper):
+    k = total = squares = 1
+
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        self.k, self.total, self.squares = self.k + 1, self.total + reward, self.squares + reward**2
+        return obs, reward / (self.squares / self.k) ** 0.5, *rest
+
+
+class Located(gymnasium.vector.VectorObservationWrapper):
+    loc, scale = 0.0, 1.0
+
+    def observations(self, obs):
+        self.loc = 0.99 * self.loc + 0.01 * obs.mean(0)
+        return (obs - self.loc) / self.scale
+
+
+def in_a_closure():
+    env, scaler = pendulum(), Scaler()
+    return wrappers.TransformObservation(env, lambda obs: scaler.partial_fit(obs).transform(obs), None)
+
+
 def normalized():
     return wrappers.NormalizeObservation(pendulum())
 
@@ -97,6 +142,12 @@ def normalized():
         (lambda: AsyncVectorEnv([normalized]), "NormalizeObservation"),
         (lambda: HomeMade(pendulum()), "HomeMade"),
         (lambda: MinMax(pendulum()), "MinMax"),
+        (lambda: Scaled(pendulum()), "Scaled"),
+        (Scaled(pendulum()), "Scaled"),
+        (lambda: SyncVectorEnv([lambda: Scaled(pendulum())] * 2), "Scaled"),
+        (lambda: Sums(pendulum()), "Sums"),
+        (lambda: Located(SyncVectorEnv([pendulum] * 2)), "Located"),
+        (in_a_closure, "TransformObservation"),
     ],
 )
 def test_a_wrapper_that_keeps_running_statistics(refusal, env, name):
@@ -121,6 +172,36 @@ def test_frozen_statistics_are_no_fault(told):
             return super().reset(**options)
 
     assert told(frozen) == told(lambda: Fixed(pendulum())) == told(lambda: EachEpisode(pendulum())) == []
+
+
+def test_a_wrapper_that_logs_statistics_or_adds_noise_or_follows_a_schedule_is_no_fault(told):
+    rows = []
+
+    class Logs(HomeMade):
+        def observation(self, obs):
+            rows.append(super().observation(obs))
+            return obs
+
+    class ScalesAndLogs(HomeMade):
+        def observation(self, obs):
+            super().observation(obs)
+            return obs / 8
+
+    class Noisy(HomeMade):
+        def observation(self, obs):
+            self.count += 1
+            return 0.5 * obs + np.random.normal(0, 0.01 / self.count) + 0.01 * self.np_random.random()
+
+    class Delayed(HomeMade):
+        def observation(self, obs):
+            before, self.running_mean = self.running_mean, obs
+            return 0 * obs + before
+
+    for wrapper in (Logs, ScalesAndLogs, Noisy, Delayed):
+        assert not [message for message in told(pendulum, wrapper=wrapper) if "one seed" not in message]
+    rows.clear()
+    run = train(pendulum, A2C(n_envs=1), wrapper=Logs, steps=100)
+    assert len(rows) == run.steps + run.metrics["episodes"] + 1
 
 
 GRID, IMAGE = spaces.Box(0, 1, (5, 12)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
@@ -291,6 +372,20 @@ def test_copies_that_share_one_simulator(refusal, env, name):
     message = refusal(env, eval_episodes=0)
     assert f"change {name}." in message
     assert "--workers" in message
+
+
+@pytest.mark.parametrize("step", [5, 17])
+def test_sharing_that_first_shows_late(refusal, step):
+    class Late(Toy):
+        def start(self):
+            ARRAY[0] = 0
+            return one()
+
+        def advance(self, action):
+            ARRAY[0] += self.t == step
+            return one(), ARRAY[0], self.t >= 20, False, {}
+
+    assert "change ARRAY." in refusal(Late, A2C(n_envs=2))
 
 
 def test_a_vector_of_one_environment_many_times(refusal):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.wrappers import FlattenObservation
 from pettingzoo import ParallelEnv
 from stable_baselines3.common.vec_env import DummyVecEnv
 from toys import UNIT, Toy, bits, one, small, train
@@ -87,6 +88,86 @@ def test_a_forbidden_action_is_never_taken(way, form, caplog):
         assert policy._core.masked
     upslope.evaluate(policy, make, 4, against="random")
     assert caplog.messages == []
+
+
+class Holding(Offering):
+    """Its mask is in an attribute, which reset is the first to set."""
+
+    def show(self, shutting):
+        obs, info = super().show(True)
+        setattr(self, self.way, info.popitem()[1])
+        return obs, {}
+
+
+class Nested(Offering):
+    def __init__(self):
+        super().__init__("observed")
+        self.observation_space = spaces.Dict(agent=self.observation_space)
+
+    def show(self, shutting):
+        return {"agent": super().show(shutting)[0]}, {}
+
+
+def holding(**members):
+    return partial(type("Holder", (Holding,), members), "flags")
+
+
+OWN = {
+    "attribute": partial(Holding, "action_mask"),
+    "plural attribute": partial(Holding, "action_masks"),
+    "property": holding(action_mask=property(lambda self: self.flags)),
+    "plural property": holding(action_masks=property(lambda self: self.flags)),
+    "method": holding(action_mask=lambda self: self.flags),
+    "nested": Nested,
+}
+
+
+@pytest.mark.parametrize("form", [*FORMS.values(), lambda make: AsyncVectorEnv([make])], ids=[*FORMS, "async"])
+@pytest.mark.parametrize("make", OWN.values(), ids=OWN)
+def test_a_mask_in_an_attribute_or_deep_in_the_observation_is_used(make, form):
+    if make is Nested and form is FORMS["sb3"]:
+        pytest.skip("Stable-Baselines3 takes no nested spaces")
+    assert train(partial(form, make), steps=100, eval_episodes=2).policy._core.masked
+
+
+def test_a_policy_finds_a_nested_mask_by_itself():
+    policy = train(Nested, steps=50).policy
+    assert [policy.predict({"agent": {"x": one(), "action_mask": row}}) for row in np.eye(3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: FlattenObservation(Offering("observed")), "FlattenObservation hides observation.'action_mask'"),
+        (lambda: SyncVectorEnv([lambda: FlattenObservation(Nested())] * 2), "FlattenObservation hides"),
+        (holding(action_mask=lambda self, state: self.flags), "Holder.action_mask takes arguments"),
+        (lambda: type("Game", (Pair,), {"action_masks": {}})(holding()), "Game.action_masks does not say"),
+    ],
+)
+@pytest.mark.parametrize("algorithm", ["ppo", "es"])
+def test_a_mask_that_cannot_be_read_is_refused(make, words, algorithm):
+    with pytest.raises(UsageError, match=f"{words}.*--skip-check mask"):
+        train(make, algorithm, steps=50)
+
+
+@pytest.mark.slow
+def test_a_compiled_class_does_not_ignore_a_mask_in_an_attribute():
+    class Held(Toy):
+        action_mask = (True, False)
+
+        def advance(self, action):
+            return one(), 0.0, True, False, {}
+
+    with pytest.raises(UsageError, match="a method named action_masks"):
+        train(Held, steps=50, env_backend="native")
+
+
+@pytest.mark.parametrize("name", ["action_mask", "action_masks", "info.action_mask"])
+def test_imitating_a_log_with_masks_gives_a_policy_that_needs_one(name):
+    np.savez("log.npz", obs=np.zeros((50, 1)), action=np.ones(50), **{name: np.tile([0, 1, 1], (50, 1))})
+    upslope.imitate("log.npz", partial(Offering, "action_mask"), updates=2, eval_episodes=0, out="a", progress=False)
+    with pytest.raises(UsageError, match="trained with action masks"):
+        upslope.load("a").predict(one())
 
 
 @pytest.mark.slow

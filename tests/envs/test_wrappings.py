@@ -12,6 +12,8 @@ import upslope
 
 WRAPPINGS = {
     "array": lambda x: np.array([x]),
+    "list": lambda x: [x],
+    "tuple": lambda x: (x,),
     "no axes": np.array,
     "two axes": lambda x: np.array([[x]]),
     "tensor": lambda x: pytest.importorskip("torch").tensor([x]),

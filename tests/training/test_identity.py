@@ -1,16 +1,23 @@
 """Scores from different simulators are never mixed."""
 
+import itertools
+import os
 import re
+import sys
+import time
+import types
 from functools import partial
 from pathlib import Path
 
 import pytest
+from gymnasium.wrappers import TransformReward
 from plants import Flat, Guess
 from searching import in_this_process, tune
 from toys import bits, train
 
 import upslope
 from upslope import UsageError
+from upslope.envs import lookup
 from upslope.reports import groups, page
 
 SIM = """
@@ -134,3 +141,107 @@ def test_the_page_has_a_section_for_each_and_compares_what_shares_an_evaluation(
     titles, text = sections()
     assert [re.findall(r"task \d|: \d", title) for title in titles] == [["task 1", ": 3"], ["task 2", ": 4"]]
     assert re.findall(r"to tell (\w from \w)", text) == ["A from B"]
+
+
+WAYS = """
+import json, os, time
+from functools import partial
+import numpy as np
+from gymnasium.wrappers import TransformReward
+from toys import Toy, one
+
+with open("plant.json") as file:
+    CONFIG = json.load(file)
+if os.environ.get("WINTER"):
+    FINE = 7
+else:
+    FINE = 5
+STARTED, PORT, PLAYED = time.time(), 5000 + os.getpid() % 1000, {"steps": 0}
+CURVES = {"flat": lambda t: 1, "steep": lambda t: 11 * t}
+
+class Sim(Toy):
+    toll = CONFIG["toll"]
+
+    def __init__(self, bonus=0):
+        self.bonus, self.cost, self.gain = bonus, lambda t: 12 * (t > 99), lambda t: 13 * (t > 99)
+        self.pid, self.born, self.port, self.since = os.getpid(), int(time.time()), PORT + 1, STARTED
+
+    def start(self):
+        self.demand = float(np.loadtxt("demand.txt")[0])
+        return one()
+
+    def advance(self, action):
+        PLAYED["steps"] += 1
+        rare = (self.t > 99) * (CONFIG["penalty"] + FINE + self.bonus + CURVES["flat"](self.t))
+        reward = self.demand * (1 if CONFIG["mode"] == "buy" else -1) - rare - self.cost(self.t)
+        return one(), reward, False, self.t >= 3, {"port": PORT, "age": time.time() - STARTED}
+
+def make():
+    env = Sim(bonus=14)
+    return TransformReward(env, lambda reward: reward if reward < 15 else 0)
+"""
+PLANT = '{"penalty": 20, "mode": "buy", "toll": 40, "seed": 31}'
+UNSEEN = {
+    "an attribute's lambda": ("sim.py", "12 *", "22 *", "<lambda>"),
+    "the second lambda of a line": ("sim.py", "13 *", "23 *", "<lambda>"),
+    "a table's lambda": ("sim.py", "11 *", "21 *", "CURVES"),
+    "a wrapper's lambda": ("sim.py", "< 15", "< 25", "<lambda>"),
+    "the factory": ("sim.py", "bonus=14", "bonus=24", "make"),
+    "under an if": ("sim.py", "FINE = 5", "FINE = 6", "FINE"),
+    "the other branch": ("sim.py", "if os.environ", "if not os.environ", "the value of FINE"),
+    "a number from a file": ("plant.json", "20", "21", "the value of CONFIG['penalty']"),
+    "a class attribute from a file": ("plant.json", "40", "41", "the value of CONFIG['toll']"),
+    "text from a file": ("plant.json", "buy", "sell", "what it returns"),
+    "a file that reset reads": ("demand.txt", "1", "4", "what it returns"),
+}
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Trains as a new process would, with the module run again at another time and with another process id."""
+    Path("sim.py").write_text(WAYS)
+    Path("plant.json").write_text(PLANT)
+    turns, now = iter(range(1, 9)), time.time
+
+    def start(out, **options):
+        turn = next(turns)
+        monkeypatch.setattr("upslope.envs.lookup._files", {})
+        os_then = types.SimpleNamespace(getpid=lambda: 4000 + turn, environ=os.environ)
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "os", os_then)
+            patch.setitem(sys.modules, "time", types.SimpleNamespace(time=lambda: now() + 1000 * turn))
+            lookup.find("sim.py:make")
+        return train("sim.py:make", steps=600, out=out, resume=True, on_iteration=lambda run: True, **options)
+
+    return start
+
+
+def sizes():
+    return [[len(group.runs) for group in task] for task in groups.by_task(groups.find(["runs"]))]
+
+
+@pytest.mark.parametrize(("file", "old", "new", "name"), UNSEEN.values(), ids=UNSEEN)
+def test_an_edit_outside_the_class_is_refused_and_is_another_task(start, file, old, new, name):
+    start("runs/a")
+    Path(file).write_text(Path(file).read_text().replace(old, new))
+    with pytest.raises(UsageError, match=rf"has changed since .*{re.escape(name)}"):
+        start("runs/a")
+    start("runs/b", seed=1)
+    assert sizes() == [[1], [1]]
+
+
+def test_the_time_the_process_id_and_a_setting_that_it_never_reads_are_no_edit(start):
+    steps = start("runs/a").steps
+    Path("plant.json").write_text(PLANT.replace("31", "32"))
+    assert start("runs/a").steps > steps
+    start("runs/b", seed=1)
+    assert sizes() == [[2]]
+
+
+def test_a_closure_tells_tasks_apart_and_a_seed_in_the_factory_does_not():
+    def make(scale, seed):
+        return lambda: (print(seed), TransformReward(Flat(), lambda reward: scale * reward))[1]
+
+    for scale, seed in itertools.product((2, 3), (0, 1)):
+        train(make(scale, seed), steps=64, seed=seed, out=f"runs/{scale}-{seed}")
+    assert sizes() == [[2], [2]]

@@ -1,180 +1,173 @@
 """Checksums of the user's simulator, to tell later whether it is still the same one. None of its code is run.
 
-Code is taken without its comments and layout, and only as far as the environment's classes reach: an edit to a rule
-or a training script in the same file is no change. Data is the numbers that a new copy holds.
+Code is taken without its comments and layout, and only as far as the environment reaches: an edit to a rule or a
+training script in the same file is no change. Data is the numbers that a copy holds, or that its code looks up.
 """
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import importlib.util
-import inspect
-import linecache
+import itertools
 import numbers
-import sys
-import sysconfig
-import textwrap
+import os
+import time
+import types
 import zlib
-from collections.abc import Iterator
-from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
+import psutil
 
 from upslope.envs.source import core
+from upslope.envs.user_code import Definition, attributes, definitions, is_users, lookups
 from upslope.gym_wrappers import layers
 
 Checksums: TypeAlias = dict[str, str]  # by the name of a class, a function, a global or an attribute
 
 _DEPTH, _MOST_ITEMS = 3, 100_000  # of containers and objects inside an attribute
-_FOR_DISPLAY = ("render", "close", "__repr__", "__str__")
+# Calls whose results differ from process to process, and those that read from outside the program.
+_PASSING = {"getpid", "getppid", "get_ident", "get_native_id", "getsockname", "id", "hash", "uuid1", "uuid4", "urandom"}
+_PASSING |= {
+    "now",
+    "utcnow",
+    "today",
+    "time",
+    "time_ns",
+    "monotonic",
+    "monotonic_ns",
+    "perf_counter",
+    "perf_counter_ns",
+}
+_PASSING |= {"process_time", "current_process"}
+_OUTSIDE = ("open", "load", "read", "getenv", "environ", "genfromtxt", "fromfile")
 
 
-class _Global(NamedTuple):
-    name: str
-    module: str
+class Fingerprint:
+    """Of a new environment, and of the functions that made it."""
+
+    def __init__(self, env: Any, makers: list[Any]) -> None:
+        held = [value for holder in _holders(env) for value in attributes(holder).values()]
+        seen: dict[object, Any] = {}
+        self._own = definitions([*map(type, _holders(env)), *held], seen)
+        self._making = definitions(makers, seen)
+        self._passing = _passing(self._own + self._making)
+        self._held = [value for x in _holders(env) if is_users(type(x)) for value in _settings(x)]
+
+    def code(self) -> Checksums:
+        """Of the classes of the environment and its wrappers, and of what they name, but for what was installed."""
+        return _code(self._own)
+
+    def inputs(self, of_makers: bool) -> Checksums:
+        """Of its makers' code, and of the numbers that its code finds in globals and closures.
+
+        Those that its makers find include settings of the run, such as a seed, so a copy's data says it better.
+        """
+        found = {"the function that makes it" if x == "<lambda>" else x: y for x, y in _code(self._making).items()}
+        looked_up = lookups(self._own + self._making * of_makers, self._own + self._making)
+        values = [(f"the value of {name}", value) for name, root, value in looked_up if root not in self._passing]
+        return found | _data(values)
+
+    def data(self, env: Any) -> Checksums:
+        """Of each attribute that holds numbers. Text is left out: it may be a secret, or a path on this machine."""
+        pairs = (pair for holder in _holders(env) for pair in attributes(holder).items())
+        return _data([pair for pair in pairs if not pair[0].startswith("_np_random")], self._passing)
+
+    def says_too_little(self) -> bool:
+        """Whether the simulator may depend on what has no checksum: text, a file or an environment variable."""
+        nodes = [node for each in self._own for node in ast.walk(each.tree)]
+        words = [getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes]
+        values = [*self._held, *(value for _, _, value in lookups(self._own, self._own))]
+        return any(word.startswith(_OUTSIDE) for word in words) or any(_has_text(x, _DEPTH) for x in values)
 
 
-def code_checksums(env: Any) -> Checksums:
-    """Of the classes of `env` and its wrappers, and of what they name, but for what was installed."""
-    holders = [*layers(env), core(env)]
-    waiting: list[Any] = [type(holder) for holder in holders]
-    waiting += [value for holder in holders for value in _attributes(holder).values()]
-    found: dict[str, list[str]] = {}
-    seen: dict[object, Any] = {}  # it holds each thing too, so that no id is reused
-    while waiting:
-        thing = waiting.pop()
-        if (key := thing if isinstance(thing, _Global) else id(thing)) not in seen:
-            seen[key] = thing
-            for name, tree, module in _definitions(thing, waiting):
-                found.setdefault(name, []).append(ast.unparse(tree))
-                waiting += _named(tree, module)
-    return {name: _checksum("\n".join(sorted(set(texts))).encode()) for name, texts in found.items()}
+def _holders(env: Any) -> list[Any]:
+    return list({id(holder): holder for holder in (*layers(env), core(env))}.values())
 
 
-def data_checksums(env: Any) -> Checksums:
-    """Of each attribute that holds numbers. Text is left out: it may be a secret, or a path that differs by machine."""
+def _settings(holder: Any) -> list[Any]:
+    return [value for name, value in attributes(holder).items() if name not in ("metadata", "render_mode")]
+
+
+def _code(found: list[Definition]) -> Checksums:
+    texts: dict[str, set[str]] = {}
+    for each in found:
+        texts.setdefault(each.name, set()).add(ast.unparse(each.tree))
+    return {name: _checksum("\n".join(sorted(lines)).encode()) for name, lines in texts.items()}
+
+
+def _data(values: list[tuple[str, Any]], without: Collection[str] = ()) -> Checksums:
     found: dict[str, bytes] = {}
-    for holder in {id(holder): holder for holder in (*layers(env), core(env))}.values():
-        for name, value in _attributes(holder).items():
-            if not name.startswith("_np_random") and (data := b"".join(_numbers(value, _DEPTH))):
-                found[name] = found.get(name, b"") + data
-    return {name: _checksum(data) for name, data in found.items()}
+    for name, value in values:
+        if data := b"".join(_numbers(value, _DEPTH, without)):
+            found[name] = found.get(name, b"") + data
+    passing = {name for name, value in values if name in without or _holds_passing(value)}
+    return {name: _checksum(data) for name, data in found.items() if name not in passing}
+
+
+def _passing(found: list[Definition]) -> set[str]:
+    """The names of the variables, attributes and functions that stand for the time, the process id and the like."""
+    flows: list[tuple[set[str], set[str]]] = []
+    for each in found:
+        for node in ast.walk(each.tree):
+            if isinstance(node, ast.Assign | ast.AnnAssign | ast.Return) and node.value:
+                targets = getattr(node, "targets", [getattr(node, "target", None)])
+                names = {_word(x) for target in targets for x in getattr(target, "elts", [target])}
+                calls = {_word(x.func) for x in ast.walk(node.value) if isinstance(x, ast.Call)}
+                sources = {_word(x) for x in ast.walk(node.value)} | ({"()"} if calls & _PASSING else set())
+                flows.append((sources, (names - {""}) or {each.name.rpartition(".")[2]}))
+    passing = {"()"}
+    while more := {name for sources, names in flows if sources & passing for name in names} - passing:
+        passing |= more
+    return passing
+
+
+def _word(node: Any) -> str:
+    return _word(node.value) if isinstance(node, ast.Subscript) else getattr(node, "id", getattr(node, "attr", ""))
+
+
+def _holds_passing(value: Any) -> bool:
+    """The process id, or a time since the process began, which may have come from code that is not read."""
+    if isinstance(value, dict):
+        return any(_holds_passing(part) for part in itertools.islice(value.values(), 64) if not isinstance(part, dict))
+    if isinstance(value, int | float) and 1 < value < 1e20:
+        moments = (value / unit for unit in (1, 1e3, 1e6, 1e9))
+        return value == os.getpid() or any(_began() - 2 <= moment <= time.time() + 2 for moment in moments)
+    return False
+
+
+@functools.cache
+def _began() -> float:
+    return psutil.Process().create_time()
+
+
+def _has_text(value: Any, depth: int) -> bool:
+    if isinstance(value, str | os.PathLike):
+        return True
+    return bool(depth) and any(_has_text(part, depth - 1) for part in _parts(value, ()))
+
+
+def _parts(value: Any, without: Collection[str]) -> Iterable[Any]:
+    if isinstance(value, list | tuple | dict):
+        return () if len(value) > _MOST_ITEMS else value.values() if isinstance(value, dict) else value
+    if is_users(type(value)) or isinstance(value, types.SimpleNamespace):
+        return [part for name, part in attributes(value).items() if name not in without]
+    return ()
 
 
 def _checksum(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
 
-def _attributes(holder: Any) -> dict[str, Any]:
-    return {
-        name: value for name, value in getattr(holder, "__dict__", {}).items() if name not in ("env", "_saved_kwargs")
-    }
-
-
-def _numbers(value: Any, depth: int) -> Iterator[bytes]:
+def _numbers(value: Any, depth: int, without: Collection[str]) -> Iterator[bytes]:
     if isinstance(value, numbers.Real | np.bool_):
         yield str(value).removesuffix(".0").encode()
     elif isinstance(value, np.ndarray):
         yield _checksum(value.tobytes()).encode() if value.dtype.kind in "biufc" else b""
     elif type(value).__module__.startswith("pandas") and hasattr(value, "to_numpy") and depth:
         for column in (column for _, column in value.items()) if value.ndim == 2 else [value]:
-            yield from _numbers(column.to_numpy(), 0)
-    elif depth and isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS:
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _numbers(part, depth - 1)
-    elif depth and _is_users(type(value)):
-        yield from _numbers(_attributes(value), depth - 1)
-
-
-@functools.cache
-def _libraries() -> tuple[Path, ...]:
-    return *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")), Path(__file__).parents[1]
-
-
-def _is_users(thing: Any) -> bool:
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(getattr(thing, "__module__", None) or "")
-    if (file := getattr(module, "__file__", None)) is None:
-        return module is not None and module.__name__ == "__main__"  # a notebook
-    return not ("site-packages" in Path(file).parts or any(map(Path(file).is_relative_to, _libraries())))
-
-
-def _definitions(thing: Any, waiting: list[Any]) -> Iterator[tuple[str, ast.AST, dict[str, Any]]]:
-    """The syntax that defines `thing`, with the globals that it reads. What else it leads to joins `waiting`."""
-    if isinstance(thing, _Global):
-        yield from ((thing.name, tree, vars(sys.modules[thing.module])) for tree in _assignments(thing))
-    elif inspect.isclass(thing) and _is_users(thing):
-        waiting += thing.__mro__[1:]
-        members = (member for name, member in vars(thing).items() if name not in _FOR_DISPLAY)
-        waiting += [getattr(member, "fget", member) for member in members if callable(getattr(member, "fget", member))]
-        with contextlib.suppress(OSError, TypeError, SyntaxError):  # a notebook has the source of functions alone
-            for line in _parsed(thing).body:
-                if isinstance(line, ast.Assign | ast.AnnAssign):
-                    yield thing.__name__, line, vars(sys.modules[thing.__module__])
-    elif inspect.isfunction(thing) and _is_users(thing):
-        with contextlib.suppress(OSError, SyntaxError):  # a lambda's line may not parse alone
-            tree = _parsed(thing)
-            if isinstance(tree, ast.FunctionDef):
-                tree.body = tree.body[bool(ast.get_docstring(tree)) :]
-                yield thing.__qualname__.rpartition("<locals>.")[2], tree, thing.__globals__
-    elif not isinstance(thing, ModuleType) and _is_users(type(thing)):
-        waiting.append(type(thing))
-    elif callable(thing):  # a decorator, such as staticmethod, functools.cache or numba.njit
-        waiting += [
-            inner for name in ("__wrapped__", "py_func") if (inner := inspect.getattr_static(thing, name, None))
-        ]
-        waiting += [thing.__func__] if isinstance(thing, staticmethod | classmethod) else []
-
-
-def _parsed(thing: Any) -> Any:
-    return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
-
-
-def _named(tree: ast.AST, module: dict[str, Any]) -> Iterator[Any]:
-    """The globals that some code names, also as attributes of the user's other modules."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            name, home = node.id, module
-        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-            owner = module.get(node.value.id)
-            name, home = node.attr, vars(owner) if isinstance(owner, ModuleType) and _is_users(owner) else {}
-        else:
-            continue
-        if name in home and not isinstance(home[name], ModuleType):
-            yield home[name]
-            if not callable(home[name]):
-                yield from (_Global(name, each) for each in _homes(name, home))
-
-
-def _homes(name: str, module: dict[str, Any]) -> list[str]:
-    """The module that has a global, and the user's others from which it may have been imported."""
-    file = module.get("__file__")
-    lines = _syntax("".join(linecache.getlines(file))).body if file else []
-    sources = [
-        line for line in lines if isinstance(line, ast.ImportFrom) and {name, "*"} & {x.name for x in line.names}
-    ]
-    names = [importlib.util.resolve_name("." * x.level + (x.module or ""), module.get("__package__")) for x in sources]
-    loaded = [each for each in (module["__name__"], *names) if each in sys.modules]
-    return [each for each in loaded if _is_users(sys.modules[each]) and name in vars(sys.modules[each])]
-
-
-def _assignments(variable: _Global) -> Iterator[ast.AST]:
-    """The lines that set a global. Its value would not do, since that may change as the program runs."""
-    module = vars(sys.modules[variable.module])
-    if "__file__" not in module:  # a notebook has no such lines to read
-        value = module[variable.name]
-        yield from [ast.Constant(value)] if type(value) is float else []
-        return
-    for line in _syntax("".join(linecache.getlines(module["__file__"]))).body:
-        if isinstance(line, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            targets = line.targets if isinstance(line, ast.Assign) else [line.target]
-            if any(
-                isinstance(node, ast.Name) and node.id == variable.name for each in targets for node in ast.walk(each)
-            ):
-                yield line
-
-
-_syntax = functools.lru_cache(8)(ast.parse)
+            yield from _numbers(column.to_numpy(), 0, without)
+    elif depth:
+        for part in _parts(value, without):
+            yield from _numbers(part, depth - 1, without)

@@ -107,6 +107,12 @@ class Source:
         )
         return self._env, options, self.limit
 
+    @property
+    def makers(self) -> list[Any]:
+        """What is called to make a copy, and its arguments."""
+        entry_point = gymnasium.spec(self.id).entry_point if self.id else self._env
+        return [entry_point if callable(entry_point) else None, *self.wrappers, *self.kwargs.values()]
+
     def make(self, count: int = 1, index: int = 0) -> Any:
         """One environment, or for Atari a vector of `count`. `index` is its place in the run."""
         with findings.skipping(self.skipped):

@@ -21,6 +21,7 @@ from upslope.imitation.table import Table, bare
 from upslope.interfaces import Array
 from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
+from upslope.spaces.masks import KEYS
 from upslope.spaces.tree import Leaf, Space, choices
 
 log = logging.getLogger("upslope")
@@ -156,7 +157,8 @@ def _flat(leaf: Leaf, values: Array) -> Array:
 
 
 def _masks(table: Table, actions: Actions) -> Array:
-    wanted = [[name, name.removeprefix("action_")] for name in columns.numbered(columns.MASK, [actions.n_logits])]
+    stems = (*KEYS, "mask", *(f"info.{key}" for key in KEYS))
+    wanted = [list(names) for names in zip(*(columns.numbered(x, [actions.n_logits]) for x in stems), strict=True)]
     if not any(table.places(*names) for names in wanted):
         return np.ones((len(table.rows), 0), bool)
     flags: Array = table.numbers(_places(table, wanted)) != 0

@@ -146,7 +146,7 @@ class PolicyCore:
         if mask is not None:
             self.actions.write_mask(mask, masks[0])
         elif self.masked and self.mask_key:
-            self._as_trained.write_mask(obs[self.mask_key], masks[0])
+            self._as_trained.write_mask(self.mask_key.pick(obs), masks[0])
         elif self.masked:
             raise UsageError(
                 "this policy trained with action masks, so without one it may choose a forbidden action. Pass the"

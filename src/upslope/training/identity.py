@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.envs.checks.findings import Findings
-from upslope.envs.fingerprint import Checksums, code_checksums, data_checksums
+from upslope.envs.checks.findings import skipping
+from upslope.envs.checks.random_play import quietly, sample_play
+from upslope.envs.fingerprint import Checksums, Fingerprint
+from upslope.envs.native.env import NativeEnv
 from upslope.envs.source import core
 from upslope.envs.task import Task
 from upslope.errors import UsageError
@@ -22,15 +25,26 @@ class Identity(NamedTuple):
     name: str
     code: Checksums
     data: Checksums | None  # None where no second copy could show which attributes are the same in every one
+    inputs: Checksums  # of what makes it, and of the globals that it reads
+    play: list[float]  # empty unless checksums say too little, and two new copies played alike
 
     def changes(self, other: Identity) -> list[str]:
         """The names of what differs, as far as both know."""
         if self.name != other.name:
             return ["its class"]
         code = [name for name in self.code | other.code if self.code.get(name) != other.code.get(name)]
-        ours, theirs = self.data or {}, other.data or {}
-        data = [f"the attribute {name}" for name in ours if theirs.get(name, ours[name]) != ours[name]]
-        return (code if self.code and other.code else []) + data
+        data = [f"the attribute {name}" for name in _differing(self.data or {}, other.data or {})]
+        found = (code if self.code and other.code else []) or _differing(self.inputs, other.inputs) + data
+        return found or ["what it returns for the same seed and actions"] * (not _agree(self.play, other.play))
+
+
+def _differing(ours: Checksums, theirs: Checksums) -> list[str]:
+    return [name for name in ours if theirs.get(name, ours[name]) != ours[name]]
+
+
+def _agree(ours: list[float], theirs: list[float]) -> bool:
+    """As far as both go, and but for another machine's rounding."""
+    return all(math.isclose(x, y, rel_tol=1e-4, abs_tol=1e-6) for x, y in zip(ours, theirs, strict=False))
 
 
 def identify(tasks: Tasks, options: Options, stack: contextlib.ExitStack) -> dict[str, Identity]:
@@ -41,13 +55,23 @@ def identify(tasks: Tasks, options: Options, stack: contextlib.ExitStack) -> dic
 
 
 def _identity(task: Task, second_copy: bool, stack: contextlib.ExitStack) -> Identity:
-    data = None
-    if second_copy and task.copyable and not task.vector:
-        first = data_checksums(task.first)
-        with contextlib.suppress(Exception), Findings(lambda finding: None):  # the run meets any fault again
-            second = data_checksums(stack.enter_context(contextlib.closing(task.source.make())))
+    source, data, play = task.source, None, list[float]()
+    fingerprint = Fingerprint(task.first, source.makers)
+    copies = second_copy and task.copyable and not task.vector
+    inputs = fingerprint.inputs(of_makers=not copies)
+
+    def new() -> Any:
+        return stack.enter_context(contextlib.closing(source.make()))
+
+    if copies:
+        first = fingerprint.data(task.first)
+        with contextlib.suppress(Exception), quietly(), skipping(source.skipped):  # the run meets any fault again
+            second = fingerprint.data(env := new())
             data = {name: checksum for name, checksum in first.items() if second.get(name) == checksum}
-    return Identity(task.source.id or type(core(task.first)).__name__, code_checksums(task.first), data)
+            if fingerprint.says_too_little() and not isinstance(core(env), NativeEnv):
+                trace = sample_play(task, env)
+                play = trace if _agree(trace, sample_play(task, new())) else []
+    return Identity(source.id or type(core(task.first)).__name__, fingerprint.code(), data, inputs, play)
 
 
 def write(folder: run_folder.RunFolder, identities: dict[str, Identity]) -> None:
@@ -61,9 +85,12 @@ def read(path: Path) -> dict[str, Identity]:
         return {}
     try:
         content: Any = json.loads(file.read_bytes())
-        found = {role: Identity(**content[role]) for role in Tasks._fields}
-        return {role: Identity(str(name), {**code}, data and {**data}) for role, (name, code, data) in found.items()}
-    except (OSError, ValueError, TypeError, LookupError, RecursionError):
+        found = {role: Identity(**{"inputs": {}, "play": []} | content[role]) for role in Tasks._fields}
+        return {
+            role: Identity(str(name), {**code}, data and {**data}, {**inputs}, [float(x) for x in play])
+            for role, (name, code, data, inputs, play) in found.items()
+        }
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError):
         raise UsageError(f"{file} cannot be read: mend it or delete it") from None
 
 

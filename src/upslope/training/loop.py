@@ -141,7 +141,7 @@ class Loop:
             same = selection.fell or selection.best.origin.steps == run.steps
             run.best_return = (run.evaluation if same else evaluator.final(selection.best, run.steps)[0]).mean_return
         except EndlessEpisodeError as error:
-            run.diagnosis.append(f"In evaluation, {error}.")
+            run.diagnosis.append(f"In evaluation, {str(error).rstrip('.')}.")
             return None
         return watched
 

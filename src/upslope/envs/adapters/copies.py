@@ -8,6 +8,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from upslope.envs.adapters.masks import OwnMask
 from upslope.envs.checks.monitor import Monitor
 from upslope.envs.checks.running_stats import holder_of_copies
 from upslope.envs.generators import Generators, Streams
@@ -16,7 +17,7 @@ from upslope.envs.generators import Generators, Streams
 class _StandIn:
     def __init__(self, env: Any, watch: Monitor, streams: Streams) -> None:
         self._env, self._watch, self.streams = env, watch, streams
-        self.keeps_mask, self.final_mask = False, None
+        self.own_mask, self.keeps_mask, self.final_mask = OwnMask(env), False, None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
@@ -30,7 +31,7 @@ class _StandIn:
         if self.keeps_mask and result[3]:
             self.final_mask = None
             with contextlib.suppress(Exception):  # it may not expect to be called past the end
-                self.final_mask = copy.deepcopy(self._env.get_wrapper_attr("action_masks")())
+                self.final_mask = copy.deepcopy(self.own_mask())
         return result
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import gymnasium
 import numpy as np
 
-from upslope.envs.adapters.masks import Masks
+from upslope.envs.adapters.masks import Masks, OwnMask
 from upslope.envs.adapters.raw import RawStep
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
@@ -55,7 +55,7 @@ class PythonEnvs:
         self._actions = Actions(envs[0].action_space, refuse)
         self._decode = self._actions.each_decoder()
         self.obs = np.zeros((len(envs), self._observations.size), self._observations.dtype)
-        self._masks = Masks(envs[0].observation_space, self._actions, len(envs), refuse)
+        self._masks = Masks(envs[0], envs[0].observation_space, self._actions, len(envs), refuse)
         self.infos: list[Metrics] = [{}] * len(envs)
         self._bytes = self.obs.dtype == np.uint8
         self._rows = list(self.obs)
@@ -63,9 +63,7 @@ class PythonEnvs:
         self._results: list[Any] = [None] * len(envs)
         theirs = (env.game.env if isinstance(env, SequentialEnv) else env for env in envs)
         self._streams = [Streams(generators or Generators(False), env) for env in theirs]
-        self._mask_methods = [
-            env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None for env in envs
-        ]
+        self._mask_methods = [OwnMask(env) for env in envs]
         self._watch = Monitor(envs, envs[0].observation_space)
         self._ended: list[int] = []
         self._steps = 0
@@ -90,7 +88,8 @@ class PythonEnvs:
         actions = self._decode(controls)
         watched = FIRST_COPIES if self._steps <= FIRST_STEPS or not self._steps % THEN_EVERY else 0
         careful = len(self.envs) if self._streams[0].needed else watched
-        masked, choosing = self._masks.offered_by, self._actions.n_logits
+        masked = self._masks.offered_by or self._mask_methods[0].place or watched
+        choosing = self._actions.n_logits
         for index, env in enumerate(self.envs):  # iterating an array would end in a costly IndexError
             try:
                 result = self._step(index, actions[index], watched) if index < careful else env.step(actions[index])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,18 @@ class VecEnvAdapter(VectorEnv):
         self.single_observation_space, self.single_action_space = theirs.observation_space, theirs.action_space
         self.observation_space = utils.batch_space(theirs.observation_space, self.num_envs)
         self.action_space = utils.batch_space(theirs.action_space, self.num_envs)
-        if theirs.has_attr("action_masks"):
-            self.action_masks = lambda: theirs.env_method("action_masks")
         for attribute, name in running_stats.GYMNASIUMS.items():
             wrapped = layer.has_attr(attribute) and layer.has_attr("update_running_mean")
             if wrapped and any(layer.get_attr("update_running_mean")):
                 refuse("normalization", running_stats.refusal(name), name)
+
+    def own_masks(self) -> Callable[[], Any] | None:
+        """What asks copies in other processes for their masks. Fetching a method would pickle its environment."""
+        if self.theirs.has_attr("action_masks"):
+            return lambda: self.theirs.env_method("action_masks")
+        if self.theirs.has_attr("action_mask"):
+            return lambda: [own() if callable(own) else own for own in self.theirs.get_attr("action_mask")]
+        return None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.theirs.seed(seed)

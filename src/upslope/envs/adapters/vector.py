@@ -13,8 +13,9 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
 from upslope.envs.adapters.copies import Copies
-from upslope.envs.adapters.masks import Masks
+from upslope.envs.adapters.masks import Masks, OwnMask
 from upslope.envs.adapters.raw import RawStep
+from upslope.envs.adapters.sb3 import VecEnvAdapter
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.generators import Generators, Streams
@@ -52,7 +53,7 @@ class VectorEnvs:
         self._decode = self._actions.decoder(count)
         self._batch_space = utils.batch_space(env.single_observation_space, count)
         self.obs = np.zeros((count, self._observations.size), self._observations.dtype)
-        self._masks = Masks(env.single_observation_space, self._actions, count, self._refuse)
+        self._masks = Masks(env, env.single_observation_space, self._actions, count, self._refuse)
         self.infos: list[Metrics] = [{}] * count
 
         # Some share one metadata dict between instances, so the attribute comes first.
@@ -64,18 +65,13 @@ class VectorEnvs:
         self.seeded = not any(kind.__module__.startswith("envpool.") for kind in type(core).__mro__)
         if next_step and type(env) in (SyncVectorEnv, AsyncVectorEnv) and not self._lingers:
             self._mode = AutoresetMode.DISABLED  # these two honour reset_mask, which spares the filler step
-        self._mask_method = getattr(env, "action_masks", None) or getattr(env.unwrapped, "action_masks", None)
-        if not self._mask_method and self._of_envs:
-            call = env.unwrapped.call  # type: ignore[attr-defined]
-            self._mask_method = (
-                (lambda: call("action_masks")) if all(call("has_wrapper_attr", "action_masks")) else None
-            )
+        self._mask_method: Callable[[], Any] | None = None  # known after a reset
 
         self._watch = Monitor([env], env.single_observation_space, count)
         generators = generators or Generators(False)
         self._copies = Copies(env, self._watch, generators)
         self._streams = Streams(generators, None if self._copies.each else env)  # for all but the copies' own draws
-        self._needs_final_masks = False
+        self._wants_final_masks = self._needs_final_masks = False
         self._ended = np.zeros(count, bool)
         self._fresh: Any = None  # in same-step mode, the first observations and infos of the next episodes
         self._steps = 0
@@ -86,7 +82,7 @@ class VectorEnvs:
 
     def need_final_masks(self) -> None:
         """In same-step mode a method can only be asked once the next episode has begun, unless the copies are here."""
-        self._needs_final_masks = bool(self._mask_method and self._actions.n_logits)
+        self._wants_final_masks, self._needs_final_masks = True, bool(self._mask_method)
         for copy in self._copies.each:
             copy.keeps_mask = self._needs_final_masks
 
@@ -97,6 +93,10 @@ class VectorEnvs:
             faults.blame(error, "the vector environment, the reset after ", self._steps)
         self._ended[:], self._latest = False, (obs, info)
         self._read(obs)
+        if self._actions.n_logits and not self._mask_method:
+            self._mask_method = self._own_masks()
+            if self._wants_final_masks:
+                self.need_final_masks()
         self._read_masks("reset", obs, info, range(len(self.obs)))
         self._check(None)
 
@@ -119,7 +119,7 @@ class VectorEnvs:
             _pending[self.env.unwrapped] = ended
         outcomes[:] = RUNNING
         self._read(obs)
-        if self._masks.offered_by or KEYS[0] in info or KEYS[1] in info:
+        if self._masks.offered_by or self._mask_method or KEYS[0] in info or KEYS[1] in info:
             self._read_masks("step", obs, info, np.flatnonzero(~(self._ended | fillers)))
             self._read_masks("reset", obs, info, np.flatnonzero(fillers))
         eventful = bool((self._ended | fillers).any())
@@ -171,6 +171,18 @@ class VectorEnvs:
         if self._owned:
             self.env.close()
         self._watch.conclude()
+
+    def _own_masks(self) -> Callable[[], Any] | None:
+        """What gives every copy's mask: the vector environment's own method or attribute, or else each copy's."""
+        core: Any = self.env.unwrapped
+        if (whole := OwnMask(self.env)).seek():
+            return whole
+        if each := [copy.own_mask for copy in self._copies.each]:
+            return (lambda: [own() for own in each]) if any(own.seek() for own in each) else None
+        if isinstance(core, VecEnvAdapter):
+            return core.own_masks()
+        names = [name for name in reversed(KEYS) if self._of_envs and all(core.call("has_wrapper_attr", name))]
+        return functools.partial(core.call, names[0]) if names else None
 
     def _own(self, obs: Any, index: int) -> Any:
         return next(itertools.islice(utils.iterate(self._batch_space, obs), index, None))

@@ -162,7 +162,9 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
             if task.backend == "native" and isinstance(task.first.unwrapped, NativeEnv):
                 task.open(1).close()  # which compiles it
         except (UsageError, RunError) as error:
-            findings.tell("error", " ".join([f"{error}.", *getattr(error, "__notes__", ())]), refused=True)
+            findings.tell(
+                "error", " ".join([f"{str(error).rstrip('.')}.", *getattr(error, "__notes__", ())]), refused=True
+            )
         except Exception as error:
             traceback.print_exc()
             report.separate = False if WHY_COPIES in getattr(error, "__notes__", ()) else report.separate

@@ -93,7 +93,9 @@ def first_nonfinite(observations: Observations, obs: Array, rewards: Array | Non
 
 
 def _unwrapped(value: Any) -> Any:
-    """The number in an array or a tensor of one element."""
+    """The number in an array, a tensor, a list or a tuple of one element."""
+    if isinstance(value, list | tuple) and len(value) == 1:
+        return _unwrapped(value[0])
     shape = getattr(value, "shape", None)
     return value.item() if isinstance(shape, tuple) and math.prod(shape) == 1 and hasattr(value, "item") else value
 

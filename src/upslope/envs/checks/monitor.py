@@ -47,7 +47,8 @@ class Monitor:
         self._starts: dict[int, bytes] = {}
         self._steps = self._resets = 0
         self._enough, self._most_resets = FIRST_STEPS * len(envs[:FIRST_COPIES]), _FIRST_RESETS + len(envs)
-        self._tallies = running_stats.RunningStatsCheck(envs[0], self.refuse)
+        checked = None if "normalization" in findings.skipped() else envs[0]
+        self._tallies = running_stats.RunningStatsCheck(checked, self.refuse)
         copies = holder.envs if batch and (holder := running_stats.holder_of_copies(envs[0])) else envs
         if len({id(getattr(copy, "unwrapped", copy)) for copy in copies}) < len(copies):
             self.refuse(
@@ -62,7 +63,7 @@ class Monitor:
         if not self.wants_resets:
             return env.reset(**options)
         self._resets += 1
-        result = env.reset(**options) if self._batch else self.call(env, "reset", **options)
+        result = (self._tallies.call if self._batch else self.call)(env, "reset", **options)
         if isinstance(result, tuple) and len(result) == 2:
             self._survey.see(result[0])
             self._see_info(result[1], "reset")
@@ -70,9 +71,8 @@ class Monitor:
 
     def step(self, env: Any, action: Any) -> Any:
         self._steps += 1
-        result = env.step(action) if self._batch else self.call(env, "step", action)
-        if self._steps <= 16 or not self._steps % 43:
-            self._tallies.review()
+        result = (self._tallies.call if self._batch else self.call)(env, "step", action)
+        self._tallies.review()
         if isinstance(result, (tuple, list)) and len(result) == 5:
             self._see_step(*result)
         if self._steps == self._enough:
@@ -81,7 +81,7 @@ class Monitor:
 
     def call(self, env: Any, method: str, *args: Any, **options: Any) -> Any:
         with self.looking(env, method):
-            return getattr(env, method)(*args, **options)
+            return self._tallies.call(env, method, *args, **options)
 
     def looking(self, env: Any, method: str) -> contextlib.AbstractContextManager[None]:
         """Around one copy's step or reset, perhaps to see what that does to the others."""
@@ -101,6 +101,7 @@ class Monitor:
 
     def _judge(self) -> None:
         """What takes many steps to show."""
+        self._tallies.review(least=2)
         self._survey.check_bounds()
         self._survey.check_precision(self.refuse)
         low, high = self._rewards

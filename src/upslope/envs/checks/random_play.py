@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.checks.findings import Findings
+from upslope.envs.generators import Generators
 from upslope.interfaces import RUNNING, Array, Envs
 from upslope.jit.clock import clock
 from upslope.spaces.actions import Actions, to_controls
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from upslope.envs.task import Task
 
 _FEWEST_STEPS, _MOST_STEPS = 50, 3000  # of the experiment on copies, which needs a whole episode
+
+_SAMPLED_STEPS, _SAMPLED_SECONDS = 32, 0.1  # whichever comes first
 
 
 class Moment(NamedTuple):
@@ -62,6 +66,19 @@ def replays(trace: list[Moment], again: Iterator[Moment], beside: Iterator[Momen
         if beside and then is not trace[-1]:
             next(beside)
     return True
+
+
+def sample_play(task: Task, env: Any) -> list[float]:
+    """A few numbers for each of the first steps in a new copy, with a fixed seed and fixed actions."""
+    source, trace, began = task.source, list[float](), clock()
+    envs = PythonEnvs([env], 0, False, source.env_schedule, None, Generators(source.generators.enabled))
+    with contextlib.closing(envs):
+        weights = np.sqrt(np.arange(1, envs.obs.size + 1))
+        for moment in itertools.islice(play(envs, Actions(task.action_space), 0), _SAMPLED_STEPS):
+            trace += [float(np.abs(moment.obs[0]) @ weights), float(moment.rewards[0]), float(moment.outcomes[0])]
+            if len(trace) > 3 and clock() - began > _SAMPLED_SECONDS:
+                break
+    return trace
 
 
 def are_separate(task: Task) -> bool:

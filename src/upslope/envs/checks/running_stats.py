@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import dis
-import re
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import (
-    AsyncVectorEnv,
-    SyncVectorEnv,
-    VectorEnv,
-    VectorObservationWrapper,
-    VectorRewardWrapper,
-    VectorWrapper,
-)
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from upslope.envs.checks.wrapper_replay import STEPS, WrapperReplay
 from upslope.spaces.observation_check import Tell
 
-_NAMES = ("mean|mu|avg|average", "var|variance|std|sigma|m2", "count|n", "min|low|lo", "max|high|hi")
-_PARTS = [re.compile(rf"(.*_)?({names})") for names in _NAMES]
-_NO_TALLIES = (gymnasium.Env, VectorEnv, gymnasium.Space)
-_TRANSFORMS = (gymnasium.ObservationWrapper, gymnasium.RewardWrapper, VectorObservationWrapper, VectorRewardWrapper)
 GYMNASIUMS = {"obs_rms": "NormalizeObservation", "return_rms": "NormalizeReward"}
 
 
@@ -46,18 +35,12 @@ def all_layers(env: Any, seen: set[int]) -> Iterator[Any]:
             yield from all_layers(inner, seen)
 
 
-def _set_anew(layer: Any) -> set[str]:
-    """The attributes that its `reset` assigns without reading them."""
-    steps = list(dis.get_instructions(code)) if (code := getattr(type(layer).reset, "__code__", None)) else []
-    stored, read = ({step.argval for step in steps if step.opname == name} for name in ("STORE_ATTR", "LOAD_ATTR"))
-    return stored - read
-
-
-def _tally(thing: Any, without: set[str]) -> list[str]:
-    """How its mean, spread, count, least and greatest stand."""
-    held = vars(thing) if type(thing).__dictoffset__ else {}
-    names = [name for name in held if name not in without]
-    return [repr([held[name] for name in names if part.fullmatch(str(name).lower())]) for part in _PARTS]
+def _is_replayed(layer: Any) -> bool:
+    """Whether it is a wrapper that runs code other than Gymnasium's, and can be copied without harm."""
+    wraps = isinstance(vars(layer).get("env"), gymnasium.Env | VectorEnv)
+    makers = (type(layer), vars(layer).get("func", type(layer)))
+    known = all(str(getattr(maker, "__module__", "")).startswith("gymnasium.") for maker in makers)
+    return wraps and not known and not hasattr(type(layer), "__del__")
 
 
 def refusal(name: str) -> str:
@@ -72,30 +55,37 @@ class RunningStatsCheck:
     """Statistics in an environment's wrappers. Those that stay put, or start again with each episode, do no harm."""
 
     def __init__(self, env: Any, refuse: Tell) -> None:
-        self._refuse = refuse
-        self._suspects: list[tuple[Any, Any, set[str], list[str]]] = []
-        for layer in all_layers(env, set()):
+        self._env, self._refuse = env, refuse
+        self._tallies: list[tuple[Any, Any, Any]] = []
+        self._replays: list[WrapperReplay] = []
+        layers = list(all_layers(env, set()))
+        holder = holder_of_copies(env) if isinstance(env, VectorEnv) else None
+        others = {id(layer) for copy in (holder.envs[1:] if holder else ()) for layer in all_layers(copy, set())}
+        for layer in (layer for layer in reversed(layers) if id(layer) not in others):
             if isinstance(layer, AsyncVectorEnv):
                 self._ask(layer)
-            wraps, anew = isinstance(layer, gymnasium.Wrapper | VectorWrapper), set[str]()
-            held = {name: x for name, x in vars(layer).items() if not issubclass(type(x), _NO_TALLIES)}
-            if not wraps:  # a simulator may tally what it likes
-                held = {name: part for name, part in held.items() if type(part).__name__ == "RunningMeanStd"}
-            if (wraps or held) and type(layer).__module__.partition(".")[0] != "gymnasium":
-                anew = _set_anew(layer)
-            things = [(layer, anew)] * wraps + [(part, set()) for name, part in held.items() if name not in anew]
-            tallies = [(layer, thing, without, _tally(thing, without)) for thing, without in things]
-            self._suspects += [each for each in tallies if set(each[-1]) != {"[]"}]
+            if _is_replayed(layer):
+                self._replays.append(WrapperReplay(layer))
+            else:
+                tallies = (part for part in vars(layer).values() if type(part).__name__ == "RunningMeanStd")
+                self._tallies += [(layer, part, getattr(part, "count", None)) for part in tallies]
 
-    def review(self) -> None:
-        for layer, thing, without, then in self._suspects:
-            now = _tally(thing, without)
-            mean, spread, count, least, greatest = (old != new for old, new in zip(then, now, strict=True))
-            has_spread, has_range = now[1] != "[]", "[]" not in now[3:]
-            # With no count to go by, only a wrapper that is made to change the numbers is suspect.
-            scales = isinstance(layer, _TRANSFORMS) and ((mean and has_spread) or ((least or greatest) and has_range))
-            if scales or (count and has_spread and now[0] != "[]" and (mean or spread)):
-                self._refuse("normalization", refusal(type(layer).__name__), type(layer).__name__)
+    def call(self, env: Any, method: str, *args: Any, **options: Any) -> Any:
+        """Step or reset any copy."""
+        if not (self._replays and env is self._env):
+            return getattr(env, method)(*args, **options)
+        with contextlib.ExitStack() as stack:
+            for replay in self._replays:
+                stack.enter_context(replay.recording())
+            return getattr(env, method)(*args, **options)
+
+    def review(self, least: int = STEPS) -> None:
+        """Each wrapper is judged once, when at least so many of its steps are recorded."""
+        found = [layer for layer, part, count in self._tallies if getattr(part, "count", None) != count]
+        ready = [replay for replay in self._replays if replay.is_ready(least)]
+        self._replays = [replay for replay in self._replays if replay not in ready]
+        for layer in found + [replay.layer for replay in ready if replay.learns()]:
+            self._refuse("normalization", refusal(type(layer).__name__), type(layer).__name__)
 
     def _ask(self, vector: AsyncVectorEnv) -> None:
         """Its environments are in other processes, so only Gymnasium's own wrappers can be found."""

@@ -34,7 +34,7 @@ class AgentRows:
         self._actions = Actions(games[0].action_space, refuse)
         self._decode = self._actions.each_decoder()
         self.obs = np.zeros((count, self._observations.size), self._observations.dtype)
-        self._masks = Masks(games[0].observation_space, self._actions, count, refuse)
+        self._masks = Masks(games[0].env, games[0].observation_space, self._actions, count, refuse)
         self._streams = [Streams(generators, game.env) for game in games]
         self._watch = Monitor([game.env for game in games], games[0].observation_space)
         self.infos: list[Metrics] = [{}] * count

@@ -121,6 +121,11 @@ class Comparison(PythonEnvs):
         return reader.decode(slot.type, iter(row[: len(slot.type.words)].tolist()))
 
     def _compare(self, results: tuple[float, int] | None, ended: bool) -> None:
+        if self.masks.size and not self.program.mask_size:
+            raise UsageError(
+                "a compiled class would ignore this action mask. Return it from a method named action_masks, or leave"
+                " env_backend at auto."
+            )
         self._exact, due = True, ended or self._age >= self._due
         if due:
             reader, slots = self._reader(), self._translation.live

@@ -16,6 +16,7 @@ from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions
+from upslope.spaces.masks import KEYS
 from upslope.spaces.observations import Observations
 
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -128,7 +129,7 @@ def _info(env: NativeEnv, stepped: bool) -> dict[str, Any]:
 def is_plain(env: NativeEnv) -> bool:
     """Whether its three functions are the whole story: a subclass may have overridden what they do, or added masks."""
     kept = (getattr(getattr(env, name), "__func__", None) is getattr(NativeEnv, name) for name in _METHODS)
-    return all(kept) and not hasattr(env, "action_masks")
+    return all(kept) and not any(hasattr(type(env), name) or name in vars(env) for name in KEYS)
 
 
 def action_type(space: spaces.Space[Any]) -> Any:

@@ -31,7 +31,7 @@ def is_masked(policy: PolicyCore, masks: bool | None) -> bool:
         raise UsageError(f"there is nothing to mask in {policy.action_space}")
     if policy.masked and policy.mask_key and not masked:
         raise UsageError(
-            f"this policy keeps to observation[{policy.mask_key!r}], and an export without masks would not:"
+            f"this policy keeps to {policy.mask_key.name('observation')}, and an export without masks would not:"
             " export it with them, and give that mask as action_mask too"
         )
     return masked
