@@ -41,7 +41,7 @@ _PASSING |= {
     "perf_counter_ns",
 }
 _PASSING |= {"process_time", "current_process"}
-_OUTSIDE = ("open", "load", "read", "getenv", "environ", "genfromtxt", "fromfile")
+_OUTSIDE = ("open", "load", "read", "getenv", "genfromtxt", "fromfile")
 
 
 class Fingerprint:
@@ -77,7 +77,8 @@ class Fingerprint:
     def says_too_little(self) -> bool:
         """Whether the simulator may depend on what has no checksum: text, a file or an environment variable."""
         nodes = [node for each in self._own for node in ast.walk(each.tree)]
-        words = [getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes]
+        words = [_word(node.func) for node in nodes if isinstance(node, ast.Call)]
+        words += ["getenv" for node in nodes if _word(node) == "environ"]
         values = [*self._held, *(value for _, _, value in lookups(self._own, self._own))]
         return any(word.startswith(_OUTSIDE) for word in words) or any(_has_text(x, _DEPTH) for x in values)
 
