@@ -98,7 +98,7 @@ def test_an_extended_run_equals_a_long_one():
 def test_a_resumed_runs_best_file_is_its_best_policy():
     """The pause's own evaluation is the best so far, and the resumed run never sees it."""
     options = {"steps": 400, "eval_every": 80, "eval_episodes": 1, "out": "a"}
-    pay = [1.0]
+    pay = [0.0]  # as at the resume, or the simulator would count as edited
 
     class Fickle(Constant):
         def advance(self, action):
