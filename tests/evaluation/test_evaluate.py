@@ -13,6 +13,7 @@ def test_eval_gives_an_interval_and_the_success_rate(cli):
     train("toys:Sign", "a2c", steps=1, learning_rate=0, hidden=(), out="a")
     policy = upslope.load("a")
     policy.weights[:] = 0  # always the first action, which is right half the time
+    Path("a/policy.safetensors").unlink()
     policy.save("a/policy.safetensors")
     result = cli("eval", "a", "--episodes", 400, "--json").json
     assert result["success_rate"] == result["mean_return"] == pytest.approx(0.5, abs=0.08)

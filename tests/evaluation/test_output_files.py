@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+import zipfile
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,6 +58,32 @@ def test_only_our_own_file_is_replaced(name):
     with pytest.raises(UsageError, match="that upslope wrote"):
         upslope.evaluate(never, Painted, 1, **{"video": "b.mp4", "record": "b.csv"} | output)
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {name: theirs}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npz"])
+def test_a_log_with_our_columns_is_kept(suffix):
+    names = ["controller", "episode", "step", "observation", "action", "reward", "terminated", "truncated"]
+    path = Path(f"plant.{suffix}")
+    if suffix == "npz":
+        np.savez(path, **{name: [0] for name in names})
+    else:
+        path.write_bytes(f"{','.join(names)}\r\noperator,0,0,0.5,1,1.0,1,0\r\n".encode())
+    theirs = path.read_bytes()
+    with pytest.raises(UsageError, match="is there already"):
+        upslope.evaluate(never, Painted, 1, record=path)
+    assert path.read_bytes() == theirs
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.npz", "a.html"])
+def test_a_recording_that_was_added_to_is_kept(name):
+    upslope.evaluate("random", Painted, 1, record=name)
+    if name == "a.npz":
+        with zipfile.ZipFile(name, "a") as archive:
+            archive.writestr("notes.txt", "mine")
+    else:
+        Path(name).write_bytes(Path(name).read_bytes() + b"operator,1,0\r\n")
+    with pytest.raises(UsageError, match="has been changed"):
+        upslope.evaluate(never, Painted, 1, record=name)
 
 
 def test_a_marked_gif_is_still_a_gif():

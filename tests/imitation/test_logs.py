@@ -257,3 +257,163 @@ def test_a_log_saved_in_a_usual_way_gives_the_same_policy(text, encoding):
 def test_what_is_no_text_is_named(data):
     with pytest.raises(UsageError, match="save it as UTF-8"):
         policy_from(data)
+
+
+LABELS = ["run", "run_id", "Trial", "game", "session", "episode_count", "Game #", "n_episode", "match_no"]
+FLAGS = dict.fromkeys(["finished", "end", "last", "game_over", "GameOver", "is_finished"], LAST)
+FLAGS |= dict.fromkeys(["not_done", "not_dones", "nonterminal", "continue"], ~LAST)
+
+
+@pytest.mark.parametrize(("name", "values"), [*((name, EPISODE) for name in LABELS), *FLAGS.items(), ("start", FIRST)])
+def test_other_names_for_episodes_are_read_and_reported(name, values, caplog):
+    caplog.set_level("INFO", "upslope")
+    check(read(lines(**{name: values})))
+    assert f"54 steps: 12 episodes by column {name!r}" in caplog.text
+    check(archive(obs=OBS, actions=ACTION, **{name: values}))
+
+
+def test_a_log_with_no_marks_says_so(caplog):
+    caplog.set_level("INFO", "upslope")
+    check(read(lines(day=EPISODE, reward=LAST * 1)), ROWS == 0)
+    assert "1 episode, since no column" in caplog.text
+
+
+def test_padding_after_an_inverted_flag():
+    check(archive(obs=padded(OBS, 0), actions=padded(ACTION, 0), not_done=padded(~LAST, 0)))
+
+
+NAMES = [f"{'kqbzmxadyfwc'[number]}-run" for number in EPISODE]
+
+
+@pytest.mark.parametrize(
+    ("order", "marks"),
+    [
+        ("in order", {"session": EPISODE // 4, "trial": EPISODE % 4}),
+        ("in order", {"session": EPISODE // 4, "episode": EPISODE % 4}),
+        ("in order", {"session": EPISODE // 4, "done": LAST}),
+        ("in order", {"episode": EPISODE, "run": ROWS // 2 % 2, "last": ROWS // 3 % 2, "round": STEP // 2}),
+        ("in order", {"game": EPISODE, "round": STEP, "end": ROWS + 100}),
+        ("in order", {"time": STEP / 10}),
+        ("in order", {"done": LAST, "time left": [f"00:{59 - row:02}:00" for row in ROWS]}),
+        (
+            "in order",
+            {"done": LAST, "date": [TIMES[0] + datetime.timedelta(int(n)) for n in 7 * (EPISODE * 5 % 12) + STEP]},
+        ),
+        ("interleaved", {"run": EPISODE, "step": STEP}),
+        ("newest first", {"trial": EPISODE}),
+        ("newest first", {"run": NAMES, "step": STEP}),
+        ("newest first", {"episode": NAMES, "logged": TIMES}),
+        ("newest first", {"done": LAST, "x": 1_700_000_000_000 + 250 * ROWS}),
+        ("shuffled", {"done": LAST, "logged": TIMES}),
+    ],
+)
+def test_names_are_weighed_against_content(order, marks):
+    check(read(lines(ORDERS[order], **marks)))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "said"),
+    [
+        ("run", ROWS // 5 % 2, "call it episode"),
+        ("Durchlauf", EPISODE, "call it episode"),
+        ("Schritt", STEP, "call it step"),
+        ("fertig", LAST, "call it done"),
+        ("alive", ~LAST, "call it not_done"),
+        ("finished", EPISODE % 2, "call it done"),
+        ("id", 100 - ROWS, "newest first"),
+    ],
+)
+def test_a_column_that_may_be_a_mark_is_refused(name, values, said):
+    with pytest.raises(UsageError, match=f"column '{name}'.*{said}.*--skip-check log-episodes"):
+        read(lines(**{name: values}))
+    check(read(lines(**{name: values}), skip_check=["log-episodes"]), ROWS == 0)
+
+
+@pytest.mark.parametrize("order", ["in order", "newest first", "as text"])
+@pytest.mark.parametrize("days", [1, 7, 30, 364])
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y", "%d.%m.%y %H:%M", "%m/%d/%Y", "%d/%m/%Y %I:%M %p", "%d-%b-%Y", "%a %B %d %Y", "%Y%m%d"]
+)
+def test_dates_under_any_name(form, days, order):
+    dates = [(datetime.datetime(2019, 11, 20) + datetime.timedelta(days * int(row))).strftime(form) for row in ROWS]
+    check(read(lines(ORDERS.get(order, np.argsort(dates)), when=dates, done=LAST)))
+
+
+def test_a_date_and_a_time_in_two_columns():
+    marks = {name: [time.strftime(form) for time in TIMES] for name, form in {"um": "%H:%M", "am": "%d.%m.%Y"}.items()}
+    for order in (ROWS, ROWS[::-1]):
+        check(read(lines(order, **marks, done=LAST)))
+
+
+MEANS = f"{OBS[:, 0].mean():.3f},{OBS[:, 1].mean():.3f},{ACTION.mean():.3f}"
+
+
+@pytest.mark.parametrize("label", ["Overall", "Average", "Average of all runs", "All", "Среднее", ""])
+@pytest.mark.parametrize("first", [{"episode": EPISODE}, {"run": NAMES}, {"note": [""] * len(ROWS), "done": LAST}])
+def test_means_are_no_steps(label, first):
+    header, *rows = lines(**first)
+    means = f"{label}{',' * len(first)}{MEANS}"
+    for table in ([*rows, means], [means, *rows], [*rows, means, "Printed by the plant"]):
+        check(read([header, *table]))
+
+
+def test_means_of_each_episode_are_no_steps():
+    header, *rows = lines(episode=EPISODE, step=STEP)
+    check(read([header, *rows[:4], "0,Average,1,1,0.5", *rows[4:]]))
+
+
+def test_a_steady_last_step_is_no_mean():
+    assert len(read(["obs0,obs1,action", *["1,-1,0", "-1,1,1"] * 10, "0.0,0.0,0.5"]).obs) == 21
+    assert len(read(["obs0,obs1,action,wind", *["1,-1,0,3", "-1,1,1,3"] * 10, "0,0,1,"]).obs) == 21
+
+
+@pytest.mark.parametrize(
+    "footer", ["Exported on 2025-01-02", "(54 rows)", "54 rows", "a, b, c, d, e, and so on", "---"]
+)
+@pytest.mark.parametrize("first", [{"episode": EPISODE}, {}])
+def test_a_footer_is_left_out_and_named(footer, first, caplog):
+    caplog.set_level("INFO", "upslope")
+    check(read([*lines(**first), "", footer]), FIRST if first else ROWS == 0)
+    assert "the footer in log.csv: row 57" in caplog.text
+
+
+@pytest.mark.parametrize("last", ["Rows:,54", "Медиана,1,1,1", "11,0.5"])
+def test_a_last_row_that_is_unlike_the_steps_is_refused(last):
+    with pytest.raises(UsageError, match=r"row 56.*footer, a summary or a line that was cut short"):
+        read([*lines(episode=EPISODE), last])
+
+
+def large(text):
+    Path("log.csv").write_text(text, encoding="utf-8")
+    return logs.read(Path("log.csv"), spaces.Box(-1e7, 1e7, (1,)), SHARE).obs.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("obs;action\n1.234,5;1\n987;0\n-1.234.567;0", [1234.5, 987, -1234567]),
+        ("obs;action\n1.234;0,5\n987;0", [1234, 987]),
+        ("obs;action;reward\n1.234;1;0,25\n987;0;1", [1234, 987]),
+        ("obs\taction\treward\n1.234\t1\t0,25\n2.000\t0\t1", [1234, 2000]),
+        ("obs;action\n1\xa0234,5;1\n2,25;0", [1234.5, 2.25]),
+        ("obs;action\n1'234.5;1\n2.25;0", [1234.5, 2.25]),
+        ('obs,action\n"1,234.5",1\n"2,000",0', [1234.5, 2000]),
+        ("obs;action\n1.125;0.5\n987;0", [1.125, 987]),
+        ("obs,action\n1.125,1\n987,0", [1.125, 987]),
+    ],
+)
+def test_separators_of_thousands(text, expected):
+    assert large(text) == expected
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_point_that_could_be_either_is_refused(delimiter):
+    with pytest.raises(UsageError, match=r"row 2, column 'obs': '1.234' could hold a decimal point or a thousands"):
+        large("obs;action\n1.234;1\n987;0".replace(";", delimiter))
+
+
+@pytest.mark.parametrize("name", ["log.xlsx", "log.XLS", "log.ods", "log.csv"])
+def test_a_workbook_is_named(name):
+    Path(name).write_bytes(b"PK\x03\x04\x14\x00")
+    with pytest.raises(UsageError, match=r"workbook.*CSV"):
+        upslope.imitate(name, lambda: Anything(SEEN, SHARE))

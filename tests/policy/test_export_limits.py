@@ -165,3 +165,29 @@ def test_only_upslopes_own_file_is_replaced(name, taken):
     policy.weights[:] *= 0.5
     write(name)
     assert Path(name).read_bytes() != before
+
+
+@pytest.mark.parametrize("edited", ["p.c", "p.h"])
+def test_c_that_was_edited_is_kept(edited):
+    policy, path = policy_for(BOX, BOX, hidden=[]), Path(edited)
+    policy.export("p.c")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))  # as Git may, on Windows
+    policy.export("p.c")
+    path.write_bytes(path.read_bytes().replace(b"float", b"double", 1))
+    files = {each: each.read_bytes() for each in Path().iterdir()}
+    policy.weights[:] *= 0.5
+    with pytest.raises(UsageError, match=f"{edited} has been changed"):
+        policy.export("p.c")
+    assert {each: each.read_bytes() for each in Path().iterdir()} == files
+
+
+def test_a_graph_that_was_edited_is_kept():
+    import onnx
+
+    policy = policy_for(BOX, BOX, hidden=[])
+    policy.export("p.onnx")
+    model = onnx.load("p.onnx")
+    model.graph.name = "mine"
+    onnx.save(model, "p.onnx")
+    with pytest.raises(UsageError, match="has been changed"):
+        policy.export("p.onnx")

@@ -32,7 +32,11 @@ def test_a_config_in_any_usual_encoding(encoding):
 
 
 @pytest.mark.parametrize(
-    "heading", ["CartPole-v0", "CartPole", "Cartpole-v1", "CartPole_v1", "CartPol-v1", "CratPole-v1", "gym/CartPole-v1"]
+    "heading",
+    [
+        *("CartPole-v0", "CartPole", "Cartpole-v1", "CartPole_v1", "CartPol-v1", "CratPole-v1", "gym/CartPole-v1"),
+        *("CratPoel-v1", "CarPol-v1", "KartPoll-v0", "CartPol-1", "CartPoel-vl", "CartP0l-v1", "CatPole-b1"),
+    ],
 )
 def test_a_near_miss_is_named(heading):
     with pytest.raises(UsageError, match=f"no settings under CartPole-v1, but it has {heading}"):

@@ -105,6 +105,20 @@ def test_a_file_of_the_users_with_the_records_name_is_kept():
         train(Aim, steps=64, out="a")
 
 
+def test_saving_a_policy_keeps_the_results_of_runs_and_searches():
+    train(Aim, steps=64, out="r")
+    tune(Aim, **POOR, trials=2, out="s")
+    other = train(Aim, steps=64, seed=5).policy
+    for path in map(Path, ("r/policy.safetensors", "r/best.safetensors", "s/policy.safetensors")):
+        result = path.read_bytes()
+        with pytest.raises(UsageError, match="result of the run"):
+            other.save(path)
+        assert path.read_bytes() == result
+    for name in ("r/mine.safetensors", "policy.safetensors") * 2:
+        other.save(name)
+        assert upslope.load(name).weights.tolist() == other.weights.tolist()
+
+
 def test_a_checkpoint_deletes_only_its_own_blocks():
     train(Aim, "sac", steps=100, hidden=[4], out="a")
     Path("a/checkpoint-blocks").mkdir(exist_ok=True)

@@ -12,7 +12,7 @@ from upslope.settings.options import EnvOptions, Options
 from upslope.settings.search import UNFIT, SearchOptions
 
 _ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
-_POLICY = "a policy file, or a run folder for its latest policy"
+_POLICY = "a policy file, or a run folder for its policy"
 _LIMIT = "a time limit to replace the environment's"
 _JSON = "print the result on stdout as one JSON object"
 

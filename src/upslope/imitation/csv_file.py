@@ -5,33 +5,29 @@ from __future__ import annotations
 import contextlib
 import csv
 import itertools
-import logging
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from upslope.errors import UsageError
+from upslope.imitation import summaries
 from upslope.imitation.table import Table, number
 from upslope.ram import check_ram
 from upslope.settings import text_file
 
-log = logging.getLogger("upslope")
-
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines that are not blank
-_TOTALS = r"(grand |sub[- ]?)?tota(l|ls|le|al|ux)|sum|summe|somme|suma|gesamt(ergebnis|summe)?|ergebnis"
-_MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
-_OTHERS = r"min(imum)?|max(imum)?|median|count|st\.? ?d(ev)?"
-_SUMMARY = re.compile(rf"(\S*\d\S* )?((?P<sure>{_TOTALS}|{_MEANS})|{_OTHERS})( \S*\d\S*| ?\(.*\))?[ :.]*", re.I)
-_NUMERAL = re.compile(r"[-+]?\d")  # how a number or a date begins
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .xls begin
 
 
 def read_csv(path: Path, wanted: list[list[str]]) -> Table:
     """`wanted` has the spellings of each column that is needed, which tell the header from a title."""
     check_ram(20 * path.stat().st_size, f"the size of {path}")
+    with path.open("rb") as file:
+        if file.read(4) in _WORKBOOKS:
+            raise UsageError(f"{path} is a workbook or an archive, whatever its name says: save it as UTF-8 CSV")
     lines = [f"{line}\n" for line in text_file.read(path).split("\n")]
     delimiter, start, names = _header(path, lines, wanted)
     repeated = [name.casefold() for name in names]
@@ -39,6 +35,8 @@ def read_csv(path: Path, wanted: list[list[str]]) -> Table:
     for row, cells in _records(path, lines, start, delimiter, len(wanted)):
         if not cells or _is_comment(cells) or (cells[0].casefold() == repeated[0] and _same(cells, repeated)):
             continue
+        if len(cells) > len(names) and not any(math.isfinite(number(cell)) for cell in cells):
+            cells = [delimiter.join(cells)]  # prose, which its commas have cut up
         if len(cells) > len(names):
             raise UsageError(f"{path}, row {row}: it has {len(cells)} cells, and the header {len(names)}")
         rows.append(row)
@@ -49,11 +47,11 @@ def read_csv(path: Path, wanted: list[list[str]]) -> Table:
     grid = np.full((len(body), width), "", object)
     for into, cells in zip(grid, body, strict=True):
         into[: len(cells)] = cells
-    table = Table(path, names[:width], list(grid.T), np.array(rows, int), delimiter)
-    if summaries := _summaries(table, body, [place for names in wanted for place in table.places(*names)]):
-        first = f"row {rows[min(summaries)]}" + (f" and {len(summaries) - 1} more" if len(summaries) > 1 else "")
-        log.info("Leaving out the totals in %s: %s", path, first)
-        table.keep(~np.isin(np.arange(len(body)), list(summaries)))
+    table = Table(path, names[:width], list(grid.T), np.array(rows, int))
+    needed = [place for names in wanted for place in table.places(*names)]
+    if len(needed) == len(wanted):  # else the header is at fault, and that is the message to give
+        table.find_decimal_mark(needed, delimiter)
+        summaries.leave_out(table, needed)
     return table
 
 
@@ -107,35 +105,3 @@ def _same(cells: list[str], names: list[str]) -> bool:
 def _is_comment(cells: list[str]) -> bool:
     """A row that only begins with a spreadsheet's error, such as #N/A, is none."""
     return cells[0].startswith("#") and len(cells) == 1
-
-
-def _summaries(table: Table, body: list[list[str]], needed: list[int]) -> set[int]:
-    """Rows of totals and means. The same words may be a step's note or mode, so their place must agree."""
-    found: set[int] = set()
-    last: set[int] = set()  # summaries, if no step comes after them
-    for column, cells in enumerate(table.cells):
-        words = {cell: match for cell in set(cells) if (match := _SUMMARY.fullmatch(cell))}
-        among_numbers = words and sum(bool(_NUMERAL.match(cell)) for cell in cells) > len(cells) / 2
-        for row in (row for row, cell in enumerate(cells) if cell in words) if words else ():
-            leads = not any(body[row][:column])
-            if among_numbers and leads:
-                found.add(row)
-            elif len(body) - row <= 10 and (leads or words[cells[row]]["sure"]) and (cells == cells[row]).sum() == 1:
-                last.add(row)
-    end = len(body) - 1
-    while end in found or end in last:
-        found.add(end)
-        end -= 1
-    if not found and end >= 10 and needed and _is_sum(table, needed):
-        found.add(end)
-    return found
-
-
-def _is_sum(table: Table, needed: list[int]) -> bool:
-    """Whether the last row adds up the others, whatever it is called."""
-    stands_out = False
-    for values in map(table.values, needed):
-        if not np.isclose(values[-1], values[:-1].sum(), rtol=1e-2, atol=1e-2):
-            return False
-        stands_out |= bool(abs(values[-1]) > 1.5 * np.abs(values[:-1]).max())
-    return stands_out

@@ -7,103 +7,92 @@ import re
 
 import numpy as np
 
-from upslope.imitation.table import Table, bare
+from upslope.imitation import clocks, marks
+from upslope.imitation.table import Table
 from upslope.interfaces import Array
 
 log = logging.getLogger("upslope")
 
-# What a column's name says of it, once its punctuation and a plural's s are gone.
-_EPISODE = "(episode|eps?|trajectory|trajectorie|traj|rollout)"
-_NUMBER = "(id|index|idx|number|num|no|nr)"
-_KINDS = {
-    "episode": f"{_EPISODE}{_NUMBER}?",
-    "stream": f"(env|environment|agent){_NUMBER}",
-    "end": f"(is|next|timelimit|{_EPISODE})?(done|terminated|termination|terminal|truncated|truncation|timeout)(flag)?"
-    f"|(is|{_EPISODE})(last|end|over)|(last|final)step|endofepisode|term|trunc",
-    "start": f"(is|{_EPISODE})(first|start|begin)|(is)?(new|startof)episode|isepisodestart|first(step)?|(is)?reset",
-    "step": f"({_EPISODE}|time|global)?step{_NUMBER}?|frame{_NUMBER}|t",
-    "time": "(date)?time(stamp)?(utc)?|date",
-}
-MARKS = ("episode", "end", "start")
-_SURELY_FLAGS = ("done", "terminated", "truncated")
-_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3})*")
+_COUNTDOWN = re.compile("left|remain|until|countdown|togo|deadline|due")
+_INDEX = re.compile(r"|unnamed0|id|index|idx|row|n|no|nr")
+
+Named = dict[str | None, list[int]]  # the columns of each kind
 
 
-def squeezed(name: str) -> str:
-    return "".join(bare(name)).removesuffix("s")
+def arrange(table: Table, taken: list[int], strict: bool) -> tuple[Array, Array]:
+    """The order of the rows, and in that order whether each begins an episode.
 
-
-def kind(name: str) -> str | None:
-    word = squeezed(name)
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, word)), None)
-
-
-def arrange(table: Table, taken: list[int]) -> tuple[Array, Array]:
-    """The order of the rows, and in that order whether each begins an episode. `taken` columns mean something else."""
-    named: dict[str | None, list[int]] = {each: [] for each in (*_KINDS, None)}
+    `taken` columns mean something else. If `strict`, a column that may or may not be a mark is refused.
+    """
+    named: Named = {each: [] for each in (*marks.KINDS, None)}
     for column in sorted(set(range(len(table.names))) - set(taken)):
-        named[kind(table.names[column])].append(column)
-    ends, firsts = _flags(table, named["end"]), _flags(table, named["start"]) | table.starts
-    if table.starts.any():  # the file's shape has said it all
-        named["episode"] = named["stream"] = named["step"] = named["time"] = []
-    # An `eps` of 0.3 is a rate of exploration.
-    named["episode"] = [column for column in named["episode"] if not (np.modf(_counts(table, column))[0] > 0).any()]
-    labels = [_labels(table, column) for column in named["episode"] + named["stream"]]
-    groups = np.unique(np.transpose(labels), axis=0, return_inverse=True)[1].ravel() if labels else np.zeros(len(ends))
-    order = np.argsort(groups, kind="stable")
-    inside = np.diff(groups[order]) == 0  # whether a row and the next are of one group
-    steps = next((found for column in named["step"] if (found := _counter(table, column, groups)) is not None), None)
+        kind = marks.kind(table.names[column])
+        if kind in ("end", "not end", "start") or not table.starts.any():  # else the file's shape has said it all
+            named[kind].append(column)
+    numbers = marks.episode_columns(table, named, strict)
+    lasts, firsts = (
+        marks.flags(table, [column for kind in kinds for column in named[kind]], strict and not numbers)
+        for kinds in (marks.ENDS, marks.STARTS)
+    )
+    ended, begun = (np.any([np.zeros(len(table.rows), bool), *each.values()], axis=0) for each in (lasts, firsts))
+    keys = numbers + named["stream"]
+    groups = marks.groups(table, keys)
+    counters = ((column, _counter(table, column, groups)) for column in named["step"])
+    counter, steps = next((each for each in counters if each[1] is not None), (0, None))
+    times = _clocks(table, named) if steps is None else []
 
-    if steps is not None and (by_step := _sorted_by(steps, groups)) is not None:
-        if (by_step != order).any():
-            log.info("Putting the rows of %s in the order of their steps", table.path)
-        order = by_step
-    elif _newest_first(table, named, steps, order, inside, ends, firsts):
-        log.info("Reading %s from the bottom up, since its newest row comes first", table.path)
-        order = len(order) - 1 - np.argsort(groups[::-1], kind="stable")
-    if named["episode"] and steps is None and not (ends.any() or firsts.any()):
-        _check_reuse(table, named["episode"][0], groups)
+    backward = _falls([steps], groups, 1) if steps is not None else _falls([clock for clock, _ in times], groups, 2)
+    if backward is None:
+        backward = _ends_first(table, numbers, groups, lasts, firsts, ended, begun)
+        if strict and not (backward or numbers or lasts or firsts):
+            _check_index(table, named[None])
+    if backward:
+        groups = marks.groups(table, keys, backward)
+    order = _order(table, groups, steps, times, backward)
+    if numbers and steps is None and not (lasts or firsts):
+        _check_reuse(table, numbers[-1], groups)
 
-    starts = firsts[order] | np.append(True, ~inside)
-    if steps is not None:
-        starts[1:] |= np.diff(steps[order]) <= 0
-    ends = ends[order]
+    starts = (begun | table.starts)[order] | np.append(True, np.diff(groups[order]) != 0)
+    used = [*keys, *firsts]
+    if steps is not None and (again := (np.diff(steps[order]) <= 0) & ~starts[1:]).any():
+        starts[1:] |= again
+        used.append(counter)
+    ended = ended[order]
     # Some trainers store `done` with the first step of the next episode.
-    late = ends.sum() > 1 and starts[ends].all() and not np.append(starts[1:], True)[ends].all()
+    late = ended.sum() > 1 and starts[ended].all() and not np.append(starts[1:], True)[ended].all()
     if not late:
-        starts[1:] |= ends[:-1]
+        starts[1:] |= ended[:-1]
+        used += lasts
+    for column in named["time"]:  # a simulator's own clock starts again with each episode
+        values = table.values(column)[order]
+        if not starts[1:].any() and (again := (values[1:] == values.min()) & (values[:-1] > values[1:])).any():
+            starts[1:] |= again
+            used.append(column)
+    if strict and not starts[1:].any() and not (used or table.starts.any()):
+        marks.check_unmarked(table, named[None])
+    _report(table, int(starts.sum()), used)
     return order, starts
 
 
-def _flags(table: Table, chosen: list[int]) -> Array:
-    """Whether any is raised. A `timeout` in seconds, or a port's `terminal`, is no flag."""
-    raised = np.zeros(len(table.rows), bool)
-    for column in chosen:
-        values, blank = table.values(column), table.cells[column].astype(str) == ""
-        wrong = ~np.isin(values, (0, 1)) & ~blank
-        if squeezed(table.names[column]) in _SURELY_FLAGS or wrong.sum() <= (~blank).sum() / 2:
-            for row in np.flatnonzero(np.isnan(values) & ~blank)[:1]:
-                table.refuse(row, column, "is not a flag: write 0 or 1, or true or false")
-            raised |= (values != 0) & ~blank
-    return raised
+def _report(table: Table, count: int, used: list[int]) -> None:
+    names = " and ".join(repr(table.names[column].strip()) for column in used)
+    how = ["the arrays' shapes or lengths"] * bool(table.starts.any())
+    how += [f"column{'s' * (len(used) > 1)} {names}"] * bool(used)
+    found = f" by {' and '.join(how)}" if how else ", since no column such as episode, done or step divides them"
+    log.info(
+        "%s has %s steps: %s episode%s%s", table.path, f"{len(table.rows):,}", f"{count:,}", "s" * (count > 1), found
+    )
 
 
-def _counts(table: Table, column: int) -> Array:
-    """As numbers, where the 1,000 after 999 is a thousand."""
-    cells = table.cells[column]
-    if cells.dtype.kind == "O" and all(map(_THOUSANDS.fullmatch, cells)) and any(map(str.isdecimal, cells)):
-        return np.array([re.sub(r"\D", "", cell) for cell in cells], float)
-    return table.values(column)
-
-
-def _labels(table: Table, column: int) -> Array:
-    """Numbers as they are, and names by their first row. An empty cell goes with the one above it."""
-    cells = table.cells[column].astype(str)
-    above = np.maximum.accumulate(np.arange(len(cells)) * (cells != ""))
-    if (np.abs(values := _counts(table, column)[above]) < 2**53).all():
-        return values
-    _, first, codes = np.unique(cells[above], return_index=True, return_inverse=True)
-    return np.asarray(first[codes], float)
+def _order(table: Table, groups: Array, steps: Array | None, times: list[tuple[Array, bool]], backward: bool) -> Array:
+    order = len(groups) - 1 - np.argsort(groups[::-1], kind="stable") if backward else np.argsort(groups, kind="stable")
+    key = steps if steps is not None else _disordered(times, groups)
+    if key is not None and (by_key := _sorted_by(key, groups)) is not None and (by_key != order).any():
+        log.info("Putting the rows of %s in the order of their %s", table.path, "times" if steps is None else "steps")
+        return by_key
+    if backward:
+        log.info("Reading %s from the bottom up, since its newest row comes first", table.path)
+    return order
 
 
 def _sorted_by(steps: Array, groups: Array) -> Array | None:
@@ -114,7 +103,7 @@ def _sorted_by(steps: Array, groups: Array) -> Array | None:
 
 def _counter(table: Table, column: int, groups: Array) -> Array | None:
     """The column, if it counts in even strides. A `t` may be a temperature, and a `step` the stage of a recipe."""
-    values = _counts(table, column)
+    values = marks.counts(table, column)
     if not np.isfinite(values).all():
         return None
     order = _sorted_by(values, groups)
@@ -124,51 +113,84 @@ def _counter(table: Table, column: int, groups: Array) -> Array | None:
         return None
     if np.isclose(strides, usual, rtol=1e-3, atol=0).mean() < 0.5:
         return None
-    if squeezed(table.names[column]) == "t" and values.min() not in (0, usual) and not (strides == usual).all():
+    if marks.squeezed(table.names[column]) == "t" and values.min() not in (0, usual) and not (strides == usual).all():
         return None
     return values
 
 
-def _newest_first(
-    table: Table,
-    named: dict[str | None, list[int]],
-    steps: Array | None,
-    order: Array,
-    inside: Array,
-    ends: Array,
-    firsts: Array,
-) -> bool:
-    """By the best evidence that there is: the steps, a clock, the flags, and last the episodes' numbers."""
-    clocks = [steps] if steps is not None else [_times(table, column) for column in named["time"]]
-    for clock in clocks:
-        before, after = clock[order][:-1][inside], clock[order][1:][inside]
-        ups, downs = (after > before).sum(), (after < before).sum()
-        if max(ups, downs) > (1 if steps is not None else 2) * min(ups, downs):
+def _clocks(table: Table, named: Named) -> list[tuple[Array, bool]]:
+    """The columns that tell the time, the likeliest first, each with whether it is sorted as text."""
+    found = []
+    for column in (*named["time"], *named["step"], *named[None]):
+        if _COUNTDOWN.search(marks.squeezed(table.names[column])):
+            continue
+        if (times := clocks.seconds(table, column)) is not None:
+            text = table.cells[column].astype(str)
+            found.append((times, bool((text[1:] >= text[:-1]).all() or (text[1:] <= text[:-1]).all())))
+        elif column in named["time"]:
+            found.append((table.values(column), False))
+    return sorted(found, key=lambda clock: not (clock[0] > 1e7).any())  # dates before times of day
+
+
+def _strides(values: Array, groups: Array) -> Array:
+    order = np.argsort(groups, kind="stable")
+    strides: Array = np.diff(values[order])[np.diff(groups[order]) == 0]
+    return strides
+
+
+def _falls(columns: list[Array], groups: Array, margin: int) -> bool | None:
+    """By the first that clearly rises or falls within the groups. None if there is none."""
+    for values in columns:
+        strides = _strides(values, groups)
+        ups, downs = (strides > 0).sum(), (strides < 0).sum()
+        if max(ups, downs) > margin * min(ups, downs):
             return bool(downs > ups)
-    if not named["episode"]:
-        backward = (ends[0] and not ends[-1]) or (firsts[-1] and not firsts[0])
-        marks = ends if ends[0] else firsts
-        if backward and marks.sum() > 2 and not (marks[1:] & marks[:-1]).any():
-            column = named["end" if ends[0] else "start"][0]
+    return None
+
+
+def _disordered(times: list[tuple[Array, bool]], groups: Array) -> Array | None:
+    """The clock, if the rows were shuffled or its dates sorted as text. Episodes may well begin on random dates."""
+    for clock, as_text in times[:1]:
+        if np.isfinite(clock).all() and (order := _sorted_by(clock, groups)) is not None:
+            strides = _strides(clock[order], groups[order])
+            even = strides.size and np.isclose(strides, np.median(strides), rtol=0.2, atol=0).mean() > 0.5
+            if as_text or (even and _falls([clock], groups, 2) is None):
+                return clock
+    return None
+
+
+def _ends_first(
+    table: Table,
+    numbers: list[int],
+    groups: Array,
+    lasts: dict[int, Array],
+    firsts: dict[int, Array],
+    ended: Array,
+    begun: Array,
+) -> bool:
+    """Whether a log with no steps or clock runs newest first: by its flags, and then by the episodes' numbers."""
+    if not numbers:
+        backward = (ended[0] and not ended[-1]) or (begun[-1] and not begun[0])
+        up, columns = (ended, lasts) if ended[0] else (begun, firsts)
+        if backward and up.sum() > 2 and not (up[1:] & up[:-1]).any():
             problem = (
                 "makes an episode of one step, so the log may run newest first: add a step column, or drop the row"
             )
-            table.refuse(0 if ends[0] else len(ends) - 1, column, problem)
+            table.refuse(0 if ended[0] else len(ended) - 1, next(iter(columns)), problem)
         return False
-    top, bottom = order[np.append(True, ~inside)], order[np.append(~inside, True)]
-    numbers = np.diff(_counts(table, named["episode"][0]))
-    falling = (numbers < 0).any() and (numbers <= 0).all()
-    if votes := int(ends[top].sum() + firsts[bottom].sum() - ends[bottom].sum() - firsts[top].sum()):
-        return votes > 0 and not (numbers > 0).sum() > (numbers < 0).sum()
-    return bool(falling)
+    order = np.argsort(groups, kind="stable")
+    apart = np.diff(groups[order]) != 0
+    top, bottom = order[np.append(True, apart)], order[np.append(apart, True)]
+    changes = np.diff(marks.counts(table, numbers[0]))
+    if votes := int(ended[top].sum() + begun[bottom].sum() - ended[bottom].sum() - begun[top].sum()):
+        return votes > 0 and not (changes > 0).sum() > (changes < 0).sum()
+    return bool((changes < 0).any() and (changes <= 0).all())
 
 
-def _times(table: Table, column: int) -> Array:
-    """Something that mostly rises with the time. A date's numbers do so in any of their usual orders."""
-    if np.isfinite(values := table.values(column)).all():
-        return values
-    cells = table.cells[column].astype(str).tolist()
-    return np.array(["".join(part.zfill(9) for part in re.findall(r"\d+", cell)) for cell in cells], object)
+def _check_index(table: Table, unknown: list[int]) -> None:
+    for column in unknown if len(table.rows) > 2 else ():
+        if _INDEX.fullmatch(marks.squeezed(table.names[column])) and (np.diff(marks.counts(table, column)) < 0).all():
+            marks.doubt(table, column, "falls, so the log may run newest first: if it does, call the column step")
 
 
 def _check_reuse(table: Table, column: int, groups: Array) -> None:

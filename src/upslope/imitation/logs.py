@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns
-from upslope.imitation import episodes
+from upslope.imitation import episodes, marks
 from upslope.imitation.csv_file import read_csv
 from upslope.imitation.npz_file import read_npz
 from upslope.imitation.table import Table, bare
@@ -25,7 +25,11 @@ from upslope.spaces.tree import Leaf, Space, choices
 
 log = logging.getLogger("upslope")
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".npz")
+_UNREAD = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"), "a spreadsheet workbook, which")
+_UNREAD |= dict.fromkeys(
+    (".parquet", ".feather", ".h5", ".hdf5", ".json", ".jsonl", ".mat", ".npy"), "in a format that"
+)
+SUFFIXES = (".csv", ".tsv", ".txt", ".npz", *_UNREAD)
 BOUNDS_CHECK = "log-bounds"
 
 
@@ -74,11 +78,13 @@ def read(path: Path, observation_space: Space, action_space: Space, skip_check: 
     low, high = actions.mapping[2:]
     if beyond := int((np.abs(controls - controls.clip(low, high)) > 1e-6 * np.abs(controls)).any(axis=1).sum()):
         log.info("Clipping the action to its bounds in %d rows of %s, as a policy's is clipped", beyond, path)
-    order, starts = episodes.arrange(table, places)
+    order, starts = episodes.arrange(table, places, marks.CHECK not in skip_check)
     return Recording(obs[order], _masks(table, actions)[order], controls.clip(low, high)[order], starts)
 
 
 def _table(path: Path, wanted: list[list[str]]) -> Table:
+    if what := _UNREAD.get(path.suffix.lower()):
+        raise UsageError(f"{path} is {what} upslope does not read: save the log as CSV")
     try:
         if path.suffix.lower() != ".npz":
             return read_csv(path, wanted)

@@ -12,7 +12,7 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns
-from upslope.imitation import episodes
+from upslope.imitation import marks
 from upslope.imitation.table import Table, bare
 from upslope.interfaces import Array
 from upslope.ram import check_ram
@@ -63,7 +63,7 @@ def _load(path: Path, widths: dict[tuple[str, ...], int]) -> dict[str, Array]:
                 if np.ndim(values := file[name]):
                     arrays[name] = values
             except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-                if bare(name) in widths or episodes.kind(name) in episodes.MARKS or "allow_pickle" not in str(error):
+                if bare(name) in widths or marks.kind(name) in marks.MARKS or "allow_pickle" not in str(error):
                     raise UsageError(
                         f"in {path}, {name} must be a whole array of numbers, with no Python objects. Join episodes of"
                         f" unlike lengths with numpy.concatenate. NumPy says: {error}"
@@ -73,6 +73,10 @@ def _load(path: Path, widths: dict[tuple[str, ...], int]) -> dict[str, Array]:
 
 def _by_episode(values: Array, width: int) -> bool:
     return values.ndim > 1 and values.shape[1] > 1 and math.prod(values.shape[2:]) == width
+
+
+def _is_flag(values: Array) -> bool:
+    return bool((np.isin(values, (0, 1)) | (values != values)).all())
 
 
 def _unstacked(path: Path, arrays: dict[str, Array], needed: dict[str, Array]) -> tuple[dict[str, Array], Array]:
@@ -86,14 +90,15 @@ def _unstacked(path: Path, arrays: dict[str, Array], needed: dict[str, Array]) -
     stacked = {name: values[:, :length] for name, values in arrays.items() if values.shape[:2] in fitting}
     real, ended = np.ones((count, length), bool), np.zeros((count, length), bool)
     for name, values in arrays.items():
-        if episodes.squeezed(name) in _LENGTHS and values.shape == (count,) and values.dtype.kind in "iuf":
+        if marks.squeezed(name) in _LENGTHS and values.shape == (count,) and values.dtype.kind in "iuf":
             real &= np.arange(length) < values[:, None]
     for name, values in stacked.items():
         if name not in needed and values.size == real.size and values.dtype.kind in "biuf":
             flags = values.reshape(real.shape) == 1
-            if episodes.squeezed(name) in _VALID and (flags[:, :-1] >= flags[:, 1:]).all():
+            if marks.squeezed(name) in _VALID and (flags[:, :-1] >= flags[:, 1:]).all():
                 real &= flags
-            ended |= flags & (episodes.kind(name) == "end")
+            if marks.kind(name) in ("end", "not end") or (marks.kind(name) in marks.ENDS and _is_flag(values)):
+                ended |= marks.raised(name, values.reshape(real.shape)) & np.isin(values, (0, 1)).reshape(real.shape)
     # Padding follows an episode's end, and is the same to the last step. NaN needs no flag to be told from a step.
     parts = [stacked[name].reshape(count, length, -1) for name in needed]
     unknown = np.any([(part != part).all(axis=2) for part in parts], axis=0)
@@ -113,7 +118,7 @@ def _listed_starts(path: Path, arrays: dict[str, Array], count: int) -> Array:
     """From an array with an entry for each episode: its length, its first row, or its end."""
     starts = np.zeros(count + 1, bool)
     for name, values in arrays.items():
-        kind = "length" if episodes.squeezed(name) in _LENGTHS else episodes.kind(name)
+        kind = "length" if marks.squeezed(name) in _LENGTHS else marks.kind(name)
         if kind not in ("length", "start", "end") or len(values) == count or not len(values):
             continue
         if values.ndim == 1 and values.dtype.kind in "iu":

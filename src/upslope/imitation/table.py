@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +17,14 @@ from upslope.interfaces import Array
 _SYNONYMS = dict.fromkeys(("obs", "observations", "state", "states"), "observation")
 _SYNONYMS |= dict.fromkeys(("act", "acts", "actions"), "action")
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[^\d\s,)\]][^)\]]*[)\]]\s*$")  # as in "price (EUR)"
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_OTHER = {".": ",", ",": "."}
+# For each decimal mark: a number with separators of thousands, one that needs this mark, and one that takes either.
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}'\u2019\s]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in _OTHER.items()
+}
+_DECIMAL = {mark: re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?") for mark in _OTHER}
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FLAGS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), "1")  # spreadsheets translate them
 _FLAGS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso", "onwaar"), "0")
 
@@ -33,11 +41,13 @@ def bare(name: str) -> tuple[str, ...]:
     return plain(_UNIT.sub("", name))
 
 
-def number(text: str, comma: bool = True) -> float:
-    """NaN if it is none."""
+def number(text: str, mark: str = ".") -> float:
+    """NaN if it is none. `mark` is the decimal mark, which decides what 1,234 and 1.234 are."""
     text = text.replace("\N{MINUS SIGN}", "-")
+    if _GROUPED[mark].fullmatch(text):
+        text = re.sub(rf"[^-\d{mark}]", "", text)
     try:
-        return float(_FLAGS.get(text.lower(), text.replace(",", ".") if comma else text))
+        return float(_FLAGS.get(text.lower(), text.replace(",", ".")))
     except ValueError:
         return np.nan
 
@@ -48,8 +58,9 @@ class Table:
     `starts` marks the episodes of a file that gives them by its shape, and not in a column.
     """
 
-    def __init__(self, path: Path, names: list[str], cells: list[Array], rows: Array, delimiter: str = "") -> None:
-        self.path, self.names, self.cells, self.rows, self._delimiter = path, names, cells, rows, delimiter
+    def __init__(self, path: Path, names: list[str], cells: list[Array], rows: Array) -> None:
+        self.path, self.names, self.cells, self.rows = path, names, cells, rows
+        self._mark = "."
         self.starts = np.zeros(len(rows), bool)
         self._places: dict[object, list[int]] = {}
         for index, name in enumerate(names):
@@ -77,35 +88,78 @@ class Table:
         where = f"{self.path}, row {self.rows[row]}, column {self.names[column].strip()!r}"
         raise UsageError(f"{where}: {'an empty cell' if value == '' else f'{value!r:.60}'} {problem}")
 
-    def values(self, column: int, comma: bool = True) -> Array:
+    def values(self, column: int) -> Array:
         """A column as numbers, with NaN for each cell that is none."""
         cells = self.cells[column]
-        return np.array(cells if cells.dtype.kind in "biuf" else [number(str(cell), comma) for cell in cells], float)
+        return np.array(
+            cells if cells.dtype.kind in "biuf" else [number(str(cell), self._mark) for cell in cells], float
+        )
 
     def numbers(self, chosen: list[int]) -> Array:
         """(rows, columns) of finite numbers."""
-        comma = self._decimal_comma(chosen)
         table = np.zeros((len(self.rows), len(chosen)))
         for values, column in zip(table.T, chosen, strict=True):
-            values[:] = self.values(column, comma)
+            values[:] = self.values(column)
         for row, index in np.argwhere(~(np.abs(table) <= np.finfo(np.float32).max))[:1].tolist():
             if str(self.cells[chosen[index]][row]).endswith("%"):
                 self.refuse(row, chosen[index], "could be a share or a percentage: save it in the environment's units")
             self.refuse(row, chosen[index], "is not a finite number")
         return table
 
-    def _decimal_comma(self, chosen: list[int]) -> bool:
-        """Whether these columns write a half as 0,5. Where 1,234 could be read either way, this refuses."""
+    def find_decimal_mark(self, chosen: list[int], delimiter: str) -> None:
+        """By the chosen columns of text, or else by the others. Where 1,234 could be read either way, this refuses."""
+        if not any("," in (text := "".join(self.cells[column])) or "." in text for column in chosen):
+            self._mark = "," if delimiter == ";" else "."
+            return
+        doubtful = {mark: next(self._cells(chosen, mark, _DOUBTFUL.fullmatch), None) for mark in _OTHER}
+        sure = {mark: self._evidence(chosen, mark) for mark in _OTHER}
+        if sure[","] and sure["."]:
+            self.refuse(
+                *sure[","], "has a comma, where other numbers have a point: save them all with one decimal mark"
+            )
+        if not (sure[","] or sure["."]) and delimiter != ",":
+            others = sorted(set(range(len(self.cells))) - set(chosen))
+            sure = {mark: next(self._cells(others, mark, _is_decimal), None) for mark in _OTHER}
+        if bool(sure[","]) != bool(sure["."]):
+            self._mark = "," if sure[","] else "."
+            other = _OTHER[self._mark]
+            # Between commas, a lone 2,500 is as likely a slip as a thousand.
+            grouping = delimiter != "," or any(self._cells(chosen, other, lambda cell: self._mark in cell))
+            if (cell := doubtful[other]) and not grouping:
+                has = (
+                    "a comma, where other numbers have a point"
+                    if other == ","
+                    else "a point, where others have a comma"
+                )
+                self.refuse(*cell, f"has {has}: save them with no thousands separator")
+        elif (cell := doubtful[","]) and (delimiter != ";" or doubtful["."]):
+            self.refuse(*cell, "could hold a decimal comma or a thousands separator: save it with neither")
+        elif doubtful[","]:
+            self._mark = ","
+        elif (cell := doubtful["."]) and (delimiter == ";" or (delimiter != "," and self._has_whole_numbers(cell[1]))):
+            self.refuse(
+                *cell, "could hold a decimal point or a thousands separator: drop the separator, or add a decimal place"
+            )
 
-        def cells_with(mark: str) -> Iterable[tuple[int, int]]:
-            text = (column for column in chosen if self.cells[column].dtype.kind == "O")
-            return ((row, column) for column in text for row, cell in enumerate(self.cells[column]) if mark in cell)
+    def _cells(self, columns: list[int], mark: str, test: Callable[[str], object]) -> Iterator[tuple[int, int]]:
+        for column in columns:
+            for row, cell in enumerate(self.cells[column]):
+                if mark in cell and test(cell.replace("\N{MINUS SIGN}", "-")):
+                    yield row, column
 
-        if not (first := next(iter(cells_with(",")), None)):
-            return False
-        if any(cells_with(".")):
-            self.refuse(*first, "has a comma, where other numbers have a point: save them with no thousands separator")
-        doubtful = all(_GROUPED.fullmatch(self.cells[column][row]) for row, column in cells_with(","))
-        if doubtful and self._delimiter != ";":
-            self.refuse(*first, "could hold a decimal comma or a thousands separator: save it with neither")
-        return True
+    def _evidence(self, columns: list[int], mark: str) -> tuple[int, int] | None:
+        """A cell that is a number only with this decimal mark."""
+
+        def needs_it(cell: str) -> bool:
+            return bool(_DECIMAL[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell)) and not _DOUBTFUL.fullmatch(
+                cell
+            )
+
+        return next(itertools.chain(*(self._cells(columns, each, needs_it) for each in (mark, _OTHER[mark]))), None)
+
+    def _has_whole_numbers(self, column: int) -> bool:
+        return any(cell.lstrip("-").isdecimal() for cell in self.cells[column])
+
+
+def _is_decimal(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in _DECIMAL.values()) and not _DOUBTFUL.fullmatch(cell)

@@ -72,7 +72,7 @@ class Policy:
         return self._core.session()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that holds everything needed to act."""
+        """Write one file that holds everything needed to act. It does not replace a run folder's own policies."""
         outputs.claim(Path(path), "policy")
         self._core.save(Path(path))
 
@@ -111,8 +111,9 @@ class Policy:
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Policy:
-    """Open a policy file, or a run folder's latest policy. This runs no code from the file.
+    """Open a policy file, or a run folder's policy. This runs no code from the file.
 
+    A run's policy is its last, or its best if the last has clearly fallen below that.
     A policy trained with a custom `model` needs it again: a module, or a function of the two spaces.
     """
     return Policy(PolicyCore.load(Path(path), model))

@@ -25,6 +25,7 @@ SKIPPABLE_CHECKS = (
     "step",
     "vector",
     "log-bounds",
+    "log-episodes",
     "zoo-heading",
 )
 

@@ -7,6 +7,7 @@ import csv
 import io
 import math
 import re
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def prepare(path: Path, task: Task, episodes: int = 1) -> None:
 def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
     """`tables` has each controller's steps under its name."""
     if path.suffix.lower() == ".html":
-        data = page.render(env, tables).encode(errors="replace")
+        data = f"{page.render(env, tables)}<!-- {outputs.CHECKSUM} -->\n".encode(errors="replace")
     else:
         data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
     outputs.write(path, "recording", data)
@@ -66,11 +67,16 @@ def _npz(table: dict[str, Array]) -> bytes:
             table[name] = values.astype(str)
     names = columns.distinct(re.sub(r"[/\\]", "_", name) for name in table)  # they become the names of files
     np.savez_compressed(buffer := io.BytesIO(), **dict(zip(names, table.values(), strict=True)))  # type: ignore[arg-type]
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = outputs.CHECKSUM.encode()
     return buffer.getvalue()
 
 
 def _csv(table: dict[str, Array]) -> bytes:
     flat = columns.as_columns(table)
+    # A column, since a comment line would trip most readers of CSV.
+    flat["checksum"] = np.full(len(table["step"]), "", object)
+    flat["checksum"][:1] = outputs.CHECKSUM
     parts = [_lines([[_NOT_TEXT.sub("'", name) for name in flat]])]
     rows = max(_CELLS_AT_ONCE // len(flat), 50)  # as text, a number takes ten times the memory
     for start in range(0, len(table["step"]), rows):

@@ -36,7 +36,7 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list
         from upslope.policy.export import module as torch_module
 
         model = torch_module.to_onnx(policy, feed)
-    model.producer_name = outputs.ONNX_PRODUCER
+    model.producer_name, model.doc_string = outputs.ONNX_PRODUCER, outputs.CHECKSUM
     data = model.SerializeToString()
     *actions, valid = _played(policy, data, feed)
     verification.check(policy, tried, actions, "the exported graph")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 from typing import Any
@@ -13,6 +12,7 @@ CHECK = "zoo-heading"
 
 _TABLES = ("policy_kwargs", "env_kwargs", "normalize", "env_wrapper", "monitor_kwargs", "replay_buffer_kwargs")
 _VERSION = re.compile(r"[-_ ]?v\d+$", re.I)
+_MISTYPED_VERSION = re.compile(r"[-_ .]+(v.{0,2}|[a-z]?\d+v?)$", re.I)
 
 
 def check_indents(path: str | os.PathLike[str], text: str, entries: dict[Any, Any]) -> None:
@@ -34,18 +34,37 @@ def check_near_miss(path: str | os.PathLike[str], entries: dict[Any, Any], env_i
             )
 
 
+def _stem(name: str) -> str:
+    name = re.split("[/:]", name)[-1].casefold()
+    return (_VERSION if _VERSION.search(name) else _MISTYPED_VERSION).sub("", name)
+
+
 def _is_near(heading: str, env_id: str) -> bool:
-    """The same name in another version, namespace, case or punctuation, or with one slip of the keyboard."""
-    stems = [_VERSION.sub("", re.split("[/:]", name)[-1]).casefold() for name in (heading, env_id)]
+    """The same name in another version, namespace, case or punctuation, or with a few slips of the keyboard."""
+    stems = [_stem(heading), _stem(env_id)]
     ours, theirs = (re.sub(r"[\W_]", "", stem) for stem in stems)
     if ours == theirs:
         return True
     # A family's members differ in a number or in a short code, as MiniGrid-DoorKey-5x5 and -8x8 do.
-    if re.findall(r"\d+", ours) != re.findall(r"\d+", theirs):
+    numbers = [re.findall(r"\d+", name) for name in (ours, theirs)]
+    if numbers[0] != numbers[1] and (
+        all(numbers) or re.sub(r"\d+(x\d+)?$", "", max(ours, theirs)) == min(ours, theirs)
+    ):
         return False
     families, _, codes = zip(*(stem.rpartition("-") for stem in stems), strict=True)
     if families[0] and families[0] == families[1] and re.search(r"\d", codes[0]):
         return False
     longest = max(len(ours), len(theirs))
-    alike = sum(block.size for block in difflib.SequenceMatcher(None, ours, theirs).get_matching_blocks())
-    return longest > 3 and longest - alike <= 1
+    return _slips(ours, theirs) <= sum(longest >= length for length in (4, 6, 12))
+
+
+def _slips(typed: str, meant: str) -> int:
+    """The letters that are added, dropped, changed or swapped: the optimal string alignment distance."""
+    rows = [list(range(len(meant) + 1))]
+    for i, letter in enumerate(typed, 1):
+        rows.append(row := [i])
+        for j, wanted in enumerate(meant, 1):
+            row.append(min(row[-1] + 1, rows[i - 1][j] + 1, rows[i - 1][j - 1] + (letter != wanted)))
+            if i > 1 and j > 1 and (typed[i - 2], letter) == (wanted, meant[j - 2]):
+                row[j] = min(row[j], rows[i - 2][j - 2] + 1)
+    return rows[-1][-1]

@@ -15,7 +15,7 @@ from upslope.policy.core import PolicyCore
 from upslope.policy.export.verification import TOLERANCE
 from upslope.spaces.actions import Actions
 from upslope.spaces.tree import Leaf, choices, leaves
-from upslope.storage.outputs import C_MARK
+from upslope.storage.outputs import C_MARK, CHECKSUM
 
 
 def identifier(stem: str) -> str:
@@ -84,7 +84,7 @@ class Interface:
         self.reset = f"void {self.name}_reset({self.name}_state *state)"
 
     def header(self) -> str:
-        return f"/* {C_MARK} */\n\n{self.declarations()}"
+        return f"/* {C_MARK} {CHECKSUM} */\n\n{self.declarations()}"
 
     def declarations(self) -> str:
         """The source repeats these, so it builds whatever the header is called."""

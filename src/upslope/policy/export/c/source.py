@@ -11,7 +11,7 @@ from upslope.policy.core import PolicyCore
 from upslope.policy.export.c import tables
 from upslope.policy.export.c.interface import Interface
 from upslope.spaces.tree import leaves
-from upslope.storage.outputs import C_MARK
+from upslope.storage.outputs import C_MARK, CHECKSUM
 
 _SPARE_BYTES, _CODE_BYTES = 128, 1000  # saved registers and scalars; instructions
 
@@ -115,7 +115,8 @@ class Source:
                 _function(interface.reset, "\n".join(clearing + ["state->begun = 0;"] * bool(self.policy.frame_stack)))
             )
         functions.append(_function(interface.act, body))
-        parts = [f"/* {C_MARK} It is C99, and uses no heap. */", interface.declarations().rstrip(), tables.MACROS]
+        title = f"/* {C_MARK} It is C99, and uses no heap. {CHECKSUM} */"
+        parts = [title, interface.declarations().rstrip(), tables.MACROS]
         parts += [_TANH.strip()] * ("TANH(" in body)
         return "\n\n".join([*parts, *self._tables, *functions]) + "\n"
 
