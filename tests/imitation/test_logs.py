@@ -305,6 +305,7 @@ NAMES = [f"{'kqbzmxadyfwc'[number]}-run" for number in EPISODE]
         ("newest first", {"episode": NAMES, "logged": TIMES}),
         ("newest first", {"done": LAST, "x": 1_700_000_000_000 + 250 * ROWS}),
         ("shuffled", {"done": LAST, "logged": TIMES}),
+        ("newest first", {"done": LAST, "time": [f"{row // 24} days {row % 24:02}:00" for row in ROWS]}),
     ],
 )
 def test_names_are_weighed_against_content(order, marks):
@@ -332,7 +333,19 @@ def test_a_column_that_may_be_a_mark_is_refused(name, values, said):
 @pytest.mark.parametrize("order", ["in order", "newest first", "as text"])
 @pytest.mark.parametrize("days", [1, 7, 30, 364])
 @pytest.mark.parametrize(
-    "form", ["%d.%m.%Y", "%d.%m.%y %H:%M", "%m/%d/%Y", "%d/%m/%Y %I:%M %p", "%d-%b-%Y", "%a %B %d %Y", "%Y%m%d"]
+    "form",
+    [
+        "%d.%m.%Y",
+        "%d.%m.%y %H:%M",
+        "%m/%d/%Y",
+        "%d/%m/%Y %I:%M %p",
+        "%d-%b-%Y",
+        "%a %B %d %Y",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y-%m-%dT%H:%MZ",
+        "%d.%m.%Y %H:%M CET",
+        "%Y%m%d",
+    ],
 )
 def test_dates_under_any_name(form, days, order):
     dates = [(datetime.datetime(2019, 11, 20) + datetime.timedelta(days * int(row))).strftime(form) for row in ROWS]

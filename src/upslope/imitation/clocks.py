@@ -36,6 +36,14 @@ def seconds(table: Table, column: int) -> Array | None:
     return times
 
 
+def ranks(table: Table, column: int) -> Array:
+    """For a clock in another form, such as 2025-W09 or 3 days 04:00: something that mostly rises with it."""
+    if np.isfinite(values := table.values(column)).mean() > 0.5:
+        return values
+    digits = ["".join(part.zfill(9) for part in re.findall(r"\d+", str(cell))) for cell in table.cells[column]]
+    return np.unique(digits, return_inverse=True)[1].astype(float)
+
+
 def _unix(table: Table, column: int) -> Array | None:
     """Large ids are no times: those have the digits of seconds, or of their thousandths and so on."""
     values = table.values(column)
@@ -51,7 +59,7 @@ def _readings(text: str) -> list[float]:
         hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
         within = 3600 * hours + 60 * int(minute) + float(second.replace(",", ".") or 0)
         within -= int(f"{sign}1") * (3600 * int(ahead or 0) + 60 * int(ahead_minutes or 0))
-        if not (text := text[: time.start()] or text[time.end() :].strip()):
+        if not (text := text[: time.start()] + re.sub(r"^(z|[a-z]{2,3}t)\b", "", text[time.end() :]).strip()):
             return [within] * len(_ORDERS)
     if not (date := _DATE.fullmatch(text)):
         return [np.nan] * len(_ORDERS)

@@ -128,7 +128,7 @@ def _clocks(table: Table, named: Named) -> list[tuple[Array, bool]]:
             text = table.cells[column].astype(str)
             found.append((times, bool((text[1:] >= text[:-1]).all() or (text[1:] <= text[:-1]).all())))
         elif column in named["time"]:
-            found.append((table.values(column), False))
+            found.append((clocks.ranks(table, column), False))
     return sorted(found, key=lambda clock: not (clock[0] > 1e7).any())  # dates before times of day
 
 
