@@ -112,8 +112,9 @@ def test_a_best_toml_that_omits_defaults_gives_the_settings_that_won(name, algor
     assert json.loads(json.dumps({key: getattr(settings, key) for key in expected})) == expected
 
 
-def test_a_search_from_the_automatic_preset_is_extended():
-    unpack("search1-automatic")
+@pytest.mark.parametrize("name", ["search1-automatic", "search2"])
+def test_a_search_from_the_automatic_preset_is_extended(name):
+    unpack(name)
     options = {"steps": 600, "hidden": [8], "eval_episodes": 2, "out": "a", "progress": False}
     finished = upslope.tune("toys:Aim", "ppo", trials=2, **options)
     assert upslope.tune("toys:Aim", "ppo", trials=3, **options).trials[:2] == finished.trials
