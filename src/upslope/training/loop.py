@@ -156,7 +156,7 @@ class Loop:
                 best = run.evaluation if same else evaluator.final(selection.best, run.steps)[0]
                 run.best_return = best.mean_return
         except EndlessEpisodeError as error:
-            run.diagnosis.append(f"In evaluation, {error}.")
+            run.diagnosis.append(f"In evaluation, {str(error).rstrip('.')}.")
             return None
         return watched
 
