@@ -54,6 +54,25 @@ class PastTheEnd(Turns):
         return np.arange(3) == [0, 1, 2, 0][self.t]
 
 
+class Assigned(Turns):
+    def observe(self):
+        self.action_mask = self.mask()
+        return np.zeros(1, np.float32)
+
+
+class Computed(Turns):
+    @property
+    def action_masks(self):
+        return self.mask()
+
+
+class Nested(Turns):
+    observation_space = spaces.Tuple([Observed.observation_space])
+
+    def observe(self):
+        return (Observed.observe(self),)
+
+
 def _masks(env):
     envs = NativeEnvs(ClassProgram(env), None, 1)
     envs.reset([0])
@@ -64,7 +83,15 @@ def _masks(env):
     return seen
 
 
-@pytest.mark.parametrize("env", [Turns(), Turns("action_masks"), Observed("other"), Hashed("action_masks")])
+@pytest.mark.parametrize(
+    "env",
+    [
+        Turns(),
+        Turns("action_masks"),
+        Hashed("action_masks"),
+        *(cls("other") for cls in (Observed, Assigned, Computed, Nested)),
+    ],
+)
 def test_a_mask_is_read_wherever_it_is_offered_and_at_the_time_limit(env):
     assert _masks(env) == [[0], [1], [2], [0], [1]]
 

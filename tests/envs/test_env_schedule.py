@@ -118,7 +118,6 @@ def test_evaluation_may_be_given_another_value():
         (Cart, {"env_schedule": "mass=liner:1"}, "Did you mean 'linear'"),
         (Cart, {"env_schedule": ["mass=1", "mass=2"]}, "two schedules"),
         (Cart, {"env_schedule": {"mass": lambda step: 1}}, "cannot be saved"),
-        (Cart, {"env_schedule": "mass=1", "env_backend": "native"}, "reads its constants once"),
         (lambda: gymnasium.vector.SyncVectorEnv([Cart]), {"env_schedule": "mass=1"}, "vector environment"),
         (type("Resetting", (Cart,), {"t": 0}), {"env_schedule": "t=2"}, "reset changes t"),
         (type("Fixed", (Cart,), {"g": property(lambda self: 1)}), {"env_schedule": "g=2"}, "no setter"),

@@ -158,8 +158,7 @@ def test_a_compiled_class_does_not_ignore_a_mask_in_an_attribute():
         def advance(self, action):
             return one(), 0.0, True, False, {}
 
-    with pytest.raises(UsageError, match="a method named action_masks"):
-        train(Held, steps=50, env_backend="native")
+    assert train(Held, steps=50, env_backend="native").policy._core.masked
 
 
 @pytest.mark.parametrize("name", ["action_mask", "action_masks", "info.action_mask"])

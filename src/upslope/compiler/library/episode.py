@@ -9,8 +9,7 @@ from gymnasium import spaces, wrappers
 
 from upslope.compiler.registry import methods_of
 from upslope.compiler.translate import functions
-
-MASK_KEYS = ("action_mask", "action_masks")
+from upslope.spaces.masks import KEYS
 
 
 def write_observation(space: Any, obs: Any, row: Any, start: Any) -> Any:
@@ -61,14 +60,19 @@ def _given(info: Any, key: Any) -> Any:
     return info.get(key) if isinstance(info, dict) and functions.may_have_key(info, key) else None
 
 
-def find_mask(info: Any, env: Any, obs: Any, key: Any) -> Any:
-    """From the info, or else the method of `env`, or else the observation's `key`. None if there is none."""
-    mask = _given(info, MASK_KEYS[0])
+def find_mask(info: Any, env: Any, name: Any, is_method: Any, obs: Any, path: Any) -> Any:
+    """From the info, or else that method or attribute of `env`, or else the observation. None if there is none."""
+    mask = _given(info, KEYS[0])
     if mask is None:
-        mask = _given(info, MASK_KEYS[1])
+        mask = _given(info, KEYS[1])
     if mask is None and env is not None:
-        mask = env.action_masks()
-    return obs[key] if mask is None and key is not None else mask
+        mask = getattr(env, name)() if is_method else getattr(env, name)
+        mask = None if isinstance(mask, bool) else mask  # a setting that has a mask's name
+    if mask is None and path:
+        mask = obs
+        for key in path:
+            mask = mask[key]
+    return mask
 
 
 def _allows_something(flags: Any, sizes: Any) -> Any:

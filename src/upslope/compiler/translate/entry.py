@@ -9,13 +9,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import math
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from upslope.compiler import coverage, hooks, library, object_graph, source
 from upslope.compiler.facts import Facts, Slot, cells_in
@@ -42,9 +40,10 @@ from upslope.compiler.translate.values import Const, Items, Pairs, Run, Unknown,
 from upslope.compiler.types import ITEM, MISSING, number
 from upslope.gym_wrappers import layers
 from upslope.interfaces import TERMINATED, TRUNCATED
+from upslope.spaces import masks
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
-from upslope.spaces.tree import leaves, nest
+from upslope.spaces.tree import nest
 
 ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward", "scheduled", "report")
 _MOST_PASSES = 40
@@ -264,24 +263,25 @@ class _Pass:
         row = self._row("obs", np.float32, self.features)
         self.c.invoke(library.episode.write_observation, Const(self.env.observation_space), obs, row, Const(0))
 
-    def _mask_holder(self) -> Any:
-        for layer in layers(self.env):
-            if hooks.lookup(type(layer), "action_masks") is not MISSING or "action_masks" in hooks.own_dict(layer):
-                return layer
+    def _mask_holder(self) -> tuple[Any, str | None]:
+        """As the Python adapter finds it. An attribute that `reset` assigns is known from the second pass on."""
+        places = [(layer, name) for layer in layers(self.env) for name in reversed(masks.KEYS)]
+        for layer, name in places:
+            own = hooks.lookup(type(layer), name)
+            if inspect.isfunction(own) and own.__code__.co_argcount - len(own.__defaults__ or ()) > 1:
+                continue
+            if own is not MISSING or name in hooks.own_dict(layer) or (id(layer), name) in self.c.facts.slots:
+                return layer, name
         # A layer may hand the name on, which the Python adapter asks of every environment too.
-        return next((layer for layer in layers(self.env) if hasattr(layer, "action_masks")), None)
-
-    def _observed_mask(self) -> str | None:
-        """The key under which the observation has one flag for each option of the actions, if any."""
-        space = self.env.observation_space
-        for key in library.episode.MASK_KEYS if isinstance(space, spaces.Dict) else ():
-            flags = sum(math.prod(leaf.space.shape) for leaf in leaves(space[key])) if key in space.spaces else 0
-            if flags == self.actions.n_logits:
-                return key
-        return None
+        handed_on = (place for place in places if hooks.lookup(type(place[0]), place[1]) is MISSING and hasattr(*place))
+        return next(handed_on, (None, None))
 
     def _mask_sources(self, obs: Value, info: Value) -> list[Value]:
-        return [info, state.lift(self.c, self._mask_holder(), True), obs, Const(self._observed_mask())]
+        (holder, name), part = self._mask_holder(), masks.observed_mask(self.env.observation_space, self.actions)
+        own = hooks.own_dict(holder).get(name, hooks.lookup(type(holder), name)) if name else None
+        is_method = callable(own) or (own is MISSING and (id(holder), name) not in self.c.facts.slots)
+        source = state.lift(self.c, holder, True), Const(name), Const(is_method)
+        return [info, *source, obs, Const(part.path if part else ())]
 
     def _mask_target(self) -> list[Value]:
         sizes = tuple(self.actions.sizes.tolist())
