@@ -8,7 +8,7 @@ import numpy as np
 
 from upslope.compiler.library import creation
 from upslope.compiler.registry import replaces
-from upslope.compiler.translate import arrays, functions
+from upslope.compiler.translate import arrays, broadcasting, functions
 
 
 @replaces(np.reshape)
@@ -109,8 +109,13 @@ def _joined(pieces: Any, axis: Any, first: Any, dtype: Any) -> Any:
 
 
 @replaces(np.stack)
-def _stack(parts: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    return np.ascontiguousarray(np.moveaxis(np.array(parts, dtype), 0, axis))
+def _stack(parts: Any, axis: Any = 0, out: Any = None, dtype: Any = None) -> Any:
+    stacked = np.ascontiguousarray(np.moveaxis(np.array(parts, dtype), 0, axis))
+    if out is None:
+        return stacked
+    if out.shape != stacked.shape:
+        raise ValueError("the output array has the wrong shape")
+    return broadcasting.overwrite(out, stacked)
 
 
 @replaces(np.hstack)

@@ -47,6 +47,7 @@ _CLOCKS = {
     "datetime": ("now", "today", "utcnow"),
 }
 _OF_TEXT = (str, repr, format, str.format, str.join)
+_DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
 _OF_CLASSES = (callable, isinstance, type)  # these run no code of the value that they ask about
 _WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))
@@ -166,6 +167,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         )
     if isinstance(function, type):
         return _construct(c, function, args, keywords)
+    if getattr(function, "__code__", None) is _DISPATCHER and args:
+        return flow.cases(c, args[0], lambda one: _dispatched(c, function, one, args[1:], keywords))
     # Numba's and functools' wrappers mean the same as what they wrap.
     cached = hasattr(function, "cache_info")
     function = getattr(function, "py_func", function.__wrapped__ if cached else function)
@@ -173,6 +176,17 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         module = object_graph.package(function) or object_graph.package(type(function))
         c.refuse(f"`{module}.{name}` is not compiled".replace("builtins.", ""), _ADVICE)
     return (_cached if cached else inlining.function)(c, function, args, keywords)
+
+
+def _dispatched(c: Context, generic: Any, first: Value, rest: Sequence[Value], keywords: Keywords) -> Value:
+    """A call of a `singledispatch` function."""
+
+    def of_class(cls: Value) -> Value:
+        wanted = folding.required(c, cls, "the class")
+        folding.classes(c, Const(tuple(generic.registry)))
+        return call(c, Const(generic.dispatch(wanted)), [first, *rest], keywords)
+
+    return flow.cases(c, c.invoke(type, first), of_class)
 
 
 def _left_out(c: Context, function: Any, unknown: Unknown, given: Sequence[Value]) -> Value:
