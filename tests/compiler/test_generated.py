@@ -213,6 +213,9 @@ def verdict(seed, folder="."):
         assert refusal.place.file.endswith("body.py"), step  # noqa: PT017
         assert "cannot follow" not in refusal.reason, f"{step}\n{refusal}"  # noqa: PT017
         return "refused"
+    if program.context.by_design:  # a loop over a set that draws
+        assert ("rng" in step, "sets" in Writer(seed).names) == (True, True), step
+        return "depends on a set's order"
     with warnings.catch_warnings(action="ignore"):
         (ours, stop), (theirs, error) = trace(NativeEnvs(program, None, 1)), trace(PythonEnvs([twin]))
     np.testing.assert_allclose(ours, theirs[: len(ours)], rtol=1e-6, atol=1e-6, err_msg=step)

@@ -94,15 +94,23 @@ class Spot:
 def price(env, day): return env.np_random.random()
 @functools.cache
 def size_of(part): return part.size
+class Restored(Part):
+    def __setstate__(self, state): self.size = 3
+class Summed(Indexed):
+    def sum(self, **named): return 11
+class Keyed(Indexed):
+    def keys(self): return [0]
+    def __contains__(self, key): return 5
+class Log(list): pass
+class Mode(str, enum.Enum):
+    FIRST = 'a'
+@functools.singledispatch
+def weight(thing): return 0
+weight.register(float, lambda thing: 1)
+weight.register(Part, lambda thing: 2)
 def draws(rng):
     yield rng.random()
     yield rng.random()
-def count_up():
-    total = 0
-    def add():
-        nonlocal total
-        total += 1
-    return add
 """
 INIT = """
 self.part, self.dear, self.counted, self.watched = Part(), Dear(), Counted(), Watched()
@@ -110,6 +118,7 @@ self.parts, self.rows, self.ordered = [Part(), Part()], [[1], [2]], OrderedDict(
 self.ab, self.ba, self.line, self.walls = {'a': 1, 'b': 2}, {'b': 2, 'a': 1}, deque([1, 2]), {1, 2}
 self.cube, self.tally, self.cost = np.arange(24.0).reshape(2, 3, 4), defaultdict(int), self.part.cost
 self.values, self.held = self.ab.values(), [self.ab.keys()]
+self.log = Log()
 self.boxes = np.empty(2, object); self.boxes[:] = self.rows
 """
 
@@ -132,6 +141,8 @@ AGREE = {
         "r = getattr(x if n else v[0], 'ndim', -1), hasattr({t: 1}, 'members'), hasattr([t], '_replace')",
         caught("r = x.item()", "AttributeError"),
         caught("iter(x)", "TypeError"),
+        caught("r = deque([t])[:1]", "TypeError"),
+        caught("r = [t] < (1,)", "TypeError"),
     ),
     "reflected operators": (
         "m = Money()\nr = m + Coin(), Coin() + m, [t] + m, (t,) + m, x + m",
@@ -154,6 +165,12 @@ AGREE = {
     "sets": (
         "s = same = {t, n, 1}\nr = s > {1}, s >= {1, 2}, {n} < s, sorted(s ^ {1, 2})\ns ^= {2, 3}\nr = r, sorted(same)",
     ),
+    "protocols": (
+        "r = dict(Keyed())[0], t in Keyed(), {t: 1, 'a': 2}[Mode.FIRST], weight(x if n else t), weight(Dear())",
+        "r = callable(v), callable(lambda: 1), isinstance(draws(rng), collections.abc.Iterator)",
+    ),
+    "ranges": ("r = range(t)[-1], range(2, 30, t)[1::2].step, list(range(t)[::-2]), math.floor(2**55 + t) - 2**55",),
+    "outputs": ("w = abs(v); np.sqrt(w, w); np.add(w, 1, out=(w,)); np.float64(w)[0] = t; r = np.abs(w, out=None)",),
     "InitVar": ("r = Job(x).work, Job(x, t).work, Job(rate=3, work=t).work",),
     "what is raised is made": (
         caught("raise Stop(rng.random())") + "\nr = rng.random()",
@@ -203,11 +220,23 @@ def _assert_refused(step, reason):
         ("r = len({t: 1}.items() - {(1, 1)})", "a dict's keys, values or items"),
         ("self.ab['a'] = t; r = sum(self.values)", "a dict or an array that changes"),
         ("self.ab['c'] = t; r = len(self.held[t % 1])", "a dict or an array that changes"),
+        ("r = np.array({t: 1}.values()).ndim", "for one element"),
+        ("self.log.append(t)", "changes a Log"),
         ("r = (Alarm.HOT & n).value", "makes a flag"),
     ],
 )
 def test_a_stand_in_takes_no_other_types_meaning(step, reason):
     _assert_refused(step, reason)
+
+
+def test_numpy_leaves_a_window_to_pandas():
+    pytest.importorskip("pandas")
+    parts = {"module": "import pandas as pd", "init": "self.s = pd.Series([*range(5), np.nan, *range(9)])"}
+    window = "w = self.s.iloc[t : t + 3]; "
+    assert_alike(written(window + "r = np.sqrt(w)[t], np.clip(w, 1, n).sum(), np.std(w), np.argmax(w)", **parts))
+    for line, reason in {"r = np.cumsum(w).values": "hands this over to pandas", "w += 1": "in place"}.items():
+        with pytest.raises(RefusalError, match=reason):
+            translate(made(window + line, **parts))
 
 
 def test_a_frame_is_refused_if_its_numbers_change_beneath_it():
@@ -225,6 +254,9 @@ def test_a_frame_is_refused_if_its_numbers_change_beneath_it():
         ("r = bool(Sized())", "__len__ is no plain method"),
         ("r = Lazy().value()", "a descriptor that is not compiled"),
         ("r = v * Money()", "take this Money for an element"),
+        ("r = copy.deepcopy(Restored(t)).size", "own __setstate__"),
+        ("r = np.sum(Summed())", "own sum"),
+        ("self.part.__class__ = Dear", "replaces an object's __class__"),
         ("r = sum(Indexed())", "no __iter__ for a Indexed"),
         ("r = n * Ring.ONE", "no mul of a int and a Ring"),
     ],
@@ -267,6 +299,8 @@ def test_what_is_left_out_could_have_done_nothing(step, reason):
     [
         ("if t > 99: r = math.sqrt(v[:1] ** 2)", "needs a number here, not a ndarray"),
         ("if t > 99: r = np.array([v, v])[:, : t - 98].argmax(0).item(1.0)", "does not take a float here"),
+        ("if t > 99: r = np.array([x, None])[0]", "would hold None"),
+        ("def f(): yield (yield from draws(rng))\nr = list(f())", "what a generator returns"),
         ("if t > 99: draws(rng).close()", "no generator.close"),
         ("it = draws(rng)\nif n: next(it)\nr = next(it)", "used more than once"),
         ("r = [f() for f in [lambda: k for k in (1, 2)]]", "past its end"),

@@ -215,8 +215,8 @@ def _deepcopy(thing: Any) -> Any:
 
 
 @folded(costs.free)
-def _field_names(cls: Any) -> Any:
-    return tuple(field.name for field in dataclasses.fields(cls))
+def _field_names(cls: Any, only_arguments: Any = False) -> Any:
+    return tuple(field.name for field in dataclasses.fields(cls) if field.init or not only_arguments)
 
 
 @replaces(dataclasses.asdict)
@@ -228,4 +228,4 @@ def _asdict(thing: Any) -> Any:
 
 @replaces(dataclasses.replace)
 def _replace(thing: Any, **changes: Any) -> Any:
-    return type(thing)(**{name: changes.get(name, getattr(thing, name)) for name in _field_names(type(thing))})
+    return type(thing)(**{**{name: getattr(thing, name) for name in _field_names(type(thing), True)}, **changes})

@@ -26,6 +26,8 @@ def sample(x: Any) -> Any:
         return x
     if isinstance(x, np.ndarray):
         return x.dtype.type(0)
+    if x is None:
+        functions.gap("this array would hold None", "Give it a dtype such as float, in which None is NaN")
     if not len(x):
         return 0.0
     common = sample(x[0])
@@ -55,6 +57,8 @@ def array(x: Any, dtype: Any = None, copy: Any = True, ndmin: Any = 0) -> Any:
     if (quick := arrays.vector(x, dtype)) is not None:
         return quick
     if not isinstance(x, (list, tuple)):
+        if isinstance(x, (set, frozenset, dict)) or functions.is_lazy(x) or functions.is_view(x):
+            functions.refuse("NumPy would take this whole collection for one element", "Write list(...) around it")
         return np.array(x.__array__() if hasattr(x, "__array__") else list(x), dtype)
     return functions.split(_nested, x, _shape(x), arrays.dtype_of(sample(x)) if dtype is None else dtype)
 

@@ -100,6 +100,13 @@ class Keys(NamedTuple):
         return mapping.keys()
 
 
+def _pairs(items: Any) -> Any:
+    if isinstance(items, dict):
+        return items.items()
+    keyed = functions.is_object(items) and hasattr(items, "keys")
+    return [(key, items[key]) for key in items.keys()] if keyed else items  # noqa: SIM118
+
+
 class Mapping:
     """What both kinds of dict share. Each gives `find`, which is MISSING for a key that it lacks."""
 
@@ -128,7 +135,7 @@ class Mapping:
         return value
 
     def update(self: Any, other: Any = (), **named: Any) -> Any:
-        for key, value in other.items() if isinstance(other, dict) else other:
+        for key, value in _pairs(other):
             self[key] = value
         for key, value in named.items():
             self[key] = value
@@ -189,7 +196,7 @@ class Fields(Mapping):
 
 @replaces(*DICTS)
 def _dict(items: Any = (), **named: Any) -> Any:
-    return functions.dict_from(itertools.chain(items.items() if isinstance(items, dict) else items, named.items()))
+    return functions.dict_from(itertools.chain(_pairs(items), named.items()))
 
 
 class Index:

@@ -17,7 +17,7 @@ from upslope.compiler.registry import folded
 from upslope.compiler.translate import functions
 
 
-def _aligned(own: Any, other: Any) -> Any:
+def aligned(own: Any, other: Any) -> Any:
     """The other side of an operator, as numbers in the order of `own`."""
     if functions.is_number(other) or isinstance(other, np.ndarray):
         return other
@@ -40,7 +40,7 @@ def _all_of(columns: Any, dtype: Any) -> Any:
     return Columns((place, name, dtype) for place, name, _ in columns)
 
 
-def _holding(own: Any, values: Any) -> Any:
+def holding(own: Any, values: Any) -> Any:
     """The same labels over other numbers."""
     if isinstance(own, Column):
         return Column(values.dtype, values, own.tags, own.order)
@@ -49,12 +49,12 @@ def _holding(own: Any, values: Any) -> Any:
 
 
 def _operators(cls: Any, name: str, function: Any) -> None:
-    setattr(cls, f"__{name}__", lambda self, other: _holding(self, function(self.values, _aligned(self, other))))
-    setattr(cls, f"__r{name}__", lambda self, other: _holding(self, function(_aligned(self, other), self.values)))
+    setattr(cls, f"__{name}__", lambda self, other: holding(self, function(self.values, aligned(self, other))))
+    setattr(cls, f"__r{name}__", lambda self, other: holding(self, function(aligned(self, other), self.values)))
 
 
 def _by_column(name: str) -> Any:
-    return lambda self: _holding(self, np.array([getattr(self[column], name)() for column in names_of(self.columns)]))
+    return lambda self: holding(self, np.array([getattr(self[column], name)() for column in names_of(self.columns)]))
 
 
 for _cls in (Column, Row, Frame):
@@ -71,7 +71,7 @@ def _parsed(text: Any) -> Any:
 
 def _compared(function: Any, own: Any, other: Any) -> Any:
     if isinstance(own.kind, np.dtype):
-        return function(own.data, _aligned(own, other))
+        return function(own.data, aligned(own, other))
     if isinstance(own.kind, labels.Labels):
         return labels.compared(function, own.kind, own.data, other)
     other = _parsed(other) if isinstance(other, str) and own.kind is dates.Timestamp else other
@@ -99,7 +99,7 @@ def _flagging(combine: Any, function: Any) -> Any:
 
 
 def _elementwise(function: Any) -> Any:
-    return lambda self: _holding(self, function(self.values))
+    return lambda self: holding(self, function(self.values))
 
 
 for _name in dates.COMPARISONS:

@@ -94,7 +94,13 @@ class Deque:
         return isinstance(other, collections.deque) and self.items == list(other)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            raise TypeError("a deque cannot be sliced")
         return self.items[index]
+
+    def __delitem__(self, index: Any) -> Any:
+        self._changes += 1
+        self.items.pop(index)
 
     def __setitem__(self, index: Any, item: Any) -> Any:
         self.items[index] = item

@@ -36,7 +36,7 @@ def _bool(x: Any = False) -> Any:
 
 def _constructor(kind: Any) -> Any:
     def convert(x: Any) -> Any:
-        return functions.cast(x, kind, True) if functions.is_number(x) else np.array(x, kind)
+        return functions.cast(x, kind, True) if functions.is_number(x) else np.asarray(x, kind)
 
     return convert
 
@@ -78,10 +78,14 @@ def _divmod(x: Any, y: Any) -> Any:
     return x // y, x % y
 
 
+def _whole(rounding: Any, x: Any) -> Any:
+    return int(x) if isinstance(x, int) else int(rounding(float(x)))  # a float would round a large integer
+
+
 @replaces(round)
 def _round(x: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
-        return int(np.rint(float(x)))
+        return _whole(np.rint, x)
     if isinstance(x, np.generic):
         return np.round(x, ndigits)
     if ndigits < 0:
@@ -99,12 +103,12 @@ def _round(x: Any, ndigits: Any = None) -> Any:
 
 @replaces(math.floor)
 def _floor(x: Any) -> Any:
-    return int(np.floor(float(x)))
+    return _whole(np.floor, x)
 
 
 @replaces(math.ceil)
 def _ceil(x: Any) -> Any:
-    return int(np.ceil(float(x)))
+    return _whole(np.ceil, x)
 
 
 @replaces(math.log)

@@ -53,6 +53,8 @@ def item_of_text(text: Any, key: Any) -> Any:
 
 
 def _is_before(a: Any, b: Any, or_equal: Any) -> Any:
+    if not isinstance(b, list if isinstance(a, list) else tuple):
+        raise TypeError("only a list can be ordered with a list, and a tuple with a tuple")
     for x, y in zip(a, b):  # noqa: B905
         if not same(x, y):
             return bool(x < y)
@@ -215,4 +217,10 @@ class Range:
         return max(0, -((self.start - self.stop) // self.step))
 
     def __getitem__(self: Any, index: Any) -> Any:
-        return list(self)[index]
+        if isinstance(index, slice):
+            first, count, step = subscripts.indices(index, len(self))
+            start = self.start + first * self.step
+            return range(start, start + count * step * self.step, step * self.step)
+        if not -len(self) <= index < len(self):
+            raise IndexError("the index is out of range")
+        return int(self.start + (index + len(self) if index < 0 else index) * self.step)

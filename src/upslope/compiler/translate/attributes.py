@@ -79,6 +79,11 @@ def is_stand_in(cls: type) -> bool:
     return issubclass(cls, tuple) and not registry.is_sequence(cls)
 
 
+def is_table(cls: type) -> bool:
+    """A frame, a column or a row, as a constant or as its stand-in."""
+    return plain_data.known_name(cls) in ("DataFrame", "Series") or (is_stand_in(cls) and hasattr(cls, "to_numpy"))
+
+
 def refuse_for_stand_in(c: Context, what: str, cls: type) -> NoReturn:
     if described := getattr(cls, "DESCRIBED", None):  # what it stands for, and advice
         c.refuse(f"{what} of {described[0]} is not compiled", described[1])
@@ -113,7 +118,10 @@ def special(c: Context, value: Value, name: str, *args: Value) -> Value:
         if isinstance(value, Const) and hooks.lookup(cls, "__next__") is not MISSING:
             c.refuse(f"this steps a {cls.__name__} that outlives the step", "Keep a list and an index instead")
         if _python_may_have(c, cls, name) or (name == "__iter__" and hooks.lookup(cls, "__getitem__") is not MISSING):
-            c.refuse(f"compiled code has no {name} for a {cls.__name__}", "Hold these values in arrays, lists or dicts")
+            c.refuse(
+                f"compiled code has no {name} for a {in_python(c, cls)[0].__name__}",
+                "Hold these values in arrays, lists or dicts",
+            )
         c.mismatch(TypeError, f"a {cls.__name__} has no {name}", cls)
     return c.call(Const(function), [own, *args])
 
@@ -211,7 +219,9 @@ def _of_class(c: Context, value: Value, name: str, found: Any) -> Value:
 
 def in_python(c: Context, cls: type) -> tuple[type, ...]:
     """The classes that a value may have in Python."""
-    original = {Lazy: types.GeneratorType, Bound: types.MethodType, Closure: types.FunctionType}.get(cls, cls)
+    if cls is Lazy:
+        return types.GeneratorType, zip, map, filter, enumerate
+    original = {Bound: types.MethodType, Closure: types.FunctionType}.get(cls, cls)
     original = registry.ORIGINALS.get(original, original)
     return tuple(c.facts.dicts) if original is dict else (original,)
 
@@ -353,6 +363,8 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
         c.refuse(f"`{target.value.__name__}.{name}` is shared by every copy of the environment", "Keep it on self")
     if not (object_graph.is_plain(cls) or (has_type(target, RecordOf) and cls is not dict)):
         c.refuse(f"this sets an attribute of a {cls.__name__}", "Keep the value on self, or on a plain object")
+    if name in ("__class__", "__dict__"):
+        c.refuse(f"this replaces an object's {name}", "Make a new object")
     found = hooks.lookup(cls, name)
     _refuse_descriptor(c, name, found)
     refuse_assignment_hooks(c, cls)

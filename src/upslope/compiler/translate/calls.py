@@ -16,6 +16,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from upslope.compiler import hooks, object_graph, purity, registry, source
 from upslope.compiler.facts import Slot, cells_in
@@ -34,7 +35,7 @@ from upslope.compiler.translate import (
     state,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value
+from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value, class_of
 from upslope.compiler.types import MISSING, Fixed
 
 Keywords = Mapping[str, Value]
@@ -50,6 +51,12 @@ _OF_TEXT = (str, repr, format, str.format, str.join)
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
 _OF_CLASSES = (callable, isinstance, type)  # these run no code of the value that they ask about
+# NumPy's functions that call their argument's own method, if it has one.
+_DELEGATED = frozenset(dir(np.ndarray)) - {"copy", "dot", "ravel", "size", "shape", "ndim", "sort"} | {
+    "around",
+    "amin",
+    "amax",
+}
 _WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))
 _NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
@@ -143,7 +150,7 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if replacement:
         if pure and (unknown := next((arg for arg in given if isinstance(arg, Unknown)), None)):
             return _left_out(c, function, unknown, given)
-        if isinstance(replacement, registry.Primitive):
+        if isinstance(replacement, registry.Primitive) and not (c.users and isinstance(function, np.ufunc)):
             return call(c, Const(replacement), args, keywords)
         return flow.all_cases(c, args, lambda *chosen: _replaced(c, function, replacement, chosen, keywords))
     if isinstance(function, enum.EnumType):
@@ -232,6 +239,15 @@ def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value]
             return _left_out(c, function, unknown, [*args, *keywords.values()])
         if known := folding.fold(c, function, args, keywords):
             return known
+    if c.users and (isinstance(function, np.ufunc) or object_graph.package(function) == "numpy"):
+        name, everything = function.__name__, isinstance(function, np.ufunc)
+        for place, cls in enumerate(map(class_of, args)):
+            delegated = place == 0 and name in _DELEGATED
+            for hook in sorted(hooks.hooks_of(cls) & {"__array_ufunc__", "__array_function__", name * delegated}):
+                raise HookError.of(c.facts.place, cls, hook)
+            if attributes.is_table(cls) and (everything or delegated):
+                given = Const(function), Const(name), Const(place), Items(tuple, args)
+                return c.invoke(c.routines.on_table, *given, records.display(c, dict(keywords), c.site("keywords")))
     return call(c, Const(replacement), args, keywords)
 
 

@@ -50,6 +50,7 @@ class Routines(NamedTuple):
     put: Callable[..., Any]
     member_of: Callable[..., Any]
     deepcopy: Callable[..., Any]
+    on_table: Callable[..., Any]
 
 
 class Context:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from upslope.compiler import hooks
+from upslope.compiler.refusal import HookError
 from upslope.compiler.registry import primitive
 from upslope.compiler.translate import convert, numbers, records
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import NONE, Const, Items, Run, Value, has_type
 from upslope.compiler.types import ITEM, NOTHING, RecordOf, Reference, TupleOf, Type
+
+_PICKLING = frozenset(("__new__", "__del__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"))
 
 
 @primitive
@@ -22,6 +25,8 @@ def field_names(c: Context, value: Value) -> Value:
 @primitive
 def blank(c: Context, cls: Const) -> Value:
     """An object whose constructor has not run."""
+    for hook in sorted(hooks.hooks_of(cls.value) & _PICKLING):
+        raise HookError.of(c.facts.place, cls.value, hook)
     return records.construct(c, cls.value, lambda own: None)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from upslope.compiler import source
-from upslope.compiler.refusal import Place
+from upslope.compiler.refusal import ForeignError, Place
 from upslope.compiler.translate import (
     attributes,
     boxing,
@@ -35,6 +35,7 @@ from upslope.compiler.translate.values import (
     Closure,
     Const,
     Items,
+    Lazy,
     Run,
     Super,
     Unknown,
@@ -242,6 +243,8 @@ def _yield(c: Context, node: ast.Yield | ast.YieldFrom) -> Value:
     assert frame.consumer
     with c.within("yield"):
         iteration.each(c, value if isinstance(node, ast.YieldFrom) else Items(tuple, [value]), frame.consumer)
+    if isinstance(node, ast.YieldFrom) and isinstance(value, Lazy):
+        return c.unknown("this uses what a generator returns", "Yield it, or keep it on self", ForeignError)
     return NONE
 
 

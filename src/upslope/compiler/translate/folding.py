@@ -89,7 +89,7 @@ def fold(
     if c.facts.folds.get(site, [None])[0] != identity:
         if not _is_affordable(c, purity.bound(function, things, list(keywords))):
             return None
-        with _as_at_run_time(c):
+        with _as_at_run_time(c, things[0] if things else None):
             result = function(*things[: len(args)], **dict(zip(keywords, things[len(args) :], strict=True)))
         if isinstance(result, Iterator):
             return None
@@ -110,10 +110,12 @@ def _is_affordable(c: Context, cost: float) -> bool:
 
 
 @contextlib.contextmanager
-def _as_at_run_time(c: Context) -> Iterator[None]:
+def _as_at_run_time(c: Context, subject: Any) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
+    except (TypeError, AttributeError) as error:
+        c.mismatch(type(error), str(error), type(subject))
     except Exception as error:
         c.fail(type(error), str(error))
 
@@ -128,7 +130,7 @@ def item(c: Context, container: Const, key: Value) -> Value | None:
             return None
         if isinstance(thing, collections.defaultdict) and fixed.value not in thing:
             return None
-        with _as_at_run_time(c):
+        with _as_at_run_time(c, fixed.value):
             part = thing[fixed.value]
         return state.inside(c, Const(thing, container.literal and fixed.literal, container.site, container.depth), part)
     return fold(c, operator.getitem, [container, fixed])

@@ -33,6 +33,7 @@ from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Lazy, Run, Unknown, Value, class_of, has_type, is_const
 from upslope.compiler.types import (
     ITEM,
+    MISSING,
     NOTHING,
     Cell,
     Fixed,
@@ -181,6 +182,12 @@ def is_lazy(c: Context, value: Value) -> Value:
     return Const(isinstance(value, Lazy))
 
 
+@primitive
+def is_view(c: Context, value: Value) -> Value:
+    """Whether it is a dict's keys, values or items."""
+    return Const(class_of(value) in (c.routines.view, c.routines.keys, *object_graph.VIEWS))
+
+
 @whole_primitive
 def at_run_time(c: Context, value: Value) -> Value:
     return convert.realise(c, value)  # type: ignore[no-any-return]
@@ -189,6 +196,11 @@ def at_run_time(c: Context, value: Value) -> Value:
 @primitive
 def refuse(c: Context, reason: Const, advice: Const) -> None:
     c.refuse(reason.value, advice.value)
+
+
+@primitive
+def gap(c: Context, reason: Const, advice: Const) -> None:
+    c.gap(reason.value, advice.value)
 
 
 @primitive
@@ -244,7 +256,7 @@ def hashed_fields(c: Context, key: Value) -> Value:
 
 
 def text_checksum(thing: Any) -> int:
-    text = thing._name_ if isinstance(thing, enum.Enum) else thing
+    text = thing._name_ if isinstance(thing, enum.Enum) and not isinstance(thing, str) else thing
     return zlib.crc32(str.encode(text) if isinstance(text, str) else text if isinstance(text, bytes) else b"")
 
 
@@ -269,19 +281,20 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
             c, numbers.is_kind(c, value, [kind for kind in value.type.kinds if issubclass(kind, wanted)])
         )
     cls = class_of(value)
-    _refuse_kinds_of_dict(c, value, lambda own: issubclass(own, wanted))
+    _refuse_if_unsure(c, value, lambda own: issubclass(own, wanted))
     if attributes.is_stand_in(cls):
         known = registry.original(cls) is not cls
         if c.users and not known:
             attributes.refuse_for_stand_in(c, "isinstance", cls)
         return Const(cls is wanted or (known and issubclass(registry.original(cls), wanted)))
-    return Const(issubclass(cls, wanted) or issubclass(registry.ORIGINALS.get(cls, cls), wanted))
+    return Const(issubclass(cls, wanted) or issubclass(attributes.in_python(c, cls)[0], wanted))
 
 
-def _refuse_kinds_of_dict(c: Context, value: Value, test: Callable[[type], object]) -> None:
+def _refuse_if_unsure(c: Context, value: Value, test: Callable[[type], object]) -> None:
     classes = () if isinstance(value, Const) else attributes.in_python(c, class_of(value))
     if c.users and len(set(map(test, classes))) > 1:
-        c.refuse("compiled code does not tell one kind of dict from another", "Test with isinstance for dict")
+        kind = "iterator" if isinstance(value, Lazy) else "dict"
+        c.refuse(f"compiled code does not tell one kind of {kind} from another", "Test for what they have in common")
 
 
 @replaces(type)
@@ -291,8 +304,14 @@ def _type(c: Context, value: Value) -> Value:
         return flow.by_kind(c, value, [[kind] for kind in value.type.kinds], lambda x: Const(x.type.kinds[0]))
     if isinstance(value, Const):
         return Const(type(value.value))
-    _refuse_kinds_of_dict(c, value, id)
-    return Const(registry.original(class_of(value)))
+    _refuse_if_unsure(c, value, id)
+    return Const(registry.original(attributes.in_python(c, class_of(value))[0]))
+
+
+@replaces(callable)
+@primitive
+def _callable(c: Context, value: Value) -> Value:
+    return Const(hooks.lookup(attributes.in_python(c, class_of(value))[0], "__call__") is not MISSING)
 
 
 @replaces(getattr)

@@ -296,6 +296,8 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
             return skipping.text(c, [right]) if c.loops or flow.is_union(left) else binary(c, function, x, right)
         if isinstance(x, Unknown) and x.refusal.risk:
             raise x.refusal
+        if not isinstance(x, Unknown) and attributes.is_table(class_of(x)):
+            c.refuse("this changes a pandas object in place", "Write it as x = x + y")
         unchanging = numbers.is_number(x) or isinstance(x, Unknown) or issubclass(class_of(x), tuple)
         if unchanging and not _defines(class_of(x), name):
             return binary(c, function, x, right)
@@ -359,7 +361,8 @@ def contains(c: Context, container: Value, item: Value) -> Value:
         cls = class_of(own)
         of_pandas = attributes.is_stand_in(cls) and cls is not c.routines.view  # where `in` means its labels
         if of_pandas or (not isinstance(own, Lazy) and attributes.has_special(c, own, "__contains__")):
-            return attributes.special(c, own, "__contains__", item)
+            found = attributes.special(c, own, "__contains__", item)
+            return found if isinstance(found, Unknown) else numbers.boolean(c, truth(c, found))
         return c.invoke(c.routines.search, own, item)
 
     return flow.cases(c, container, one)

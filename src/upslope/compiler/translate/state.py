@@ -8,7 +8,7 @@ from upslope.compiler import object_graph
 from upslope.compiler.facts import Slot
 from upslope.compiler.translate import absorbing, convert
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Const, Run, Unknown, Value
+from upslope.compiler.translate.values import Const, Run, Unknown, Value, class_of
 from upslope.compiler.types import NOTHING
 
 
@@ -102,7 +102,9 @@ def _offset(c: Context, slot: Slot) -> int:
 
 def changeable(c: Context, value: Value) -> Run:
     """The run-time form of a list, array or record that is about to be changed in place."""
-    own: Run = convert.realise(c, value)
+    own: Value = convert.realise(c, value)
+    if not isinstance(own, Run):
+        c.refuse(f"this changes a {class_of(own).__name__}, which is not compiled", "Use a plain list, dict or array")
     if not own.fresh:
         c.facts.change(own.type.cell)
         c.altered.append((own.type.cell, c.facts.place))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from upslope.compiler.library import builtins, dicts, indexing, iterators, sequences
+from upslope.compiler.library import builtins, dicts, indexing, iterators, sequences, table_functions
 from upslope.compiler.translate import calls, expressions, state, statements
 from upslope.compiler.translate.context import Context, Routines
 
@@ -21,4 +21,5 @@ class Translator(Context):
         put=indexing.put,
         member_of=builtins.member_of,
         deepcopy=builtins.deepcopy,
+        on_table=table_functions.applied,
     )

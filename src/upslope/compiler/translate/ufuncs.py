@@ -19,7 +19,7 @@ from upslope.compiler.translate import (
 )
 from upslope.compiler.translate.code import double
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import Run, Value
+from upslope.compiler.translate.values import NONE, Items, Run, Value, is_const
 from upslope.compiler.types import number
 
 _C_NAMES = {
@@ -112,14 +112,14 @@ def _logical(how: str, c: Context, a: Run, b: Run | None = None) -> Value:
     return numbers.boolean(c, c.code.op(f"{how} i1 {str(bits[0]).lower()}, {str(bits[1]).lower()}"), np.bool_)
 
 
-def _ufunc(scalar: Callable[..., Value]) -> Any:
-    def call(c: Context, *operands: Value, out: Value | None = None) -> Value:
-        if len(operands) > 2:
-            c.refuse("a ufunc's third argument is not compiled", "Name it, as in out=")
+def _ufunc(scalar: Callable[..., Value], count: int) -> Any:
+    def call(c: Context, *given: Value, out: Value = NONE) -> Value:
+        operands, out = given[:count], given[count] if given[count:] else out
+        out = out.items[0] if isinstance(out, Items) and out.cls is tuple else out
         result = broadcasting.elementwise(
             c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
         )
-        return c.invoke(broadcasting.overwrite, out, result) if out else result
+        return result if is_const(out, None) else c.invoke(broadcasting.overwrite, out, result)
 
     return primitive(call)
 
@@ -145,7 +145,7 @@ def _register() -> None:
     scalars |= {np.maximum: partial(_extreme, "ge"), np.minimum: partial(_extreme, "le"), np.sign: _sign}
     scalars[np.square] = lambda c, x: _of_operator(operator.mul, c, x, x)
     for ufunc, scalar in scalars.items():
-        replaces(ufunc)(_ufunc(scalar))
+        replaces(ufunc)(_ufunc(scalar, ufunc.nin))
 
 
 _register()
