@@ -44,7 +44,8 @@ def function(c: Context, callee: FunctionType, args: Sequence[Value], keywords: 
         return _inline(c, node, callee, None, _bind(c, node, callee, args, keywords, defaults))
     except RefusalError as refusal:
         followed = is_users(callee) or str(callee.__module__).startswith((registry.LIBRARY, "gymnasium.core"))
-        beyond_reach = refusal.place.installed and not c.facts.place.installed and c.frame
+        called = any(frame.users for frame in c.frames.values())  # from a line that can be shown in its place
+        beyond_reach = refusal.place.installed and called and not c.facts.place.installed
         if not beyond_reach and (followed or refusal.place != c.facts.place):
             raise
         c.refuse(

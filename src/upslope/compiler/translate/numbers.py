@@ -9,7 +9,7 @@ import numpy as np
 
 from upslope.compiler import hooks
 from upslope.compiler.refusal import LimitError
-from upslope.compiler.registry import LIBRARY
+from upslope.compiler.registry import LIBRARY, original
 from upslope.compiler.translate.code import Bit, double
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Unknown, Value, class_of, is_const
@@ -53,12 +53,11 @@ def as_number(c: Context, value: Value) -> Run:
     if not is_number(value):
         cls = class_of(value)
         convertible = any(hooks.lookup(cls, name) is not MISSING for name in ("__index__", "__float__"))
-        if cls.__module__.startswith(LIBRARY) or (convertible and cls is not np.ndarray):
-            c.refuse(f"compiled code needs a number here, not a {cls.__name__}", "Turn it into one in __init__")
-        if cls in (np.ndarray, str):  # NumPy takes an array of one element, or digits, in many places
-            advice = "Convert it first, as with .item() or float(...)"
-            (c.refuse if c.catches(TypeError) else c.gap)(
-                f"compiled code needs a number here, not a {cls.__name__}", advice
+        if convertible or cls is str or cls.__module__.startswith(LIBRARY):  # Python or NumPy may take it
+            reason = f"compiled code needs a number here, not a {original(cls).__name__}"
+            by_accident = cls in (np.ndarray, str) or issubclass(cls, tuple)  # it may be here only as a wider type
+            (c.gap if by_accident and not c.catches(TypeError) else c.refuse)(
+                reason, "Convert it first, in __init__ or with .item()"
             )
         c.mismatch(TypeError, f"a number is needed, not a {cls.__name__}", cls)
     if isinstance(value, Const) and isinstance(value.value, enum.Enum):

@@ -48,7 +48,16 @@ from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, RecordOf, Ref
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 # These find nothing equal that is of another kind.
-_OF_OWN_KIND = (int.__eq__, str.__eq__, bytes.__eq__, list.__eq__, tuple.__eq__, dict.__eq__, types.MethodType.__eq__)
+_OF_OWN_KIND: tuple[Any, ...] = (
+    int.__eq__,
+    str.__eq__,
+    bytes.__eq__,
+    list.__eq__,
+    tuple.__eq__,
+    dict.__eq__,
+    types.MethodType.__eq__,
+)
+_OF_OWN_KIND += (datetime.date.__eq__, datetime.datetime.__eq__, datetime.timedelta.__eq__)
 _TRUTHS = ("__bool__", "__len__")
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
