@@ -8,6 +8,7 @@ import functools
 import gc
 import itertools
 import random
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ ITERATORS = (*CURSORS, itertools.count, itertools.cycle)  # those whose place ca
 _DICTS: tuple[dict[Any, Any], ...] = ({}, collections.OrderedDict())
 VIEWS = tuple(type(view) for one in _DICTS for view in (one.keys(), one.values(), one.items()))
 _LONGEST_NAME = 200
-_HOLDERS = frozenset(map(id, (*ITERATORS, *VIEWS, functools.partial)))
+_HOLDERS = frozenset(map(id, (*ITERATORS, *VIEWS, functools.partial, np.random.SeedSequence)))
 _ATOMS = frozenset((int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64))
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 # What these hold is not plain attributes, and what they do is not plain Python.
@@ -42,6 +43,11 @@ class Entry(NamedTuple):
 
 def package(thing: Any) -> str:
     return str(getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def is_solver(cls: type) -> bool:
+    """SciPy's `ode`, which keeps a state from one call to the next."""
+    return cls is getattr(sys.modules.get("scipy.integrate"), "ode", None)
 
 
 def _is_made_in_c(cls: type) -> bool:
@@ -110,6 +116,8 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
         yield from (("", part) for part in gc.get_referents(thing))
     elif type(thing) is functools.partial:
         yield from ((".args", part) for part in (thing.func, *thing.args, *thing.keywords.values()))
+    elif is_solver(type(thing)):
+        yield from ((f".{name}", vars(thing)[name]) for name in ("_y", "f_params"))
     elif isinstance(thing, np.ndarray):
         held = enumerate(thing.flat if thing.dtype == object else ())
         yield from ((f".flat[{index}]", part) for index, part in held if type(part) not in _ATOMS)
@@ -176,6 +184,6 @@ class ObjectGraph:
     @staticmethod
     def counts(thing: Any) -> bool:
         cls = type(thing)
-        if id(cls) in _HOLDERS:
+        if id(cls) in _HOLDERS or is_solver(cls):
             return True
         return not sealing_hook(cls) and (issubclass(cls, (*CONTAINERS, *GENERATORS, np.ndarray)) or is_plain(cls))
