@@ -59,6 +59,7 @@ class Facts:
         self.elements: dict[int, type] = {}  # the kind of each array that is computed element by element
         self.folds: dict[int, tuple[Any, ...]] = {}  # the last constant worked out at each site, and from what
         self.dicts: dict[Any, None] = {dict: None}  # the classes of dict in use, which are all held alike
+        self.rolled = False  # whether loops over constants stay loops, since unrolling them made too much code
         self.masked = False  # whether `reset` or `step` may offer an action mask
         self.spent = 0.0  # on working out constants
         self.tags: dict[Hashable, int] = {Fixed(MISSING).family: 0}  # so that zeroed memory holds nothing

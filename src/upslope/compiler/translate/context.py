@@ -129,7 +129,9 @@ class Context:
         outer = self.path, self.node, self.facts.place
         self.path = self.site(label)
         if self.code.count > MOST_INSTRUCTIONS or self.visits > MOST_VISITS:
-            reason = "the code grows too large once every call is inlined and each loop over constants is unrolled"
+            self.facts.learned |= not self.facts.rolled
+            self.facts.rolled = True
+            reason = "the code grows too large once every call is inlined"
             self.refuse(reason, "Call large helpers from fewer places, and work out constants in __init__")
         try:
             yield

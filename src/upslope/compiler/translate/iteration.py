@@ -35,7 +35,10 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
         iterable.feed(functools.partial(_consume, c, c.handlers, body))
         return
     cls = class_of(iterable)
-    if (items := _unrolled(c, iterable, unroll)) is not None:
+    items = _unrolled(c, iterable, unroll)
+    if items and c.facts.rolled and c.users and all(numbers.is_number(x) or _is_text(x) for x in items):
+        _each(c, convert.realise(c, Items(list, items, c.site("rolled"))), body, False)
+    elif items is not None:
         for index, item in enumerate(items):
             with c.within(index):
                 body(item)
@@ -56,6 +59,10 @@ def _each(c: Context, iterable: Value, body: Body, unroll: bool) -> None:
         with c.within("iterator"):
             own = attributes.special(c, iterable, "__iter__")
             flow.cases(c, own, lambda one: _each(c, _looped(c, one), body, unroll))
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, Const) and type(value.value) is str
 
 
 def is_iterator(value: Value) -> bool:
