@@ -179,7 +179,15 @@ def test_a_sets_order_is_recorded_where_it_may_matter(step, matters):
     assert ["set" in reason and "body.py" in place.file for reason, place in found.items()] == [True] * matters
 
 
-def test_a_long_chain_is_translated():
+@pytest.mark.slow
+def test_a_long_chain_is_followed():
     init = "self.head = None\nfor k in range(5000):\n    part = Part(k); part.next, self.head = self.head, part"
     step = "part = self.head\nwhile part is not None:\n    part.size += 1; r += part.size; part = part.next"
-    assert translate(made(step, init=init, module=MODULE)).finishes
+    assert_alike(written(step, init=init, module=MODULE), count=1, steps=3)
+
+
+def test_loops_over_constants_that_are_too_many_to_unroll_stay_loops():
+    loops = " ".join(f"for {name} in 'abcdefghijk'" for name in "abcd")
+    step = f"r = sum(a == b and c != d {loops} if t == 1)"
+    assert len(translate(made(step)).text) < 1e6
+    assert_alike(written(step), count=1, steps=2)

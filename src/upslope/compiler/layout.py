@@ -36,6 +36,7 @@ from upslope.compiler.types import (
 from upslope.interfaces import Array
 
 UNKNOWN = ...  # what is read back where compiled code computes nothing
+_DEEPEST = 20
 
 
 class MisfitError(Exception):
@@ -44,6 +45,24 @@ class MisfitError(Exception):
 
 class _Inner(int):
     """An address counted from the start of its image."""
+
+
+class _Chain:
+    """Follows references by recursion, but puts off the far ones, so that a linked list may be of any length."""
+
+    def __init__(self) -> None:
+        self._depth, self._waiting = 0, list[Callable[[], object]]()
+
+    def follow(self, visit: Callable[[], object]) -> None:
+        if self._depth == _DEEPEST:
+            return self._waiting.append(visit)
+        self._depth += 1
+        try:
+            visit()
+            while self._depth == 1 and self._waiting:
+                self._waiting.pop()()
+        finally:
+            self._depth -= 1
 
 
 class Image:
@@ -58,6 +77,7 @@ class Image:
         self.words: list[int] = []
         self.kept: list[Any] = []  # arrays that are pointed to rather than copied, and whatever `_placed` has the id of
         self._placed: dict[Any, _Inner] = {}
+        self._chain = _Chain()
 
     def place(self, root: Sequence[int], rows: Array) -> Array:
         """Give each of `rows` the words `root`, pointing into a copy of its own. The copies must be kept."""
@@ -137,7 +157,8 @@ class Image:
         pattern = "iip" if listed else "".join(own.words for _, own in layout)
         block = self._placed[key] = self._block(len(pattern), pattern)
         self.kept.append(thing)
-        try:
+
+        def fill() -> None:
             if listed:
                 capacity = max(len(thing), 1)
                 items = self._block(capacity * len(held.words), held.words)
@@ -145,6 +166,9 @@ class Image:
                 self._fill(block, [len(thing), capacity, items])
             else:
                 self._fill(block, [word for name, own in layout for word in self.encode(named.get(name, MISSING), own)])
+
+        try:
+            self._chain.follow(fill)
         except MisfitError:
             del self._placed[key]
             raise
@@ -204,6 +228,7 @@ class Reader:
         self._identities = identities
         self.c, self.copy, self.work = c, copy, 0
         self._seen: dict[int, Any] = {}
+        self._chain = _Chain()
 
     def decode(self, kind: Type, words: Iterator[int]) -> Any:
         self.work += 1
@@ -235,14 +260,14 @@ class Reader:
             record = self._seen[address] = Record()
             layout, record.cls = facts.fields(kind.cell), kind.cls
             words = read_words(address, sum(len(own.words) for _, own in layout))
-            record.update({name: self.decode(own, words) for name, own in layout})
+            self._chain.follow(lambda: record.update({name: self.decode(own, words) for name, own in layout}))
             return record
         if not kind.cell.read:
             return UNKNOWN
         (count, _, start), held = read_words(address, 3), kind.cell.fields.get(ITEM, NOTHING)
         items = self._seen[address] = []
         words = read_words(start, count * len(held.words))
-        items += [self.decode(held, words) for _ in range(count)]
+        self._chain.follow(lambda: items.extend([self.decode(held, words) for _ in range(count)]))
         return items
 
 

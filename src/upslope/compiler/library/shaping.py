@@ -109,13 +109,11 @@ def _joined(pieces: Any, axis: Any, first: Any, dtype: Any) -> Any:
 
 
 @replaces(np.stack)
-def _stack(parts: Any, axis: Any = 0, out: Any = None, dtype: Any = None) -> Any:
+def _stack(parts: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     stacked = np.ascontiguousarray(np.moveaxis(np.array(parts, dtype), 0, axis))
-    if out is None:
-        return stacked
-    if out.shape != stacked.shape:
-        raise ValueError("the output array has the wrong shape")
-    return broadcasting.overwrite(out, stacked)
+    if out is not None and out.shape != stacked.shape:
+        raise ValueError("the output has the wrong shape")
+    return stacked if out is None else broadcasting.overwrite(out, stacked)
 
 
 @replaces(np.hstack)

@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
-from upslope.compiler import costs
 from upslope.compiler.library import primitives
-from upslope.compiler.registry import folded, methods_of, replaces
+from upslope.compiler.registry import methods_of
 from upslope.compiler.translate import functions
 
 
@@ -110,13 +109,3 @@ class Box:
         if self.dtype.kind == "f":
             return self.np_random.uniform(self.low, self.high).astype(self.dtype)
         return np.floor(self.np_random.uniform(self.low, self.high.astype(int) + 1)).astype(self.dtype)
-
-
-@folded(costs.free)
-def _flattener(cls: Any) -> Any:
-    return spaces.flatten.dispatch(cls)
-
-
-@replaces(spaces.flatten)
-def _flatten(space: Any, x: Any) -> Any:
-    return _flattener(type(space))(space, x)

@@ -171,7 +171,7 @@ def _get(c: Context, value: Value, name: str) -> Value:
         return _of_constant(c, value, name)
     cls = class_of(value)
     if name == "__class__":
-        return Const(registry.ORIGINALS.get(cls, cls))
+        return Const(registry.original(cls))
     names = getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
     if isinstance(value, Items) and name in names and name not in hooks.hooks_of(cls):
         return value.items[names.index(name)]
@@ -222,7 +222,7 @@ def in_python(c: Context, cls: type) -> tuple[type, ...]:
     if cls is Lazy:
         return types.GeneratorType, zip, map, filter, enumerate
     original = {Bound: types.MethodType, Closure: types.FunctionType}.get(cls, cls)
-    original = registry.ORIGINALS.get(original, original)
+    original = registry.original(original)
     return tuple(c.facts.dicts) if original is dict else (original,)
 
 

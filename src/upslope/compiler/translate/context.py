@@ -93,6 +93,7 @@ class Context:
         self.solver_tolerance = 0.0, 0.0  # the loosest rtol and atol of an ODE solver whose steps are not SciPy's
         self.by_design: dict[str, Place] = {}  # where compiled code is known not to do just what Python does, and why
         self.allocations = 0
+        self.copies = 1  # how many times the open loops that are unrolled repeat this line
         self.gaps: list[tuple[Block, RefusalError]] = []
         self.steady: dict[int, bool] = {}  # which of the census's objects hold nothing that changes
         self.from_reset: frozenset[Any] = frozenset()  # the slots that reset is certain to assign
@@ -129,14 +130,18 @@ class Context:
         outer = self.path, self.node, self.facts.place
         self.path = self.site(label)
         if self.code.count > MOST_INSTRUCTIONS or self.visits > MOST_VISITS:
-            self.facts.learned |= not self.facts.rolled
-            self.facts.rolled = True
-            reason = "the code grows too large once every call is inlined"
-            self.refuse(reason, "Call large helpers from fewer places, and work out constants in __init__")
+            self.overflow()
         try:
             yield
         finally:
             self.path, self.node, self.facts.place = outer
+
+    def overflow(self) -> NoReturn:
+        """Give up this pass for its size. The next, if there is one, unrolls no loop that it can keep."""
+        self.facts.learned |= not self.facts.rolled
+        self.facts.rolled = True
+        reason = "the code grows too large once every call is inlined"
+        self.refuse(reason, "Call large helpers from fewer places, and work out constants in __init__")
 
     def arm(self, value: Value = NONE) -> Arm:
         return Arm(self.code.block, self.variables, self.done, value)
@@ -154,6 +159,8 @@ class Context:
         """Refuse a line that translation itself stumbled on."""
         if isinstance(error, RefusalError):
             raise error
+        if isinstance(error, RecursionError):
+            self.refuse("the lists or tuples here are nested thousands deep", "Keep them in one flat list")
         reason = f"the compiler cannot follow this line ({type(error).__name__}: {error!s:.80})"
         raise RefusalError(self.facts.place, reason, "Write it with plainer Python") from error
 

@@ -305,7 +305,7 @@ def _type(c: Context, value: Value) -> Value:
     if isinstance(value, Const):
         return Const(type(value.value))
     _refuse_if_unsure(c, value, id)
-    return Const(registry.original(attributes.in_python(c, class_of(value))[0]))
+    return Const(attributes.in_python(c, class_of(value))[0])
 
 
 @replaces(callable)
