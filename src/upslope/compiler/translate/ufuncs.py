@@ -112,6 +112,7 @@ def _logical(how: str, c: Context, a: Run, b: Run | None = None) -> Value:
     return numbers.boolean(c, c.code.op(f"{how} i1 {str(bits[0]).lower()}, {str(bits[1]).lower()}"), np.bool_)
 
 
+<<<<<<< HEAD
 def _ufunc(scalar: Callable[..., Value], count: int) -> Any:
     def call(c: Context, *given: Value, out: Value = NONE) -> Value:
         operands, out = given[:count], given[count] if given[count:] else out
@@ -120,6 +121,20 @@ def _ufunc(scalar: Callable[..., Value], count: int) -> Any:
             c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
         )
         return result if is_const(out, None) else c.invoke(broadcasting.overwrite, out, result)
+=======
+def _ufunc(scalar: Callable[..., Value]) -> Any:
+    def call(c: Context, *operands: Value, out: Value | None = None, where: Value | None = None) -> Value:
+        if where and not out:
+            c.refuse("without out=, a ufunc leaves undefined what `where` skips", "Pass out=np.zeros(...)")
+        if len(operands) > 2:
+            c.refuse("a ufunc's third argument is not compiled", "Name it, as in out=")
+        result = broadcasting.elementwise(
+            c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
+        )
+        if where and out:
+            result = c.invoke(np.where, where, result, out)
+        return c.invoke(broadcasting.overwrite, out, result) if out else result
+>>>>>>> compile
 
     return primitive(call)
 
