@@ -115,7 +115,7 @@ def _filled(own: Any, value: Any) -> Any:
     if not functions.is_number(value):
         functions.refuse("fillna is compiled only with one number", "Pass one")
     values = _numbers(own)
-    return _holding(own, np.where(values == values, values, np.array(value, values.dtype)))
+    return holding(own, np.where(values == values, values, np.array(value, values.dtype)))
 
 
 def _numbers(own: Any) -> Any:
@@ -141,12 +141,12 @@ def _shifted(own: Any, periods: Any) -> Any:
 for _cls in (Column, Frame):
     for _name, _method in {"fillna": _filled, "isna": _elementwise(np.isnan)}.items():
         setattr(_cls, _name, _method)
-Frame.astype = lambda self, dtype: _holding(self, self.values.astype(dtype))  # type: ignore[attr-defined]
+Frame.astype = lambda self, dtype: holding(self, self.values.astype(dtype))  # type: ignore[attr-defined]
 _OF_COLUMNS: dict[str, Any] = {
     "between": lambda self, left, right: (self >= left) & (self <= right),
     "__neg__": _elementwise(np.negative),
-    "shift": lambda self, periods=1: _holding(self, _shifted(self, periods)),
-    "diff": lambda self, periods=1: _holding(self, self.values - _shifted(self, periods)),
+    "shift": lambda self, periods=1: holding(self, _shifted(self, periods)),
+    "diff": lambda self, periods=1: holding(self, self.values - _shifted(self, periods)),
     "median": lambda self: np.median(self.known()) if len(self.known()) else np.nan,
 }
 for _name, _method in _OF_COLUMNS.items():

@@ -112,29 +112,18 @@ def _logical(how: str, c: Context, a: Run, b: Run | None = None) -> Value:
     return numbers.boolean(c, c.code.op(f"{how} i1 {str(bits[0]).lower()}, {str(bits[1]).lower()}"), np.bool_)
 
 
-<<<<<<< HEAD
 def _ufunc(scalar: Callable[..., Value], count: int) -> Any:
-    def call(c: Context, *given: Value, out: Value = NONE) -> Value:
+    def call(c: Context, *given: Value, out: Value = NONE, where: Value | None = None) -> Value:
         operands, out = given[:count], given[count] if given[count:] else out
         out = out.items[0] if isinstance(out, Items) and out.cls is tuple else out
-        result = broadcasting.elementwise(
-            c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
-        )
-        return result if is_const(out, None) else c.invoke(broadcasting.overwrite, out, result)
-=======
-def _ufunc(scalar: Callable[..., Value]) -> Any:
-    def call(c: Context, *operands: Value, out: Value | None = None, where: Value | None = None) -> Value:
-        if where and not out:
+        if where and is_const(out, None):
             c.refuse("without out=, a ufunc leaves undefined what `where` skips", "Pass out=np.zeros(...)")
-        if len(operands) > 2:
-            c.refuse("a ufunc's third argument is not compiled", "Name it, as in out=")
         result = broadcasting.elementwise(
             c, lambda *parts: scalar(c, *(numbers.as_number(c, x) for x in parts)), operands
         )
-        if where and out:
+        if where:
             result = c.invoke(np.where, where, result, out)
-        return c.invoke(broadcasting.overwrite, out, result) if out else result
->>>>>>> compile
+        return result if is_const(out, None) else c.invoke(broadcasting.overwrite, out, result)
 
     return primitive(call)
 
