@@ -7,6 +7,7 @@ from bodies import assert_alike, made, written
 
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate.entry import translate
+from upslope.envs.native.compiled_class import ClassProgram
 
 MODULE = """
 class Part:
@@ -179,7 +180,15 @@ def test_a_sets_order_is_recorded_where_it_may_matter(step, matters):
     assert ["set" in reason and "body.py" in place.file for reason, place in found.items()] == [True] * matters
 
 
-def test_a_long_chain_is_translated():
+@pytest.mark.slow
+def test_a_long_chain_is_followed():
     init = "self.head = None\nfor k in range(5000):\n    part = Part(k); part.next, self.head = self.head, part"
     step = "part = self.head\nwhile part is not None:\n    part.size += 1; r += part.size; part = part.next"
-    assert translate(made(step, init=init, module=MODULE)).finishes
+    assert ClassProgram(made(step, init=init, module=MODULE)).translation.finishes
+
+
+def test_loops_over_constants_that_are_too_many_to_unroll_stay_loops():
+    loops = " ".join(f"for {name} in 'abcdefghijk'" for name in "abcd")
+    step = f"r = sum(a == b and c != d {loops} if t == 1)"
+    assert len(translate(made(step)).text) < 1e6
+    assert_alike(written(step), count=1, steps=2)

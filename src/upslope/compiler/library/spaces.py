@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
-from gymnasium.vector.utils import concatenate
-from gymnasium.wrappers.utils import create_zero_array
 
-from upslope.compiler import costs
 from upslope.compiler.library import primitives
-from upslope.compiler.registry import folded, methods_of, replaces
+from upslope.compiler.registry import methods_of
 from upslope.compiler.translate import functions
 
 
@@ -112,17 +109,3 @@ class Box:
         if self.dtype.kind == "f":
             return self.np_random.uniform(self.low, self.high).astype(self.dtype)
         return np.floor(self.np_random.uniform(self.low, self.high.astype(int) + 1)).astype(self.dtype)
-
-
-@folded(costs.free)
-def _version(generic: Any, cls: Any) -> Any:
-    return generic.dispatch(cls)
-
-
-def _by_space(generic: Any) -> Any:
-    """A `singledispatch` function of Gymnasium's."""
-    return lambda space, *args, **named: _version(generic, type(space))(space, *args, **named)
-
-
-for _generic in (spaces.flatten, spaces.unflatten, concatenate, create_zero_array):
-    replaces(_generic)(_by_space(_generic))

@@ -16,6 +16,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from upslope.compiler import hooks, object_graph, purity, registry, source
 from upslope.compiler.facts import Slot, cells_in
@@ -34,7 +35,7 @@ from upslope.compiler.translate import (
     state,
 )
 from upslope.compiler.translate.context import Context
-from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value
+from upslope.compiler.translate.values import NONE, Bound, Closure, Const, Items, Run, Unknown, Value, class_of
 from upslope.compiler.types import MISSING, Fixed
 
 Keywords = Mapping[str, Value]
@@ -47,8 +48,15 @@ _CLOCKS = {
     "datetime": ("now", "today", "utcnow"),
 }
 _OF_TEXT = (str, repr, format, str.format, str.join)
+_DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
 _OF_CLASSES = (callable, isinstance, type)  # these run no code of the value that they ask about
+# NumPy's functions that call their argument's own method, if it has one.
+_DELEGATED = frozenset(dir(np.ndarray)) - {"copy", "dot", "ravel", "size", "shape", "ndim", "sort"} | {
+    "around",
+    "amin",
+    "amax",
+}
 _WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))
 _NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
@@ -144,7 +152,7 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     if replacement:
         if pure and (unknown := next((arg for arg in given if isinstance(arg, Unknown)), None)):
             return _left_out(c, function, unknown, given)
-        if isinstance(replacement, registry.Primitive):
+        if isinstance(replacement, registry.Primitive) and not (c.users and isinstance(function, np.ufunc)):
             return call(c, Const(replacement), args, keywords)
         return flow.all_cases(c, args, lambda *chosen: _replaced(c, function, replacement, chosen, keywords))
     if isinstance(function, enum.EnumType):
@@ -168,6 +176,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         )
     if isinstance(function, type):
         return _construct(c, function, args, keywords)
+    if getattr(function, "__code__", None) is _DISPATCHER and args:
+        return flow.cases(c, args[0], lambda one: _dispatched(c, function, one, args[1:], keywords))
     # Numba's and functools' wrappers mean the same as what they wrap.
     cached = hasattr(function, "cache_info")
     function = getattr(function, "py_func", function.__wrapped__ if cached else function)
@@ -175,6 +185,17 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         module = object_graph.package(function) or object_graph.package(type(function))
         c.refuse(f"`{module}.{name}` is not compiled".replace("builtins.", ""), _ADVICE)
     return (_cached if cached else inlining.function)(c, function, args, keywords)
+
+
+def _dispatched(c: Context, generic: Any, first: Value, rest: Sequence[Value], keywords: Keywords) -> Value:
+    """A call of a `singledispatch` function."""
+
+    def of_class(cls: Value) -> Value:
+        wanted = folding.required(c, cls, "the class")
+        folding.classes(c, Const(tuple(generic.registry)))
+        return call(c, Const(generic.dispatch(wanted)), [first, *rest], keywords)
+
+    return flow.cases(c, c.invoke(type, first), of_class)
 
 
 def _left_out(c: Context, function: Any, unknown: Unknown, given: Sequence[Value]) -> Value:
@@ -220,6 +241,15 @@ def _replaced(c: Context, function: Any, replacement: Any, args: Sequence[Value]
             return _left_out(c, function, unknown, [*args, *keywords.values()])
         if known := folding.fold(c, function, args, keywords):
             return known
+    if c.users and (isinstance(function, np.ufunc) or object_graph.package(function) == "numpy"):
+        name, everything = function.__name__, isinstance(function, np.ufunc)
+        for place, cls in enumerate(map(class_of, args)):
+            delegated = place == 0 and name in _DELEGATED
+            for hook in sorted(hooks.hooks_of(cls) & {"__array_ufunc__", "__array_function__", name * delegated}):
+                raise HookError.of(c.facts.place, cls, hook)
+            if attributes.is_table(cls) and (everything or delegated):
+                given = Const(function), Const(name), Const(place), Items(tuple, args)
+                return c.invoke(c.routines.on_table, *given, records.display(c, dict(keywords), c.site("keywords")))
     return call(c, Const(replacement), args, keywords)
 
 
