@@ -291,4 +291,4 @@ def test_shared_scratch_space_is_cleared_by_the_experiment(check):
 def test_it_says_when_a_class_would_compile(cli, env, compilable):
     if env == "LunarLander-v3":
         pytest.importorskip("Box2D")
-    assert ("--env-backend native" in cli("check", env).out) == compilable
+    assert ("Its class compiles" in cli("check", env).out) == compilable

@@ -60,6 +60,16 @@ def test_a_generator_that_reset_does_not_seed_draws_as_in_python(init, reset, st
     assert not assert_alike(written(step, reset, init)).comparison.carried
 
 
+class Noisy(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation + np.float32(np.random.normal() + self.np_random.random())
+
+
+def test_a_wrapper_that_draws():
+    cls = lookup.find(written("r = t"))
+    assert_alike(lambda: Noisy(cls()))
+
+
 class Tries(gymnasium.Wrapper):
     def reset(self, **named):
         self.tries = 0

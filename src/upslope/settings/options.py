@@ -111,7 +111,7 @@ class Options(EnvOptions):
     env_backend: str = setting(
         "auto",
         choice("auto", "native", "gymnasium", "envpool"),
-        "auto, native, gymnasium or envpool",
+        "auto compiles the environment where that pays; or native, gymnasium or envpool",
         metavar="NAME",
         everyday=True,
     )

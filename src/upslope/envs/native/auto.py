@@ -15,8 +15,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
 from upslope.compiler import object_graph
 from upslope.compiler.refusal import Place, RefusalError
 from upslope.envs.adapters.python import PythonEnvs
@@ -30,7 +28,7 @@ from upslope.envs.source import Source
 from upslope.gym_wrappers import layers
 
 # Microseconds, fitted to the benchmarks' classes. Python's are on the low side, so that a doubt goes to Python.
-_STEP, _LINE = 7.0, 0.15  # of Python: the adapter's share of a step, and a line
+_STEP, _LINE = 5.5, 0.15  # of Python: the adapter's share of a step, and a line
 _TURN = 0.003  # of a loop, compiled
 _SETUP, _VISIT, _CHARACTER = 100_000, 25.0, 2.0  # to compile: at least, and for each node visited and character of IR
 _COMPARED_STEPS, _COMPARING, _VALUE = 2500, 140.0, 5.0  # in a short run; for each, and for each value of the state
@@ -128,16 +126,24 @@ def _changed_in_both(compiled: CompiledClass, other: Any) -> list[str]:
     ]
 
 
-class _Traced(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _Traced(PythonEnvs):
+    """It counts the lines of its first steps, which are those that the adapter would watch."""
+
     steps = lines = 0
 
-    def step(self, action: Any) -> Any:
-        self.steps, before = self.steps + 1, sys.gettrace()
+    def _step(self, index: int, action: Any, watched: int) -> Any:
+        return self._streams[index].step(lambda: self._trace(action))
+
+    def _trace(self, action: Any) -> Any:
+        self.steps, before, collecting = self.steps + 1, sys.gettrace(), gc.isenabled()
+        gc.disable()  # a finalizer's lines would count
         sys.settrace(self._count)
         try:
-            return self.env.step(action)
+            return self.envs[0].step(action)
         finally:
             sys.settrace(before)
+            if collecting:
+                gc.enable()
 
     def _count(self, frame: Any, event: str, argument: Any) -> Any:
         self.lines += 1
@@ -146,15 +152,9 @@ class _Traced(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def _lines_per_step(env: Any) -> float:
     """Of Python, in libraries too. The same steps are played twice, so that caches are full when it counts."""
-    traced = _Traced(peeled(env))
     with quietly(), contextlib.redirect_stdout(io.StringIO()):
-        envs = PythonEnvs([traced], owned=False, generators=Generators(enabled=True))
-        random_play(envs, env.action_space, _COUNTED_STEPS)
-        traced.steps = traced.lines = 0
-        collecting = gc.isenabled()
-        gc.disable()  # a finalizer's lines would count
-        try:
-            random_play(envs, env.action_space, _COUNTED_STEPS)
-        finally:
-            gc.enable() if collecting else None
+        traced = _Traced([peeled(env)], owned=False, generators=Generators(enabled=True))
+        for _ in range(2):
+            traced.steps = traced.lines = 0
+            random_play(traced, env.action_space, _COUNTED_STEPS)
     return traced.lines / traced.steps
