@@ -9,7 +9,7 @@ from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate.entry import translate
 
 MODULE = """
-import fractions, io, sys, types
+import fractions, types, weakref
 from collections import Counter, OrderedDict, defaultdict
 class Part:
     def __init__(self, size=0): self.size = size
@@ -35,6 +35,10 @@ class Counted:
     def __str__(self):
         self.reads += 1
         return 'counted'
+    def __radd__(self, other):
+        self.reads += 1
+        return other
+    def __index__(self): return 0
 class Watched:
     def __getattribute__(self, name): return object.__getattribute__(self, name)
     def __add__(self, other): return 1
@@ -118,7 +122,7 @@ self.parts, self.rows, self.ordered = [Part(), Part()], [[1], [2]], OrderedDict(
 self.ab, self.ba, self.line, self.walls = {'a': 1, 'b': 2}, {'b': 2, 'a': 1}, deque([1, 2]), {1, 2}
 self.cube, self.tally, self.cost = np.arange(24.0).reshape(2, 3, 4), defaultdict(int), self.part.cost
 self.values, self.held = self.ab.values(), [self.ab.keys()]
-self.log = Log()
+self.log, self.proxy = Log(), weakref.proxy(self.part)
 self.boxes = np.empty(2, object); self.boxes[:] = self.rows
 """
 
@@ -171,6 +175,13 @@ AGREE = {
     ),
     "ranges": ("r = range(t)[-1], range(2, 30, t)[1::2].step, list(range(t)[::-2]), math.floor(2**55 + t) - 2**55",),
     "outputs": ("w = abs(v); np.sqrt(w, w); np.add(w, 1, out=(w,)); np.float64(w)[0] = t; r = np.abs(w, out=None)",),
+    "a tally's operand": ("self.dear.size += self.counted; r = self.counted.reads",),
+    "errors of containers": (
+        caught("defaultdict(int).pop(t)", "KeyError") + "\ncounts = Counter([t]); del counts[n]; r = r, len(counts)",
+        caught("a, *b, c = [t] * (t % 3)", "ValueError") + "\n" + caught("r = r, float(v)", "TypeError"),
+        caught("a, b = (rng.random() for _ in range(5))", "ValueError") + "\nr = rng.random()",
+        "r = ({1: 2} | defaultdict(int))[t], [v].index(v), (v, 1) == (v, 1), len(2 * Couple(t, 1))",
+    ),
     "InitVar": ("r = Job(x).work, Job(x, t).work, Job(rate=3, work=t).work",),
     "what is raised is made": (
         caught("raise Stop(rng.random())") + "\nr = rng.random()",
@@ -255,6 +266,8 @@ def test_a_frame_is_refused_if_its_numbers_change_beneath_it():
         ("r = Lazy().value()", "a descriptor that is not compiled"),
         ("r = v * Money()", "take this Money for an element"),
         ("r = copy.deepcopy(Restored(t)).size", "own __setstate__"),
+        ("r = [1, t][Counted()]", "needs a number here, not a Counted"),
+        ("r = self.proxy.size", "size` is not compiled"),
         ("r = np.sum(Summed())", "own sum"),
         ("self.part.__class__ = Dear", "replaces an object's __class__"),
         ("r = sum(Indexed())", "no __iter__ for a Indexed"),
@@ -272,6 +285,7 @@ def test_a_hook_is_not_passed_over(step, reason):
         ("note = f'{[Counted(), t]}'", "__str__ changes something"),
         ("logging.getLogger().info('%s', self.counted)", "__str__ changes something"),
         ("note = '%s' % self.counted", "__str__ changes something"),
+        ("'{0.fixed}'.format(self.part)", "`str.format` is not compiled"),
         ("print(t, file=Sink())", "whose `write` would not run"),
         ("r = logging.getLogger().isEnabledFor(50) and 1", "of a log or a stream"),
         ("self.watched.copy()", "own __getattribute__"),

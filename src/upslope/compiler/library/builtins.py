@@ -105,6 +105,8 @@ def _all(items: Any) -> Any:
 def _reduce(function: Any, items: Any, total: Any = MISSING) -> Any:
     for item in items:
         total = item if total is MISSING else function(functions.present(total), item)
+    if total is MISSING:
+        raise TypeError("reduce of nothing needs an initial value")
     return functions.present(total)
 
 

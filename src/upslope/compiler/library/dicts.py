@@ -128,7 +128,9 @@ class Mapping:
         return self[key]
 
     def pop(self: Any, key: Any, default: Any = MISSING) -> Any:
-        if key not in self and default is not MISSING:
+        if key not in self:
+            if default is MISSING:
+                raise KeyError("the key is not in the dict")
             return default
         value = self[key]
         del self[key]
@@ -144,7 +146,8 @@ class Mapping:
         return Keys(self)
 
     def __or__(self: Any, other: Any) -> Any:
-        return alike(self, {**self, **other})
+        by_default = getattr(self, "default_factory", None) is None and not isinstance(other, collections.Counter)
+        return alike(other if by_default else self, {**self, **other})
 
     def __ior__(self, other: Any) -> Any:
         self.update(other)
@@ -353,6 +356,10 @@ class Counter(Table):
 
     def __getitem__(self, key: Any) -> Any:
         return self.get(key, 0)
+
+    def __delitem__(self, key: Any) -> Any:
+        if key in self:
+            Table.__delitem__(self, key)
 
     def update(self, other: Any = (), **named: Any) -> Any:
         for key in other:

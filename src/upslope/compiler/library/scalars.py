@@ -16,6 +16,8 @@ from upslope.compiler.types import KINDS
 
 
 def _scalar(x: Any) -> Any:
+    if isinstance(x, np.ndarray) and x.size != 1:
+        raise TypeError("only an array of one element can be turned into a number")
     return x.item() if isinstance(x, np.ndarray) else x.value if isinstance(x, enum.Enum) else x
 
 

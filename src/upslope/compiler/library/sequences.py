@@ -27,7 +27,7 @@ def _tuple(items: Any = ()) -> Any:
 
 def same(a: Any, b: Any) -> Any:
     """Equality as containers test it."""
-    return (functions.is_object(a) and a is b) or a == b
+    return (functions.is_object(a) and a is b) or functions.is_same_view(a, b) or a == b
 
 
 def search(items: Any, wanted: Any) -> Any:
@@ -98,7 +98,7 @@ class Sequence:
 
     def __mul__(self: Any, count: Any) -> Any:
         if isinstance(self, tuple) and functions.is_constant(count) and count <= 8:
-            return () if count <= 0 else self + self * (count - 1)
+            return () if count <= 0 else (*self,) + (*self,) * (count - 1)
         return functions.collect(
             (item for _ in range(count) for item in self), list if isinstance(self, list) else tuple
         )

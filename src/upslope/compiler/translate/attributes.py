@@ -324,6 +324,9 @@ def _of_getattr(c: Context, value: Const, name: str) -> Value:
     cls = type(value.value)
     found = hooks.lookup(cls, "__getattr__")
     if found is MISSING or plain_data.known_name(cls) in plain_data.TABLES:
+        ordinary = issubclass(cls, object_graph.CONTAINERS) or plain_data.is_plain_data(value.value)
+        if not (ordinary or hooks.lookup(cls, "__getattribute__") is object.__getattribute__):  # such as a proxy
+            _refuse_computed(c, cls, name)
         return ABSENT
     if found is dict.get or (found is dict.__getitem__ and name in value.value):
         return state.inside(c, value, dict.get(value.value, name))
@@ -393,7 +396,7 @@ def refuse_assignment_hooks(c: Context, cls: type) -> None:
 
 def is_tally(c: Context, target: Value, name: str) -> bool:
     """Whether `target.name += x` adds to a number that nothing else reads, and so need not be done."""
-    if not (isinstance(target, Const) and object_graph.is_plain(type(target.value))):
+    if c.tries or not (isinstance(target, Const) and object_graph.is_plain(type(target.value))):
         return False
     if hooks.is_descriptor(found := hooks.lookup(type(target.value), name)) and type(found) is not _SLOT:
         return False

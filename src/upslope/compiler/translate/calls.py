@@ -8,6 +8,7 @@ import functools
 import inspect
 import io
 import logging
+import re
 import sys
 import time
 import types
@@ -57,6 +58,7 @@ _DELEGATED = frozenset(dir(np.ndarray)) - {"copy", "dot", "ravel", "size", "shap
     "amin",
     "amax",
 }
+_FIELD = re.compile(r"\{[^{}:!]*[.\[]")  # of a format, with an attribute or an index
 _WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))
 _NOT_FOLDED = "this is compiled only for constants that are plain data of a moderate size"
 _ADVICE = "Work it out in __init__ if it is the same at every step, or write it with loops and plain NumPy"
@@ -202,7 +204,8 @@ def _left_out(c: Context, function: Any, unknown: Unknown, given: Sequence[Value
         return Unknown(unknown.refusal.as_a(RefusalError))
     if function is str.join:  # it reads its argument to the end, where the others only format theirs
         given = [flow.cases(c, given[-1], lambda one: _read_out(c, one))]
-    if function in _OF_TEXT:
+    looks_inside = function is str.format and _FIELD.search(str(getattr(given[0], "value", "{.")))
+    if function in _OF_TEXT and not looks_inside:
         return skipping.text(c, given, unknown.refusal.reason)
     return skipping.result(c, unknown, given)
 

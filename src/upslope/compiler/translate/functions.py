@@ -35,6 +35,7 @@ from upslope.compiler.types import (
     ITEM,
     MISSING,
     NOTHING,
+    ArrayOf,
     Cell,
     Fixed,
     ListOf,
@@ -180,6 +181,25 @@ def holds_for_all(c: Context, test: Value, value: Value) -> Value:
 @primitive
 def is_lazy(c: Context, value: Value) -> Value:
     return Const(isinstance(value, Lazy))
+
+
+@whole_primitive
+def is_same_view(c: Context, a: Value, b: Value) -> Value:
+    """Whether two values are arrays over the very same elements."""
+
+    def test(*pair: Value) -> Value:
+        if not all(map(arrays.is_array, pair)):
+            return Const(False)
+        ours, theirs = (arrays.view(c, one).value().words for one in pair)
+        differ = (c.code.compare("ne", x, y) for x, y in zip(ours, theirs, strict=False))
+        return numbers.boolean(c, len(ours) == len(theirs) and c.code.negate(c.code.any(differ)))
+
+    for one in (a, b):
+        if not (
+            arrays.is_array(one) or (isinstance(one, Run) and any(isinstance(x, ArrayOf) for x in one.type.options))
+        ):
+            return Const(False)
+    return flow.all_cases(c, [a, b], test)
 
 
 @primitive

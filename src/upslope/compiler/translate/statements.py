@@ -27,6 +27,7 @@ from upslope.compiler.translate import (
     matching,
     numbers,
     operators,
+    skipping,
     subscripts,
     targets,
 )
@@ -69,7 +70,8 @@ def _augmented(c: Context, node: ast.AugAssign) -> None:
         return subscripts.put(c, holder, key, updated(subscripts.get(c, holder, key)))
     name = targets.mangled(c, target.attr)
     if attributes.is_tally(c, holder, name):
-        expressions.evaluate(c, node.value)
+        if skipping.holds_code(c, expressions.evaluate(c, node.value)):
+            attributes.get(c, holder, name)  # it is now read, and so no tally in the next pass
     else:
         attributes.put(c, holder, name, updated(attributes.get(c, holder, name)))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from upslope.compiler import registry
+from upslope.compiler import hooks, registry
 from upslope.compiler.refusal import AliasError, LimitError
 from upslope.compiler.translate import (
     arrays,
@@ -25,7 +26,7 @@ from upslope.compiler.translate import (
 )
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Items, Run, Unknown, Value, class_of, has_type, is_const
-from upslope.compiler.types import ListOf, kind_of_dtype
+from upslope.compiler.types import MISSING, ListOf, kind_of_dtype
 
 
 def get(c: Context, container: Value, key: Value) -> Value:
@@ -67,6 +68,8 @@ def _get(c: Context, container: Value, key: Value) -> Value:
         if isinstance(own_list, Items):
             return _choose(c, own_list.items, lists.wrapped(c, numbers.index(c, key), str(len(own_list.items))))
         return lists.load(c, own_list, lists.wrapped(c, numbers.index(c, key), lists.length(c, own_list)))
+    if plain and class_of(key) is not np.ndarray and hooks.lookup(class_of(key), "__index__") is not MISSING:
+        numbers.as_number(c, key)  # which refuses it
     return attributes.special(c, container, "__getitem__", key)
 
 
@@ -230,6 +233,8 @@ def unpacked(c: Context, value: Value, count: int) -> Sequence[Value]:
             return Items(tuple, [skipping.result(c, own, [own])] * count)
         if (items := lists.known_items(c, own)) is None:
             if class_of(own) not in (list, tuple, np.ndarray):
+                if c.tries:  # Python stops at the first item too many
+                    own = c.invoke(itertools.islice, own, Const(count + 1))
                 return Items(tuple, unpacked(c, c.invoke(c.routines.listed, own), count))
             length = numbers.index(c, c.invoke(len, own))
             c.check(c.code.compare("ne", length, count), ValueError, f"expected {count} values to unpack")

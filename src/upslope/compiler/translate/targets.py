@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from upslope.compiler.translate import attributes, inlining, subscripts
+from upslope.compiler.translate import attributes, inlining, numbers, subscripts
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Value
 
@@ -37,5 +37,7 @@ def _unpacked(c: Context, parts: list[ast.expr], value: Value) -> Sequence[Value
     if star is None:
         return subscripts.unpacked(c, value, len(parts))
     whole, after = c.invoke(list, value), len(parts) - star - 1
+    short = c.code.compare("slt", numbers.index(c, c.invoke(len, whole)), len(parts) - 1)
+    c.check(short, ValueError, "there are not enough values to unpack")
     keys = [*range(star), slice(star, -after or None), *range(-after, 0)]
     return [subscripts.get(c, whole, Const(key)) for key in keys]
