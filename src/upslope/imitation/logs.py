@@ -14,18 +14,23 @@ from gymnasium import spaces
 
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns
-from upslope.imitation import episodes
+from upslope.imitation import episodes, marks
 from upslope.imitation.csv_file import read_csv
 from upslope.imitation.npz_file import read_npz
 from upslope.imitation.table import Table, bare
 from upslope.interfaces import Array
 from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
+from upslope.spaces.masks import KEYS
 from upslope.spaces.tree import Leaf, Space, choices
 
 log = logging.getLogger("upslope")
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".npz")
+_UNREAD = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"), "a spreadsheet workbook, which")
+_UNREAD |= dict.fromkeys(
+    (".parquet", ".feather", ".h5", ".hdf5", ".json", ".jsonl", ".mat", ".npy"), "in a format that"
+)
+SUFFIXES = (".csv", ".tsv", ".txt", ".npz", *_UNREAD)
 BOUNDS_CHECK = "log-bounds"
 
 
@@ -74,11 +79,13 @@ def read(path: Path, observation_space: Space, action_space: Space, skip_check: 
     low, high = actions.mapping[2:]
     if beyond := int((np.abs(controls - controls.clip(low, high)) > 1e-6 * np.abs(controls)).any(axis=1).sum()):
         log.info("Clipping the action to its bounds in %d rows of %s, as a policy's is clipped", beyond, path)
-    order, starts = episodes.arrange(table, places)
+    order, starts = episodes.arrange(table, places, marks.CHECK not in skip_check)
     return Recording(obs[order], _masks(table, actions)[order], controls.clip(low, high)[order], starts)
 
 
 def _table(path: Path, wanted: list[list[str]]) -> Table:
+    if what := _UNREAD.get(path.suffix.lower()):
+        raise UsageError(f"{path} is {what} upslope does not read: save the log as CSV")
     try:
         if path.suffix.lower() != ".npz":
             return read_csv(path, wanted)
@@ -156,7 +163,8 @@ def _flat(leaf: Leaf, values: Array) -> Array:
 
 
 def _masks(table: Table, actions: Actions) -> Array:
-    wanted = [[name, name.removeprefix("action_")] for name in columns.numbered(columns.MASK, [actions.n_logits])]
+    stems = (*KEYS, "mask", *(f"info.{key}" for key in KEYS))
+    wanted = [list(names) for names in zip(*(columns.numbered(x, [actions.n_logits]) for x in stems), strict=True)]
     if not any(table.places(*names) for names in wanted):
         return np.ones((len(table.rows), 0), bool)
     flags: Array = table.numbers(_places(table, wanted)) != 0

@@ -135,6 +135,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
     name, holder = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     bound = holder is not None and not isinstance(holder, types.ModuleType | type)
     hashable = isinstance(function, Hashable) and not bound
+    if function is time.sleep:
+        c.by_design.setdefault("it sleeps, which compiled code does not", c.facts.place)
     given = [*args, *keywords.values()]
     if hashable and function in _SHOWN:
         if skipping.holds_code(c, keywords.get("file", NONE), lambda file: isinstance(file, io.TextIOWrapper)):

@@ -8,12 +8,24 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from upslope.compiler import heap
+from upslope.compiler import coverage, heap
 from upslope.compiler.translate.entry import ARGUMENTS
 from upslope.interfaces import RUNNING, Array
-from upslope.jit.compiling import intrinsic, kernel
+from upslope.jit.compiling import helper, inline, intrinsic, kernel
 
-RESET, STEP, CONSTANTS, FAILURE = range(heap.WORDS, heap.WORDS + 4)  # what follows the heap's own words
+# What follows the heap's own words. KNOWN points to `Branches.known`, and KEPT to the last recording. A row has ROW
+# words, which from OWN on are the block's. Its first SAVED are kept from before each reset.
+RESET, STEP, FAILURE, ROW, OWN, SAVED, KNOWN, ARM_WORDS, CONTROLS, LOG_STEPS, KEPT, REPORT = range(
+    heap.WORDS, heap.WORDS + 12
+)
+# The block's words of a row: its constants, its index, where its controls are logged, and its steps so far. Then come
+# those that were saved, and the scheduled values.
+TABLE, COPY, LOG, AGE, INHERITED = range(5)
+# A recording: then come the arms, the block's words of the row, and the controls.
+EARLIER, KEY, STEPS, RECORDING = range(4)
+
+_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
 
 
 @intrinsic
@@ -43,6 +55,46 @@ class StoppedError(Exception):
     """The class failed; its failure's number is in the home's words."""
 
 
+@inline
+def _get(address: int, word: int) -> int:
+    return heap.peek(address + 8 * word)  # type: ignore[no-any-return]
+
+
+@inline
+def _copy(target: int, source: int, words: int) -> int:
+    for word in range(words):
+        heap.poke(target + 8 * word, _get(source, word))
+    return target + 8 * words
+
+
+@helper
+def _keep(home: int, own: int, key: int) -> None:
+    """Record an episode as far as it has come, for Python to compare."""
+    arms, known, words = home + 8 * (REPORT + coverage.ARMS), _get(home, KNOWN), _get(home, ARM_WORDS)
+    steps = _get(own, AGE) if _get(own, AGE) <= _get(home, LOG_STEPS) else 0
+    own_words, logged = _get(home, ROW) - _get(home, OWN), steps * _get(home, CONTROLS)
+    recording = _malloc(8 * (RECORDING + words + own_words + logged))
+    if not recording:
+        raise MemoryError("the compiled environments ran out of memory")
+    heap.poke(recording + 8 * EARLIER, _get(home, KEPT))
+    heap.poke(recording + 8 * KEY, key)
+    heap.poke(recording + 8 * STEPS, steps)
+    heap.poke(home + 8 * KEPT, recording)
+    _copy(_copy(_copy(recording + 8 * RECORDING, arms, words), own, own_words), _get(own, LOG), logged)
+    for word in range(words):  # threads may race here, which at worst records an arm twice
+        heap.poke(known + 8 * word, _get(known, word) | _get(arms, word))
+    heap.poke(known + 8 * words, 1)
+
+
+@kernel
+def drop(home: int) -> None:
+    """Free the recordings."""
+    while heap.peek(home + 8 * KEPT):
+        recording = _get(home, KEPT)
+        heap.poke(home + 8 * KEPT, _get(recording, EARLIER))
+        _free(recording)
+
+
 @kernel
 def block(
     home: int,
@@ -58,7 +110,9 @@ def block(
     cursor: Array,
     resetting: bool,
 ) -> None:
-    function, constants = heap.peek(home + 8 * (RESET if resetting else STEP)), heap.peek(home + 8 * CONSTANTS)
+    function, known, report = _get(home, RESET if resetting else STEP), _get(home, KNOWN), home + 8 * REPORT
+    first, saved, words = _get(home, OWN), _get(home, SAVED), _get(home, ARM_WORDS)
+    logged, size = _get(home, LOG_STEPS), _get(home, CONTROLS)
     for i in range(len(outcomes)):
         if resetting and outcomes[i] == RUNNING:
             continue
@@ -66,11 +120,25 @@ def block(
         for j in range(infos.shape[1]):
             infos[i, j] = np.nan
         given = streams[i] & 0x7FFFFFFF if resetting else _row(controls, i)  # the seed that Python would be given
-        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i)
-        result = _call(function, (home, constants, _row(state, i), given, left[i]) + rows)  # noqa: RUF005
+        own = _row(state, i) + 8 * first
+        age = 0 if resetting else _get(own, AGE) + 1
+        heap.poke(own + 8 * AGE, age)
+        if resetting:
+            _copy(own + 8 * INHERITED, _row(state, i), saved)
+            for word in range(words):  # `reset` writes only the words of its own arms
+                heap.poke(report + 8 * (coverage.ARMS + word), 0)
+        elif age <= logged:
+            _copy(_get(own, LOG) + 8 * size * (age - 1), given, size)
+        rows = _row(obs, i), _row(masks, i), _row(infos, i), _row(rewards, i), own + 8 * (INHERITED + saved), report
+        result = _call(function, (home, _get(own, TABLE), _row(state, i), given, left[i]) + rows)  # noqa: RUF005
         if result > 0:
             cursor[0] = i
             heap.poke(home + 8 * FAILURE, result)
             raise StoppedError
         if not resetting:
             outcomes[i] = -result
+        news = 0
+        for word in range(words):
+            news |= _get(report, coverage.ARMS + word) & ~_get(known, word)
+        if news:
+            _keep(home, own, streams[i])
