@@ -184,5 +184,7 @@ def test_the_result_of_a_cached_function_may_be_read_but_not_changed():
     _assert_refused("row(3)[0] += 1; r = row(3)[0]", "what a cached function gave", module=CACHED)
 
 
-def test_a_dataclasss_ordering_is_refused_for_its_true_reason():
-    _assert_refused("r = Arrival(x) < Arrival(0.0)", "that dataclass wrote", module=CACHED)
+def test_a_dataclass_is_ordered_by_its_fields():
+    step = "heapq.heappush(self.heap, Arrival(x)); r = heapq.heappop(self.heap).time, Arrival(n) >= Arrival(0.0)"
+    assert_alike(written(step, "self.heap = [Arrival(0.5)]", module=CACHED))
+    _assert_refused("r = Arrival(x).__lt__(Arrival(0.0))", "that dataclass wrote", module=CACHED)

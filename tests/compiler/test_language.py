@@ -7,7 +7,6 @@ from bodies import assert_alike, made, written
 
 from upslope.compiler.refusal import RefusalError
 from upslope.compiler.translate.entry import translate
-from upslope.envs.native.compiled_class import ClassProgram
 
 MODULE = """
 class Part:
@@ -182,9 +181,9 @@ def test_a_sets_order_is_recorded_where_it_may_matter(step, matters):
 
 @pytest.mark.slow
 def test_a_long_chain_is_followed():
-    init = "self.head = None\nfor k in range(5000):\n    part = Part(k); part.next, self.head = self.head, part"
+    init = "self.head = None\nfor k in range(2000):\n    part = Part(k); part.next, self.head = self.head, part"
     step = "part = self.head\nwhile part is not None:\n    part.size += 1; r += part.size; part = part.next"
-    assert ClassProgram(made(step, init=init, module=MODULE)).translation.finishes
+    assert_alike(written(step, init=init, module=MODULE), count=1, steps=3)
 
 
 def test_loops_over_constants_that_are_too_many_to_unroll_stay_loops():

@@ -122,6 +122,7 @@ self.parts, self.rows, self.ordered = [Part(), Part()], [[1], [2]], OrderedDict(
 self.ab, self.ba, self.line, self.walls = {'a': 1, 'b': 2}, {'b': 2, 'a': 1}, deque([1, 2]), {1, 2}
 self.cube, self.tally, self.cost = np.arange(24.0).reshape(2, 3, 4), defaultdict(int), self.part.cost
 self.values, self.held = self.ab.values(), [self.ab.keys()]
+self.logger = logging.Logger("plant", logging.INFO)
 self.log, self.proxy = Log(), weakref.proxy(self.part)
 self.boxes = np.empty(2, object); self.boxes[:] = self.rows
 """
@@ -182,6 +183,7 @@ AGREE = {
         caught("a, b = (rng.random() for _ in range(5))", "ValueError") + "\nr = rng.random()",
         "r = ({1: 2} | defaultdict(int))[t], [v].index(v), (v, 1) == (v, 1), len(2 * Couple(t, 1))",
     ),
+    "a log's level": ("r = self.logger.isEnabledFor(logging.DEBUG), self.logger.isEnabledFor(logging.ERROR)",),
     "InitVar": ("r = Job(x).work, Job(x, t).work, Job(rate=3, work=t).work",),
     "what is raised is made": (
         caught("raise Stop(rng.random())") + "\nr = rng.random()",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import functools
 import inspect
@@ -19,12 +18,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from upslope.compiler import hooks, object_graph, purity, registry, source
+from upslope.compiler import hooks, object_graph, purity, registry
 from upslope.compiler.facts import Slot, cells_in
 from upslope.compiler.refusal import ForeignError, HookError, RefusalError
 from upslope.compiler.translate import (
     absorbing,
     attributes,
+    constructing,
     convert,
     drawing,
     flow,
@@ -102,6 +102,8 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
         assert isinstance(receiver, Const)
         thing = receiver.value
         if isinstance(thing, logging.Logger | logging.LoggerAdapter) or thing is sys.stdout or thing is sys.stderr:
+            if name == "isEnabledFor" and type(thing) in (logging.Logger, logging.RootLogger) and thing is not _LOGGER:
+                return Const(thing.isEnabledFor(folding.required(c, given[0], "the level")))
             skipping.show(c, given)
             if name in _WRITES:
                 return NONE if name != "write" else c.unknown("this counts what was written", "Use len")
@@ -177,7 +179,7 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
             c, function, f"{object_graph.package(function) or 'numpy'}.{name}".removeprefix("builtins."), args, keywords
         )
     if isinstance(function, type):
-        return _construct(c, function, args, keywords)
+        return constructing.construct(c, function, args, keywords)
     if getattr(function, "__code__", None) is _DISPATCHER and args:
         return flow.cases(c, args[0], lambda one: _dispatched(c, function, one, args[1:], keywords))
     # Numba's and functools' wrappers mean the same as what they wrap.
@@ -283,61 +285,3 @@ def _copy_of(c: Context, function: Any, args: Sequence[Value], keywords: Keyword
     with c.within("original"):
         original = folding.fold(c, function, args, keywords)
     return original and c.invoke(c.routines.deepcopy, original)
-
-
-def _construct(c: Context, cls: type, args: Sequence[Value], keywords: Keywords) -> Value:
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        for name in sorted(hooks.hooks_of(cls) & {"__new__", "__init__", "__del__"}):
-            c.refuse(f"{cls.__name__} has its own {name}, which is not compiled", "Make it in a function")
-        given = {name: state.shared(c, part, name) for name, part in cls._field_defaults.items()}  # type: ignore[attr-defined]
-        given |= dict(zip(cls._fields, args, strict=False)) | dict(keywords)
-        if given.keys() != set(cls._fields):
-            c.fail(TypeError, f"{cls.__name__} takes other arguments")
-        return Items(cls, [given[name] for name in cls._fields])
-    if not (object_graph.is_plain(cls) or cls in registry.ORIGINALS) or isinstance(cls.__new__, types.FunctionType):
-        c.refuse(
-            f"a {cls.__name__} cannot be made in compiled code",
-            "Make it in __init__, or use a plain class, a list or a dict",
-        )
-
-    if special := object_graph.sealing_hook(cls):
-        raise HookError.of(c.facts.place, cls, special)
-    if "__del__" in hooks.hooks_of(cls):
-        raise HookError.of(c.facts.place, cls, "__del__")
-
-    def initialise(own: Run) -> None:
-        start = hooks.lookup(cls, "__init__")
-        if isinstance(start, types.WrapperDescriptorType):  # an object with no constructor, or a SimpleNamespace
-            for name, value in keywords.items():
-                records.store(c, own, name, value)
-        elif dataclasses.is_dataclass(cls) and isinstance(start, types.FunctionType) and source.is_generated(start):
-            _fill_dataclass(c, cls, own, args, keywords)
-        else:
-            call(c, attributes.get(c, own, "__init__"), args, keywords)
-
-    return records.construct(c, cls, initialise)
-
-
-def _fill_dataclass(c: Context, cls: type, own: Run, args: Sequence[Value], keywords: Keywords) -> None:
-    maker: Any = next(base for base in cls.__mro__ if "__init__" in vars(base))
-    signature = inspect.signature(maker.__init__)
-    try:
-        given = signature.bind(own, *args, **keywords).arguments
-    except TypeError:
-        c.fail(TypeError, f"{cls.__name__} takes other arguments")
-    attributes.refuse_assignment_hooks(c, cls)
-    put, passed = records.store if maker.__dataclass_params__.frozen else attributes.put, []
-    for name, field in maker.__dataclass_fields__.items():
-        stored = field in dataclasses.fields(maker)  # or else it is an InitVar or a ClassVar
-        with c.within(name):
-            if name in given:
-                value = given[name]
-            elif field.default is not dataclasses.MISSING and (stored or name in signature.parameters):
-                value = state.shared(c, field.default, name)
-            elif field.default_factory is not dataclasses.MISSING:
-                value = c.invoke(field.default_factory)
-            else:
-                continue
-            put(c, own, name, value) if stored else passed.append(value)
-    if "__post_init__" in maker.__init__.__code__.co_names:
-        call(c, attributes.get(c, own, "__post_init__"), passed)

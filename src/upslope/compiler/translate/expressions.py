@@ -18,6 +18,7 @@ from upslope.compiler.translate import (
     conditions,
     flow,
     folding,
+    identity,
     inlining,
     iteration,
     lists,
@@ -95,7 +96,7 @@ def _compare(c: Context, node: ast.Compare, left: Value | None = None, index: in
     right = evaluate(c, node.comparators[index])
     with c.within(index):
         if isinstance(op, ast.Is | ast.IsNot):
-            result = numbers.boolean(c, operators.identical(c, left, right))
+            result = numbers.boolean(c, identity.identical(c, left, right))
         elif isinstance(op, ast.In | ast.NotIn):
             result = operators.contains(c, right, left)
         else:

@@ -24,6 +24,7 @@ from upslope.compiler.translate import (
     convert,
     flow,
     folding,
+    identity,
     iteration,
     lists,
     numbers,
@@ -345,7 +346,7 @@ def _getattr(c: Context, value: Value, name: Value, default: Value | None = None
 def _hasattr(c: Context, value: Value, name: Value) -> Value:
     there = attributes.exists(c, value, folding.required(c, name, "the attribute's name")) if c.users else None
     if there is None:
-        there = c.code.negate(operators.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
+        there = c.code.negate(identity.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
     return numbers.boolean(c, there)
 
 

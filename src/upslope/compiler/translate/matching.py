@@ -8,6 +8,7 @@ import operator
 
 from upslope.compiler.translate import (
     flow,
+    identity,
     inlining,
     lists,
     operators,
@@ -46,7 +47,7 @@ def _fits(c: Context, pattern: ast.pattern, subject: Value, names: dict[str, Val
     if isinstance(pattern, ast.MatchValue):
         return operators.truth(c, operators.binary(c, operator.eq, subject, c.evaluate(pattern.value)))
     if isinstance(pattern, ast.MatchSingleton):
-        return operators.identical(c, subject, Const(pattern.value))
+        return identity.identical(c, subject, Const(pattern.value))
     if isinstance(pattern, ast.MatchOr):
         return c.code.any([_fits(c, option, subject, names) for option in pattern.patterns])
     if isinstance(pattern, ast.MatchAs):

@@ -8,14 +8,13 @@ import datetime
 import enum
 import functools
 import operator
-import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from upslope.compiler import hooks, object_graph, plain_data, registry, source
-from upslope.compiler.refusal import DrawingError, HookError, TextError
+from upslope.compiler.refusal import TextError
 from upslope.compiler.translate import (
     arithmetic,
     arrays,
@@ -24,6 +23,7 @@ from upslope.compiler.translate import (
     convert,
     flow,
     folding,
+    identity,
     lists,
     numbers,
     skipping,
@@ -31,8 +31,6 @@ from upslope.compiler.translate import (
 from upslope.compiler.translate.code import Bit
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import (
-    Bound,
-    Closure,
     Const,
     Items,
     Lazy,
@@ -40,24 +38,12 @@ from upslope.compiler.translate.values import (
     Unknown,
     Value,
     class_of,
-    has_type,
     is_const,
 )
-from upslope.compiler.types import KINDS, MISSING, ArrayOf, Fixed, RecordOf, Reference
+from upslope.compiler.types import KINDS, MISSING, Fixed
 
 _MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _BITWISE = (operator.and_, operator.or_, operator.xor)
-# These find nothing equal that is of another kind.
-_OF_OWN_KIND: tuple[Any, ...] = (
-    int.__eq__,
-    str.__eq__,
-    bytes.__eq__,
-    list.__eq__,
-    tuple.__eq__,
-    dict.__eq__,
-    types.MethodType.__eq__,
-)
-_OF_OWN_KIND += (datetime.date.__eq__, datetime.datetime.__eq__, datetime.timedelta.__eq__)
 _TRUTHS = ("__bool__", "__len__")
 _DATES = ("this computes with a date that changes", "Count steps, and index a table of dates made in __init__")
 
@@ -216,13 +202,13 @@ def _offer(c: Context, own: Value, method: str, other: Value, otherwise: Callabl
     if not attributes.has_special(c, own, method):
         return otherwise()
     cls, function = class_of(own), attributes.member(c, own, method)[1]
-    if method == "__eq__" and dataclasses.is_dataclass(cls) and source.is_generated(function):
+    if method.strip("_") in _MIRRORS and dataclasses.is_dataclass(cls) and source.is_generated(function):
         if cls is not class_of(other):
             return otherwise()
         maker = next(base for base in cls.__mro__ if method in vars(base))
         names = [field.name for field in dataclasses.fields(maker) if field.compare]
         rows = (Items(tuple, [attributes.get(c, x, name) for name in names]) for x in (own, other))
-        return binary(c, operator.eq, *rows)
+        return binary(c, getattr(operator, method), *rows)
     result = attributes.special(c, own, method, other)
     return attributes.unless(c, result, NotImplemented, otherwise)
 
@@ -231,16 +217,7 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
     """An operator that neither side has."""
     name, classes = function.__name__.strip("_"), (class_of(a), class_of(b))
     if function in (operator.eq, operator.ne):
-        if any(arrays.is_array(x) for x in (a, b)):
-            c.refuse("this compares an array with what is no number", "Compare it with numbers")
-        methods = [convert.realise(c, x) if isinstance(x, Bound) else x for x in (a, b)]
-        if all(isinstance(x, Const) and isinstance(x.value, types.MethodType) for x in methods):
-            same: Bit = methods[0].value == methods[1].value  # type: ignore[union-attr]
-        elif is_const(a, None) or is_const(b, None) or _equal_only_if_identical(*classes):
-            same = identical(c, *methods)
-        else:
-            first, second = (registry.ORIGINALS.get(cls, cls).__name__ for cls in classes)
-            c.refuse(f"compiled code cannot compare a {first} with a {second}", "Compare the numbers that they hold")
+        same = identity.equal_by_default(c, a, b)
         return numbers.boolean(c, same if function is operator.eq else c.code.negate(same))
     if str in classes and function is operator.mul:
         return skipping.text(c, [])
@@ -255,18 +232,6 @@ def _unsupported(c: Context, function: Any, a: Value, b: Value) -> Value:
         stop = c.gap if np.ndarray in classes and not {str, dict}.isdisjoint(classes) else c.refuse
         stop(f"compiled code has no {name} of a {first} and a {second}", "Write it with a loop")
     c.fail(TypeError, f"{name} cannot take a {first} and a {second}")
-
-
-def _equal_only_if_identical(*classes: type) -> bool:
-    """Whether that is sure of two values for which no compiled `__eq__` has given an answer."""
-    methods = [hooks.lookup(registry.ORIGINALS.get(cls, cls), "__eq__") for cls in classes]
-    by_value = []
-    for cls, method in zip(classes, methods, strict=True):
-        if method is not object.__eq__ and not hooks.is_hook(method):
-            if not (cls in KINDS or method in _OF_OWN_KIND):
-                return False
-            by_value.append(int.__eq__ if cls in KINDS else method)
-    return len(set(by_value)) == len(by_value)
 
 
 def _has_all_operators(cls: type) -> bool:
@@ -299,9 +264,8 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
         name = f"__i{function.__name__.strip('_')}__"
         if arrays.is_array(x):
             return c.call(Const(broadcasting.overwrite), [x, binary(c, function, x, right)])
-        if (
-            isinstance(x, Const) and isinstance(x.value, str) and not numbers.is_number(right)
-        ):  # in a loop, its options would never end
+        if isinstance(x, Const) and isinstance(x.value, str) and not numbers.is_number(right):
+            # In a loop, its options would never end.
             return skipping.text(c, [right]) if c.loops or flow.is_union(left) else binary(c, function, x, right)
         if isinstance(x, Unknown) and x.refusal.risk:
             raise x.refusal
@@ -315,48 +279,6 @@ def augmented(c: Context, function: Any, left: Value, right: Value) -> Value:
     if _is_changing_date(left):
         return c.unknown(*_DATES)
     return flow.cases(c, left, one)
-
-
-def identical(c: Context, left: Value, right: Value) -> Bit:
-    """`left is right`."""
-    for union, other in ((left, right), (right, left)):
-        if flow.is_union(union) and is_const(other, None) and not _may_hide_none(union):
-            return c.code.compare("eq", union.words[0], c.facts.tag(Fixed(None)))  # type: ignore[attr-defined]
-    return truth(c, flow.all_cases(c, [left, right], lambda a, b: numbers.boolean(c, _identical(c, a, b))))
-
-
-def _may_hide_none(union: Value) -> bool:
-    return any(option.family == "unknown" for option in union.type.options)  # type: ignore[attr-defined]
-
-
-def _is_mark(value: Value) -> bool:
-    return any(is_const(value, mark) for mark in (None, MISSING, ...))
-
-
-def _identical(c: Context, a: Value, b: Value) -> Bit:
-    if a is b or (isinstance(a, Const) and isinstance(b, Const)):
-        return a is b or a.value is b.value  # type: ignore[attr-defined]
-    for x, other in ((a, b), (b, a)):
-        if isinstance(x, Unknown) and isinstance(x.refusal, HookError | TextError | DrawingError) and _is_mark(other):
-            return False
-    for x, other in ((a, b), (b, a)):
-        if isinstance(x, Unknown):
-            raise x.refusal
-        if numbers.is_number(x) and isinstance(other, Const) and isinstance(other.value, bool):
-            own = numbers.as_number(c, x)
-            flag = numbers.truth(c, own)
-            return c.code.both(numbers.is_kind(c, own, [bool]), flag if other.value else c.code.negate(flag))
-    stood_for = any(registry.stand_in(class_of(x)) and has_type(other, RecordOf) for x, other in ((a, b), (b, a)))
-    if class_of(a) is not class_of(b) and not (stood_for or (numbers.is_number(a) and numbers.is_number(b))):
-        return False
-    a, b = (x if isinstance(x, Bound | Closure | Lazy) else convert.realise(c, x) for x in (a, b))
-    if not (has_type(a, Reference) and has_type(b, Reference)) or has_type(a, ArrayOf):
-        if isinstance(a, Const) or isinstance(b, Const):
-            return False
-        c.refuse("`is` on numbers, tuples or arrays depends on how Python stores them", "Compare with ==")
-    for x in (a, b):  # a list that nothing changes is otherwise built anew wherever it is stored
-        c.facts.allocate(x.type.cell.sites)  # type: ignore[union-attr]
-    return c.code.compare("eq", a.words[0], b.words[0])  # type: ignore[union-attr]
 
 
 def contains(c: Context, container: Value, item: Value) -> Value:

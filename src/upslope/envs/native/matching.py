@@ -19,6 +19,7 @@ from upslope.envs.native.tolerances import Tolerances
 from upslope.interfaces import RUNNING, Envs
 from upslope.spaces.tree import leaves
 
+_LONGEST_NAME = 200
 _ENDINGS = ("goes on", "is terminated", "is truncated")
 
 
@@ -61,16 +62,23 @@ class Matcher:
                 self._check(None, ours, theirs, True, f"info[{name!r}]")
 
     def state(self, python: Any, compiled: Any, name: str, seen: dict[int, Any]) -> None:
+        waiting = [(name, python, compiled)]  # not by recursion, since a linked list may be of any length
+        while waiting:
+            name, python, compiled = waiting.pop()
+            parts = self._part(python, compiled, name, seen)
+            waiting += [(name[:_LONGEST_NAME] + step, ours, theirs) for step, ours, theirs in reversed(parts)]
+
+    def _part(self, python: Any, compiled: Any, name: str, seen: dict[int, Any]) -> list[tuple[str, Any, Any]]:
+        """Match one value, and give what it holds."""
         if isinstance(compiled, layout.Shared):
             compiled = layout.UNKNOWN if compiled.identity == id(python) else compiled.read()
         if compiled is layout.UNKNOWN or id(compiled) in seen:
-            return
+            return []
         try:
             if isinstance(compiled, Record | list):
                 seen[id(compiled)] = compiled
-                for step, ours, theirs in self._pairs(python, compiled):
-                    self.state(ours, theirs, name + step, seen)
-            elif isinstance(compiled, np.ndarray):
+                return self._pairs(python, compiled)
+            if isinstance(compiled, np.ndarray):
                 self._array(python, compiled, name)
             elif type(compiled) in (int, float):
                 self._number(python, compiled, name)
@@ -78,6 +86,7 @@ class Matcher:
                 raise MisfitError
         except MisfitError:
             raise DifferenceError.of(self.step, name, python, compiled) from None
+        return []
 
     def _pairs(self, python: Any, compiled: Any) -> list[tuple[str, Any, Any]]:
         if isinstance(compiled, list) or issubclass(compiled.cls, tuple | range | slice):
