@@ -23,11 +23,7 @@ FRAME = {
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        ("r = np.sum(self.df['flag'].iloc[t : t + 7] == 1)", "`eq` of a pandas object"),
-        ("r = np.sum(1 != self.df['flag'].iloc[t : t + 7])", "`ne` of a pandas object"),
-        ("r = (self.df['flag'].iloc[t : t + 7] > 0).sum()", "`gt` of a pandas object"),
         ("r = 1 in self.df['flag'].iloc[t : t + 7]", "__contains__ of a pandas object"),
-        ("r = self.df['flag'].iloc[t : t + 7].count()", "`count` of a pandas object"),
         ("r = self.df.at[t, 'ns'] - self.df.at[t - 1, 'ns']", "numbers below 2^53"),
         ("r = {t: 1}.keys() == {t}", "`eq` of a dict's keys"),
         ("r = {'a': t, 'b': t}.keys() == {'b': t, 'a': t}.keys()", "`eq` of a dict's keys"),
@@ -38,6 +34,12 @@ FRAME = {
 def test_a_stand_in_has_only_its_own_operators(step, reason):
     pytest.importorskip("pandas")
     _assert_refused(step, reason, **FRAME)
+
+
+def test_a_window_is_compared_item_by_item():
+    pytest.importorskip("pandas")
+    step = "w = self.df['flag'].iloc[t : t + 7]; r = np.sum(w == 1), np.sum(1 != w), (w > 0).sum(), w.count()"
+    assert_alike(written(step, **FRAME))
 
 
 def test_stand_ins_for_keys_and_frozensets():

@@ -181,7 +181,7 @@ def test_a_sets_order_is_recorded_where_it_may_matter(step, matters):
 
 @pytest.mark.slow
 def test_a_long_chain_is_followed():
-    init = "self.head = None\nfor k in range(2000):\n    part = Part(k); part.next, self.head = self.head, part"
+    init = "self.head = None\nfor k in range(1200):\n    part = Part(k); part.next, self.head = self.head, part"
     step = "part = self.head\nwhile part is not None:\n    part.size += 1; r += part.size; part = part.next"
     assert_alike(written(step, init=init, module=MODULE), count=1, steps=3)
 

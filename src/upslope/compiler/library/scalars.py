@@ -80,14 +80,14 @@ def _divmod(x: Any, y: Any) -> Any:
     return x // y, x % y
 
 
-def _whole(rounding: Any, x: Any) -> Any:
+def _rounded(rounding: Any, x: Any) -> Any:
     return int(x) if isinstance(x, int) else int(rounding(float(x)))  # a float would round a large integer
 
 
 @replaces(round)
 def _round(x: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
-        return _whole(np.rint, x)
+        return _rounded(np.rint, x)
     if isinstance(x, np.generic):
         return np.round(x, ndigits)
     if ndigits < 0:
@@ -105,12 +105,12 @@ def _round(x: Any, ndigits: Any = None) -> Any:
 
 @replaces(math.floor)
 def _floor(x: Any) -> Any:
-    return _whole(np.floor, x)
+    return _rounded(np.floor, x)
 
 
 @replaces(math.ceil)
 def _ceil(x: Any) -> Any:
-    return _whole(np.ceil, x)
+    return _rounded(np.ceil, x)
 
 
 @replaces(math.log)
