@@ -76,11 +76,12 @@ def finish(compiled: CompiledClass, steps: float) -> None:
 
 def _check_repays(compiled: CompiledClass, steps: float, turns: float = 0, values: float = 0) -> None:
     translation, python = compiled.program.translation, compiled.python_cost
-    if python < 2 * _TURN * turns:
+    saving = python - 2 * _TURN * turns  # a compiled run may evaluate for as many steps as it trains
+    if saving <= 0:
         raise DeclinedError("its time goes on large arrays, where NumPy may be faster than compiled code")
     cost = _SETUP + _VISIT * translation.visits + _CHARACTER * len(translation.text)
     cost += _COMPARED_STEPS * (python + _COMPARING + _VALUE * values)
-    if steps * (python - _TURN * turns) < cost:
+    if steps * saving < cost:
         raise DeclinedError(TOO_SHORT)
 
 
