@@ -34,6 +34,7 @@ _STEP, _LINE = 7.0, 0.15  # of Python: the adapter's share of a step, and a line
 _TURN = 0.003  # of a loop, compiled
 _SETUP, _VISIT, _CHARACTER = 100_000, 25.0, 2.0  # to compile: at least, and for each node visited and character of IR
 _COMPARED_STEPS, _COMPARING, _VALUE = 2500, 140.0, 5.0  # in a short run; for each, and for each value of the state
+_MARGIN = 2  # how many times over a run must repay the estimate
 _COUNTED_STEPS = 40
 
 
@@ -80,9 +81,9 @@ def _check_repays(compiled: CompiledClass, steps: float, turns: float = 0, value
     translation, python = compiled.program.translation, compiled.python_cost
     if python < 2 * _TURN * turns:
         raise DeclinedError("its time goes on large arrays, where NumPy may be faster than compiled code")
-    cost = _SETUP + _VISIT * translation.visits + _CHARACTER * len(translation.text)
+    cost = _SETUP + _VISIT * translation.visits * compiled.translations + _CHARACTER * len(translation.text)
     cost += _COMPARED_STEPS * (python + _COMPARING + _VALUE * values)
-    if steps * (python - _TURN * turns) < cost:
+    if steps * (python - _TURN * turns) < _MARGIN * cost:
         raise DeclinedError(TOO_SHORT)
 
 
@@ -147,7 +148,8 @@ class _Traced(gymnasium.Wrapper[Any, Any, Any, Any]):
 def _lines_per_step(env: Any) -> float:
     """Of Python, in libraries too. The same steps are played twice, so that caches are full when it counts."""
     traced = _Traced(peeled(env))
-    with quietly(), contextlib.redirect_stdout(io.StringIO()):
+    # The check of normalising wrappers would be counted with them.
+    with quietly(), findings.skipping(["normalization"]), contextlib.redirect_stdout(io.StringIO()):
         envs = PythonEnvs([traced], owned=False, generators=Generators(enabled=True))
         random_play(envs, env.action_space, _COUNTED_STEPS)
         traced.steps = traced.lines = 0

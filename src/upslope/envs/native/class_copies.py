@@ -38,6 +38,7 @@ class CompiledClass:
         self._source, self._env = source, env
         self._outer = layers(env)[: -len(layers(peeled(env)))]  # the wrappers that the engines stand in for
         self.limit = min(filter(None, (vars(x).get("_max_episode_steps") for x in self._outer)), default=None)
+        self.translations = 0
         self.program = self._translated(env)
         self.branches = self.program.branches
         self.unlike: str | None = None  # what differs between copies, if compiled code reads it
@@ -104,6 +105,7 @@ class CompiledClass:
             if any(holder is layer for layer in self._outer):
                 raise UsageError(f"env_schedule cannot reach {name} once compiled: leave env_backend at auto")
         randomness.wake(env)
+        self.translations += 1
         # In the order of their streams in the Python adapter, where the third is PyTorch's.
         streams = [np.random.mtrand._rand, random.random.__self__, None, *randomness.held_by(env).values()]  # type: ignore[attr-defined]
         return ClassProgram(peeled(env), parameters, streams, index, self.program if index else None)
