@@ -24,6 +24,7 @@ from upslope.compiler.translate import (
     convert,
     flow,
     folding,
+    identity,
     iteration,
     lists,
     numbers,
@@ -35,6 +36,7 @@ from upslope.compiler.types import (
     ITEM,
     MISSING,
     NOTHING,
+    ArrayOf,
     Cell,
     Fixed,
     ListOf,
@@ -182,6 +184,25 @@ def is_lazy(c: Context, value: Value) -> Value:
     return Const(isinstance(value, Lazy))
 
 
+@whole_primitive
+def is_same_view(c: Context, a: Value, b: Value) -> Value:
+    """Whether two values are arrays over the very same elements."""
+
+    def test(*pair: Value) -> Value:
+        if not all(map(arrays.is_array, pair)):
+            return Const(False)
+        ours, theirs = (arrays.view(c, one).value().words for one in pair)
+        differ = (c.code.compare("ne", x, y) for x, y in zip(ours, theirs, strict=False))
+        return numbers.boolean(c, len(ours) == len(theirs) and c.code.negate(c.code.any(differ)))
+
+    for one in (a, b):
+        if not (
+            arrays.is_array(one) or (isinstance(one, Run) and any(isinstance(x, ArrayOf) for x in one.type.options))
+        ):
+            return Const(False)
+    return flow.all_cases(c, [a, b], test)
+
+
 @primitive
 def is_view(c: Context, value: Value) -> Value:
     """Whether it is a dict's keys, values or items."""
@@ -325,7 +346,7 @@ def _getattr(c: Context, value: Value, name: Value, default: Value | None = None
 def _hasattr(c: Context, value: Value, name: Value) -> Value:
     there = attributes.exists(c, value, folding.required(c, name, "the attribute's name")) if c.users else None
     if there is None:
-        there = c.code.negate(operators.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
+        there = c.code.negate(identity.identical(c, _getattr(c, value, name, Const(...)), Const(...)))
     return numbers.boolean(c, there)
 
 
