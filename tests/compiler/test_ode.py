@@ -164,9 +164,21 @@ def test_another_method_is_within_its_tolerance_of_the_true_solution(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", WITHIN_TOLERANCE)
+@pytest.mark.parametrize("name", ["odeint backwards", "Robertson's reactions", "a stiff plant driven by time"])
 def test_the_comparison_allows_for_scipys_own_error(name):
     assert compiled(written(WITHIN_TOLERANCE[name][0], module=MODULE)).backend == "native"
+
+
+@pytest.mark.slow
+def test_a_plant_stepped_by_odeint_follows_python():
+    step = "r = self.y = odeint(lambda y, t, u: swing(t, y, u), self.y, [0, 0.1], args=(x,))[-1]"
+    assert_alike(written(step, reset="self.y = self.np_random.uniform(-1, 1, 2)", module=MODULE))
+
+
+@pytest.mark.slow
+def test_a_class_is_refused_where_scipys_own_error_grows_far_past_its_tolerance():
+    with pytest.raises(UsageError, match="differs from its Python form"):
+        compiled(written(WITHIN_TOLERANCE["van der Pol's oscillator"][0], module=MODULE))
 
 
 @pytest.mark.parametrize(
