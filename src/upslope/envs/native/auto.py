@@ -32,6 +32,7 @@ _STEP, _LINE = 5.5, 0.15  # of Python: the adapter's share of a step, and a line
 _TURN = 0.003  # of a loop, compiled
 _SETUP, _VISIT, _CHARACTER = 100_000, 25.0, 2.0  # to compile: at least, and for each node visited and character of IR
 _COMPARED_STEPS, _COMPARING, _VALUE = 2500, 140.0, 5.0  # in a short run; for each, and for each value of the state
+_MARGIN = 2  # how many times over a run must repay the estimate
 _COUNTED_STEPS = 40
 
 
@@ -79,9 +80,9 @@ def _check_repays(compiled: CompiledClass, steps: float, turns: float = 0, value
     saving = python - 2 * _TURN * turns  # a compiled run may evaluate for as many steps as it trains
     if saving <= 0:
         raise DeclinedError("its time goes on large arrays, where NumPy may be faster than compiled code")
-    cost = _SETUP + _VISIT * translation.visits + _CHARACTER * len(translation.text)
+    cost = _SETUP + _VISIT * translation.visits * compiled.translations + _CHARACTER * len(translation.text)
     cost += _COMPARED_STEPS * (python + _COMPARING + _VALUE * values)
-    if steps * saving < cost:
+    if steps * saving < _MARGIN * cost:
         raise DeclinedError(TOO_SHORT)
 
 
