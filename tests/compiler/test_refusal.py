@@ -32,7 +32,7 @@ def depth(k):
         ("r = np.random.default_rng().random()", "Draw from self.np_random"),
         ("r = np.full(t, 'a')[0] == 'a'", "bools, integers, float32 or float64"),
         ("r = 2**70 + n", "more than 64 bits"),
-        ("r = np.sum(v, initial=1)", "does not take initial"),
+        ("r = np.sum(v, initial=1)", "compiled only for the min or max"),
         ("r = v.view(int)[0]", "no ndarray.view"),
         ("it = (y for y in v); r = next(it) + next(it)", "iterator is used more than once"),
         ("r = len(collections.Counter([t]) - collections.Counter([n]))", "no sub of a Counter and a Counter"),
