@@ -44,3 +44,8 @@ def test_groups_are_told_apart_where_yuens_test_does():
     for a, b in np.random.default_rng(1).normal([[0], [1.2]], 1, size=(200, 2, 8)):
         p = scipy.stats.ttest_ind(a, b, trim=0.25, equal_var=False).pvalue
         assert 0.015 < p < 0.05 or ("do not tell" not in stats.compare("A", a, "B", b)) == (p < 0.05)
+
+
+def test_a_hundred_skewed_returns_are_covered():
+    low, high = stats.interval(np.random.default_rng(0).lognormal(size=(100, 5 * TRIES)))
+    assert np.mean((low < np.exp(0.5)) & (high > np.exp(0.5))) >= 0.935  # Student's alone covers 92%

@@ -1,4 +1,5 @@
 import functools
+import random
 from pathlib import Path
 
 import gymnasium
@@ -159,7 +160,9 @@ def test_what_cannot_play(cli, name, said):
 
 def test_episodes_that_a_seed_does_not_fix_are_not_called_the_same(caplog):
     unseeded = functools.partial(
-        gymnasium.wrappers.TransformObservation, func=lambda obs: obs * np.random.rand(), observation_space=None
+        gymnasium.wrappers.TransformObservation,
+        func=lambda obs: obs * random.SystemRandom().random(),
+        observation_space=None,
     )
     upslope.evaluate("random", Sign, 3, against="random")
     assert not caplog.text

@@ -12,7 +12,9 @@ def test_the_interquartile_mean_by_hand():
 
 def test_the_interval_by_hand():
     # The mean is 1 and its standard error 1. Tables give 3.182 for three degrees of freedom.
-    assert stats.interval([0, 0, 0, 4]) == pytest.approx([1 - 3.182, 1 + 3.182], abs=1e-3)
+    # The skewness is 2 / sqrt(3), so the upper end goes 1.155 * (2 * 3.182^2 + 1) / (6 * sqrt(4)) further.
+    assert stats.interval([0, 0, 0, 4]) == pytest.approx([1 - 3.182, 1 + 3.182 + 2.045], abs=1e-3)
+    assert stats.interval([0, 0, 0, -4]) == pytest.approx([-1 - 3.182 - 2.045, -1 + 3.182], abs=1e-3)
     values = np.random.default_rng(0).normal(size=400)
     assert stats.interval(values) == pytest.approx(
         values.mean() + 1.96 * values.std() / 20 * np.array([-1, 1]), abs=0.01

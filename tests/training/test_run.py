@@ -140,8 +140,8 @@ def test_the_best_policy_is_kept():
             self.reward = next(rewards)
             return one()
 
-    # Three periodic scores; the last policy's; both on a new episode; and each on the final one.
-    rewards, weights = iter([1, 7, 2, 3, 6, 4, 3.5, 5]), []
+    # Three periodic scores; the last policy's; two that show episodes to differ; both on a new one; each on the last.
+    rewards, weights = iter([1, 7, 2, 3, 8, 9, 6, 4, 3.5, 5]), []
     options = {"eval_env": partial(Fading, 1), "eval_every": 40, "eval_episodes": 1, "steps": 160, "out": "a"}
     run = train(Sign, A2C(), on_iteration=lambda run: weights.append(run.policy.weights.copy()), **options)
     assert (run.best_return, run.mean_return) == (5, 3.5)  # one episode shows no clear fall

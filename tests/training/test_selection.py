@@ -137,7 +137,8 @@ def test_one_held_out_series_does_not_both_choose_and_score():
     runs = [train(Series, seed=seed, **options) for seed in range(12)]
     assert abs(np.mean([run.mean_return for run in runs])) < 3 / 12**0.5  # the best of its scores is about 1.7
     for run in runs:
-        assert (run.best_return is None) != ("replays one episode" in " ".join(run.diagnosis))
+        assert run.best_return in (None, run.mean_return)
+        assert (run.policy is not run.last_policy) == ("replays one episode" in " ".join(run.diagnosis))
     assert "replays one episode" in " ".join(train(Series, target_return=0, **options).diagnosis)
 
 

@@ -63,12 +63,21 @@ def _estimate(values: Any, trimmed: bool) -> tuple[Any, Any, int]:
 def interval(values: Any, trimmed: bool = False) -> Any:
     """Student's 95% confidence interval of the mean over the first axis, or if `trimmed` of the interquartile mean.
 
+    That of a mean is widened on the side of the longer tail, by the correction for skewness of Johnson (1978).
+
     >>> interval([1, 2, 3]).round(3).tolist()
     [-0.484, 4.484]
     """
     middle, variance, df = _estimate(values, trimmed)
-    margin = t_quantile(df) * np.sqrt(variance)
-    return np.array([middle - margin, middle + margin])
+    t, error = t_quantile(df), np.sqrt(variance)
+    shift = 0 if trimmed else _skewness(values) * (2 * t**2 + 1) / (6 * math.sqrt(len(values)))
+    return np.array([middle + error * (np.minimum(shift, 0) - t), middle + error * (np.maximum(shift, 0) + t)])
+
+
+def _skewness(values: Any) -> Any:
+    centered = np.asarray(values, float) - np.mean(values, axis=0)
+    deviation = centered.std(axis=0)
+    return ((centered / np.where(deviation, deviation, 1)) ** 3).mean(axis=0)
 
 
 def of_episodes(returns: Sequence[float]) -> str:

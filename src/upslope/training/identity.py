@@ -85,7 +85,7 @@ def read(path: Path) -> dict[str, Identity]:
         return {}
     try:
         content: Any = json.loads(file.read_bytes())
-        found = {role: Identity(**{"inputs": {}, "play": []} | content[role]) for role in Tasks._fields}
+        found = {role: Identity(**content[role]) for role in Tasks._fields}
         return {
             role: Identity(str(name), {**code}, data and {**data}, {**inputs}, [float(x) for x in play])
             for role, (name, code, data, inputs, play) in found.items()

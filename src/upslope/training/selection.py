@@ -46,12 +46,13 @@ class Selection:
 
     def conclude(self, steps: int, scores: list[float]) -> None:
         """`scores` are the run's periodic ones. The latest becomes the best, unless that beats it on new episodes."""
-        if self.best is self.latest:
+        if self.best is self.latest or self.best.origin.steps == steps:
             return
-        score = self.score if self.best.origin.steps == steps else self._periodic(self.latest, steps)
+        if (score := self._periodic(self.latest, steps)) is not None and self.offer(score, steps):
+            return
+        if self.score is None:
+            return
         self.one_series = self._evaluator.replays_one_series(self.latest)
-        if self.best.origin.steps == steps or (score is not None and self.offer(score, steps)) or self.score is None:
-            return
         span = self.score - min([*scores, self.score if score is None else score])
         least = min(_OF_RETURN * abs(self.score), _OF_RANGE * span)
         if score is None:  # its episodes no longer end, which under negative rewards is being stuck
