@@ -118,7 +118,9 @@ ROWS = {
         train("examples/inventory.py:native_inventory", "a2c", 300_000),
         {
             "SB3": sb3("examples/inventory.py:Inventory", "a2c", 6000),
-            "upslope on the Gymnasium form": [train("examples/inventory.py:Inventory", "a2c", 60_000)],
+            "upslope on the Gymnasium form": [
+                train("examples/inventory.py:Inventory", "a2c", 60_000, env_backend="gymnasium")
+            ],
         },
     ),
     "a2c-pong": (train("ALE/Pong-v5", "a2c", 1600, **PONG), {"SB3": peer("sb3_pong", steps=800)}),
