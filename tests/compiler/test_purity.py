@@ -251,8 +251,9 @@ def test_what_costs_too_much_is_left_to_run_time():
 def test_loops_over_constants_are_not_unrolled_without_end(monkeypatch):
     monkeypatch.setattr(context, "MOST_VISITS", 10_000)
     step = "r = len([0 for a in NAMES for b in NAMES for c in NAMES for d in NAMES for e in NAMES if a == 'z'])"
-    with pytest.raises(RefusalError, match=r"r = len\(\[0 for a.*\n.*each loop over constants is unrolled"):
-        translate(made(step, module="NAMES = [str(n) for n in range(60)]"))
+    assert translate(made(step, module="NAMES = [str(n) for n in range(60)]")).visits < 20_000
+    with pytest.raises(RefusalError, match=r"r = len\(\[0 for a.*\n.*The code grows too large"):
+        translate(made(step, module="NAMES = 'z', None, abs, 1.5, min, max, len, sum"))
 
 
 SETTINGS = """

@@ -126,7 +126,7 @@ def test_an_exception_in_the_environment_stops_it(cli):
 
 def test_a_class_is_compiled_once_in_a_worker(monkeypatch):
     translated, translate = [], compiled_class.translate
-    monkeypatch.setattr(compiled_class, "translate", lambda env: translated.append(env) or translate(env))
+    monkeypatch.setattr(compiled_class, "translate", lambda env, *more: translated.append(env) or translate(env, *more))
     study = tune(Walk, steps=200, env_backend="native", out="a")
     assert len(translated) == 2  # and once to check the input
     assert bits(study) == bits(train(Walk, "a2c", config="a/best.toml"))
