@@ -17,7 +17,7 @@ from upslope import A2C, DQN, ES, PPO, SAC, RunError
 from upslope.cli import check
 from upslope.compiler.translate import entry
 from upslope.envs import lookup
-from upslope.envs.native import auto, choice
+from upslope.envs.native import auto, choice, onlookers
 from upslope.envs.task import Task
 from upslope.search import plan
 from upslope.settings.options import EnvOptions
@@ -99,6 +99,7 @@ def test_a_costly_step_repays_a_shorter_run():
         ({"step": "LOG.append(x)", "module": "LOG = []"}, "it writes to LOG"),
         ({"step": "self.log.append(x)", "init": "self.log = LOG", "module": "LOG = []"}, "self.log, which its copies"),
         ({"step": "time.sleep(0)"}, "it sleeps"),
+        ({"step": "assert np.fft.fft(v)[0].real < 9"}, "would leave out assert np.fft"),
         ({"step": "self.u = self.u @ self.u; r = self.u[0, 0]", "reset": "self.u = np.eye(64)"}, "large arrays"),
         ({"step": "r = 1 / (t - 5)"}, "trying it raised ZeroDivisionError"),
     ],
@@ -122,7 +123,7 @@ def test_a_log_that_close_reads_is_kept():
         def save(self):
             Path("log.json").write_text(json.dumps(self.log))
 
-    assert chosen(Saving).reason == "close reads self.log, which compiled code leaves out"
+    assert chosen(Saving).reason == "close reads self.log, which compiled code does not keep up to date"
 
 
 def test_an_instance_is_stepped_itself():
@@ -208,6 +209,7 @@ def test_after_a_difference_the_run_ends_as_pythons_would(settings, options, cap
 def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, caplog, monkeypatch):
     """The global changes in the last quarter, so only the comparison after training sees it."""
     monkeypatch.setattr("upslope.algorithms.replay_buffer.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(onlookers.SharedInputs, "changed", lambda self: [])  # as if another thread changed it
     cls, steps = lookup.find(plant()), []
 
     def meddle(run):

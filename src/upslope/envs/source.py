@@ -92,7 +92,8 @@ class Source:
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
         self.schedule = options.env_schedule
         self.env_schedule: EnvSchedule | None = None  # known once an environment is made
-        self._last: Any = None
+        self.last: Any = None  # the core of the newest copy
+        self._unused: tuple[int, Any] | None = None
         self._spaces: tuple[Any, Any] | None = None  # of the first copy
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
@@ -115,8 +116,20 @@ class Source:
 
     def make(self, count: int = 1, index: int = 0) -> Any:
         """One environment, or for Atari a vector of `count`. `index` is its place in the run."""
+        if self._unused and (index == self._unused[0] or self.generators.making_draws <= {"random"}):
+            (_, env), self._unused = self._unused, None
+            return env
         with findings.skipping(self.skipped):
             return self.generators.make(lambda: self._make(count), index)
+
+    def take_back(self, env: Any, index: int) -> None:
+        """Give out again a copy that was only looked at, since a factory may deal each its own data in turn."""
+        self._unused = index, env
+
+    def close(self) -> None:
+        if self._unused:
+            (_, env), self._unused = self._unused, None
+            env.close()
 
     def _make(self, count: int) -> Any:
         if self.id and self.atari:
@@ -158,9 +171,9 @@ class Source:
             env = copy.deepcopy(self._env) if self.copyable else self._env
         if not _is_env(env):
             raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.{_route(env)}")
-        if self.copyable and core(env) is self._last:
+        if self.copyable and core(env) is self.last:
             raise UsageError(f"{self.name} returns the same environment each time; it must make a new one")
-        self._last = core(env)
+        self.last = core(env)
         return env
 
     def _wrapped(self, env: Any) -> Any:

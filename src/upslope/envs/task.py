@@ -67,9 +67,11 @@ class Task:
         self.fixed_count: int | None = None
         if not source.atari and (self.vector or not self.copyable):
             self.fixed_count = first.num_envs if self.vector else 1
+        del first  # `auto` counts who holds it
         self._native: NativeEnv | None = None
         self.compiled: CompiledClass | None = None
         self._compilable = not (self.vector or self.multi_agent)  # for all that is known
+        self._would_differ = False  # whether `auto` found that compiling changes more than the speed
         with findings.skipping(source.skipped):
             self.backend, self.reason = self._choose(backend, steps)
         if backend == "native" and self.backend != "native":
@@ -99,6 +101,9 @@ class Task:
         from upslope.envs.native.compiled_class import looks_compilable
 
         return self._compilable and looks_compilable(self.first)
+
+    def would_gain_by_compiling(self) -> bool:
+        return not self._would_differ and self.looks_compilable()
 
     def is_same_instance(self, other: Task) -> bool:
         return core(self.first) is core(other.first)
@@ -171,6 +176,7 @@ class Task:
     def close(self) -> None:
         if self._spare is not None and self.copyable:
             self._spare.close()
+        self.source.close()
         if self.compiled:
             self.compiled.close()
 
@@ -201,19 +207,20 @@ class Task:
         try:
             self.compiled = self._if_it_pays(steps) if backend == "auto" else choice.compile_class(source, self.first)
         except choice.DeclinedError as declined:
-            self._compilable = declined.compilable
+            self._compilable, self._would_differ = declined.compilable, str(declined) not in choice.FORMALITIES
             return "gymnasium", str(declined)
         return "native", "your class, compiled"
 
     def _if_it_pays(self, steps: float | None) -> CompiledClass:
         """A class that does not compile is never made or stepped to find that out."""
         if not self.copyable:
-            raise choice.DeclinedError("it steps the instance given; to compile, pass a function that makes one")
+            raise choice.DeclinedError(choice.AN_INSTANCE)
         if steps is None or steps < choice.FEWEST_STEPS:
-            raise choice.DeclinedError("as before" if steps is None else choice.TOO_SHORT)
-        from upslope.envs.native import auto  # a tenth of a second that short runs need not pay
+            raise choice.DeclinedError(choice.AS_BEFORE if steps is None else choice.TOO_SHORT)
+        from upslope.envs.native import auto, onlookers  # a tenth of a second that short runs need not pay
 
-        compiled = auto.translated(self.source, self.first, steps)
+        held = onlookers.held_elsewhere([self.first, self._spare, self.source.last])
+        compiled = auto.translated(self.source, self.first, held, steps)
         with contextlib.ExitStack() as unless_chosen:
             self.first = self._spare = self.source.make()
             unless_chosen.callback(compiled.close)

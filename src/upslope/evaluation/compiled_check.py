@@ -38,7 +38,7 @@ class CompiledEnvCheck:
 
     def announce(self) -> None:
         for compiled in self._classes[: self._thorough]:
-            if dropped := compiled.comparison.dropped:
+            if (dropped := compiled.comparison.dropped) and not compiled.inputs:  # `auto` saw that nothing reads it
                 log.warning("The compiled class leaves out %s, which training never reads.", ", ".join(dropped))
             if carried := compiled.comparison.carried:
                 log.warning(

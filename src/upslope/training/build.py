@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from upslope.algorithms.base import Algorithm, RunContext
 from upslope.engines import choice
@@ -25,6 +25,9 @@ from upslope.training.resolve import choose_engine
 from upslope.training.summary import announce
 from upslope.training.tasks import Tasks
 from upslope.workers.episode_log import EpisodeLog
+
+if TYPE_CHECKING:
+    from upslope.envs.native.onlookers import SharedInputs
 
 
 def check_buildable(config: Config, tasks: Tasks) -> None:
@@ -72,6 +75,11 @@ class Components:
     def may_fall_back(self) -> bool:
         """Whether it was `auto` that compiled a class, and not the user."""
         return self.config.options.env_backend == "auto" and any(task.compiled for task in self._tasks)
+
+    @property
+    def shared_inputs(self) -> list[SharedInputs]:
+        """Of the classes that `auto` compiled."""
+        return [task.compiled.inputs for task in dict.fromkeys(self._tasks) if task.compiled and task.compiled.inputs]
 
     def apply_env_schedule(self, step: int) -> Metrics:
         """Have episodes start, from now on, with the values that the environment's schedules have at `step`."""

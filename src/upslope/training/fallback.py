@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import logging
@@ -37,14 +38,34 @@ class Fallback:
         """Go back, if Python might not have raised `error`."""
         if self._saved is None or not is_of_compiled_code(error):
             return False
-        saved, self._saved, self._blocks = self._saved, None, {}
         what = str(error).partition("\n")[0].rstrip(".:")
         what = what if isinstance(error, RunError) else f"{type(error).__name__}: {what}"
-        step = f"{int(saved['history']['totals']['steps']):,}"
+        step = f"{int(self._saved['history']['totals']['steps']):,}"
         log.warning("Compiled training stopped: %s. It goes on in Python from step %s, the last verified.", what, step)
-        self._recorder.components.restart_in_python(saved)
-        self._recorder.rewind(saved, self._rows)
+        self._go_back()
         return True
+
+    def follow_changes(self) -> None:
+        """Go on in Python from here, if the program has changed what compiled code read. Only between iterations."""
+        run, inputs = self._recorder.run, self._recorder.components.shared_inputs
+        if not (names := [name for each in inputs for name in each.changed()]):
+            return
+        message = "on_iteration changed %s, which compiled code reads only once. It goes on in Python from step %s."
+        log.warning(message, names[0], f"{run.steps:,}")
+        stop_reason, run.stop_reason = run.stop_reason, None
+        with contextlib.ExitStack() as stack:  # the copies are made, and their episodes replayed, as they first were
+            for each in inputs:
+                stack.enter_context(each.as_they_were())
+            self.keep()
+            self._go_back()
+        run.stop_reason = stop_reason
+
+    def _go_back(self) -> None:
+        assert self._saved is not None
+        recorder, saved, self._saved, self._blocks = self._recorder, self._saved, None, {}
+        recorder.components.restart_in_python(saved)
+        recorder.rewind(saved, self._rows)
+        recorder.components.evaluator.lengths = recorder.history.lengths
 
 
 def _copied(value: Any) -> Any:

@@ -53,11 +53,13 @@ def execute(request: Request, progress: bool, on_iteration: OnIteration = None) 
                     spare_cores = min(worker_setup.max_workers(components.config, components.task), threads.count())
                     watchers.append(
                         stack.enter_context(
-                            Progress(run, components.config.options, spare_cores, components.task.looks_compilable)
+                            Progress(
+                                run, components.config.options, spare_cores, components.task.would_gain_by_compiling
+                            )
                         )
                     )
                 try:
-                    _train(Loop(recorder, watchers))
+                    _train(Loop(recorder, watchers, meddled=bool(on_iteration)))
                 except Exception as error:
                     error.run = run  # type: ignore[attr-defined]  # with no folder, the only way to the policy
                     raise

@@ -22,16 +22,19 @@ log = logging.getLogger("upslope")
 
 
 class Loop:
-    """Each of `watchers` sees the run after every iteration, and may return True to stop it."""
+    """Each of `watchers` sees the run after every iteration, and may return True to stop it.
 
-    def __init__(self, recorder: Recorder, watchers: list[Callable[[Run], object]]) -> None:
+    If the run is `meddled` with, one is the user's, and may change what the environment reads.
+    """
+
+    def __init__(self, recorder: Recorder, watchers: list[Callable[[Run], object]], meddled: bool = False) -> None:
         self.recorder, self.run, self.history, self.watchers = recorder, recorder.run, recorder.history, watchers
         self.components, self.options = recorder.components, recorder.components.config.options
         critics = recorder.policy.critics
         self._live = [*recorder.policy.changing(), *([critics.weights, critics.log_alpha] if critics else [])]
         self._trying, self._proven = ([array.copy() for array in self._live] for _ in range(2))
         self.components.evaluator.lengths = self.history.lengths
-        self._fallback = Fallback(recorder)
+        self._fallback, self._meddled = Fallback(recorder), meddled
 
     def train(self) -> None:
         run, recorder = self.run, self.recorder
@@ -63,7 +66,6 @@ class Loop:
             except Exception as error:
                 if not self._fallback.recovers_from(error):
                     raise
-            self.components.evaluator.lengths = self.history.lengths
 
     def _until_stopped(self, received: list[str], deadline: float) -> None:
         run, options = self.run, self.options
@@ -74,6 +76,8 @@ class Loop:
                 run.stop_reason = run.stop_reason or "callback"
             if self.history.means.sums and not self.history.pending:  # a watcher added to a row that is closed
                 self.recorder.log({})
+            if self._meddled:
+                self._fallback.follow_changes()
             if clock() >= deadline:
                 run.stop_reason = run.stop_reason or "max_seconds"
             if received:

@@ -10,7 +10,6 @@ import contextlib
 import gc
 import io
 import sys
-import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,10 @@ from typing import Any
 from upslope.compiler import object_graph
 from upslope.compiler.refusal import Place, RefusalError
 from upslope.envs.adapters.python import PythonEnvs
-from upslope.envs.checks import findings, reachable_state
+from upslope.envs.checks import findings
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.generators import Generators
+from upslope.envs.native import onlookers
 from upslope.envs.native.choice import TOO_SHORT, DeclinedError, peeled
 from upslope.envs.native.class_copies import CompiledClass
 from upslope.envs.native.equivalence import random_play
@@ -36,8 +36,11 @@ _MARGIN = 2  # how many times over a run must repay the estimate
 _COUNTED_STEPS = 40
 
 
-def translated(source: Source, env: Any, steps: float) -> CompiledClass:
-    """The first half of the decision, which leaves `env` as it is. Raises a DeclinedError."""
+def translated(source: Source, env: Any, held: set[int], steps: float) -> CompiledClass:
+    """The first half of the decision, which leaves the instance as it is. Raises a DeclinedError.
+
+    `held` has the ids of its parts that something else holds too.
+    """
     with _declining():
         compiled = CompiledClass(source, env)
         translation, c = compiled.program.translation, compiled.program.context
@@ -47,16 +50,28 @@ def translated(source: Source, env: Any, steps: float) -> CompiledClass:
             raise DeclinedError(f"{reason}: {_short(place)}")
         if translation.generators and not source.generators.enabled:
             raise DeclinedError("compiled code seeds every generator, and the randomness check is skipped")
-        for name in _read_by_close(env, translation.dropped):
-            raise DeclinedError(f"close reads {name}, which compiled code leaves out")
+        for name in c.dropped:
+            raise DeclinedError(f"compiled code would leave out {name}")
+        if not held.isdisjoint(map(id, layers(env))):
+            raise DeclinedError("your program keeps the environments that are made, and compiled code steps none")
+        for name in onlookers.read_on_closing(peeled(env), c.facts):
+            raise DeclinedError(f"close reads {name}, which compiled code does not keep up to date")
 
         def see(other: Any) -> None:
-            for name in _changed_in_both(compiled, other):
-                raise DeclinedError(f"it changes {name}, which its copies share")
+            theirs = object_graph.ObjectGraph(other)
+            for entry in onlookers.changed_by_playing(c.facts):
+                if id(entry.value) in theirs.entries:
+                    raise DeclinedError(f"it changes {entry.name}, which its copies share")
+            for key, entry in c.facts.object_graph.entries.items():
+                if key in held and not (entry.shared or key in theirs.entries or isinstance(entry.value, tuple)):
+                    raise DeclinedError(f"your program keeps each copy's {entry.name}, and compiled code has its own")
+            compiled.inputs = onlookers.SharedInputs(peeled(env), c.facts, theirs)
+
+        def play(other: Any) -> None:
             compiled.python_cost = _STEP + _LINE * _lines_per_step(other)
             _check_repays(compiled, steps)
 
-        compiled.look_at_copies(see)
+        compiled.look_at_copies(see, play)
         if compiled.unlike:
             raise DeclinedError(f"__init__ makes copies that differ in {compiled.unlike}, so each would need compiling")
     return compiled
@@ -103,29 +118,6 @@ def _declining() -> Iterator[None]:
 
 def _short(place: Place) -> str:
     return f"{Path(place.file).name}, line {place.line}"
-
-
-def _read_by_close(env: Any, dropped: list[str]) -> list[str]:
-    """Such as a log that it writes to a file. The methods that it calls count too."""
-    names: set[str] = {"close"}
-    methods = [item for layer in layers(env) for cls in type(layer).__mro__ for item in vars(cls).items()]
-    codes = [(name, x.__code__) for name, x in methods if type(x) is types.FunctionType and name != "unwrapped"]
-    while called := [code for name, code in codes if name in names]:
-        codes = [(name, code) for name, code in codes if name not in names]
-        names.update(name for code in called for part in reachable_state.codes(code) for name in part.co_names)
-    return [name for name in dropped if name.rpartition(".")[2] in names]
-
-
-def _changed_in_both(compiled: CompiledClass, other: Any) -> list[str]:
-    """Such as a list that was passed to every copy."""
-    facts, theirs = compiled.program.context.facts, object_graph.ObjectGraph(other).entries
-    changed = [key for cell in facts.cells.values() if cell.root().changed for key in cell.root().sources]
-    entries = (theirs.get(key) for key in [*changed, *(id(x.holder) for x in facts.slots.values() if x.attribute)])
-    return [
-        facts.object_graph.entries[id(entry.value)].name
-        for entry in entries
-        if entry and not isinstance(entry.value, object_graph.GENERATORS)
-    ]
 
 
 class _Traced(PythonEnvs):

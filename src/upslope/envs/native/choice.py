@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 FEWEST_STEPS = 20_000  # for which `auto` looks at a class at all
 TOO_SHORT = "the run is too short to repay compiling"
+AN_INSTANCE = "it steps the instance given; to compile, pass a function that makes one"
+AS_BEFORE = "as before"
+FORMALITIES = (TOO_SHORT, AN_INSTANCE, AS_BEFORE)  # reasons that hold nothing against the class
 _TRANSPARENT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
 
@@ -64,6 +67,7 @@ def compile_class(source: Source, env: Any) -> CompiledClass:
         compiled.begin()
     except BaseException as error:
         own.close()
+        source.close()
         if isinstance(error, RefusalError) and error.place.installed and source.id:  # there is nothing to rewrite
             where = f"{Path(error.place.file).name}, line {error.place.line}"
             raise UsageError(f"{source.name} has no native version: {error.reason} ({where})") from None

@@ -19,6 +19,7 @@ from upslope.envs.native.branches import Recording
 from upslope.envs.native.choice import peeled
 from upslope.envs.native.class_comparison import Comparison
 from upslope.envs.native.compiled_class import ClassProgram
+from upslope.envs.native.onlookers import SharedInputs
 from upslope.envs.source import Source
 from upslope.errors import UsageError
 from upslope.gym_wrappers import layers
@@ -27,12 +28,15 @@ from upslope.interfaces import Array
 _SAMPLES = 11  # copies to look at if making one may draw: they would all miss a fair coin once in 2,048 times
 _DRAWS = {"random", "default_rng", "np_random", "sample", "rvs", "RandomState", "Random", "urandom", "secrets"}
 
+Visit = Callable[[Any], object]
+
 
 class CompiledClass:
     """It takes over `env`, which it has only looked at until `begin`."""
 
     comparison: Comparison  # of the first copy
     python_cost: float  # an estimate for one step, where `auto` has made one
+    inputs: SharedInputs | None = None  # where `auto` has looked for them
 
     def __init__(self, source: Source, env: Any) -> None:
         self._source, self._env = source, env
@@ -44,11 +48,13 @@ class CompiledClass:
         self.unlike: str | None = None  # what differs between copies, if compiled code reads it
         self._copies, self._comparisons = {0: (env, self.program)}, dict[int, Comparison]()
 
-    def look_at_copies(self, see: Callable[[Any], object] = lambda other: None) -> None:
-        """Find whether they are alike. `see` is given one, to do with as it likes."""
+    def look_at_copies(self, see: Visit = lambda other: None, play: Visit = lambda other: None) -> None:
+        """Find whether they are alike. If so, `see` is given one to leave as it is, and then `play` may step it."""
         cleared = collections.Counter[str]()  # how often each has differed, and made no difference
         for index in range(1, 1 + self._source.copyable * (_SAMPLES if self._may_draw() else 1)):
-            with contextlib.closing(self._source.make(index=index)) as other:
+            with contextlib.ExitStack() as unless_used:
+                other = self._source.make(index=index)
+                unless_used.callback(self._source.take_back, other, index)
                 names = list(dict.fromkeys(unlike.differences(peeled(self._env), peeled(other))))
                 suspects = [name for name in names if cleared[name] < 2]
                 if suspects and not _are_alike(self.program, self._translated(other, index)):
@@ -57,6 +63,10 @@ class CompiledClass:
                 cleared.update(names)
                 if index == 1:
                     see(other)
+                unless_used.pop_all()
+            with contextlib.closing(other):
+                if index == 1:
+                    play(other)
 
     def begin(self) -> None:
         """Compile it, and try both of its forms at random."""
