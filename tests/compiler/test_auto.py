@@ -220,7 +220,7 @@ def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, c
     again = next(after for before, after in itertools.pairwise(steps) if after <= before)
     assert 3000 < again < 3900
     assert (run.steps, run.env_backend, run.stop_reason) == (max(steps), "gymnasium", "steps")
-    assert upslope.resume("run", env=cls, steps=4500, progress=False).steps >= 4500
+    assert upslope.resume("run", env=cls, steps=4500, skip_check=["edited"], progress=False).steps >= 4500
 
 
 @pytest.mark.usefixtures("eager")

@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import json
+import pickle
 import sys
 import time
 import types
@@ -34,6 +35,9 @@ def eager(monkeypatch):
 class Logbook:
     def __init__(self):
         self.rows = []
+
+    def close(self):
+        pass
 
     def save(self):
         with Path("rows.jsonl").open("a") as file:
@@ -138,6 +142,7 @@ def test_a_log_that_a_helper_saves_on_closing_has_every_step(close):
         ("close", lambda self: json.dumps(self.latest), "self.latest"),
         ("close", lambda self: getattr(self, "t", 0) and self.x, "self.x"),
         ("close", lambda self: repr(vars(self)), "self."),
+        ("close", lambda self: pickle.dumps(self.book), "self.book"),
         ("__del__", lambda self: self.count, "self.count"),
     ],
 )
@@ -147,6 +152,7 @@ def test_whatever_closing_reads_is_kept(name, method, read):
 
 def test_closing_may_read_what_never_changes():
     assert chosen(type("Tidy", (Tank,), {"close": lambda self: self.given})).backend == "native"
+    assert chosen(type("Tidy", (Tank,), {"close": lambda self: self.book.close()})).backend == "native"
 
 
 def test_no_number_in_the_info_is_lost():

@@ -8,6 +8,7 @@ import copy
 import dis
 import functools
 import gc
+import itertools
 import operator
 import sys
 import types
@@ -27,6 +28,7 @@ from upslope.spaces import masks
 
 _ATOMS = (int, float, str, bytes, np.generic, types.NoneType)
 _ENDS = (*_ATOMS, type, types.ModuleType, types.FrameType, types.CodeType)
+_READ_ALL = ("vars", "dump", "dumps", "asdict", "deepcopy")  # of an object's attributes
 _MOST_WATCHED = 20_000  # items of shared containers. Larger data is left to the comparison, which costs less often.
 _BYTES_PER_ITEM = 500  # of an array, which compares that much faster
 
@@ -77,20 +79,33 @@ def changed_by_playing(facts: Facts) -> list[object_graph.Entry]:
 
 def read_on_closing(env: Any, facts: Facts) -> list[str]:
     """What playing changes and closing may read, such as a log that it writes to a file."""
-    names = _names(_called(env, lambda name: name in ("close", "__del__")))
-    assigned = [(slot.name, slot.attribute) for slot in facts.slots.values() if slot.attribute]
-    found = [name for name, attribute in assigned if attribute in names or names & {"vars", "__dict__"}]
+    functions = _called(env, lambda name: name in ("close", "__del__"))
+    names, whole = _names(functions), {name for each in functions for name in _used_whole(each)}
+    everything = "__dict__" in names or ("self" in whole and not names.isdisjoint(_READ_ALL))
+    found = [x.name for x in facts.slots.values() if x.attribute and (everything or x.attribute in names)]
     entries, own = facts.object_graph.entries, set(map(id, layers(env)))
     changed = {id(entry.value) for entry in changed_by_playing(facts)} - own
-    for holder in layers(env):
+    for holder in (entry.value for entry in entries.values() if object_graph.is_plain(type(entry.value))):
         for name, part in object_graph.attributes(holder).items():
-            waiting, seen = [part] * (name in names), set(own)
+            is_read = everything or name in (whole if object_graph.is_plain(type(part)) else names)
+            waiting, seen = [part] * is_read, set(own)
             while waiting and id(waiting[-1]) not in changed:
                 if (key := id(waiting.pop())) in entries and key not in seen:
                     seen.add(key)
                     waiting += entries[key].children
             found += [entries[id(part)].name] if waiting else []
     return found
+
+
+def _used_whole(function: types.FunctionType) -> Iterator[str]:
+    """The variables and attributes that it loads for more than to reach an attribute of theirs."""
+    for code in reachable_state.codes(function.__code__):
+        steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+        for step, after in itertools.pairwise(steps):
+            if step.opname.startswith(("LOAD_FAST", "LOAD_ATTR")):
+                loaded = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # two at once, since 3.13
+                passes_on = after.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") or "JUMP" in after.opname
+                yield from loaded[: -1 if passes_on else None]
 
 
 def _called(env: Any, is_first: Callable[[str], bool]) -> list[types.FunctionType]:
