@@ -282,6 +282,20 @@ def test_a_trial_that_finds_a_difference_goes_on_in_python(caplog, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_search_scores_its_trials_as_in_python(monkeypatch):
+    monkeypatch.setattr(plan, "_RUNS_PER_COMPILE", 10**4)
+    env, options = plant(), {"steps": 5000, "trials": 2, "workers": 1, "progress": False}
+    for backend in ("auto", "gymnasium"):
+        upslope.tune(env, "es", env_backend=backend, out=backend, **options)
+    ours, pythons = (
+        [json.loads(line).get("values") for line in Path(out, "search.jsonl").read_text().splitlines()]
+        for out in ("auto", "gymnasium")
+    )
+    assert any(ours)
+    assert ours == pythons
+
+
+@pytest.mark.slow
 def test_seeds_compile():
     runs = upslope.train(plant(), "es", steps=200_000, seeds=2, progress=False)
     assert [run.env_backend for run in runs] == ["native", "native"]

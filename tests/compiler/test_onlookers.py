@@ -243,6 +243,22 @@ def test_a_change_by_on_iteration_takes_effect_at_once(case, settings, when, cap
     ]
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        A2C(n_envs=8, plateau_patience=1),
+        pytest.param(DQN(learning_starts=100, train_freq=64, gradient_steps=1), marks=pytest.mark.slow),
+    ],
+    ids=["a2c", "dqn"],
+)
+def test_the_evaluations_are_pythons_and_so_is_what_they_decide(settings):
+    ours, pythons = (train(Tank, settings, steps=12_000, eval_episodes=2, env_backend=x) for x in ("auto", "gymnasium"))
+    scores = [[(x["steps"], x["eval_return"]) for x in run.history if "eval_return" in x] for run in (ours, pythons)]
+    assert ours.env_backend == "native"
+    assert scores[0] == scores[1]
+    assert np.array_equal(ours.policy.weights, pythons.policy.weights)
+
+
 def test_a_callback_may_change_what_the_class_does_not_read():
     config, cls = types.SimpleNamespace(level=1.0, best=0), with_gain(lambda self: self.given.level)
 

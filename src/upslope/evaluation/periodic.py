@@ -73,10 +73,12 @@ class RunEvaluator:
         self.is_periodic, self._native = self.enabled and midway, task.backend == "native"
         check_fit(policy, task)
 
+        # Evaluations choose the policy and may stop the run, so a class that `auto` compiled gets those of Python.
+        self._generous = self._native and not (task.compiled and options.env_backend == "auto")
         # Steps trained for each step evaluated. A native step without learning costs a tenth of one with.
-        self._ratio: float = 1 if self._native and isinstance(needs.job, Rollouts) else 10
+        self._ratio: float = 1 if self._generous and isinstance(needs.job, Rollouts) else 10
         # Half of a share goes to the periodic evaluations, and half to those at the end.
-        self.share = None if self._native else needs.eval_share
+        self.share = None if self._generous else needs.eval_share
         if self.share:
             self._ratio = 2 / self.share
         self.last_step = self.last_cost = self.spent = self._periodic_episodes = 0
@@ -139,7 +141,7 @@ class RunEvaluator:
         """Always in the real Gymnasium environment. Also gives what the policy was seen to do there."""
         watched, key = WatchedEnvs(self.envs), keys.fold(self.options.seed, keys.EVALUATION)
         score = self._scorer(policy, watched, self.final_patience)
-        result = play_by(score, key, self.affordable(steps))
+        result = play_by(score, key, self.affordable(steps, in_python=True))
         self.spent += sum(result.lengths)
         return result, watched
 
@@ -148,19 +150,19 @@ class RunEvaluator:
         """The steps after which an episode with no time limit counts as endless."""
         return self._patience(_FINAL_PATIENCE) if self.lengths else MOST_STEPS
 
-    def budget(self, steps: int) -> float:
+    def budget(self, steps: int, in_python: bool = True) -> float:
         """The steps that an evaluation may take, at the end of a run of `steps` steps."""
         if self.share:
             return max(self.share * steps - self.spent, 0) / 2
         cheap = max(_FINAL_SHARE * steps, min(_FEW_STEPS, steps / 2))
-        return min(cheap, _MOST_PYTHON_STEPS) if self._native else cheap
+        return min(cheap, _MOST_PYTHON_STEPS) if self._generous or (self._native and in_python) else cheap
 
-    def affordable(self, steps: int, policies: int = 1) -> int:
+    def affordable(self, steps: int, policies: int = 1, in_python: bool = False) -> int:
         """The episodes that fit in that budget. Of a share, `policies` that are compared split one."""
         asked, length = self.options.eval_episodes, self._length(steps)
         if self.share:
             return min(asked or _MOST, max(int(self.budget(steps) / policies / length), _FEWEST_OF_A_SHARE))
-        return asked or int(np.clip(self.budget(steps) / length, FEWEST, _MOST))
+        return asked or int(np.clip(self.budget(steps, in_python) / length, FEWEST, _MOST))
 
     def state(self) -> State:
         counts = {"last_step": self.last_step, "last_cost": self.last_cost, "steps": self.spent}

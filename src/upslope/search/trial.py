@@ -125,6 +125,7 @@ def _score(components: Components, task: Task, key: int, config: Config) -> floa
     """The mean greedy return. Unless the user counts them, episodes double until they have taken enough steps.
 
     A compiled step without learning is nearly free, so there that is all of the run's steps, and elsewhere a tenth.
+    A class that `auto` compiled counts as Python, since that must not change which trial wins.
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
@@ -132,7 +133,7 @@ def _score(components: Components, task: Task, key: int, config: Config) -> floa
         if options.eval_episodes:
             return play_by(score, key, options.eval_episodes).mean_return
         returns: list[float] = []
-        left = options.steps / (1 if native else 10)
+        left = options.steps / (1 if native and not (task.compiled and options.env_backend == "auto") else 10)
         while left > 0 and len(returns) < _MOST_EPISODES:
             more = play_by(score, keys.fold(key, len(returns)), len(returns) or _FIRST_EPISODES)
             returns, left = returns + more.returns, left - sum(more.lengths)
