@@ -288,7 +288,7 @@ def test_a_search_scores_its_trials_as_in_python(monkeypatch):
     for backend in ("auto", "gymnasium"):
         upslope.tune(env, "es", env_backend=backend, out=backend, **options)
     ours, pythons = (
-        [json.loads(line).get("values") for line in Path(out, "search.jsonl").read_text().splitlines()]
+        [json.loads(line).get("value") for line in Path(out, "search.jsonl").read_text().splitlines()]
         for out in ("auto", "gymnasium")
     )
     assert any(ours)

@@ -117,7 +117,12 @@ def test_a_curriculum_reaches_the_parameters_that_a_caller_keeps():
         kept[len(kept)] = gains = np.ones(1)
         return cls(gains)
 
-    assert chosen(make).reason == "your program keeps each copy's self.given, and compiled code has its own"
+    assert chosen(make).reason == "something else keeps each copy's self.given, and could read or change it"
+
+
+def test_a_slow_run_is_not_advised_to_compile_where_that_would_lose_data():
+    assert Task(Tank, EnvOptions()).would_gain_by_compiling()
+    assert not chosen(type("Saving", (Tank,), {"close": save_book})).would_gain_by_compiling()
 
 
 def test_a_factory_deals_its_data_as_it_would_in_python():
@@ -257,6 +262,19 @@ def test_the_evaluations_are_pythons_and_so_is_what_they_decide(settings):
     assert ours.env_backend == "native"
     assert scores[0] == scores[1]
     assert np.array_equal(ours.policy.weights, pythons.policy.weights)
+
+
+def test_a_change_to_a_frame_is_seen_at_once():
+    frame, backends = pytest.importorskip("pandas").DataFrame({"price": [1.0, 2.0]}), []
+    cls = with_gain(lambda self: self.given["price"].iloc[self.t % 2])
+
+    def reprice(run):
+        backends.append(run.env_backend)
+        if len(backends) == 2:
+            frame["price"] = [3.0, 4.0]
+
+    train(lambda: cls(frame), A2C(n_envs=2), steps=400, on_iteration=reprice)
+    assert backends[:3] == ["native", "native", "gymnasium"]
 
 
 def test_a_callback_may_change_what_the_class_does_not_read():

@@ -53,7 +53,7 @@ def translated(source: Source, env: Any, held: set[int], steps: float) -> Compil
         for name in c.dropped:
             raise DeclinedError(f"compiled code would leave out {name}")
         if not held.isdisjoint(map(id, layers(env))):
-            raise DeclinedError("your program keeps the environments that are made, and compiled code steps none")
+            raise DeclinedError("something else keeps each copy that is made, and would not see it stepped")
         for name in onlookers.read_on_closing(peeled(env), c.facts):
             raise DeclinedError(f"close reads {name}, which compiled code does not keep up to date")
 
@@ -64,7 +64,7 @@ def translated(source: Source, env: Any, held: set[int], steps: float) -> Compil
                     raise DeclinedError(f"it changes {entry.name}, which its copies share")
             for key, entry in c.facts.object_graph.entries.items():
                 if key in held and not (entry.shared or key in theirs.entries or isinstance(entry.value, tuple)):
-                    raise DeclinedError(f"your program keeps each copy's {entry.name}, and compiled code has its own")
+                    raise DeclinedError(f"something else keeps each copy's {entry.name}, and could read or change it")
             compiled.inputs = onlookers.SharedInputs(peeled(env), c.facts, theirs)
 
         def play(other: Any) -> None:

@@ -147,10 +147,11 @@ class SharedInputs:
         watched = [x for function in functions for x in _variables(function, names)]
         for cls in dict.fromkeys(cls for entry in entries.values() for cls in type(entry.value).__mro__):
             watched += _attributes(cls.__name__, cls, vars(cls), names) if object_graph.is_plain(cls) else ()
-        budget = _MOST_WATCHED
-        for entry in sorted(shared, key=lambda entry: _size(entry.value)):
-            if (budget := budget - _size(entry.value)) >= 0:
-                watched += _contents(entry.name, entry.value, names)
+        things, budget = [(entry.name, entry.value) for entry in shared], _MOST_WATCHED
+        things += [(name, thing) for name, thing in reachable_state.walk(env) if _is_frame(thing)]
+        for name, thing in sorted(things, key=lambda pair: _size(pair[1])):
+            if (budget := budget - _size(thing)) >= 0:
+                watched += _contents(name, thing, names)
         self._then = [(each, _copy_of(each)) for each in watched]
 
     def changed(self) -> list[str]:
@@ -183,7 +184,13 @@ def _same_items(now: Any, then: Any) -> bool:
     return len(now) == len(then) and all(all(map(operator.is_, *x)) or all(map(_same, *x)) for x in pairs)
 
 
+def _is_frame(thing: Any) -> bool:
+    return object_graph.package(type(thing)) == "pandas" and type(thing).__name__ in ("DataFrame", "Series")
+
+
 def _size(thing: Any) -> int:
+    if _is_frame(thing):
+        return 1 + 8 * int(thing.size) // _BYTES_PER_ITEM
     if isinstance(thing, np.ndarray):
         return 1 + thing.nbytes // _BYTES_PER_ITEM
     return 1 + (len(thing) if isinstance(thing, object_graph.CONTAINERS) else 0)
@@ -226,6 +233,8 @@ def _contents(name: str, thing: Any, names: set[str]) -> Iterable[_Watched]:
     if isinstance(thing, np.ndarray):
         write = functools.partial(np.copyto, thing)
         return [_Watched(name, lambda: thing, write, lambda now, then: now.tobytes() == then.tobytes())]
+    if _is_frame(thing):  # pandas has no public way to put a frame back as it was
+        return [_Watched(name, lambda: thing, lambda frame: None, type(thing).equals)]
     if isinstance(thing, dict | list | set | collections.deque):
         same = operator.eq if isinstance(thing, set) else _same_items
         return [_Watched(name, lambda: thing, functools.partial(_refill, thing), same)]
