@@ -104,11 +104,13 @@ def test_a_change_to_a_constant_array_is_found_where_no_step_read_it():
         _compare(task)
 
 
-def test_state_that_is_too_deep_to_compare_is_refused():
-    reset = "self.head = None\nfor k in range(self.size * 1000):\n    self.head = Link(self.head)"
-    module = "class Link:\n    def __init__(self, rest):\n        self.rest = rest"
-    with pytest.raises(UsageError, match="its state cannot be compared"):
-        compiled(written("self.head = self.head.rest; r = self.head is None", reset, module=module))
+def test_a_difference_at_the_far_end_of_a_long_chain_is_found():
+    reset = "self.head = Link(None, GAIN)\nfor k in range(self.size * 1000):\n    self.head = Link(self.head, 0)"
+    module = f"{MODULE}\nclass Link:\n    def __init__(self, rest, mark):\n        self.rest, self.mark = rest, mark"
+    task = compiled(written("self.head = self.head.rest; r = self.head.mark", reset, module=module))
+    _change_gain(task)
+    with pytest.raises(DifferenceError, match=r"mark is 2 in Python, but 1 compiled"):
+        _compare(task)
 
 
 @pytest.mark.parametrize("before", ["self.worth", "float(self.held @ self.prices[t - 1]) + self.cash"])

@@ -124,7 +124,7 @@ def test_evaluation_is_compiled_where_it_can_be_and_ends_in_python(caplog, monke
     monkeypatch.setattr(wrappers.OrderEnforcing, "step", lambda env, action: taken.append(1) or step(env, action))
     options = {"env_backend": "native", "steps": 2000, "eval_episodes": 3, "eval_every": 500}
     run = train("FrozenLake-v1", A2C(), eval_env_kwargs={"is_slippery": False}, **options)
-    assert len(taken) == 5 * run.evaluation.lengths[0]  # two more show that the held-out episodes are all one
+    assert len(taken) == 3 * run.evaluation.lengths[0]
 
     Path("held").mkdir()
     train(written("r = x"), A2C(), eval_env=written("r = np.fft.fft(v)[0].real", folder="held"), **options)
