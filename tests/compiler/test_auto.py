@@ -99,6 +99,11 @@ def test_a_costly_step_repays_a_shorter_run():
         ({"step": "LOG.append(x)", "module": "LOG = []"}, "it writes to LOG"),
         ({"step": "self.log.append(x)", "init": "self.log = LOG", "module": "LOG = []"}, "self.log, which its copies"),
         ({"step": "time.sleep(0)"}, "it sleeps"),
+        ({"step": "if x > 9:\n    print(x)"}, "it prints, which compiled code does not: body.py, line"),
+        ({"step": "print(x, file=self.out)", "init": "import sys; self.out = sys.__stderr__"}, "it prints"),
+        ({"step": "sys.stdout.write('.')", "module": "import sys"}, "it prints"),
+        ({"step": "logging.error('x')"}, "it logs"),
+        ({"step": "LOG.info('x')", "module": "LOG = logging.Logger('', logging.INFO)"}, "it logs"),
         ({"step": "assert np.fft.fft(v)[0].real < 9"}, "would leave out assert np.fft"),
         ({"step": "self.u = self.u @ self.u; r = self.u[0, 0]", "reset": "self.u = np.eye(64)"}, "large arrays"),
         ({"step": "r = 1 / (t - 5)"}, "trying it raised ZeroDivisionError"),
@@ -110,6 +115,11 @@ def test_it_says_in_a_line_why_a_class_is_left_to_python(parts, reason):
     assert re.search(reason, task.reason), task.reason
     assert "\n" not in task.reason
     assert not hasattr(task.first, "t")  # Python gets an instance that nothing has stepped
+
+
+def test_output_that_is_turned_off_is_no_loss():
+    module = "LOG = logging.Logger('', logging.INFO)"
+    assert chosen(written("LOG.debug('x')\nif self.size > 9:\n    print(x)", module=module)).backend == "native"
 
 
 def test_a_log_that_close_reads_is_kept():

@@ -51,6 +51,7 @@ _CLOCKS = {
 _OF_TEXT = (str, repr, format, str.format, str.join)
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOGGER = logging.Logger("")  # any will do, since its calls are dropped
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 _OF_CLASSES = (callable, isinstance, type)  # these run no code of the value that they ask about
 # NumPy's functions that call their argument's own method, if it has one.
 _DELEGATED = frozenset(dir(np.ndarray)) - {"copy", "dot", "ravel", "size", "shape", "ndim", "sort"} | {
@@ -103,9 +104,11 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
         thing = receiver.value
         if isinstance(thing, logging.Logger | logging.LoggerAdapter) or thing is sys.stdout or thing is sys.stderr:
             if name == "isEnabledFor" and type(thing) in (logging.Logger, logging.RootLogger) and thing is not _LOGGER:
+                assert isinstance(thing, logging.Logger)
                 return Const(thing.isEnabledFor(folding.required(c, given[0], "the level")))
             skipping.show(c, given)
             if name in _WRITES:
+                _note_output(c, thing, name, given)
                 return NONE if name != "write" else c.unknown("this counts what was written", "Use len")
             return c.unknown(f"`{name}` of a log or a stream is not compiled", "Read it in __init__", ForeignError)
         written = hooks.lookup(type(thing), name)
@@ -121,6 +124,16 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
     if isinstance(function, types.WrapperDescriptorType) and name == "__init__":
         return NONE
     return call(c, Const(function), [receiver, *args], keywords)
+
+
+def _note_output(c: Context, target: Any, name: str, given: Sequence[Value]) -> None:
+    """A message below its log's level is no loss. Nor is a warning, which the comparison's Python form gives."""
+    if isinstance(target, logging.Logger | logging.LoggerAdapter):
+        level = given[0].value if name == "log" and given and isinstance(given[0], Const) else _LEVELS.get(name)
+        if not isinstance(level, int) or target.isEnabledFor(level):
+            c.by_design.setdefault("it logs, which compiled code does not", c.facts.place)
+    elif name != "flush":
+        c.by_design.setdefault("it prints, which compiled code does not", c.facts.place)
 
 
 def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywords) -> Value:
@@ -144,6 +157,8 @@ def _function(c: Context, function: Any, args: Sequence[Value], keywords: Keywor
         if skipping.holds_code(c, keywords.get("file", NONE), lambda file: isinstance(file, io.TextIOWrapper)):
             c.refuse("this prints to an object, whose `write` would not run", "Keep the lines in a list")
         skipping.show(c, given)
+        if function is print or object_graph.package(function) == "logging":
+            _note_output(c, print if function is print else logging.root, name, given)
         return NONE
     if name in _CLOCKS.get(object_graph.package(function) or object_graph.package(holder), ()):
         return c.unknown("this reads the clock or the system", "Count steps instead")
