@@ -94,7 +94,7 @@ def test_a_costly_step_repays_a_shorter_run():
         ({"step": "r = np.fft.fft(v)[0].real"}, "it does not compile: .*fft.* in body.py, line"),
         ({"step": "r = self.k", "reset": "self.k += 1", "init": "self.k = 0"}, "each episode inherits self.k"),
         ({"step": "r = self.k", "reset": "self.k = self.k or seed", "init": "self.k = 0"}, "inherits self.k"),
-        ({"step": "r = self.gain", "init": "self.gain = np.random.rand()"}, "copies that differ in self.gain"),
+        ({"step": "r = self.gain", "init": "self.gain = np.random.rand()"}, "copies may differ in self.gain"),
         ({"step": "r = sum(k for k in {t, n} if k > 0)\nfor k in {t, n}:\n    r += k"}, "set"),
         ({"step": "LOG.append(x)", "module": "LOG = []"}, "it writes to LOG"),
         ({"step": "self.log.append(x)", "init": "self.log = LOG", "module": "LOG = []"}, "self.log, which its copies"),

@@ -135,3 +135,20 @@ def test_a_scheduled_attribute_that_reset_overwrites_is_refused():
 
 def test_gymnasiums_own_class_takes_a_schedule():
     assert_alike("CartPole-v1", tolerance=1e-4, env_schedule=("gravity=linear:9:20",))
+
+
+TALLY = """
+def tally():
+    seen = []
+    def count(x):
+        seen[:] = [x, *seen[:2]]
+        return len(seen)
+    return count
+COUNT = tally()
+"""
+
+
+def test_a_closure_that_changes_must_be_the_copys_own():
+    assert_alike(written("r = self.count(x)", init="self.count = tally()", module=TALLY))
+    with pytest.raises(UsageError, match="seen, which every copy of the environment shares"):
+        compiled(written("r = COUNT(x)", module=TALLY))

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import itertools
 import json
 import pickle
 import sys
@@ -125,10 +124,17 @@ def test_a_slow_run_is_not_advised_to_compile_where_that_would_lose_data():
     assert not chosen(type("Saving", (Tank,), {"close": save_book})).would_gain_by_compiling()
 
 
-def test_a_factory_deals_its_data_as_it_would_in_python():
-    cls, shards = with_gain(lambda self: self.given), itertools.count()
-    task = chosen(lambda: cls(next(shards)))
-    assert [env.given for env in task.open(4).envs] == [0, 1, 2, 3]
+@pytest.mark.parametrize("gains", [[0, 1, 2, 3], [1, 1, 1, 2]])
+def test_a_factory_deals_its_data_as_it_would_in_python(gains):
+    cls, shards, left, count = with_gain(lambda self: self.given), iter(gains), gains[::-1], 0
+
+    def counting():
+        nonlocal count
+        count += 1
+        return cls(gains[count - 1])
+
+    for factory in (lambda: cls(next(shards)), lambda: cls(left.pop()), counting):
+        assert [env.given for env in chosen(factory).open(4).envs] == gains
 
 
 def save_book(env):

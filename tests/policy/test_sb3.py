@@ -35,14 +35,14 @@ def lively(kind, seen, done, normalize=None, **options):
     return model
 
 
-def check_agreement(model, policy):
+def check_agreement(model, policy, mask=None):
     space, normalizing = model.observation_space, model.get_vec_normalize_env()
     space.seed(0)
     each = [space.sample() for _ in range(1000)]
     batch = {key: np.array([obs[key] for obs in each]) for key in space} if space == DICT else np.array(each)
     batch = normalizing.normalize_obs(batch) if normalizing else batch
     expected = model.predict(batch, deterministic=True)[0]
-    np.testing.assert_allclose([policy.predict(obs) for obs in each], expected, atol=1e-4)
+    np.testing.assert_allclose([policy.predict(obs, mask) for obs in each], expected, atol=1e-4)
     assert len(np.unique(expected, axis=0)) > 1
     values = model.policy.predict_values(model.policy.obs_to_tensor(batch)[0]).detach().numpy().ravel()
     values = normalizing.unnormalize_reward(values) if normalizing else values
@@ -142,7 +142,7 @@ def test_a_policy_that_its_user_changed_is_refused_unless_it_acts_the_same():
 
 def test_a_masked_model_with_binary_actions():
     model = MaskablePPO("MlpPolicy", Anything(BOX, ACTIONS["multi-binary"]), seed=0)
-    check_agreement(model, upslope.from_sb3(model))
+    check_agreement(model, upslope.from_sb3(model), [True] * 6)
 
 
 def test_a_subclass_of_a_masked_model_is_exported_with_masks():

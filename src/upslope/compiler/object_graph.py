@@ -29,6 +29,7 @@ VIEWS = tuple(type(view) for one in _DICTS for view in (one.keys(), one.values()
 _LONGEST_NAME = 200
 _HOLDERS = frozenset(map(id, (*ITERATORS, *VIEWS, functools.partial, np.random.SeedSequence)))
 _ATOMS = frozenset((int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64))
+_ENDS = (type, types.ModuleType, types.FrameType)
 _IMMUTABLE = 1 << 8  # the flag of a class that is written in C
 # What these hold is not plain attributes, and what they do is not plain Python.
 FOREIGN = frozenset(("numpy", "pandas", "scipy", "torch", "jax", "numba", "matplotlib", "pygame", "sklearn"))
@@ -158,6 +159,22 @@ class ObjectGraph:
             elif shared and not self.entries[id(thing)].shared and thing is not self.env:
                 self.entries[id(thing)] = self.entries[id(thing)]._replace(shared=True)
                 waiting += [(part, name) for part in self.entries[id(thing)].children]
+
+    def add_closed_over(self, cell: types.CellType, name: str) -> None:
+        """What a closure holds is shared, unless the instance holds that closure."""
+        if self.counts(cell.cell_contents):
+            self.add(cell.cell_contents, name, shared=id(cell) not in self._held)
+
+    @functools.cached_property
+    def _held(self) -> dict[int, Any]:
+        """All that the instance holds, other than through a class or a module."""
+        found, waiting = {id(self.env): self.env}, [self.env]
+        for thing in waiting:
+            for part in (thing.__closure__ or ()) if type(thing) is types.FunctionType else gc.get_referents(thing):
+                if gc.is_tracked(part) and id(part) not in found and not issubclass(type(part), _ENDS):
+                    found[id(part)] = part
+                    waiting.append(part)
+        return found
 
     def generator_of(self, holder: Any) -> Any:
         """The `np_random` of an environment or a space, which Gymnasium makes on first use."""

@@ -145,9 +145,9 @@ def lookup(c: Context, name: str) -> Value:
         return found
     owner = c.frame.function
     if name in owner.__code__.co_freevars:
-        thing = owner.__closure__[owner.__code__.co_freevars.index(name)].cell_contents  # type: ignore[index]
-        c.facts.object_graph.add(thing, name, shared=False)
-        return state.lift(c, thing, literal=False)
+        cell = owner.__closure__[owner.__code__.co_freevars.index(name)]  # type: ignore[index]
+        c.facts.object_graph.add_closed_over(cell, name)
+        return state.lift(c, cell.cell_contents, literal=False)
     if name in owner.__code__.co_varnames or not (name in owner.__globals__ or hasattr(builtins, name)):
         c.fail(UnboundLocalError if name in owner.__code__.co_varnames else NameError, f"{name} has no value here")
     return (

@@ -73,7 +73,7 @@ def translated(source: Source, env: Any, held: set[int], steps: float) -> Compil
 
         compiled.look_at_copies(see, play)
         if compiled.unlike:
-            raise DeclinedError(f"__init__ makes copies that differ in {compiled.unlike}, so each would need compiling")
+            raise DeclinedError(f"its copies may differ in {compiled.unlike}, so each would need compiling")
     return compiled
 
 

@@ -51,10 +51,14 @@ class CompiledClass:
     def look_at_copies(self, see: Visit = lambda other: None, play: Visit = lambda other: None) -> None:
         """Find whether they are alike. If so, `see` is given one to leave as it is, and then `play` may step it."""
         cleared = collections.Counter[str]()  # how often each has differed, and made no difference
+        makers = self._source.makers
         for index in range(1, 1 + self._source.copyable * (_SAMPLES if self._may_draw() else 1)):
             with contextlib.ExitStack() as unless_used:
-                other = self._source.make(index=index)
+                before, other = reachable_state.snapshot(makers), self._source.make(index=index)
                 unless_used.callback(self._source.take_back, other, index)
+                if used := _used_up(makers, before):  # two that are alike then say nothing of a third
+                    self.unlike = f"what they take from {used}"
+                    return
                 names = list(dict.fromkeys(unlike.differences(peeled(self._env), peeled(other))))
                 suspects = [name for name in names if cleared[name] < 2]
                 if suspects and not _are_alike(self.program, self._translated(other, index)):
@@ -130,6 +134,14 @@ class CompiledClass:
 def _functions(*roots: Any) -> Iterator[types.FunctionType]:
     for root in roots:
         yield from (thing for _, thing in reachable_state.walk(root) if type(thing) is types.FunctionType)
+
+
+def _used_up(makers: list[Any], before: dict[str, Any]) -> str | None:
+    """An iterator that making a copy may step, or a number that it has changed."""
+    names = [name for name, thing in reachable_state.walk(makers) if issubclass(type(thing), Iterator)]
+    now = reachable_state.snapshot(makers)
+    names += [name for name in now if name in before and repr(now[name]) != repr(before[name])]
+    return names[0] if names else None
 
 
 def _are_alike(one: ClassProgram, other: ClassProgram) -> bool:
