@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import random
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -56,9 +57,6 @@ class CompiledClass:
             with contextlib.ExitStack() as unless_used:
                 before, other = reachable_state.snapshot(makers), self._source.make(index=index)
                 unless_used.callback(self._source.take_back, other, index)
-                if used := _used_up(makers, before):  # two that are alike then say nothing of a third
-                    self.unlike = f"what they take from {used}"
-                    return
                 names = list(dict.fromkeys(unlike.differences(peeled(self._env), peeled(other))))
                 suspects = [name for name in names if cleared[name] < 2]
                 if suspects and not _are_alike(self.program, self._translated(other, index)):
@@ -67,6 +65,9 @@ class CompiledClass:
                 cleared.update(names)
                 if index == 1:
                     see(other)
+                if used := _used_up(makers, before):  # two that are alike then say nothing of a third
+                    self.unlike = f"what they take from {used}"
+                    return
                 unless_used.pop_all()
             with contextlib.closing(other):
                 if index == 1:
@@ -141,7 +142,7 @@ def _used_up(makers: list[Any], before: dict[str, Any]) -> str | None:
     names = [name for name, thing in reachable_state.walk(makers) if issubclass(type(thing), Iterator)]
     now = reachable_state.snapshot(makers)
     names += [name for name in now if name in before and repr(now[name]) != repr(before[name])]
-    return names[0] if names else None
+    return re.sub(r"^len\((.*)\)$", r"\1", names[0]) if names else None
 
 
 def _are_alike(one: ClassProgram, other: ClassProgram) -> bool:
