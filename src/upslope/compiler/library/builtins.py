@@ -73,6 +73,8 @@ def _fmean(items: Any) -> Any:
 def _mean(items: Any) -> Any:
     values = list(items)
     mean, total = _fmean(values), sum(values)
+    if isinstance(total, np.integer):  # the mean is given their type
+        return type(total)(mean)
     return total // len(values) if isinstance(total, int) and total % len(values) == 0 else mean
 
 
@@ -139,10 +141,10 @@ def _attrgetter(name: Any) -> Any:
     return lambda thing: functools.reduce(getattr, name.split("."), thing)
 
 
-def bisection(items: Any, x: Any, low: Any, high: Any, right: Any) -> Any:
+def bisection(items: Any, x: Any, low: Any, high: Any, right: Any, before: Any = operator.lt) -> Any:
     while low < high:
         middle = (low + high) // 2
-        if x < items[middle] if right else not items[middle] < x:
+        if before(x, items[middle]) if right else not before(items[middle], x):
             high = middle
         else:
             low = middle + 1
@@ -242,9 +244,11 @@ def _field_names(cls: Any, only_arguments: Any = False) -> Any:
 
 @replaces(dataclasses.asdict)
 def _asdict(thing: Any) -> Any:
-    if not functions.is_object(thing):
-        return copy.deepcopy(thing)
-    return {name: _asdict(getattr(thing, name)) for name in _field_names(type(thing))}
+    if functions.is_object(thing) and hasattr(type(thing), "__dataclass_fields__"):
+        return {name: functions.split(_asdict, getattr(thing, name)) for name in _field_names(type(thing))}
+    if isinstance(thing, (list, tuple, dict)):
+        return _copied(thing, lambda part: functions.split(_asdict, part))
+    return copy.deepcopy(thing)
 
 
 @replaces(dataclasses.replace)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,10 @@ def _contiguous(x: Any, dtype: Any = None) -> Any:
 
 @replaces(np.fromiter)
 def _fromiter(items: Any, dtype: Any, count: Any = -1) -> Any:
-    values = np.array(list(items), dtype)
-    return values if count < 0 else values[:count]
+    values = np.array(list(items if count < 0 else itertools.islice(items, count)), dtype)
+    if len(values) < count:
+        raise ValueError("the iterator is too short")
+    return values
 
 
 @replaces(np.copy)
@@ -138,18 +141,35 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> A
     if stop is None:
         start, stop = 0, start
     kind = arrays.dtype_of(arrays.promoted(arrays.promoted(start, stop), step)) if dtype is None else dtype
-    out, gap = np.empty(max(int(np.ceil((stop - start) / step)), 0), kind), (start + step) - start
+    out = np.empty(max(int(np.ceil((stop - start) / step)), 0), kind)
+    if out.dtype.kind != "f":  # the first two are cut to integers, and the rest go on from them
+        start, step = int(start), int(start + step) - int(start)
+    gap = (start + step) - start
     for index in range(len(out)):
         out[index] = start + index * gap
     return out
 
 
+def _floating(x: Any) -> Any:
+    return (x if functions.is_number(x) else np.asarray(x)) * 1.0
+
+
+def _spaced(start: Any, stop: Any, count: Any, endpoint: Any, kind: Any) -> Any:
+    start, stop = np.asarray(start, kind), np.asarray(stop, kind)
+    step = (stop - start) / max(count - 1 if endpoint else count, 1)
+    out = np.arange(count).astype(kind)[(slice(None), *(None,) * np.ndim(step))] * step + start
+    if endpoint and count > 1:
+        out[-1] = stop
+    return out
+
+
 @replaces(np.linspace)
 def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
-    out = np.arange(num) * ((stop - start) / max(num - 1 if endpoint else num, 1)) + start
-    if endpoint and num > 1:
-        out[-1] = stop
-    return out if dtype is None else out.astype(dtype)
+    if num < 0:
+        raise ValueError("a count cannot be negative")
+    kind = np.asarray(_floating(start) + _floating(stop)).dtype
+    out = functions.split(_spaced, start, stop, int(num), endpoint, kind)
+    return out if dtype is None else (np.floor(out) if np.dtype(dtype).kind in "iu" else out).astype(dtype)
 
 
 @replaces(np.eye, np.identity)

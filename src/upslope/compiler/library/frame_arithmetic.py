@@ -11,7 +11,7 @@ import numpy as np
 
 from upslope.compiler import costs
 from upslope.compiler.library import dates, frame_index, labels, primitives
-from upslope.compiler.library.frames import Column, Columns, Frame, Row, as_stand_in, names_of
+from upslope.compiler.library.frames import Column, Columns, Frame, Row, all_of, as_stand_in, names_of
 from upslope.compiler.refusal import LimitError
 from upslope.compiler.registry import folded
 from upslope.compiler.translate import functions
@@ -35,22 +35,27 @@ def _same_names(columns: Any, other: Any) -> Any:
     return names_of(columns) == (names_of(other) if isinstance(other, Columns) else tuple(other.index))
 
 
-@folded(costs.free)
-def _all_of(columns: Any, dtype: Any) -> Any:
-    return Columns((place, name, dtype) for place, name, _ in columns)
-
-
 def holding(own: Any, values: Any) -> Any:
     """The same labels over other numbers."""
     if isinstance(own, Column):
         return Column(values.dtype, values, own.tags, own.order)
-    columns, data = _all_of(own.columns, values.dtype), values.astype(float)
+    columns, data = all_of(own.columns, values.dtype), values.astype(float)
     return Row(columns, data) if values.ndim == 1 else Frame(columns, data, own.tags, own.order)
 
 
+@folded(costs.free)
+def _are_wide(columns: Any) -> Any:
+    return all(isinstance(dtype, np.dtype) and dtype.itemsize == 8 for _, _, dtype in columns)
+
+
+def operand(own: Any) -> Any:
+    """pandas computes each column in its own dtype, where a narrow one would wrap or round."""
+    return own.values if isinstance(own, Frame) and _are_wide(own.columns) else _numbers(own)
+
+
 def _operators(cls: Any, name: str, function: Any) -> None:
-    setattr(cls, f"__{name}__", lambda self, other: holding(self, function(self.values, aligned(self, other))))
-    setattr(cls, f"__r{name}__", lambda self, other: holding(self, function(aligned(self, other), self.values)))
+    setattr(cls, f"__{name}__", lambda self, other: holding(self, function(operand(self), aligned(self, other))))
+    setattr(cls, f"__r{name}__", lambda self, other: holding(self, function(aligned(self, other), operand(self))))
 
 
 def _by_column(name: str) -> Any:
@@ -73,6 +78,8 @@ def _compared(function: Any, own: Any, other: Any) -> Any:
     if isinstance(own.kind, np.dtype):
         return function(own.data, aligned(own, other))
     if isinstance(own.kind, labels.Labels):
+        if labels.are_categories(own.kind) and function not in (operator.eq, operator.ne):
+            functions.refuse("the order of categories is not compiled", "Keep their codes in a column")
         return labels.compared(function, own.kind, own.data, other)
     other = _parsed(other) if isinstance(other, str) and own.kind is dates.Timestamp else other
     if not isinstance(other, datetime.date) or isinstance(other, datetime.datetime) != (own.kind is dates.Timestamp):
@@ -144,7 +151,7 @@ for _cls in (Column, Frame):
 Frame.astype = lambda self, dtype: holding(self, self.values.astype(dtype))  # type: ignore[attr-defined]
 _OF_COLUMNS: dict[str, Any] = {
     "between": lambda self, left, right: (self >= left) & (self <= right),
-    "__neg__": _elementwise(np.negative),
+    "__neg__": _elementwise(lambda values: ~values if values.dtype == bool else -values),
     "shift": lambda self, periods=1: holding(self, _shifted(self, periods)),
     "diff": lambda self, periods=1: holding(self, self.values - _shifted(self, periods)),
     "median": lambda self: np.median(self.known()) if len(self.known()) else np.nan,

@@ -22,6 +22,21 @@ def names_of(columns: Any) -> Any:
 
 
 @folded(costs.free)
+def _names_at(columns: Any, positions: Any) -> Any:
+    names = names_of(columns)
+    return [names[place] for place in np.arange(len(names))[positions]]
+
+
+def _named(columns: Any, positions: Any) -> Any:
+    return names_of(columns)[positions] if functions.is_number(positions) else _names_at(columns, positions)
+
+
+@folded(costs.free)
+def all_of(columns: Any, dtype: Any) -> Any:
+    return Columns((place, name, dtype) for place, name, _ in columns)
+
+
+@folded(costs.free)
 def _find(columns: Any, wanted: Any) -> Any:
     return next(((position, dtype) for position, name, dtype in columns if name == wanted), None)
 
@@ -103,6 +118,8 @@ class Indexer(NamedTuple):
         if functions.is_constant(self.source) and functions.is_constant(key):
             return _indexed(self.source, self.how, key)
         own = functions.at_run_time(self.source)
+        if not (isinstance(own, Column) or isinstance(own, Frame)):  # noqa: SIM101
+            functions.refuse("a frame whose column names repeat, or have levels, is not compiled", "Rename them")
         rows, rest = (key[0], key[1]) if isinstance(key, tuple) else (key, None)
         return functions.split(self.part, own, rows if self.how == "iloc" else _labelled(own, rows), rest)
 
@@ -112,8 +129,9 @@ class Indexer(NamedTuple):
             return part
         if self.how == "loc" and isinstance(rest, slice):
             functions.refuse("a slice of column names is not compiled", "List the names")
-        found = names_of(part.columns)[rest] if self.how == "iloc" and functions.is_number(rest) else rest
-        return part.exactly(found) if isinstance(part, Row) and isinstance(found, str) else part.chosen(found)
+        found = _named(part.columns, rest) if self.how == "iloc" else rest
+        single = isinstance(found, str) or functions.is_number(found)
+        return part.exactly(found) if isinstance(part, Row) and single else part.chosen(found)
 
     def __setitem__(self, key: Any, value: Any) -> Any:
         functions.refuse("this changes a DataFrame", "Keep what changes in an array or a list")
@@ -205,6 +223,19 @@ class Column(NamedTuple):
         return Column(np.dtype(dtype), self.values.astype(dtype), self.tags, self.order)
 
 
+class Places(NamedTuple):
+    """A row's `iloc`."""
+
+    row: Any
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.row.values[key] if functions.is_number(key) else self.row[_names_at(self.row.columns, key)]
+
+
+def _native(value: Any) -> Any:
+    return value.item() if functions.is_number(value) else value
+
+
 @_reducible
 @_arraylike
 class Row(NamedTuple):
@@ -226,7 +257,7 @@ class Row(NamedTuple):
 
     @property
     def iloc(self) -> Any:
-        return self.values
+        return Places(self)
 
     def exactly(self, name: Any) -> Any:
         """A value with its column's dtype."""
@@ -236,14 +267,18 @@ class Row(NamedTuple):
         return labels.element(found[1], self.data[found[0]])
 
     def __getitem__(self, key: Any) -> Any:
+        common = _common(self.columns)
+        if functions.is_number(key) and key not in self:  # a position before pandas 3, and an error since
+            functions.refuse("this number is not the name of a column", "Use .iloc")
         if isinstance(key, str) or functions.is_number(key):
-            value = self.exactly(key)
-            return value if _common(self.columns) is None else value.astype(_common(self.columns))
-        kept, positions = _chosen(self.columns, key)
-        return Row(kept, self.data[positions])
+            return self.exactly(key) if common is None else self.exactly(key).astype(common)
+        part = self.chosen(key)
+        return part if common is None else Row(all_of(part.columns, common), part.data)
 
     def chosen(self, key: Any) -> Any:
-        return self[key]
+        """Several values with their columns' dtypes."""
+        kept, positions = _chosen(self.columns, key)
+        return Row(kept, self.data[positions])
 
     def __getattr__(self, name: Any) -> Any:
         if name not in self:
@@ -260,7 +295,7 @@ class Row(NamedTuple):
         return self[name] if name in self else default  # noqa: SIM401
 
     def to_dict(self) -> Any:
-        return {name: self[name] for name in names_of(self.columns)}
+        return {name: _native(self[name]) for name in names_of(self.columns)}
 
     def drop(self, labels: Any) -> Any:
         return self[_without(self.columns, labels)]
@@ -280,6 +315,8 @@ class Frame(NamedTuple):
 
     @staticmethod
     def of(original: Any, columns: Any = None, data: Any = None, held: Any = None, order: Any = None) -> Any:
+        if not original.columns.is_unique or original.columns.nlevels > 1:  # one name would give several columns
+            return None
         named = enumerate(original.columns)
         columns = columns or Columns(
             (place, name, labels.kind_of_column(original.iloc[:, place])) for place, name in named

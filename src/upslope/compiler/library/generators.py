@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import error
 from gymnasium.utils import seeding
 
 from upslope.compiler import costs
-from upslope.compiler.library import seed_sequence
+from upslope.compiler.library import primitives, seed_sequence
 from upslope.compiler.refusal import LimitError
-from upslope.compiler.registry import folded, replaces, stands_for
+from upslope.compiler.registry import described, folded, replaces, stands_for
 from upslope.compiler.translate import broadcasting, draws, functions
 
 
@@ -50,6 +50,28 @@ def _distribution(name: str, signature: str, valid: Any, *defaults: Any) -> Any:
 def _factor(cov: Any, legacy: Any) -> Any:
     u, s, vh = np.linalg.svd(np.array(cov, float))
     return np.sqrt(s)[:, None] * (vh if legacy else u.T)
+
+
+@described("an array of strings or objects", "Write list(...) around it")
+class Drawn(NamedTuple):
+    """What `choice` gives of things that are not numbers. An array's operators are not a list's."""
+
+    things: Any
+
+    def __iter__(self) -> Any:
+        return self.things
+
+    def __len__(self) -> Any:
+        return len(self.things)
+
+    def __contains__(self, thing: Any) -> Any:
+        return thing in self.things
+
+    def __getitem__(self, key: Any) -> Any:
+        return Drawn(self.things[key]) if isinstance(key, slice) else self.things[key]
+
+    def tolist(self) -> Any:
+        return list(self.things)
 
 
 class Source:
@@ -98,6 +120,12 @@ class Source:
         return many(lambda: dtype(int(low) + one()), size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        if not self.MASKED:  # a RandomState takes its ends in either order
+            need(
+                not (
+                    high < low if functions.is_number(low) and functions.is_number(high) else np.any(np.less(high, low))
+                )
+            )
         return many(lambda a, b: float(a) + (float(b) - float(a)) * self.double(), size, low, high)
 
     def shuffle(self, x: Any) -> Any:
@@ -114,12 +142,14 @@ class Source:
         return out
 
     def choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        a = np.asarray(a) if hasattr(a, "to_numpy") else a  # a Series is drawn from by position
         count = a if functions.is_number(a) else len(a)
         if count <= 0:
             raise ValueError("there is nothing to choose from")
         if p is not None:
+            single = isinstance(p, np.ndarray) and p.dtype == np.float32
             p = np.array(p, float)
-            if len(p) != count or p.min() < 0 or not abs(p.sum() - 1) < 4e-4:
+            if len(p) != count or p.min() < 0 or not abs(p.sum() - 1) <= (2**-11.5 if single else 2**-26):
                 raise ValueError("p must hold a probability for each choice, and sum to 1")
         if replace:
             index = self._integers(count, None, size, int, False) if p is None else self._weighted(p, size)
@@ -133,7 +163,9 @@ class Source:
             return index
         if isinstance(a, np.ndarray) or functions.is_number(a[0]) or isinstance(a[0], (list, tuple, np.ndarray)):
             return np.asarray(a)[index]
-        return a[index] if size is None else [a[one] for one in index]
+        if primitives.mixes_names_and_numbers(a):
+            functions.refuse("NumPy would turn these numbers into strings", "Draw an index into the list")
+        return a[index] if size is None else Drawn([a[one] for one in index])
 
     def _weighted(self, p: Any, size: Any) -> Any:
         running = np.cumsum(p)

@@ -22,11 +22,18 @@ def _flatnonzero(a: Any) -> Any:
     return out[:count]
 
 
+def _unravelled(index: Any, shape: Any) -> Any:
+    if len(shape) == 1:
+        return (index,)
+    return (*_unravelled(index // shape[-1], shape[:-1]), index % shape[-1])
+
+
 @replaces(np.unravel_index)
 def _unravel_index(index: Any, shape: Any) -> Any:
-    if len(shape) == 1:
-        return (np.asarray(index),)
-    return (*np.unravel_index(index // shape[-1], shape[:-1]), np.asarray(index) % shape[-1])
+    index = np.asarray(index, int)
+    if np.any((index < 0) | (index >= math.prod(shape))):
+        raise ValueError("the index is out of range for the shape")
+    return _unravelled(index, shape)
 
 
 @replaces(np.ravel_multi_index)
@@ -42,7 +49,7 @@ def _ravel_multi_index(indices: Any, dims: Any) -> Any:
 @replaces(np.nonzero)
 def _nonzero(a: Any) -> Any:
     a = np.asarray(a)
-    return np.unravel_index(np.flatnonzero(a), a.shape)
+    return _unravelled(np.flatnonzero(a), a.shape)
 
 
 @replaces(np.argwhere)

@@ -28,6 +28,11 @@ class Labels(Constant):
 
 
 @folded(costs.free)
+def are_categories(labels: Any) -> Any:
+    return labels.index.dtype.name == "category"
+
+
+@folded(costs.free)
 def _few_strings(labels: Any) -> Any:
     return tuple(labels.index) if len(labels.index) <= 32 and all(isinstance(x, str) for x in labels.index) else None
 
@@ -50,6 +55,8 @@ class Label(NamedTuple):
 
     labels: Any
     code: Any
+
+    IS_ANY_VALUE = True  # so that nothing is concluded from its class
 
     @staticmethod
     def of(original: Any, labels: Any, *_: Any) -> Any:

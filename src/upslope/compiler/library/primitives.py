@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from upslope.compiler.facts import Slot
@@ -9,7 +11,7 @@ from upslope.compiler.registry import primitive
 from upslope.compiler.translate import calls, convert, folding, numbers, skipping, state
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import Const, Run, Value
-from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, TupleOf, number
+from upslope.compiler.types import ITEM, NOTHING, Fixed, ListOf, Number, TupleOf, Type, number
 
 
 @primitive
@@ -56,13 +58,27 @@ def is_same_array(c: Context, a: Value, b: Value) -> Value:
     return Const(isinstance(a, Run) and isinstance(b, Run) and list(a.words) == list(b.words))
 
 
+def _item_types(c: Context, items: Value) -> Sequence[Type]:
+    kind = convert.type_of(c, items)
+    held = kind.items if isinstance(kind, TupleOf) else ()
+    return kind.cell.fields.get(ITEM, NOTHING).options if isinstance(kind, ListOf) else held
+
+
+def _is_name(kind: Type) -> bool:
+    return isinstance(kind, Fixed) and isinstance(kind.value, str)
+
+
 @primitive
 def holds_names(c: Context, items: Value) -> Value:
     """Whether it is a list or a tuple of nothing but strings."""
-    kind = convert.type_of(c, items)
-    held = kind.items if isinstance(kind, TupleOf) else ()
-    held = kind.cell.fields.get(ITEM, NOTHING).options if isinstance(kind, ListOf) else held
-    return Const(bool(held) and all(isinstance(one, Fixed) and isinstance(one.value, str) for one in held))
+    held = _item_types(c, items)
+    return Const(bool(held) and all(map(_is_name, held)))
+
+
+@primitive
+def mixes_names_and_numbers(c: Context, items: Value) -> Value:
+    held = _item_types(c, items)
+    return Const(any(map(_is_name, held)) and any(isinstance(one, Number) for one in held))
 
 
 @primitive

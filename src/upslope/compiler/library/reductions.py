@@ -47,7 +47,7 @@ def _note_if_unsigned(a: Any) -> Any:
 def _reduction(*originals: Any) -> Callable[[T], T]:
     """Make a function of one row into a reduction with NumPy's arguments."""
     name = originals[0].__name__
-    skips_nans = name in ("sum", "prod", "mean", "min", "max")
+    skips_nans = name in ("sum", "prod", "mean", "min", "max", "any", "all")
 
     def register(function: Any) -> Any:
         @replaces(*originals)
@@ -58,6 +58,8 @@ def _reduction(*originals: Any) -> Callable[[T], T]:
                 return function(np.append(np.array(initial, np.asarray(a).dtype), a))
             if skips_nans and _is_series(a):  # NumPy hands over to its method
                 return getattr(a, name)()
+            if dtype is not None and np.dtype(dtype).kind != "f" and (name == "mean" or np.dtype(dtype) != np.int64):
+                functions.refuse("this dtype of a reduction is not compiled", "Leave it out, and convert the result")
             a = np.asarray(np.atleast_1d(a), dtype)
             if name in ("sum", "prod"):
                 functions.split(_note_if_unsigned, a)
@@ -151,7 +153,9 @@ def _count_nonzero(row: Any) -> Any:
 
 @_reduction(np.median)
 def _median(row: Any) -> Any:
-    return _mean(np.sort(row)[(len(row) - 1) // 2 : len(row) // 2 + 1])
+    ordered = np.sort(row)
+    has_nan = len(row) > 0 and ordered[-1] != ordered[-1]
+    return _mean(ordered[-1:] if has_nan else ordered[(len(row) - 1) // 2 : len(row) // 2 + 1])
 
 
 @replaces(np.var)
@@ -169,7 +173,16 @@ def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> A
 
 @replaces(np.average)
 def _average(a: Any, *, weights: Any = None) -> Any:
-    return np.mean(a) if weights is None else np.sum(np.multiply(a, weights)) / np.sum(weights)
+    a = np.asarray(a)
+    if weights is None:
+        return np.mean(a)
+    weights = np.asarray(weights)
+    weights = weights.astype((a.dtype.type(0) * weights.dtype.type(0)).dtype if a.dtype.kind == "f" else float)
+    if weights.shape != a.shape:
+        raise TypeError("the weights must have the array's shape")
+    if np.sum(weights) == 0:
+        raise ZeroDivisionError("the weights sum to zero")
+    return np.sum(a * weights) / np.sum(weights)
 
 
 @replaces(np.quantile)
@@ -177,8 +190,11 @@ def _quantile(a: Any, q: Any) -> Any:
     ordered = np.sort(np.ravel(a))
 
     def at(share: Any) -> Any:
-        place = float(share) * (len(ordered) - 1)
-        low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
+        if not 0 <= share <= 1:
+            raise ValueError("a quantile must be from 0 to 1, and a percentile from 0 to 100")
+        last = len(ordered) - 1
+        place = float(share) * last if ordered[-1] == ordered[-1] else float(last)  # one NaN spoils them all
+        low, high = ordered[math.floor(place)], ordered[min(math.floor(place) + 1, last)]
         return functions.rough(low + (high - low) * (place % 1))
 
     return broadcasting.apply(at, q)
@@ -193,12 +209,16 @@ def _percentile(a: Any, q: Any) -> Any:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = np.atleast_1d(x)
     x = x if x.dtype.kind == "f" else x.astype(float)
-    if ord is not None and axis is None and x.ndim > 1:
+    if ord is not None and (isinstance(axis, tuple) or (axis is None and x.ndim > 1)):
         functions.refuse("this norm of a matrix is not compiled", "Write it with sums")
     if ord is None or ord == 2:
         return np.sqrt(_reduced(lambda row: _inner(row, row), x, axis, keepdims))
     if ord == np.inf:
         return np.max(np.abs(x), axis, keepdims=keepdims)
+    if ord == -np.inf:
+        return np.min(np.abs(x), axis, keepdims=keepdims)
+    if ord == 0:
+        return np.sum((x != 0).astype(x.dtype), axis, keepdims=keepdims)
     return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 

@@ -21,7 +21,7 @@ def _scalar(x: Any) -> Any:
     return x.item() if isinstance(x, np.ndarray) else x.value if isinstance(x, enum.Enum) else x
 
 
-@replaces(int, operator.index, math.trunc)
+@replaces(int, math.trunc)
 def _int(x: Any = 0) -> Any:
     return functions.cast(_scalar(x), int, True)
 
@@ -154,6 +154,7 @@ def _gcd(a: Any, b: Any) -> Any:
     return a
 
 
+@replaces(operator.index)
 def _whole(x: Any) -> Any:
     if not isinstance(x, (int, np.integer)):
         raise TypeError("this takes an integer")
@@ -216,7 +217,13 @@ class Scalar:
     def copy(self) -> Any:
         return self
 
-    squeeze = sum = mean = max = min = copy
+    squeeze = max = min = copy
+
+    def sum(self: Any) -> Any:
+        return np.sum(self)
+
+    def mean(self: Any) -> Any:
+        return self / 1
 
     def clip(self: Any, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)

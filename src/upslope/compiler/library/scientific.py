@@ -157,13 +157,17 @@ def _ndtr(x: Any) -> Any:
     return _in_doubles(lambda one: 0.5 * math.erfc(-one / math.sqrt(2)), x)
 
 
+def _standard(x: Any, loc: Any, scale: Any) -> Any:
+    return np.asarray(np.where(np.greater(scale, 0), np.subtract(x, loc) / scale, np.nan), float)
+
+
 @methods_of("scipy.norm_gen")
 class Normal:
     def cdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-        return _ndtr(np.asarray(np.subtract(x, loc) / scale, float))
+        return _ndtr(_standard(x, loc, scale))
 
     def sf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-        return _ndtr(-np.asarray(np.subtract(x, loc) / scale, float))
+        return _ndtr(-_standard(x, loc, scale))
 
     def pdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-        return np.exp(-np.square(np.asarray(np.subtract(x, loc) / scale, float)) / 2) / math.sqrt(math.tau) / scale
+        return np.exp(-np.square(_standard(x, loc, scale)) / 2) / math.sqrt(math.tau) / scale

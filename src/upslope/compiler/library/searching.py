@@ -19,15 +19,21 @@ def _row(a: Any) -> Any:
     return a
 
 
+def _is_before(a: Any, b: Any) -> Any:
+    """NumPy's order, in which NaNs come last and equal one another."""
+    return (a < b) | ((b != b) & (a == a))
+
+
+def _rises(ordered: Any) -> Any:
+    return broadcasting.apply(_is_before, ordered[:-1], ordered[1:])
+
+
 @replaces(np.argsort)
 def _argsort(a: Any, *, kind: Any = None) -> Any:
-    order = np.array(sequences.order(_row(a), False), int)
-    if np.isnan(_row(a) * 1.0).any():
-        raise LimitError("sorting NaNs is not compiled")
-    if kind not in ("stable", "mergesort"):
-        ordered = _row(a)[order]
-        if (ordered[1:] == ordered[:-1]).any():
-            raise LimitError('NumPy sorts equal values in an order that depends on the processor: pass kind="stable"')
+    row = _row(a)
+    order = np.array(sequences.order(row, False, _is_before), int)
+    if kind not in ("stable", "mergesort") and not _rises(row[order]).all():
+        raise LimitError('NumPy sorts equal values in an order that depends on the processor: pass kind="stable"')
     return order
 
 
@@ -49,7 +55,7 @@ def _sort_rows(a: Any) -> Any:
 @replaces(np.unique)
 def _unique(a: Any, *, return_counts: Any = False) -> Any:
     ordered = np.sort(np.ravel(a))
-    values = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    values = np.concatenate((ordered[:1], ordered[1:][_rises(ordered)]))
     return (values, np.diff(np.searchsorted(ordered, values, "right"), prepend=0)) if return_counts else values
 
 
@@ -61,7 +67,9 @@ def _setdiff1d(a: Any, b: Any) -> Any:
 
 @replaces(np.bincount)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    out = np.zeros(max(np.max(x) + 1 if len(x) else 0, minlength), int if weights is None else float)
+    if len(x) and np.min(x) < 0:
+        raise ValueError("bincount takes no negative numbers")
+    out = np.zeros(max(int(np.max(x)) + 1 if len(x) else 0, minlength), int if weights is None else float)
     for index, value in enumerate(x):
         out[value] += 1 if weights is None else weights[index]
     return out
@@ -71,7 +79,7 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     row = _row(a)
     return broadcasting.apply(
-        lambda x: np.int64(builtins.bisection(row, x, 0, len(row), side == "right")), np.asarray(v)
+        lambda x: np.int64(builtins.bisection(row, x, 0, len(row), side == "right", _is_before)), np.asarray(v)
     )
 
 

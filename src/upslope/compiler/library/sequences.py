@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from upslope.compiler import costs
@@ -185,7 +186,7 @@ def _run(part: Any) -> Any:
     return part
 
 
-def order(keys: Any, reverse: Any) -> Any:
+def order(keys: Any, reverse: Any, before: Any = operator.lt) -> Any:
     """The indices that sort `keys`, by a stable merge sort."""
     count = len(keys)
     source, target = list(range(count)), list(range(count))
@@ -198,7 +199,7 @@ def order(keys: Any, reverse: Any) -> Any:
                 later = left == middle
                 if left < middle and right < end:
                     a, b = keys[source[left]], keys[source[right]]
-                    later = bool(a < b if reverse else b < a)
+                    later = bool(before(a, b) if reverse else before(b, a))
                 target[place] = source[right if later else left]
                 left, right = left + (not later), right + later
         source, target, width = target, source, 2 * width

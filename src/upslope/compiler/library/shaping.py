@@ -32,6 +32,8 @@ def _ravel(a: Any) -> Any:
 def _squeeze(a: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is not None:
+        if a.shape[axis] != 1:
+            raise ValueError("only an axis of length one can be squeezed out")
         return np.moveaxis(a, axis, 0)[0]
     return _squeezed(a, 0)
 
@@ -175,6 +177,8 @@ def _append(a: Any, values: Any, axis: Any = None) -> Any:
 @replaces(np.insert)
 def _insert(a: Any, index: Any, values: Any) -> Any:
     a = np.ravel(a)
+    if not -len(a) <= index <= len(a):
+        raise IndexError("the index is out of range")
     return np.concatenate((a[:index], values, a[index:]), None, a.dtype)
 
 
@@ -205,9 +209,11 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 @replaces(np.tile)
 def _tile(a: Any, reps: Any) -> Any:
     reps = (reps,) if functions.is_number(reps) else reps
-    out = np.atleast_2d(a) if len(reps) == 2 else np.atleast_1d(a)
+    out = np.array(a, ndmin=len(reps))
     for axis, count in enumerate(reps, out.ndim - len(reps)):
-        out = np.concatenate([out] * count, axis)
+        if count < 0:
+            raise ValueError("a count cannot be negative")
+        out = np.concatenate([out] * count, axis) if count else out[(*(slice(None),) * axis, slice(0))]
     return out
 
 

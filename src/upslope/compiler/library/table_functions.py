@@ -19,7 +19,8 @@ def applied(function: Any, name: Any, place: Any, args: Any, keywords: Any) -> A
         return frame_arithmetic.holding(own, np.clip(own.values, low, high, **keywords))
     if isinstance(function, np.ufunc) or name in ("round", "around"):
         rest = [frame_arithmetic.aligned(own, other) for other in args[place + 1 :]]
-        return frame_arithmetic.holding(own, function(*args[:place], own.values, *rest, **keywords))
+        values = frame_arithmetic.operand(own)
+        return frame_arithmetic.holding(own, function(*args[:place], values, *rest, **keywords))
     if not isinstance(own, Frame) and name in ("sum", "prod", "mean", "min", "max", "amin", "amax", "any", "all"):
         return function(*args, **keywords)
     if isinstance(own, Frame) or name not in ("std", "var", "argmin", "argmax"):

@@ -172,6 +172,13 @@ def _get(c: Context, value: Value, name: str) -> Value:
     cls = class_of(value)
     if name == "__class__":
         return Const(registry.original(cls))
+    if c.users and is_table(cls) and is_stand_in(cls):
+        # A column may be named as the stand-in's own parts are, such as `order`, or as pandas' are, such as `size`.
+        theirs = hooks.lookup(registry.original(cls), name) is not MISSING
+        if not theirs and has_special(c, value, "__getattr__"):
+            return special(c, value, "__getattr__", Const(name))
+        if not theirs or name in cls._fields or member(c, value, name)[1] is MISSING:  # type: ignore[attr-defined]
+            refuse_for_stand_in(c, f"`{name}`", cls)
     names = getattr(cls, "_fields", ("start", "stop", "step") * (cls in (range, slice)))
     if isinstance(value, Items) and name in names and name not in hooks.hooks_of(cls):
         return value.items[names.index(name)]
@@ -355,6 +362,8 @@ def _put(c: Context, target: Value, name: str, value: Value) -> None:
         target.attributes[name] = value
         return
     cls = class_of(target)
+    if is_stand_in(cls):
+        refuse_for_stand_in(c, f"setting `{name}`", cls)
     if (
         is_const(target, None)
         or is_const(target, MISSING)

@@ -57,6 +57,7 @@ _DELEGATED = frozenset(dir(np.ndarray)) - {"copy", "dot", "ravel", "size", "shap
     "around",
     "amin",
     "amax",
+    "flip",  # which indexes it
 }
 _FIELD = re.compile(r"\{[^{}:!]*[.\[]")  # of a format, with an attribute or an index
 _WRITES = frozenset(("debug", "info", "warning", "warn", "error", "exception", "critical", "log", "write", "flush"))

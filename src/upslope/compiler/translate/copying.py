@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from upslope.compiler import hooks
+from upslope.compiler import hooks, object_graph
 from upslope.compiler.refusal import HookError
-from upslope.compiler.registry import primitive
+from upslope.compiler.registry import primitive, stand_in
 from upslope.compiler.translate import convert, numbers, records
 from upslope.compiler.translate.context import Context
 from upslope.compiler.translate.values import NONE, Const, Items, Run, Value, has_type
@@ -25,6 +25,8 @@ def field_names(c: Context, value: Value) -> Value:
 @primitive
 def blank(c: Context, cls: Const) -> Value:
     """An object whose constructor has not run."""
+    if not object_graph.is_plain(cls.value) or stand_in(cls.value):
+        c.refuse(f"a copy of a {cls.value.__name__} is not compiled", "Copy only the numbers, lists and plain objects")
     for hook in sorted(hooks.hooks_of(cls.value) & _PICKLING):
         raise HookError.of(c.facts.place, cls.value, hook)
     return records.construct(c, cls.value, lambda own: None)

@@ -69,6 +69,8 @@ def _identical(c: Context, a: Value, b: Value) -> Bit:
     for x, other in ((a, b), (b, a)):
         if isinstance(x, Unknown):
             raise x.refusal
+        if hasattr(class_of(x), "IS_ANY_VALUE") and c.users:
+            c.refuse("`is` on a value from a column of objects is not compiled", "Map it to numbers in __init__")
         if numbers.is_number(x) and isinstance(other, Const) and isinstance(other.value, bool):
             own = numbers.as_number(c, x)
             flag = numbers.truth(c, own)

@@ -8,7 +8,7 @@ from upslope.compiler import facts, registry
 from upslope.compiler.registry import primitive, whole_primitive
 from upslope.compiler.translate import convert, flow, state
 from upslope.compiler.translate.context import Context, RestartError
-from upslope.compiler.translate.values import ABSENT, Const, Items, Pairs, Run, Unknown, Value
+from upslope.compiler.translate.values import ABSENT, Const, Items, Pairs, Run, Unknown, Value, class_of
 from upslope.compiler.types import Fixed, RecordOf, Type
 
 
@@ -70,16 +70,18 @@ def need_hashing(c: Context, value: Value) -> NoReturn:
     raise RestartError
 
 
-def _name(key: Value) -> object:
+def _name(c: Context, key: Value) -> object:
     if isinstance(key, Unknown):
         raise key.refusal
+    if hasattr(class_of(key), "IS_ANY_VALUE"):
+        c.refuse("a key from a column of many names is not compiled", "Map the column to numbers in __init__")
     return key.value if isinstance(key, Const) and registry.is_field_name(key.value) else ABSENT
 
 
 @primitive
 def lookup(c: Context, fields: Value, key: Value) -> Value:
     """A dict's value for a key, or MISSING."""
-    if (name := _name(key)) is ABSENT:
+    if (name := _name(c, key)) is ABSENT:
         return ABSENT
     if isinstance(fields, Const):
         return state.inside(c, fields, fields.value[name]) if name in fields.value else ABSENT
@@ -89,9 +91,9 @@ def lookup(c: Context, fields: Value, key: Value) -> Value:
 @whole_primitive
 def put(c: Context, fields: Value, key: Value, value: Value) -> None:
     def one(key: Value) -> None:
-        if _name(key) is ABSENT:
+        if _name(c, key) is ABSENT:
             need_hashing(c, fields)
-        store(c, fields, _name(key), value)
+        store(c, fields, _name(c, key), value)
 
     flow.cases(c, key, one)
 

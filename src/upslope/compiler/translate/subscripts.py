@@ -57,6 +57,7 @@ def _get(c: Context, container: Value, key: Value) -> Value:
         found = _view(c, own, parts)
         return found.value() if found.shape else arrays.load(c, found, [])
     plain = cls in (list, tuple) or (issubclass(cls, tuple) and cls.__getitem__ is tuple.__getitem__)
+    plain &= not (c.users and attributes.is_stand_in(cls))
     if plain and isinstance(container, Items) and (fixed := folding.constant(c, key)):
         if isinstance(fixed.value, slice):
             items = container.items[fixed.value]
@@ -146,7 +147,7 @@ def _by_length(c: Context, key: Any, ndim: int, path: Callable[[Value], Value | 
 
 def _parts(c: Context, key: Value) -> list[Value]:
     """An array's index, as one part for each axis that it names. Optional numbers among them are taken as numbers."""
-    if not issubclass(class_of(key), tuple):
+    if not issubclass(class_of(key), tuple) or attributes.is_stand_in(class_of(key)):
         return [key]
     parts = convert.items_of(c, key)
     return [
