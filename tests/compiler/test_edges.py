@@ -50,6 +50,12 @@ NUMPY = {
         r = r, np.arange(0.5, t, 1.5, dtype=int), np.linspace(0, t, t % 3, endpoint=False)
     """,
     "an endless iterator": "r = np.fromiter(itertools.count(t), float, 3)",
+    "iterators that are made before their list grows": """
+        a = [1, t]
+        back, pairs, twos = reversed(a), itertools.product(a, repeat=2), itertools.combinations(a, 2)
+        a.append(9)
+        r = list(back), list(pairs), list(twos)
+    """,
     "single numbers": "r = (v[0] > 0).sum() + (v[1] > 0).sum(), statistics.mean([np.int64(t), np.int64(2)])",
     "asdict": "r = dataclasses.asdict(Shop([Job(x)]))['jobs'][0]['work']",
     "objects that are drawn": """
@@ -101,6 +107,30 @@ def test_pandas_is_as_in_python(name):
 def test_a_normal_of_no_width_is_as_in_python():
     pytest.importorskip("scipy")
     assert_alike(written("r = norm.pdf(x, 0, n), norm.cdf(v, scale=n)", module="from scipy.stats import norm"))
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("a = self.table.T * t; a.ravel()[1] = -1; r = a", "a view or a copy"),
+        ("a = np.zeros_like((self.table * t).T); flat = np.reshape(a, -1); flat += 1; r = a", "a view or a copy"),
+        ("z = np.array(x); np.atleast_1d(z)[0] += 1; r = z", "a view of one element"),
+        ("z = np.array(x); z.reshape(1)[0] += 1; r = z", "a view of one element"),
+        ("z = np.squeeze(v[:1]); v[0] = 3; r = z", "a view of one element"),
+        ("r = np.nansum(np.array([t], np.uint8)) - 50", "unsigned"),
+        ("r = np.array([t], np.uint8).cumsum() - 50", "unsigned"),
+        ("r = max({t, -t}, key=abs)", "a set that changes"),
+        ("r = next(iter({t, 50, 9}))", "a set that changes"),
+        ("r = sum(rng.random() * k for k in {t, 50, 9})", "a set that changes"),
+    ],
+)
+def test_what_may_differ_is_left_to_python(step, reason):
+    assert reason in " ".join(translate(made(step)).context.by_design)
+
+
+def test_a_write_through_an_array_in_row_order_is_compiled():
+    task = assert_alike(written("a = self.table * t; a.ravel()[t - 1] = -1; r = a"))
+    assert not task.comparison.program.context.by_design
 
 
 def _assert_refused(step, reason, **parts):

@@ -225,10 +225,14 @@ def _zip(*columns: Any, strict: Any = False) -> Any:
 
 @replaces(reversed)
 def _reversed(items: Any) -> Any:
+    return _backwards(items, len(items) if isinstance(items, list) else None)
+
+
+def _backwards(items: Any, length: Any) -> Any:
     if isinstance(items, collections.deque) or (functions.is_object(items) and hasattr(items, "__reversed__")):
         yield from functions.special(items, "__reversed__")
     elif isinstance(items, list) and functions.is_in_memory(items):
-        index = len(items) - 1
+        index = length - 1
         while 0 <= index < len(items):  # the loop may change the list
             yield items[index]
             index -= 1
@@ -268,13 +272,16 @@ def _filter(function: Any, items: Any) -> Any:
 
 @replaces(itertools.product)
 def _product(*columns: Any, repeat: Any = 1) -> Any:
-    columns = columns * repeat
-    if len(columns) == 0:
+    pools = tuple([column if isinstance(column, range) else _pool(column) for column in columns])
+    return _crossed(*pools * repeat)
+
+
+def _crossed(*pools: Any) -> Any:
+    if len(pools) == 0:
         yield ()
         return
-    rest = [column if isinstance(column, range) else _pool(column) for column in columns[1:]]
-    for item in columns[0] if isinstance(columns[0], range) else _pool(columns[0]):
-        for others in itertools.product(*rest):
+    for item in pools[0]:
+        for others in itertools.product(*pools[1:]):
             yield (item, *others)
 
 
@@ -295,7 +302,10 @@ def _pairwise(items: Any) -> Any:
 
 @replaces(itertools.combinations)
 def _combinations(items: Any, r: Any) -> Any:
-    pool = _pool(items)
+    return _subsets(_pool(items), r)
+
+
+def _subsets(pool: Any, r: Any) -> Any:
     if r == 0:
         yield ()
         return

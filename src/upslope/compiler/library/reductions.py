@@ -61,7 +61,7 @@ def _reduction(*originals: Any) -> Callable[[T], T]:
             if dtype is not None and np.dtype(dtype).kind != "f" and (name == "mean" or np.dtype(dtype) != np.int64):
                 functions.refuse("this dtype of a reduction is not compiled", "Leave it out, and convert the result")
             a = np.asarray(np.atleast_1d(a), dtype)
-            if name in ("sum", "prod"):
+            if name in ("sum", "prod", "nansum"):
                 functions.split(_note_if_unsigned, a)
             return functions.split(_reduced, function, a, axis, keepdims)
 

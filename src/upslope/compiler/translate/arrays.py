@@ -57,6 +57,8 @@ def is_array(value: Value) -> bool:
 
 
 def view(c: Context, value: Value) -> View:
+    if isinstance(value, Const) and isinstance(value.value, np.ndarray):
+        c.transposes |= list(value.value.strides) != sorted(value.value.strides, reverse=True)
     own = convert.realise(c, value)
     if not has_type(own, ArrayOf):
         c.refuse("this array does not hold plain numbers", "Give it a dtype such as int or float")
@@ -208,6 +210,7 @@ def shape_of(c: Context, value: Value) -> Value:
 @primitive
 def transposed(c: Context, value: Value, axes: Value) -> Run:
     own, order = view(c, value), folding.required(c, axes, "the order of the axes")
+    c.transposes |= list(order) != sorted(order)
     return own._replace(shape=[own.shape[n] for n in order], strides=[own.strides[n] for n in order]).value()
 
 

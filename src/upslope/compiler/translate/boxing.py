@@ -13,6 +13,7 @@ from upslope.compiler.types import KINDS, ArrayOf, Number, number
 
 _VIEWS = ("squeeze", "reshape")
 _COPIES = "array asarray asanyarray where copy full zeros ones empty full_like zeros_like ones_like empty_like"
+_RESHAPERS = (np.ravel, np.reshape, np.atleast_1d, np.atleast_2d, np.expand_dims)
 _MAKERS = {id(getattr(np, name)): name for name in (*_VIEWS, *_COPIES.split())}
 
 
@@ -23,11 +24,17 @@ def _boxed(c: Context, result: Value, source: Value | None) -> Value:
         if not (isinstance(one, Run) and isinstance(one.type, Number)):
             return one
         viewed = convert.type_of(c, source).options if source else ()
-        if any(isinstance(option, ArrayOf) and option.cell.changed for option in viewed):
-            c.by_design.setdefault("it takes a view of one element, which compiled code copies", c.facts.place)
+        c.viewed += [(option.cell, c.facts.place) for option in viewed if isinstance(option, ArrayOf)]
         return Run(number(*one.type.kinds, boxed=True), one.words)
 
     return flow.cases(c, result, box) if has_type(result, Number) or flow.may_be_number(result) else result
+
+
+def _note_reshaped(c: Context, source: Value, result: Value) -> None:
+    """Compiled code may copy where NumPy gives a view, or the reverse, which a write through the result would show."""
+    if has_type(result, ArrayOf) and (numbers.is_boxed(source) or arrays.is_array(source)):
+        kind = convert.type_of(c, source)
+        c.reshaped[tuple(result.words)] = kind.ndim if isinstance(kind, ArrayOf) else 0  # type: ignore[attr-defined]
 
 
 def _tells_class(c: Context, callee: Value, args: Sequence[Value]) -> bool:
@@ -43,6 +50,10 @@ def call(c: Context, callee: Value, args: Sequence[Value], keywords: dict[str, V
     if isinstance(first, Run) and numbers.is_boxed(first) and _tells_class(c, callee, args):
         numbers.refuse_if_boxed(c, first, "asks for the class of")
     result, name = c.call(callee, args, keywords), _MAKERS.get(id(getattr(callee, "value", None)))
+    if isinstance(callee, Bound) and callee.name in ("ravel", "reshape"):
+        _note_reshaped(c, callee.receiver, result)
+    elif first and any(is_const(callee, function) for function in _RESHAPERS):
+        _note_reshaped(c, first, result)
     if isinstance(callee, Bound) and (arrays.is_array(callee.receiver) or numbers.is_boxed(callee.receiver)):
         first, name = callee.receiver, callee.name if callee.name in (*_VIEWS, "astype", "copy") else None
     return _boxed(c, result, first if name in _VIEWS else None) if name else result

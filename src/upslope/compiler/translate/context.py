@@ -92,6 +92,9 @@ class Context:
         self.rough = False  # whether it has float32 results that NumPy may round otherwise
         self.solver_tolerance = 0.0, 0.0  # the loosest rtol and atol of an ODE solver whose steps are not SciPy's
         self.by_design: dict[str, Place] = {}  # where compiled code is known not to do just what Python does, and why
+        self.viewed: list[tuple[Cell, Place]] = []  # arrays of which it takes a view of no dimensions
+        self.transposes = False  # whether NumPy may hold some array in another order than by rows
+        self.flat_write: Place | None = None  # where it writes through what `ravel` or `reshape` gave
         self.allocations = 0
         self.copies = 1  # how many times the open loops that are unrolled repeat this line
         self.gaps: list[tuple[Block, RefusalError]] = []
@@ -112,6 +115,7 @@ class Context:
         self.tries = 0  # how many of the user's `try` statements are open
         self.handling: Value = Const(RuntimeError)  # the class that a bare `raise` raises
         self.formatting: set[type] = set()  # the classes whose `__str__` or the like is being checked
+        self.reshaped: dict[tuple[str, ...], int] = {}  # for such a result's words, the dimensions of its source
         self.building: list[str] = []  # the records whose constructors are running
         self.path, self.loops, self.depth = self.facts.site(name), 0, 0
         self.node: ast.AST | None = None

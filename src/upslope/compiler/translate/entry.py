@@ -106,6 +106,7 @@ def translate(
                 if isinstance(result, RefusalError):
                     raise result
                 _refuse_shared_changes(result.context)
+                _note_doubtful_views(result.context)
                 result.context.refuse_gaps()
                 return result._replace(visits=visits)
     reason = "the types of its values never settle"
@@ -126,6 +127,15 @@ def _deep_stack() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
+
+
+def _note_doubtful_views(c: Context) -> None:
+    """After the pass, since what makes one matter may come on a later line."""
+    if c.flat_write and c.transposes:
+        c.by_design.setdefault("it writes through a reshaped array, which may be a view or a copy", c.flat_write)
+    for cell, place in c.viewed:
+        if cell.root().changed:
+            c.by_design.setdefault(state.VIEW_OF_ONE, place)
 
 
 def _refuse_shared_changes(c: Context) -> None:

@@ -67,6 +67,7 @@ def slot_of(c: Context, holder: Any, attribute: str) -> Slot:
     return facts.slots[id(holder), attribute]
 
 
+VIEW_OF_ONE = "it takes a view of one element, which compiled code copies"
 OWN_COPY = "Give each environment its own copy, in __init__ or reset"
 
 
@@ -106,6 +107,11 @@ def changeable(c: Context, value: Value) -> Run:
     own: Value = convert.realise(c, value)
     if not isinstance(own, Run):
         c.refuse(f"this changes a {class_of(own).__name__}, which is not compiled", "Use a plain list, dict or array")
+    ndim = c.reshaped.get(tuple(own.words), 1)
+    if ndim == 0 or any(cell.root() is own.type.cell.root() for cell, _ in c.viewed):
+        c.by_design.setdefault(VIEW_OF_ONE, c.facts.place)
+    elif ndim > 1:
+        c.flat_write = c.facts.place
     if not own.fresh:
         c.facts.change(own.type.cell)
         c.altered.append((own.type.cell, c.facts.place))
