@@ -128,7 +128,7 @@ BODIES = {
 @pytest.mark.parametrize("name", BODIES)
 def test_it_is_as_in_python(name):
     task = assert_alike(written(*BODIES[name], module=MODULE))
-    assert not task.comparison.program.context.by_design
+    assert bool(task.comparison.program.context.by_design) == (name == "reshape gives a view where NumPy does")
 
 
 @pytest.mark.parametrize(

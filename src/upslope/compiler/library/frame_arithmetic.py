@@ -50,7 +50,8 @@ def _are_wide(columns: Any) -> Any:
 
 def operand(own: Any) -> Any:
     """pandas computes each column in its own dtype, where a narrow one would wrap or round."""
-    return own.values if isinstance(own, Frame) and _are_wide(own.columns) else _numbers(own)
+    wide = isinstance(own, Frame) and _are_wide(own.columns)
+    return own.values if wide else _numbers(own)
 
 
 def _operators(cls: Any, name: str, function: Any) -> None:

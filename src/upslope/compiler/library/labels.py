@@ -56,8 +56,6 @@ class Label(NamedTuple):
     labels: Any
     code: Any
 
-    IS_ANY_VALUE = True  # so that nothing is concluded from its class
-
     @staticmethod
     def of(original: Any, labels: Any, *_: Any) -> Any:
         return Label(labels, labels.index.get_loc(original))
@@ -95,6 +93,7 @@ def _comparison(function: Any) -> Any:
     return compare
 
 
+Label.IS_ANY_VALUE = True  # type: ignore[attr-defined]  # so nothing may be concluded from its class
 for _name in dates.COMPARISONS:
     setattr(Label, f"__{_name}__", _comparison(getattr(operator, _name)))
 for _name in ("add", "sub", "radd", "rsub"):

@@ -104,7 +104,7 @@ def _method(c: Context, method: Bound, args: Sequence[Value], keywords: Keywords
         thing = receiver.value
         if isinstance(thing, logging.Logger | logging.LoggerAdapter) or thing is sys.stdout or thing is sys.stderr:
             if name == "isEnabledFor" and type(thing) in (logging.Logger, logging.RootLogger) and thing is not _LOGGER:
-                return Const(thing.isEnabledFor(folding.required(c, given[0], "the level")))
+                return Const(receiver.value.isEnabledFor(folding.required(c, given[0], "the level")))
             skipping.show(c, given)
             if name in _WRITES:
                 return NONE if name != "write" else c.unknown("this counts what was written", "Use len")
