@@ -17,7 +17,7 @@ from upslope import A2C, DQN, ES, PPO, SAC, RunError
 from upslope.cli import check
 from upslope.compiler.translate import entry
 from upslope.envs import lookup
-from upslope.envs.native import auto, choice
+from upslope.envs.native import auto, choice, onlookers
 from upslope.envs.task import Task
 from upslope.search import plan
 from upslope.settings.options import EnvOptions
@@ -94,11 +94,17 @@ def test_a_costly_step_repays_a_shorter_run():
         ({"step": "r = np.fft.fft(v)[0].real"}, "it does not compile: .*fft.* in body.py, line"),
         ({"step": "r = self.k", "reset": "self.k += 1", "init": "self.k = 0"}, "each episode inherits self.k"),
         ({"step": "r = self.k", "reset": "self.k = self.k or seed", "init": "self.k = 0"}, "inherits self.k"),
-        ({"step": "r = self.gain", "init": "self.gain = np.random.rand()"}, "copies that differ in self.gain"),
+        ({"step": "r = self.gain", "init": "self.gain = np.random.rand()"}, "copies may differ in self.gain"),
         ({"step": "r = sum(k for k in {t, n} if k > 0)\nfor k in {t, n}:\n    r += k"}, "set"),
         ({"step": "LOG.append(x)", "module": "LOG = []"}, "it writes to LOG"),
         ({"step": "self.log.append(x)", "init": "self.log = LOG", "module": "LOG = []"}, "self.log, which its copies"),
         ({"step": "time.sleep(0)"}, "it sleeps"),
+        ({"step": "if x > 9:\n    print(x)"}, "it prints, which compiled code does not: body.py, line"),
+        ({"step": "print(x, file=self.out)", "init": "import sys; self.out = sys.__stderr__"}, "it prints"),
+        ({"step": "sys.stdout.write('.')", "module": "import sys"}, "it prints"),
+        ({"step": "logging.error('x')"}, "it logs"),
+        ({"step": "LOG.info('x')", "module": "LOG = logging.Logger('', logging.INFO)"}, "it logs"),
+        ({"step": "assert np.fft.fft(v)[0].real < 9"}, "would leave out assert np.fft"),
         ({"step": "self.u = self.u @ self.u; r = self.u[0, 0]", "reset": "self.u = np.eye(64)"}, "large arrays"),
         ({"step": "r = 1 / (t - 5)"}, "trying it raised ZeroDivisionError"),
     ],
@@ -109,6 +115,11 @@ def test_it_says_in_a_line_why_a_class_is_left_to_python(parts, reason):
     assert re.search(reason, task.reason), task.reason
     assert "\n" not in task.reason
     assert not hasattr(task.first, "t")  # Python gets an instance that nothing has stepped
+
+
+def test_output_that_is_turned_off_is_no_loss():
+    module = "LOG = logging.Logger('', logging.INFO)"
+    assert chosen(written("LOG.debug('x')\nif self.size > 9:\n    print(x)", module=module)).backend == "native"
 
 
 def test_a_log_that_close_reads_is_kept():
@@ -122,7 +133,7 @@ def test_a_log_that_close_reads_is_kept():
         def save(self):
             Path("log.json").write_text(json.dumps(self.log))
 
-    assert chosen(Saving).reason == "close reads self.log, which compiled code leaves out"
+    assert chosen(Saving).reason == "close reads self.log, which compiled code does not keep up to date"
 
 
 def test_an_instance_is_stepped_itself():
@@ -208,6 +219,7 @@ def test_after_a_difference_the_run_ends_as_pythons_would(settings, options, cap
 def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, caplog, monkeypatch):
     """The global changes in the last quarter, so only the comparison after training sees it."""
     monkeypatch.setattr("upslope.algorithms.replay_buffer.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(onlookers.SharedInputs, "changed", lambda self: [])  # as if another thread changed it
     cls, steps = lookup.find(plant()), []
 
     def meddle(run):
@@ -218,7 +230,7 @@ def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, c
     again = next(after for before, after in itertools.pairwise(steps) if after <= before)
     assert 3000 < again < 3900
     assert (run.steps, run.env_backend, run.stop_reason) == (max(steps), "gymnasium", "steps")
-    assert upslope.resume("run", env=cls, steps=4500, progress=False).steps >= 4500
+    assert upslope.resume("run", env=cls, steps=4500, skip_check=["edited"], progress=False).steps >= 4500
 
 
 @pytest.mark.usefixtures("eager")
@@ -277,6 +289,20 @@ def test_a_trial_that_finds_a_difference_goes_on_in_python(caplog, monkeypatch):
     ours, pythons = (upslope.tune(env, "es", env_backend=x, progress=False, **options) for x in ("auto", "gymnasium"))
     assert "in Python" in caplog.text
     assert np.array_equal(ours.policy.weights, pythons.policy.weights)
+
+
+@pytest.mark.slow
+def test_a_search_scores_its_trials_as_in_python(monkeypatch):
+    monkeypatch.setattr(plan, "_RUNS_PER_COMPILE", 10**4)
+    env, options = plant(), {"steps": 5000, "trials": 2, "workers": 1, "progress": False}
+    for backend in ("auto", "gymnasium"):
+        upslope.tune(env, "es", env_backend=backend, out=backend, **options)
+    ours, pythons = (
+        [json.loads(line).get("value") for line in Path(out, "search.jsonl").read_text().splitlines()]
+        for out in ("auto", "gymnasium")
+    )
+    assert any(ours)
+    assert ours == pythons
 
 
 @pytest.mark.slow
