@@ -28,6 +28,11 @@ class Labels(Constant):
 
 
 @folded(costs.free)
+def are_categories(labels: Any) -> Any:
+    return labels.index.dtype.name == "category"
+
+
+@folded(costs.free)
 def _few_strings(labels: Any) -> Any:
     return tuple(labels.index) if len(labels.index) <= 32 and all(isinstance(x, str) for x in labels.index) else None
 
@@ -88,6 +93,7 @@ def _comparison(function: Any) -> Any:
     return compare
 
 
+Label.IS_ANY_VALUE = True  # type: ignore[attr-defined]  # so nothing may be concluded from its class
 for _name in dates.COMPARISONS:
     setattr(Label, f"__{_name}__", _comparison(getattr(operator, _name)))
 for _name in ("add", "sub", "radd", "rsub"):
