@@ -22,21 +22,23 @@ def test_what_an_algorithm_keeps_of_its_metrics_can_be_saved(gpu, settings):
 
 
 def test_a_run_turns_tf32_off_for_its_own_passes_only(gpu):
-    inside, between = set(), set()
+    passes, between = [], set()
 
     class Net(torch.nn.Linear):
         def forward(self, obs):
-            inside.add(CUDNN.allow_tf32)
+            passes.append((self, torch.is_grad_enabled(), CUDNN.allow_tf32))
             return super().forward(obs).split([2, 1], 1)
 
     def after_iteration(run):
         if not between:
-            inside.clear()  # the model is first tried on the CPU
+            passes.clear()  # the model is first tried on the CPU
         between.add(CUDNN.allow_tf32)
 
     with gpu:
         options = {"model": lambda *_: Net(4, 3), "on_iteration": after_iteration, "eval_episodes": 1}
         train("CartPole-v1", A2C(), steps=200, device="cuda", **options)
+    learners = {model for model, learns, _ in passes if learns}  # a copy of the best policy plays on the CPU
+    inside = {allowed for model, _, allowed in passes if model in learners}
     assert (inside, between, CUDNN.allow_tf32) == ({False}, {True}, True)
 
 

@@ -146,18 +146,23 @@ def test_no_process_outlives_kill_9():
 
 def test_findings_on_workers_are_told_once(caplog):
     class Careless(Sign):
-        observation_space = gymnasium.spaces.Box(0, 2e9, (1,), float)
+        observation_space = gymnasium.spaces.Box(-2, 2e9, (1,), float)
+
+        def __init__(self, offset=0):
+            super().__init__()
+            self.offset = offset
 
         def start(self):
-            return super().start().astype(float) + 1.7e9 + random.random()
+            return super().start().astype(float) + self.offset + random.random()
 
         def advance(self, action):
             return self.start(), 0.0, True, False, {}
 
     train(Careless, "a2c", steps=200, workers=2, eval_episodes=0)
-    drawn, lost = caplog.messages  # the second shows only as the workers close
+    (drawn,) = caplog.messages
     assert "global generator of random" in drawn
-    assert "float32" in lost
+    with pytest.raises(UsageError, match="float32"):
+        train(partial(Careless, 1.7e9), "a2c", steps=200, workers=2, eval_episodes=0)
 
 
 def test_a_worker_whose_environment_has_another_size_is_refused():
@@ -184,5 +189,5 @@ def test_a_workers_environments_are_closed_when_one_raises():
                 file.write("x")
 
     with pytest.raises(ZeroDivisionError):
-        train(partial(Tidy, at=1), "a2c", n_envs=2, workers=1)
+        train(partial(Tidy, at=1), "a2c", n_envs=2, workers=1, steps=100)
     assert closed.read_text() == "xxx"  # the third is this process's own
