@@ -63,6 +63,15 @@ def test_a_policy_no_better_than_a_constant_is_named():
     assert "no better than always taking the action [0.]" in said(Idle, "es", steps=200)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_lead_in_a_noisy_game_is_not_called_none(seed):
+    """Always sticking returns about -0.18 in blackjack, and the best play about -0.04."""
+    run = upslope.train("Blackjack-v1", "ppo", steps=120_000, seed=seed, progress=False)
+    assert run.mean_return > -0.12
+    assert "no better than" not in " ".join(run.diagnosis)
+
+
 def test_ending_episodes_on_purpose_is_told_from_reaching_a_goal():
     assert "ends its episodes on purpose, after 4 steps" in said(Motor)
     for last_reward in (-1.0, 0.0):

@@ -146,11 +146,9 @@ def test_no_process_outlives_kill_9():
 
 def test_findings_on_workers_are_told_once(caplog):
     class Careless(Sign):
-        observation_space = gymnasium.spaces.Box(-2, 2e9, (1,), float)
-
         def __init__(self, offset=0):
             super().__init__()
-            self.offset = offset
+            self.offset, self.observation_space = offset, gymnasium.spaces.Box(0, 2 * offset + 0.5, (1,), float)
 
         def start(self):
             return super().start().astype(float) + self.offset + random.random()
@@ -159,8 +157,8 @@ def test_findings_on_workers_are_told_once(caplog):
             return self.start(), 0.0, True, False, {}
 
     train(Careless, "a2c", steps=200, workers=2, eval_episodes=0)
-    (drawn,) = caplog.messages
-    assert "global generator of random" in drawn
+    (told,) = caplog.messages
+    assert "but its space declares" in told
     with pytest.raises(UsageError, match="float32"):
         train(partial(Careless, 1.7e9), "a2c", steps=200, workers=2, eval_episodes=0)
 

@@ -108,17 +108,22 @@ def _no_better_than_constant(recorder: Recorder, watched: WatchedEnvs, result: E
         returns += [] if score is None else [score]
         if score is None or _lead(returns, result) * len(returns) ** 0.5 < -2 * result.std_return - 1e-12:
             del field[index]
-        elif len(returns) >= FEWEST:
-            gap = stats.paired(result.returns[: len(returns)], returns)
-            if gap.mean <= 0 and max(gap.interval or [0]) <= result.std_return / 4:
-                ours, theirs = (format_number(statistics.fmean(x)) for x in (result.returns[: len(returns)], returns))
-                return (
-                    f"It does no better than always taking the action {_shown(policy, controls[index])}: {ours} against"
-                    f" {theirs}, on the same {len(returns)} episodes. Try more --steps, or another algorithm."
-                )
-            if len(returns) == len(episodes) or min(gap.interval or [gap.mean]) > 0:
-                del field[index]
-    return None
+        elif len(returns) == len(episodes):
+            break
+        elif len(returns) >= FEWEST and min(stats.paired(result.returns[: len(returns)], returns).interval or [0]) > 0:
+            del field[index]
+    # Judged once, at the end: a verdict after each episode would sooner or later catch a run of luck.
+    index, returns = max(field.items(), key=lambda item: len(item[1]), default=(0, []))
+    if len(returns) < FEWEST:
+        return None
+    gap = stats.paired(result.returns[: len(returns)], returns)
+    if gap.mean > 0 or max(gap.interval or [0]) > result.std_return / 4:
+        return None
+    ours, theirs = (format_number(statistics.fmean(x)) for x in (result.returns[: len(returns)], returns))
+    return (
+        f"It does no better than always taking the action {_shown(policy, controls[index])}: {ours} against"
+        f" {theirs}, on the same {len(returns)} episodes. Try more --steps, or another algorithm."
+    )
 
 
 def _lead(returns: list[float], result: Evaluation) -> float:
