@@ -49,6 +49,7 @@ def test_one_step_by_hand(reduction, count):
     assert model.value.item() == pytest.approx(1 + 0.4 * count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "outputs", "best"),
     [

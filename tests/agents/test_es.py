@@ -209,6 +209,7 @@ def test_evokits_momentum_is_a_moving_average():
     torch.testing.assert_close(model(None) - 1, 1e-3 * (0.1 + 0.09) * ascent, atol=2e-7, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("example", "floor"), [("es_threads.py", 475), ("es_logged_keys.py", 0.85)])
 def test_the_examples_learn(example, floor):
     assert runpy.run_path(str(EXAMPLES / example))["main"]() >= floor

@@ -74,6 +74,7 @@ def test_the_level_and_units_of_rewards_change_nothing(algorithm, shift, unit):
     assert moved.value(one()) == pytest.approx(shift / (1 - 0.9) + unit * plain.value(one()), abs=0.01 * unit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 @pytest.mark.parametrize("shift", [-100, 0, 100])
 def test_the_automatic_preset_waits_for_the_larger_reward(algorithm, shift):
@@ -102,6 +103,7 @@ def test_rescaling_changes_no_value():
     assert last_scale != pytest.approx(first_scale, rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_scale_forgets_early_disasters():
     class Recovering(Toy):
         """Every other one of its first 250 episodes is a disaster."""
@@ -146,6 +148,7 @@ def test_centring_refuses_a_model():
         train("Pendulum-v1", CENTERED[0], model=Shared)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "gamma"),
     [
@@ -166,6 +169,7 @@ def test_a_settlement_at_the_time_limit_is_not_paid_for_ever():
     assert policy.value(one(0.9)) == pytest.approx(10, abs=0.7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistence", [0, 0.6])
 def test_persistent_noise_is_standard_and_correlated(persistence):
     class Listening(Toy):
@@ -183,6 +187,7 @@ def test_persistent_noise_is_standard_and_correlated(persistence):
         assert np.corrcoef(heard[lag:], heard[:-lag])[0, 1] == pytest.approx(persistence * shared, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["compiled", "torch"])
 def test_the_bound_term_holds_a_mean_near_its_bound(engine):
     def mean(bound_coef):
@@ -194,6 +199,7 @@ def test_the_bound_term_holds_a_mean_near_its_bound(engine):
     assert 0.9 < mean(10) < 1.2 < mean(0)
 
 
+@pytest.mark.slow
 def test_persistent_choices_keep_the_policys_odds():
     class Listening(Toy):
         action_space = spaces.Discrete(3)

@@ -81,6 +81,7 @@ def test_an_es_policy_has_no_value():
         train(Sign, "es", steps=1).policy.value(one())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["a2c", "ppo", "es"])
 @pytest.mark.parametrize("second", ["a2c", "ppo", "es"])
 def test_any_algorithm_starts_from_any_policy(first, second):

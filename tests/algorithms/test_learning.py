@@ -18,6 +18,7 @@ ALL = [*GRADIENT, ES(learning_rate="linear:0.03", sigma=0.05)]
 each = partial(pytest.mark.parametrize, "algorithm", ids=lambda settings: settings.name)
 
 
+@pytest.mark.slow
 @each(GRADIENT)
 @pytest.mark.parametrize("normalize_reward", [False, True])
 @pytest.mark.parametrize(
@@ -33,12 +34,14 @@ def test_values_of_constant_rewards(algorithm, normalize_reward, env, value):
     assert run.policy.value(one()) == pytest.approx(value, rel=0.02)
 
 
+@pytest.mark.slow
 @each(GRADIENT)
 def test_a_later_reward_is_discounted(algorithm):
     policy = train(Delayed, algorithm, steps=10_000).policy
     assert [policy.value(one(-1)), policy.value(one(1))] == pytest.approx([0.9, 1], abs=0.02)
 
 
+@pytest.mark.slow
 @each(ALL)
 @pytest.mark.parametrize(("scale", "offset", "reward"), [(1, 0, 1), (1e-5, 0, 1e4), (1e3, 1e6, 1e-4)])
 def test_the_right_choice_at_any_scale(algorithm, scale, offset, reward):
@@ -46,6 +49,7 @@ def test_the_right_choice_at_any_scale(algorithm, scale, offset, reward):
     assert [policy.predict(one(offset - scale)), policy.predict(one(offset + scale))] == [0, 1]
 
 
+@pytest.mark.slow
 @each(ALL)
 @pytest.mark.parametrize(("low", "high", "target"), [(0, 5, 4), (10, np.inf, 12), (-np.inf, np.inf, -1.5)])
 def test_the_right_real_number(algorithm, low, high, target):
@@ -53,6 +57,7 @@ def test_the_right_real_number(algorithm, low, high, target):
     assert policy.predict(one())[0] == pytest.approx(target, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rmsprop-tf", "sgd"])
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])
 def test_every_optimizer_learns(algorithm, optimizer):
@@ -82,6 +87,7 @@ def test_target_kl_cuts_an_update_short():
     assert kl(target_kl=1e-3) < kl() / 2
 
 
+@pytest.mark.slow
 def test_entropy_bonus_keeps_the_policy_undecided():
     def entropy(bonus):
         return train(Sign, A2C(ent_coef=bonus, learning_rate=3e-3), steps=8000).metrics["entropy"]
@@ -90,6 +96,7 @@ def test_entropy_bonus_keeps_the_policy_undecided():
     assert entropy(10) == pytest.approx(np.log(2), abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algorithm", "solved"),
     [

@@ -46,6 +46,7 @@ class Cliff(Toy):
         return one(1), 4.0 * self.late, self.late, not self.late, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_steps", [1, 3])
 @pytest.mark.parametrize(
     ("env", "values"),

@@ -84,6 +84,7 @@ class World:
         return batch.actions[:, 0].astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SPACES)
 @pytest.mark.parametrize(("n_steps", "deadline", "masked"), [(1, False, False), (4, False, True), (3, True, False)])
 def test_every_known_transition_is_drawn_right_and_evenly(kind, n_steps, deadline, masked):

@@ -79,6 +79,7 @@ def test_it_terminates_only_if_it_says_so(problem):
     assert any(play(env, act, seed)[-1][-1] for act in policies for seed in range(2)) == problem.terminates
 
 
+@pytest.mark.slow
 @each_problem
 def test_the_expert_clearly_beats_the_baseline(problem):
     baseline, expert = scoring.anchor_returns(problem._replace(episodes=32))

@@ -130,6 +130,7 @@ def check(cli, monkeypatch):
     return lambda *words: cli("check", *words)
 
 
+@pytest.mark.slow
 def test_a_sound_environment_is_measured(check):
     result = check("sims.py:Fine", "--json")
     expected = {"findings": [], "repeats": True, "alike": True, "separate": True, "episode_length": 20}
@@ -149,6 +150,7 @@ def test_it_ends_with_a_command_that_trains_the_same_environment(check, cli):
     assert "FlattenObservation" in config
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "kind", "words"),
     [
@@ -181,6 +183,7 @@ def test_findings_are_printed_before_the_command(check):
     assert "upslope train" not in check("sims.py:Transposed").out
 
 
+@pytest.mark.slow
 def test_a_global_generator_is_no_finding(check):
     found = check("sims.py:Global", "--json").json
     assert (found["findings"], found["repeats"], found["alike"], found["separate"]) == ([], True, True, True)
@@ -193,6 +196,7 @@ def test_a_skipped_check_is_named_and_passed_on(check, cli):
     assert cli(*shlex.split(text.splitlines()[-1])[1:], "--steps", 1, "--out", "a").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kwargs", "pays"),
     [({}, True), ({"penalty": 1000}, False), ({"cost": -1}, False), ({"chance": 0}, False)],
@@ -224,6 +228,7 @@ def test_it_says_what_it_had_no_time_to_test(check, monkeypatch):
     assert "the end of an episode: check again with --max-episode-steps" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_a_vector_environment(check, mode):
     found = check("sims.py:vector", "--env-kwargs", json.dumps({"mode": mode}), "--json").json
@@ -250,6 +255,7 @@ def test_bad_usage_is_no_finding(check):
     assert [check(*line.split()).code for line in ("Nope-v0", "CartPole-v1 --max-episode-steps 0")] == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -283,6 +289,7 @@ def test_shared_scratch_space_is_cleared_by_the_experiment(check):
     assert check("sims.py:Scratch", "--json").json["findings"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "compilable"),
     [(f"{ROOT}/examples/inventory.py:Inventory", True), ("LunarLander-v3", False), ("CartPole-v1", False)],

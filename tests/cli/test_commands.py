@@ -124,6 +124,7 @@ def test_divergence_exits_with_1(cli):
     assert (result.code, result.json["stop_reason"]) == (1, "diverged")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot send a process these signals")
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_policy(number, code):

@@ -214,6 +214,7 @@ def test_after_a_difference_the_run_ends_as_pythons_would(settings, options, cap
         assert upslope.resume("run", steps=21_000, progress=False).env_backend == "gymnasium"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("settings", [A2C(), DQN(train_freq=64, gradient_steps=1)], ids=["a2c", "dqn"])
 def test_what_was_learned_since_the_last_comparison_is_learned_again(settings, caplog, monkeypatch):
@@ -311,6 +312,7 @@ def test_seeds_compile():
     assert [run.env_backend for run in runs] == ["native", "native"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cost", "advice"),
     [

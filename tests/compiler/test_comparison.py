@@ -67,6 +67,7 @@ def test_chaos_is_no_difference():
     assert compiled(written(step, "self.z = np.full(20, 0.3, np.float32)")).backend == "native"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cash", ["1e6", "np.float32(1e6)"])
 @pytest.mark.parametrize(
     ("shown", "message"),

@@ -12,6 +12,7 @@ from upslope import A2C, ES, UsageError
 from upslope.envs import lookup
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("init", "step"),
     [
@@ -43,6 +44,7 @@ def test_a_draw_that_training_never_reads_leaves_copies_alike():
     assert not compiled(env).compiled.unlike
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("init", "reset", "step"),
     [
@@ -83,6 +85,7 @@ class Tries(gymnasium.Wrapper):
         return obs, reward, self.tries == 3, False, info
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("outer", "length"), [(None, 15), (12, 12)])
 def test_a_time_limit_inside_a_wrapper_is_not_the_episodes(outer, length):
     cls = lookup.find(written("r = t"))

@@ -36,12 +36,14 @@ def test_a_stand_in_has_only_its_own_operators(step, reason):
     _assert_refused(step, reason, **FRAME)
 
 
+@pytest.mark.slow
 def test_a_window_is_compared_item_by_item():
     pytest.importorskip("pandas")
     step = "w = self.df['flag'].iloc[t : t + 7]; r = np.sum(w == 1), np.sum(1 != w), (w > 0).sum(), w.count()"
     assert_alike(written(step, **FRAME))
 
 
+@pytest.mark.slow
 def test_stand_ins_for_keys_and_frozensets():
     step = """
 before = self.seen
@@ -76,6 +78,7 @@ def dear(): return 9.0
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
@@ -122,6 +125,7 @@ def walk():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step",
     [
@@ -140,6 +144,7 @@ def test_the_largest_of_an_empty_window_is_nan():
     assert_alike(written("r = self.df['flag'].iloc[t + 24 : t + 27].max()", **FRAME))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "reset", "init"),
     [

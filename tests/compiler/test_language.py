@@ -125,6 +125,7 @@ BODIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_it_is_as_in_python(name):
     task = assert_alike(written(*BODIES[name], module=MODULE))

@@ -271,6 +271,7 @@ BODIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_it_gives_what_the_original_gives(name):
     if "DataFrame" in name or name == "SciPy":

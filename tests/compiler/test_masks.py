@@ -83,6 +83,7 @@ def _masks(env):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [

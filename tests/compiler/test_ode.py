@@ -181,6 +181,7 @@ def test_a_class_is_refused_where_scipys_own_error_grows_far_past_its_tolerance(
         compiled(written(WITHIN_TOLERANCE["van der Pol's oscillator"][0], module=MODULE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "reason"),
     [

@@ -274,6 +274,7 @@ def test_it_gives_what_the_original_gives(name):
     assert_alike(written(**parts, module=MODULE), count=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "reason"),
     [

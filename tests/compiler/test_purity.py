@@ -149,6 +149,7 @@ self.ode = integrate.ode(twice).set_initial_value([1.0])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -203,6 +204,7 @@ def test_translation_runs_none_of_the_users_code(line):
     assert ran == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

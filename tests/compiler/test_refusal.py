@@ -16,6 +16,7 @@ def depth(k):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "advice"),
     [

@@ -208,6 +208,7 @@ AGREE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [pytest.param(step, id=name) for name, steps in AGREE.items() for step in steps])
 def test_it_is_as_in_python(step):
     assert_alike(written(step, init=INIT, module=MODULE), count=1, steps=24)

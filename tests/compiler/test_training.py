@@ -26,6 +26,7 @@ TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
 TOY_TEXT = ["FrozenLake-v1", "CliffWalking-v1", TAXI, "Blackjack-v1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [*classic.IDS, *TOY_TEXT])
 def test_gymnasiums_own_classes(env_id):
     task = assert_alike(lambda: gymnasium.make(env_id), steps=60, tolerance=1e-4)
@@ -33,6 +34,7 @@ def test_gymnasiums_own_classes(env_id):
     assert not task.comparison.carried
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TUNING | KEPT_OUT)
 def test_problems_written_with_no_thought_of_compiling(name):
     assert not assert_alike((TUNING | KEPT_OUT)[name].env, steps=120, tolerance=1e-4).comparison.carried
@@ -83,6 +85,7 @@ def packing():
     return wrappers.TimeLimit(Packing(), 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [A2C(), PPO(n_steps=32), ES(population=20)], ids=lambda settings: settings.name)
 def test_it_trains_to_the_weights_that_python_does(settings):
     ours, theirs = (train(packing, settings, steps=1500, env_backend=name) for name in ("native", "gymnasium"))
@@ -92,6 +95,7 @@ def test_it_trains_to_the_weights_that_python_does(settings):
         assert ours.metrics[name] == pytest.approx(theirs.metrics[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [PPO(n_steps=32), ES(population=40)], ids=lambda settings: settings.name)
 def test_workers_and_resuming_change_nothing(settings):
     env = written("self.seen.append(np.random.normal() + random.random()); r = sum(self.seen)", "self.seen = []")
@@ -102,6 +106,7 @@ def test_workers_and_resuming_change_nothing(settings):
     assert np.array_equal(upslope.resume("run", progress=False).policy.weights, alone)
 
 
+@pytest.mark.slow
 def test_workers_compile_a_class_of_the_main_script(tmp_path, python):
     script = Path(
         written("r = Job(x).work", module="@dataclasses.dataclass\nclass Job:\n    work: float").split(":Env")[0]

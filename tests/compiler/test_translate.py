@@ -291,6 +291,7 @@ BODIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_a_body_means_what_it_does_in_python(name):
     assert_alike(written(**BODIES[name]) if isinstance(BODIES[name], dict) else written(BODIES[name]))
@@ -304,6 +305,7 @@ def _later(line):
     return envs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "error"),
     [

@@ -127,6 +127,7 @@ MODULES += [OddState, Closes, HoldsWhatHasNoCopy] + [Scripted] * hasattr(
 )  # later PyTorch has no TorchScript
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "es"])
 @pytest.mark.parametrize("kind", MODULES)
 def test_it_learns_and_loads_and_resumes(kind, algorithm):

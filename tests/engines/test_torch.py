@@ -47,6 +47,7 @@ def test_a_perceptron_moves_between_engines():
     assert train(Sign, "ppo", init="a", steps=1, learning_rate=0, eval_episodes=20).mean_return == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 def test_a_custom_model_learns_and_loads(algorithm):
     run = train(Sign, algorithm, model=Net, steps=3000, learning_rate=0.02, eval_episodes=20, out="a")
@@ -61,6 +62,7 @@ def test_a_custom_model_learns_and_loads(algorithm):
     assert (loaded.model.passes > 0) == (algorithm != "es")
 
 
+@pytest.mark.slow
 def test_an_instance_is_trained_in_place_and_log_std_is_ours():
     model = Net(Aim.observation_space, Aim().action_space)
     run = train(Aim, A2C(learning_rate="linear:3e-3"), model=model, steps=10_000, eval_episodes=1, eval_every=500)
@@ -77,6 +79,7 @@ def test_a_seed_repeats_and_leaves_torchs_own_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 def test_es_needs_only_the_first_output():
     assert train("CartPole-v1", "es", model=nn.Linear(4, 2), steps=30_000, eval_episodes=5).mean_return > 200
     with pytest.raises(UsageError, match=r"value of shape \(2,\); it is missing"):
@@ -151,6 +154,7 @@ class Spot(Toy):
         return self.obs, float(action == self.side), True, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "nested"), [((36, 40, 3), False), ((2, 36, 40), True), ((36, 40), False)])
 def test_the_cnn_learns_a_pixel_task(shape, nested):
     env = partial(Spot, shape, nested)
@@ -176,6 +180,7 @@ def test_small_grids_are_not_images():
     assert train(Spot, "a2c", steps=1, engine="compiled").policy._core.network.describe()["type"] == "mlp"
 
 
+@pytest.mark.slow
 def test_atari_reports_true_scores_and_learns_from_clipped_ones():
     run = train("ALE/SpaceInvaders-v5", "a2c", steps=700, n_envs=2, n_steps=50, max_episode_steps=300, eval_episodes=1)
     assert (run.settings.optimizer, run.policy.observation_space.shape) == ("rmsprop-tf", (4, 84, 84))
@@ -186,6 +191,7 @@ def test_atari_reports_true_scores_and_learns_from_clipped_ones():
     assert not [name for row in run.history for name in row if "info/" in name]  # ale-py has only the next episode's
 
 
+@pytest.mark.slow
 def test_clipped_rewards_set_the_value():
     policy = train(partial(Sign, reward=50), A2C(clip_reward=1, learning_rate="linear:2e-3"), steps=8000).policy
     assert policy.value(one(1)) == pytest.approx(1, abs=0.05)
@@ -250,6 +256,7 @@ def test_a_picture_in_a_dict_is_kept_as_bytes_and_learned_from_unchanged():
     assert run.policy._core.packing.width == 37 * 37 + 4 * (3 + 2)
 
 
+@pytest.mark.slow
 def test_packed_rows_feed_the_statistics_and_cross_from_workers():
     settings = A2C(n_envs=4, n_steps=4, normalize_obs=True)
     alone, shared = (train(Stamped, settings, steps=160, workers=n).policy for n in (1, 2))

@@ -58,12 +58,14 @@ def test_evaluation_counts_it(game, expected):
     assert upslope.evaluate(lambda obs: 1, game, 2).returns == [expected] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 @pytest.mark.parametrize(("game", "best"), [(Errands, 25 / 2), (Pension, 3 / 2)])
 def test_a_policy_learns_to_wait_for_it(game, best, algorithm):
     assert train(game, algorithm, steps=12_000, eval_episodes=1).mean_return == best
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_steps", [1, 2, 5])
 @pytest.mark.parametrize(("game", "value", "mean"), [(Errands, 25, 12.5), (Pension, 3, 1.5)])
 def test_it_reaches_the_step_that_earned_it_in_an_earlier_rollout(game, value, mean, n_steps):

@@ -221,6 +221,7 @@ ODDITIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("misfit", MISFITS)
 def test_a_value_that_would_be_misread(refusal, misfit):
     space, value, expected = MISFITS[misfit]

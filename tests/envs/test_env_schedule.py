@@ -55,6 +55,7 @@ SCHEDULES = ["mass=linear:1:3", "wheels=piecewise:0=2,100=3"]
 FORMS = {"python": (Cart, "auto"), "native": (native, "native"), "native as python": (native, "gymnasium")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_an_episode_keeps_the_value_of_the_step_that_it_began_at(form):
     env, backend = FORMS[form]
@@ -69,12 +70,14 @@ def test_an_episode_keeps_the_value_of_the_step_that_it_began_at(form):
     assert {row["eval_return"] for row in run.history if "eval_return" in row} == {30}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Cart, native])
 def test_evolution_strategies_follow_it(env):
     run = train(env, upslope.ES(population=10), steps=500, env_schedule={"mass": Linear(1, 3)})
     assert [row["episode_return"] for row in run.history] == pytest.approx([10, 14, 18, 22, 26])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "algorithm"), [(Cart, "ppo"), (native, "a2c"), (native, "es")])
 def test_workers_and_resume_keep_the_bits(env, algorithm, caplog):
     def upset(run):

@@ -60,6 +60,7 @@ def global_states():
     return str(states), torch and torch.get_rng_state().tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", DRAWS)
 def test_a_seed_repeats_and_the_users_generators_stay_as_they_were(source, caplog):
     if source == "torch":

@@ -79,6 +79,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*FORMS.values(), Pair], ids=[*FORMS, "pettingzoo"])
 @pytest.mark.parametrize("way", WAYS)
 def test_a_forbidden_action_is_never_taken(way, form, caplog):
@@ -122,6 +123,7 @@ OWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*FORMS.values(), lambda make: AsyncVectorEnv([make])], ids=[*FORMS, "async"])
 @pytest.mark.parametrize("make", OWN.values(), ids=OWN)
 def test_a_mask_in_an_attribute_or_deep_in_the_observation_is_used(make, form):
@@ -178,6 +180,7 @@ def test_a_mask_that_first_comes_late_gives_the_same_bits_with_workers_and_a_pau
     assert whole.policy._core.masked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "memory"), [("ppo", {}), ("dqn", {}), ("ppo", {"frame_stack": 2})])
 def test_a_policy_that_trained_with_masks_does_not_act_without_one(algorithm, memory):
     train(partial(Offering, "action_mask"), algorithm, steps=50, **memory).policy.save("p.safetensors")
@@ -282,6 +285,7 @@ def values(policy):
     return [policy.value(s, mask=np.arange(2) == s) for s in (0, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("env", [ByInfo, ByMethod])
 def test_dqn_bootstraps_over_the_mask_that_came_with_the_last_step(env, form):
@@ -295,6 +299,7 @@ def test_the_last_mask_elsewhere_and_through_a_checkpoint(env, options):
     assert values(upslope.resume("a", env=env, progress=False).policy) == pytest.approx(VALUES, abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [lambda: [0, 0], lambda: None, lambda: [][0]], ids=["all false", "none", "raises"])
 def test_a_last_mask_that_is_no_use_leaves_the_one_before(last):
     class Over(Toy):

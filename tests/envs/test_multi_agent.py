@@ -82,6 +82,7 @@ class Doors(ParallelEnv):
         return {name: {"observation": self.doors[name], **masks[name]} for name in names}, {name: {} for name in names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 def test_agents_that_come_and_leave_learn_their_known_values(algorithm):
     """Only `second` bootstraps, from what it sees itself: 1 / (1 - gamma)."""
@@ -95,6 +96,7 @@ def test_agents_that_come_and_leave_learn_their_known_values(algorithm):
     assert run.metrics["episode_return"] == pytest.approx(4 / 3, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "masks"), [("a2c", "info"), ("ppo", "obs"), ("es", "obs")])
 def test_masks_are_used_and_the_shared_policy_learns(algorithm, masks):
     policy = train(partial(Doors, masks), algorithm, steps=8000).policy
@@ -103,6 +105,7 @@ def test_masks_are_used_and_the_shared_policy_learns(algorithm, masks):
     assert policy.export("p.onnx")["inputs"][-1] == "action_mask"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_workers_a_lost_one_and_a_pause_change_nothing(algorithm, caplog):
     def pause(run):
@@ -117,6 +120,7 @@ def test_workers_a_lost_one_and_a_pause_change_nothing(algorithm, caplog):
     assert "could not restore" not in caplog.text
 
 
+@pytest.mark.slow
 def test_the_command_line_on_a_real_one(cli):
     env = "mpe2.simple_spread_v4:parallel_env"
     assert cli("check", env, "--json").json["findings"] == []

@@ -10,6 +10,7 @@ from toys import Constant, Gates, train
 import upslope
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("terminated", "value"), [(False, 2.0), (True, 1.0)])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(terminated, value):
     env = VecMonitor(DummyVecEnv([partial(Constant, 1, terminated)] * 4))
@@ -28,6 +29,7 @@ class GatesByInfo(Gates):
         return *super().step(action)[:4], {"action_mask": Gates.action_masks(self), "t": self.t}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gates", [Gates, GatesByInfo])
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_masks_are_used_and_a_seed_repeats(gates, algorithm):

@@ -40,6 +40,7 @@ def test_the_three_modes_give_the_same_transitions():
     assert next_step == same_step == disabled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [SyncVectorEnv, partial(AsyncVectorEnv, context="spawn")], ids=["sync", "async"])
 def test_gymnasiums_own_classes_train_the_same_weights_in_every_mode(kind):
     def weights(mode):
@@ -64,6 +65,7 @@ def test_a_time_limit_bootstraps_from_the_real_final_observation(mode):
     assert rollout.final_values[1, 0, 0] == policy.value([2, 2]) != policy.value([0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [A2C(n_steps=1), PPO(n_steps=16)], ids=["a2c", "ppo"])
 def test_a_filler_row_enters_no_loss_statistic_or_count(algorithm):
     class OneStep(Toy):
@@ -91,6 +93,7 @@ def test_parallel_evaluation_does_not_favour_short_episodes(mode):
     assert upslope.evaluate(policy, vector(Uneven, mode, 4), episodes=22).returns == alone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_every_algorithm_learns_in_every_mode(algorithm, mode):
@@ -98,6 +101,7 @@ def test_every_algorithm_learns_in_every_mode(algorithm, mode):
     assert (run.mean_return, run.evaluation.info) == (1, {"is_success": 1})
 
 
+@pytest.mark.slow
 def test_nested_spaces_in_a_vector():
     class Nested(Toy):
         observation_space = action_space = spaces.Dict(a=spaces.Discrete(2), b=spaces.Tuple([spaces.Box(0, 1, (2, 2))]))
@@ -118,10 +122,12 @@ def test_a_nan_in_a_vector_is_named():
         train(envs, "a2c")
 
 
+@pytest.mark.slow
 def test_cartpoles_own_vector_class():
     assert train(partial(gymnasium.make_vec, "CartPole-v1", 8), "ppo", steps=40_000, eval_episodes=10).mean_return > 300
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:EnvPool seeds")
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_envpool(algorithm):

@@ -17,6 +17,7 @@ def pay(env, each, *, also=()):
 """
 
 
+@pytest.mark.slow
 def test_arguments_are_saved_for_workers_eval_and_resume(cli):
     Path("my (old) files").mkdir()
     Path("my (old) files/w.py").write_text(PAY)

@@ -126,6 +126,7 @@ FRAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FRAMES)
 def test_frames_in_other_forms(form):
     given, expected = FRAMES[form]

@@ -43,6 +43,7 @@ def assert_same(run, expected):
         np.testing.assert_allclose(run.policy._core.tensors()[name], tensor, atol=1e-4, rtol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize(("env", "model"), [("CartPole-v1", None), ("CartPole-v1", Counting), ("Pendulum-v1", None)])
 def test_the_device_takes_the_cpus_steps(gpu, algorithm, env, model):

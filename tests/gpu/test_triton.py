@@ -127,6 +127,7 @@ compile(triton_rmsprop.kernel, kinds, CENTERED=True, BUFFERED=True, BLOCK=triton
 """
 
 
+@pytest.mark.slow
 def test_the_kernels_compile_for_an_h100_and_move_sixteen_bytes_at_a_time(python, tmp_path):
     """The interpreter accepts much that the compiler does not."""
     pytest.importorskip("triton", "3.3", reason="earlier versions are compiled by hand in another way")

@@ -49,6 +49,7 @@ def test_a_rule_is_copied_and_reported_beside_its_teacher(cli):
     assert "already holds a run" in cli("imitate", "rule.py:sign", "toys:Sign", "--out", result["out"]).err
 
 
+@pytest.mark.slow
 def test_real_actions_in_their_own_units_and_the_same_bits():
     run = imitate(push, Drift)
     for x in (-0.8, 0, 0.5):
@@ -144,6 +145,7 @@ def test_what_cannot_be_imitated_leaves_nothing_behind(teacher, options, said):
     assert not Path("a").exists()
 
 
+@pytest.mark.slow
 def test_ppo_fits_the_critic_first_and_keeps_a_good_policy(caplog):
     student, seen = imitate(push, Drift).policy, []
 
@@ -174,6 +176,7 @@ def test_restraint_survives_a_resume_and_replaces_a_tuned_preset():
     assert train(Sign, "ppo", init=train(Sign, "ppo", steps=300).policy, steps=1).settings.kl_step is None
 
 
+@pytest.mark.slow
 def test_the_example_goes_the_whole_way(monkeypatch):
     monkeypatch.setattr(upslope, "imitate", partial(upslope.imitate, steps=5000, updates=2000, eval_episodes=10))
     assert runpy.run_path(str(EXAMPLE))["main"](steps=60_000).interval[0] > 0

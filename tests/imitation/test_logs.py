@@ -233,6 +233,7 @@ def policy_from(data):
     return bits(upslope.imitate("log.csv", lambda: Anything(SEEN, SHARE), **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
 @pytest.mark.parametrize(
     "text",

@@ -14,6 +14,7 @@ def zero_the_middle(data):
     return data[: len(data) // 2] + bytes(1024) + data[len(data) // 2 + 1024 :]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "damage"),
     [(".nbi", lambda data: b""), (".nbc", lambda data: data[:-1024]), (".nbc", zero_the_middle)],

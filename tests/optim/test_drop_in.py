@@ -40,6 +40,7 @@ def test_groups_of_another_size_raise_as_in_torch():
         RMSprop(nn.Linear(2, 2).parameters()).load_state_dict(saved)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("whole", [False, True])
 def test_under_torch_compile(whole):

@@ -40,6 +40,7 @@ def advance(optimizer, p, steps):
 SHARED = combinations(momentum=[0, 0.9], centered=[False, True], weight_decay=[0, 0.1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", SHARED, ids=str)
 @pytest.mark.parametrize("maximize", [False, True])
 def test_it_follows_torch(options, maximize):
@@ -71,6 +72,7 @@ def in_float64(momentum, centered, weight_decay, eps_in_sqrt, initial_square_avg
     return torch.from_numpy(p)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", SHARED, ids=str)
 def test_every_switch_against_float64_on_the_kernel_and_off_it(shared):
     both = [False, True]
@@ -205,6 +207,7 @@ def rates(optimizer):
     return [group["lr"] for group in optimizer.param_groups]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.floats(0.1, 10), max_size=40),
     st.sampled_from(["min", "max"]),

@@ -65,16 +65,19 @@ def agrees(policy, masked=False):
     assert len(np.unique(found, axis=0)) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_space(kind):
     agrees(policy_for(KINDS[kind], KINDS[kind], activation="relu" if kind == "box" else "tanh"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["discrete", "multi-binary", "nested"])
 def test_masks(kind):
     agrees(policy_for(BOX, KINDS[kind], hidden=[]), masked=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memory", "kind"), [*((name, "nested") for name in MEMORIES), ("all", "box"), ("all", "grid")]
 )
@@ -88,6 +91,7 @@ def test_the_heads_of_sac_and_dqn(head, done, memory):
     agrees(policy_for(BOX, done, head=head, critic=False, **memory), masked=head == "q-values")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "env"), [("a2c", "Taxi-v4"), ("es", "Pendulum-v1"), ("sac", "Pendulum-v1"), ("dqn", "Taxi-v4")]
 )

@@ -36,6 +36,7 @@ def check_agreement(policy, masks=None, count=1000):
     return session
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 def test_onnx_and_torch_agree_with_predict(kind, activation):
@@ -55,6 +56,7 @@ def test_masks_and_names():
     assert [x.name for x in session.get_outputs()] == ["action.goal", "action.action.0", "action.action.1", "valid"]
 
 
+@pytest.mark.slow
 def test_a_cnn_goes_through_torchs_exporter():
     space = spaces.Dict(gear=spaces.Discrete(3), view=spaces.Box(0, 255, (36, 36, 3), np.uint8))
     check_agreement(lively(space, spaces.Box(-1e3, np.inf, (2,), np.float64)))
@@ -68,6 +70,7 @@ def prepared(prepare):
     return lively(spaces.Box(-1, 1, (2,)), KINDS["discrete"], model=lambda *_: Net(2, 6))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.__version__ < "2.7", reason="the earlier exporter records len(x) as a constant")
 def test_a_model_may_ask_for_the_length_of_its_batch():
     check_agreement(prepared(lambda x: x.view(len(x), -1)))
@@ -79,6 +82,7 @@ def test_a_model_that_branches_on_values_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_custom_model_goes_through_torchs_exporter():
     class Net(torch.nn.Linear):
         def forward(self, obs):

@@ -108,6 +108,7 @@ def by_c(policy, rows):
 ROWS = np.random.default_rng(1).normal(size=(200, 3)).astype("f")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("play", [by_onnx, pytest.param(by_c, marks=needs_gcc)])
 @pytest.mark.parametrize(
     ("low", "high", "dtype", "most_off"),

@@ -58,6 +58,7 @@ def test_each_kind_of_action_space(kind, seen, normalize, actions):
     check_agreement(model, upslope.from_sb3(model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("net_arch", [{"pi": [7], "vf": [90, 5]}, {"pi": [8, 8], "vf": []}, []])
 def test_a_dict_and_towers_of_any_shape_are_saved_exported_and_trained_on(net_arch):
     network = {"net_arch": net_arch, "activation_fn": torch.nn.ReLU}

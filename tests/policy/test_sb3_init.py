@@ -16,6 +16,7 @@ SEEN = spaces.Dict(far=spaces.Box(-30, 90, (3,)), raw=spaces.Box(5, 40, (2,)), k
 ENV = partial(Anything, SEEN, spaces.Box(-50, 50, (2,)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "es"])
 @pytest.mark.parametrize("normalize", [{"norm_obs_keys": ["far"]}, {"norm_obs_keys": ["far", "raw"], "clip_obs": 0.8}])
 def test_with_a_rate_of_zero_the_actions_stay(algorithm, normalize):

@@ -56,6 +56,7 @@ def test_the_observed_action_is_one_hot_and_rescaled():
     assert second.tolist() == [[0.25, 0.5, 0, 0, 0, 0, 0, 0, 1, 0.5]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["predict", "sample", "value"])
 def test_a_policy_with_memory_points_to_its_session(policy, method):
     with pytest.raises(UsageError, match=rf"policy\.session\(\), call session\.{method}"):
@@ -141,6 +142,7 @@ def check_exports(policy, masked=False, count=20, steps=5):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_exports_agree_with_a_session_for_every_space(kind):
     check_exports(lively(KINDS[kind], KINDS[kind], **MEMORIES["all"]))
@@ -152,6 +154,7 @@ def test_exports_with_masks_and_a_key_named_state(memory):
     assert (names["inputs"], names["outputs"][-2]) == (["observation.state", "action_mask", "state"], "next_state")
 
 
+@pytest.mark.slow
 def test_a_gru_after_the_cnn():
     policy = lively(IMAGE, KINDS["box"], recurrent=6, frame_stack=2)
     assert policy._core.tensors()["model.eyes.0.layers.0.weight"].shape[1] == 2 * 3  # frames become channels

@@ -48,6 +48,7 @@ def test_a_policy_predicts_the_same(name):
     assert {"values", "actions"} & expected.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAUSED)
 def test_a_paused_run_restores_its_step_and_optimizer(name):
     unpack(name)
@@ -58,6 +59,7 @@ def test_a_paused_run_restores_its_step_and_optimizer(name):
     assert before[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAUSED)
 def test_a_paused_run_trains_on(name, caplog):
     unpack(name)
@@ -112,6 +114,7 @@ def test_a_best_toml_that_omits_defaults_gives_the_settings_that_won(name, algor
     assert json.loads(json.dumps({key: getattr(settings, key) for key in expected})) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["search1-automatic", "search2"])
 def test_a_search_from_the_automatic_preset_is_extended(name):
     unpack(name)
@@ -155,6 +158,7 @@ def test_a_saved_es_agent_and_its_keys():
     assert agent.add_noise().to_json() == expected["next_key"]
 
 
+@pytest.mark.slow
 def test_a_saved_a2c_agent():
     class Net(torch.nn.Linear):
         def forward(self, obs):

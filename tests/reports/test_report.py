@@ -42,6 +42,7 @@ def test_seeds_are_trained_grouped_and_compared(cli):
     assert not page.tags & {"script", "link", "img", "iframe"}
 
 
+@pytest.mark.slow
 def test_seeds_from_python():
     runs = small(lambda: Sign(), "ppo", seeds=2)
     assert [bits(run) for run in runs] == [bits(small(Sign, "ppo", seed=seed)) for seed in (5, 6)]

@@ -40,6 +40,7 @@ def searched(monkeypatch):
     return tune(Aim, **POOR | {"steps": 200}, trials=8, out="runs/a&b")
 
 
+@pytest.mark.slow
 def test_a_search_is_drawn_finished_or_not(searched, cli):
     train(Sign, "a2c", steps=80, out="runs/b")
     assert cli("report", "runs", "--json").json["runs"] == searched.runs + 1
@@ -58,6 +59,7 @@ def test_a_search_is_drawn_finished_or_not(searched, cli):
     assert path.read_bytes() == cut
 
 
+@pytest.mark.slow
 def test_an_edited_journal_is_read_or_refused(searched, cli, monkeypatch):
     from upslope.reports import searches
 

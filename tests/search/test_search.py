@@ -23,6 +23,7 @@ def quickly(monkeypatch):
     in_this_process(monkeypatch)
 
 
+@pytest.mark.slow
 def test_it_finds_a_rate_and_its_config_trains_the_same_policy(cli):
     result = cli("tune", "a2c", "toys:Aim", *flags(POOR), "--trials", 8, "--workers", 1, "--out", "a", "--json")
     assert result.code == 0
@@ -47,6 +48,7 @@ def test_it_finds_a_rate_and_its_config_trains_the_same_policy(cli):
     assert optuna.load_study(study_name=None, storage=storage).trials[1].params == runs[1]["values"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_where_settings_cannot_matter_it_keeps_the_preset(algorithm, capsys):
     def make():
@@ -64,6 +66,7 @@ def test_where_settings_cannot_matter_it_keeps_the_preset(algorithm, capsys):
     assert bits(study) == bits(plain) == bits(train(make, algorithm, config="a/best.toml"))
 
 
+@pytest.mark.slow
 def test_what_is_given_is_held_and_a_range_is_added():
     study = tune(Sign, "ppo", steps=50, gae_lambda=0.5, search=["gamma=0.8:0.9", "hidden=4,5-6"], trials=4)
     first, *others = (each.values for each in study.trials)
@@ -78,11 +81,13 @@ def test_what_is_given_is_held_and_a_range_is_added():
     assert exact.trials[0].values["learning_rate"] == 7e-4
 
 
+@pytest.mark.slow
 def test_it_scores_on_the_evaluation_environment():
     study = tune(Constant, steps=50, eval_env=lambda: Constant(length=4, reward=10.0))
     assert {each.score for each in study.trials} == {study.verdict.mean_return} == {40}
 
 
+@pytest.mark.slow
 def test_the_verdict_plays_episodes_that_the_search_never_saw():
     class Lottery(Constant):
         def advance(self, action):
@@ -109,6 +114,7 @@ def test_a_trial_that_cannot_train_scores_worst(algorithm, options, said):
     assert (study.improved, study.verdict, study.stop_reason) == (False, None, "finished")
 
 
+@pytest.mark.slow
 def test_a_preset_that_diverges_is_replaced():
     wild = {"optimizer": "sgd", "max_grad_norm": None, "learning_rate": 1e39}
     assert tune(Aim, **POOR | wild).improved
@@ -151,6 +157,7 @@ def test_it_tunes_a_model_of_ones_own():
         tune(Aim, model=model, search="hidden=4,8")
 
 
+@pytest.mark.slow
 def test_the_time_bounds_it(monkeypatch):
     """On a clock by which each run takes a second."""
     now, run = [0.0], trial._attempt
@@ -171,6 +178,7 @@ def test_the_time_bounds_it(monkeypatch):
     assert hurried.runs < 6
 
 
+@pytest.mark.slow
 def test_a_finished_search_is_left_alone_or_extended():
     first = tune(Aim, **POOR, out="a")
     before = {path: path.read_bytes() for path in Path("a").iterdir()}
@@ -253,6 +261,7 @@ def test_a_lost_worker_is_replaced_a_few_times(monkeypatch, caplog):
         tune(Sign, steps=40, max_restarts=1)
 
 
+@pytest.mark.slow
 def test_a_stored_search_opens_and_goes_on():
     """Never regenerate the fixture."""
     shutil.copytree(Path(__file__).parents[1] / "fixtures/search1", "a")

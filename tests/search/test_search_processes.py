@@ -13,6 +13,8 @@ from toys import Aim, bits, survivors, workers
 
 import upslope
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = POOR | {"trials": 14, "seed": 3}  # enough for TPE to learn from the first trials
 posix = pytest.mark.skipif(os.name != "posix", reason="Windows cannot send these to another process")
 

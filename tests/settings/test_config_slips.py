@@ -65,6 +65,7 @@ def test_a_shared_value_needs_no_heading():
     assert read("discount: &g 0.5\ndefault:\n  gamma: *g").settings.gamma == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a2c", "ppo", "ppo_lstm", "sac", "dqn"])
 def test_the_zoos_own_files_refuse_only_another_version(name, monkeypatch):
     if not (found := importlib.util.find_spec("rl_zoo3")):

@@ -34,6 +34,7 @@ def read(text, algorithm="ppo", env="CartPole-v1", **flags):
     return resolved(env, algorithm, {"config": "mine.yml", **flags}, like(algorithm))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a2c", "ppo", "ppo_lstm", "sac", "dqn"])
 def test_every_entry_is_translated_or_refused_by_key(zoo, name):
     refused = set()
@@ -65,6 +66,7 @@ def test_keys_left_out_have_stable_baselines3s_defaults(algorithm, policy, their
     assert (ours["normalize_obs"], ours["normalize_reward"]) == (False, False)
 
 
+@pytest.mark.slow
 def test_the_cartpole_entry_reaches_its_published_return(zoo):
     run = train("CartPole-v1", "ppo", config=zoo / "ppo.yml")
     assert upslope.evaluate(run.policy, episodes=10).mean_return == 500

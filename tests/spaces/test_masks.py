@@ -41,6 +41,7 @@ class ByInfo(Menu):
         return *super().step(action)[:4], {"action_mask": self.mask}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 @pytest.mark.parametrize("env", [ByInfo, ByMethod])
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
@@ -80,10 +81,12 @@ def test_masks_for_nested_spaces(mask):
     assert policy.predict(one(), mask=mask)["pick"].tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_taxi_with_masks_earns_a_positive_return():
     assert train("Taxi-v4", "ppo", steps=400_000, eval_episodes=100).mean_return > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask", [[0, -np.inf, -np.inf, 0], np.array([0, -1e9, 0, 0]), [1, np.nan, 1, 1], list("1001")])
 def test_a_mask_that_would_be_misread_is_refused(mask):
     with pytest.raises(UsageError, match="is not an action mask"):

@@ -45,6 +45,7 @@ SPACES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*precision lowered", "ignore:.*Casting input")
 @given(SPACES, SPACES, st.sampled_from([A2C.complete(log_std_init=3), PPO(n_steps=4), ES(population=4, sigma=30)]))
 def test_every_action_is_valid_in_any_space(tmp_path_factory, observation_space, action_space, algorithm):
@@ -105,6 +106,7 @@ class Echo(Toy):
         return self.shown, -np.abs(flat(action).astype(float) - flat(self.shown)).sum(), True, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "algorithm",
@@ -188,6 +190,7 @@ def test_a_factory_must_make_new_environments():
         train(lambda: env, A2C(n_envs=1), eval_episodes=1, eval_every=1, steps=100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 def test_numbers_in_the_last_info_become_metrics(algorithm):
     run = train(Sign, algorithm, steps=6000, eval_episodes=5)
@@ -196,6 +199,7 @@ def test_numbers_in_the_last_info_become_metrics(algorithm):
     assert "info/note" not in run.metrics
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "steps", "floor"), [("FrozenLake-v1", 150_000, 0.5), ("Blackjack-v1", 40_000, -0.12)])
 def test_toy_text_trains_from_the_command_line(cli, env, steps, floor):
     assert cli("train", "ppo", env, "--steps", steps, "--out", "a").code == 0

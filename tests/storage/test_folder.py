@@ -31,6 +31,7 @@ def assert_refused_with_a_way_on(cli, *command):
     assert cli("train", "a2c", "CartPole-v1", "--init", policy, "--steps", 1, "--out", "b").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [None, halfway])
 @pytest.mark.parametrize("more", [[], ["--steps", 6000]])
 def test_a_run_without_its_checkpoint_is_not_started_again(cli, stop, more):
@@ -54,6 +55,7 @@ def test_another_seeds_checkpoint_is_refused(cli):
     assert_refused_with_a_way_on(cli, "resume", "a")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["resume", "a"], ["train", "a2c", "CartPole-v1", "--out", "a", "--resume"]])
 @pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("")], ids=["missing", "empty"])
 def test_a_folder_without_its_config(cli, command, spoil):
@@ -69,6 +71,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again_and_keeps_its_bes
     assert before["best.safetensors"] in [path.read_bytes() for path in Path("a").glob("best-*")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paused_first", [False, True])
 def test_a_run_that_failed_is_resumed_and_its_last_policy_kept(paused_first):
     if paused_first:
@@ -120,6 +123,7 @@ def test_other_programs_files_are_left_alone():
     assert (len(list(Path("a").glob("events.*"))), len(list(Path("a").glob(".*.partial")))) == (3, 1)
 
 
+@pytest.mark.slow
 def test_a_file_that_stays_open_elsewhere_does_not_end_the_run(monkeypatch, caplog):
     """As on Windows, where an open file cannot be replaced."""
     held, replace = {"policy.safetensors", "checkpoint.safetensors"}, os.replace

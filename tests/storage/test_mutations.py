@@ -89,6 +89,7 @@ def attempt(cli, capsys):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["paused", "nested", *RELEASED])
 @many
 @given(chances)
@@ -99,6 +100,7 @@ def test_a_policys_metadata(runs, attempt, name, chance):
     attempt("eval", "a/policy.safetensors", "--episodes", 1, "--max-episode-steps", 5, *env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["paused", "finished", *RELEASED])
 @many
 @given(chances)
@@ -110,6 +112,7 @@ def test_a_checkpoints_metadata(runs, attempt, name, chance):
         assert Path("a/policy.safetensors").read_bytes() == (runs / name / "policy.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["eval", "a/policy.safetensors"], ["resume", "a"]], ids=["policy", "checkpoint"])
 @many
 @given(chances)
@@ -126,6 +129,7 @@ def test_the_checksum_sees_every_edit(runs, attempt, command, chance):
     attempt(*command, codes=[2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["paused", "format1-es"])
 @many
 @given(chances)

@@ -31,6 +31,7 @@ def holding(word):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "secret",
     [
@@ -63,6 +64,7 @@ def test_numbers_still_travel_and_a_search_still_notices_other_text():
         search(env_kwargs={"db_url": "other"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "less", [{"trials": 2}, {"trials": None, "tune_seconds": 1e-6}, {"trials": 4, "tune_seconds": 99}]
 )
@@ -74,6 +76,7 @@ def test_lesser_bounds_do_not_replace_a_finished_search(less):
     assert {path.name: path.read_bytes() for path in Path("s").iterdir()} == files
 
 
+@pytest.mark.slow
 def test_an_extension_never_loses_the_earlier_winner():
     scores, kept = [], set()
     for trials in (2, 3, 4, 5):
@@ -85,6 +88,7 @@ def test_an_extension_never_loses_the_earlier_winner():
     assert {upslope.load(path).weights.tobytes() for path in Path("s").glob("policy*")} == kept
 
 
+@pytest.mark.slow
 def test_a_run_and_a_search_do_not_share_a_folder():
     tune(Aim, **POOR, trials=2, out="s")
     for name in ("policy.safetensors", "best.toml"):  # as if it were unfinished
@@ -105,6 +109,7 @@ def test_a_file_of_the_users_with_the_records_name_is_kept():
         train(Aim, steps=64, out="a")
 
 
+@pytest.mark.slow
 def test_saving_a_policy_keeps_the_results_of_runs_and_searches():
     train(Aim, steps=64, out="r")
     tune(Aim, **POOR, trials=2, out="s")

@@ -21,6 +21,7 @@ def briefly(env, algorithm, **options):
     return train(env, algorithm, on_iteration=lambda run: True, **options)
 
 
+@pytest.mark.slow
 @each
 def test_no_preset_goes_without_it(kind):
     for run in (briefly(Sign, kind(), no_preset=True), briefly(Sign, kind.name, no_preset=True)):
@@ -28,6 +29,7 @@ def test_no_preset_goes_without_it(kind):
     assert briefly(Sign, kind.name).settings != kind(normalize_obs=True)
 
 
+@pytest.mark.slow
 @each
 def test_it_is_printed_and_saved(kind, cli):
     result = cli("train", kind.name, "toys:Gates", "--steps", 900, "--out", "a")
@@ -37,6 +39,7 @@ def test_it_is_printed_and_saved(kind, cli):
     assert np.array_equal(train(Gates, kind.name, config="a/config.toml").policy.weights, upslope.load("a").weights)
 
 
+@pytest.mark.slow
 @each
 def test_workers_and_a_pause_change_no_bit(kind):
     whole = train(pendulum, kind.name, steps=6000)
@@ -85,18 +88,21 @@ def test_a_new_total_keeps_the_preset_and_goes_on_learning():
     )
 
 
+@pytest.mark.slow
 @each
 def test_starting_from_a_good_policy_does_not_wreck_it(kind):
     good = train(Aim, "ppo", steps=20_000).policy
     assert train(Aim, kind.name, init=good, steps=1000).policy.predict(one())[0] == pytest.approx(4, abs=0.15)
 
 
+@pytest.mark.slow
 def test_pendulum_is_learned_in_30k_steps():
     """Hanging still scores about -1200, and the best controllers -150."""
     policies = [train(pendulum, "ppo", steps=30_000, seed=seed).policy for seed in range(3)]
     assert np.median([upslope.evaluate(policy, pendulum, episodes=20).mean_return for policy in policies]) > -400
 
 
+@pytest.mark.slow
 def test_a_goal_that_white_noise_misses_is_found():
     acrobot = partial(gymnasium.make, "Acrobot-v1")
     assert train(acrobot, "ppo", steps=20_000, eval_episodes=5).mean_return > -200  # never finding it scores -500

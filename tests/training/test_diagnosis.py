@@ -36,6 +36,7 @@ def said(caplog):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 @pytest.mark.parametrize("episodes", [0, 10])
 def test_learning_gets_no_advice(said, algorithm, episodes):
@@ -44,6 +45,7 @@ def test_learning_gets_no_advice(said, algorithm, episodes):
     assert "It ended" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algorithm", "steps", "remedy"),
     [
@@ -65,6 +67,7 @@ def test_a_run_that_ends_before_it_learns_says_so(said):
     assert "learned nothing" not in said("MountainCar-v0", "dqn", steps=100, learning_starts=50, hidden=4)
 
 
+@pytest.mark.slow
 def test_a_fall_in_training_is_told_unless_evaluation_shows_that_the_policy_held(said, monkeypatch):
     def turn(run):
         monkeypatch.setattr(Turning, "tide", 1 if run.steps < 3000 else 0.1)

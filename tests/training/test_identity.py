@@ -64,6 +64,7 @@ def paused():
     return train("sim.py:Sim", steps=600, eval_episodes=2, eval_every=100, out="a", on_iteration=lambda run: True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "edit"), [*EDITS.items(), ("Sim.advance", ("100 *", "200 *"))])
 def test_an_edited_simulator_is_refused_by_name(name, edit):
     paused()
@@ -110,6 +111,7 @@ def sections():
     return re.findall(r"<h1>(.*)</h1>", text), text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tasks",
     [
@@ -128,6 +130,7 @@ def test_a_report_ranks_only_within_one_task(tasks):
     assert [[len(group.runs) for group in task] for task in groups.by_task(groups.find(["runs"]))] == [[2], [2]]
 
 
+@pytest.mark.slow
 def test_the_page_has_a_section_for_each_and_compares_what_shares_an_evaluation():
     for name, pay, held_out in (("a", 1, 3), ("b", 2, 3), ("c", 2, 4)):
         train(
@@ -220,6 +223,7 @@ def sizes():
     return [[len(group.runs) for group in task] for task in groups.by_task(groups.find(["runs"]))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "old", "new", "name"), UNSEEN.values(), ids=UNSEEN)
 def test_an_edit_outside_the_class_is_refused_and_is_another_task(start, file, old, new, name):
     start("runs/a")

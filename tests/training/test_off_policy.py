@@ -39,6 +39,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(replay_buffer, "BLOCK_BYTES", 4000)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("options", [{}, {"buffer_size": 150, "optimizer": "rmsprop-tf", "frame_stack": 2}])
 @BOTH
@@ -134,6 +135,7 @@ class Lamp(Toy):
         return self.picture(self.side), -abs(float(np.sum(action)) - self.side), True, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "space"), [(DQN, spaces.Discrete(2)), (SAC, spaces.Box(0, 1, (1,)))])
 def test_images(kind, space):
     settings = kind(batch_size=8, train_freq=1, learning_rate=5e-4, learning_starts=50)
@@ -202,6 +204,7 @@ def test_init_from_another_kind_of_network_names_who_can_go_on():
         small("sac", init=ppo)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "space", "others"),
     [
@@ -245,6 +248,7 @@ def test_divergence_keeps_a_finite_policy():
     assert abs(upslope.load("a").value([0, 1, 0])) < 17 / (1 - run.settings.gamma)  # no step of Pendulum costs 17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "most"), [({}, 0.1), ({"eval_episodes": 10}, 0.3)])
 def test_evaluation_takes_a_small_share_and_the_summary_counts_it(options, most, caplog):
     class Counted(Constant):
@@ -261,6 +265,7 @@ def test_evaluation_takes_a_small_share_and_the_summary_counts_it(options, most,
     assert len(run.evaluation.returns) == options.get("eval_episodes", 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "env"), [("sac", "Pendulum-v1"), ("dqn", "CartPole-v1")])
 def test_the_command_line(name, env, cli):
     flags = ["--steps", "400", "--learning-starts", "200", "--hidden", "8", "--batch-size", "8", "--out", "a", "--json"]

@@ -72,6 +72,7 @@ def test_a_small_lead_in_a_noisy_game_is_not_called_none(seed):
     assert "no better than" not in " ".join(run.diagnosis)
 
 
+@pytest.mark.slow
 def test_ending_episodes_on_purpose_is_told_from_reaching_a_goal():
     assert "ends its episodes on purpose, after 4 steps" in said(Motor)
     for last_reward in (-1.0, 0.0):

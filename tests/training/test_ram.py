@@ -20,6 +20,7 @@ def join_cgroup(monkeypatch, membership, limits):
     monkeypatch.setattr("upslope.ram._CGROUPS", Path("groups"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these")
 @pytest.mark.parametrize("flag", ["-v", "-d"])
 def test_a_run_is_held_to_the_ulimit(flag):

@@ -48,6 +48,7 @@ class Promise(Toy):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("terminates", "values"), [(True, [1.75, 1.5, 1]), (False, [2, 2, 2])])
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 def test_the_critic_learns_values_that_only_memory_can_give(algorithm, terminates, values):
@@ -61,12 +62,14 @@ def test_the_critic_learns_values_that_only_memory_can_give(algorithm, terminate
             session.predict([obs])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("memory", "low", "high"), [({"recurrent": 16}, 0.98, 1), ({}, 0.2, 0.45)])
 def test_a_cue_is_recalled_after_30_steps_only_with_memory(memory, low, high):
     policy = train(Cue, "ppo", steps=80_000, hidden=[16], **memory).policy
     assert low <= upslope.evaluate(policy, Cue, 150).mean_return <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("memory", [{"recurrent": 16}, {"frame_stack": 3}])
 def test_every_algorithm_learns_with_each_form(algorithm, memory):
@@ -75,6 +78,7 @@ def test_every_algorithm_learns_with_each_form(algorithm, memory):
     assert upslope.evaluate(policy, partial(Cue, 2), 50).mean_return == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_workers_a_lost_one_and_a_pause_change_nothing(algorithm):
     def pause(run):
@@ -91,6 +95,7 @@ def test_workers_a_lost_one_and_a_pause_change_nothing(algorithm):
     assert untimed(resumed.history) == untimed(whole.history)
 
 
+@pytest.mark.slow
 def test_kill_9_in_the_middle_of_an_episode():
     options = SMALL_RUNS["ppo"] | MEMORIES["all"] | {"steps": 16_000, "eval_every": 4000, "env_backend": "gymnasium"}
     Path("run.toml").write_text("\n".join(f"{name} = {json.dumps(value)}" for name, value in options.items()))

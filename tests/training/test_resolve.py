@@ -60,6 +60,7 @@ def situations(draw):
     return algorithm, lambda how, **more: resolve(read_request(env, how, flags | more), spec, start)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(situations())
 def test_passing_the_value_that_the_run_would_have_had_changes_nothing(situation):
@@ -90,6 +91,7 @@ def test_an_override_changes_one_value_or_says_what_else(situation, data):
     assert getattr(after.settings, name) == others[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_name_an_empty_object_and_a_runs_own_settings_train_the_same_weights(algorithm):
     env = cartpole if algorithm == "dqn" else pendulum

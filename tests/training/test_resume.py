@@ -33,6 +33,7 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "LunarLander-v3", "Taxi-v4"])
 def test_stopping_halfway_leaves_no_trace(algorithm, env):
@@ -44,11 +45,13 @@ def test_stopping_halfway_leaves_no_trace(algorithm, env):
     assert files_in("parts")["best.safetensors"] == files_in("whole")["best.safetensors"]
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_may_change():
     small("Hopper-v5", "ppo", out="a", workers=3, on_iteration=halfway)
     assert bits(resume("a", workers=2)) == bits(small("Hopper-v5", "ppo"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_kill_9_at_random_moments(algorithm):
     options = SMALL_RUNS[algorithm] | {"steps": 40_000, "eval_every": 2000, "env_backend": "gymnasium"}
@@ -132,6 +135,7 @@ def test_another_run_is_not_continued():
     assert files_in("a") == before
 
 
+@pytest.mark.slow
 def test_a_factory_is_passed_again():
     small(Walk, "a2c", out="a", on_iteration=halfway)
     with pytest.raises(UsageError, match="env="):
@@ -139,6 +143,7 @@ def test_a_factory_is_passed_again():
     assert bits(resume("a", env=Walk)) == bits(small(Walk, "a2c"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 def test_a_torch_model_resumes_with_its_dropout(algorithm):
     import torch
@@ -154,6 +159,7 @@ def test_a_torch_model_resumes_with_its_dropout(algorithm):
     assert bits(resume("a", model=model)) == bits(small("CartPole-v1", algorithm, model=model, hidden=(64, 64)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", ["BipedalWalker-v3", partial(gymnasium.make_vec, "CartPole-v1", 8)], ids=["walker", "vector"]
 )

@@ -17,6 +17,7 @@ from upslope import A2C, PPO, RunError, UsageError
 ALGORITHMS = ["a2c", "ppo", "es"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("backend", ["native", "gymnasium"])
 def test_the_same_seed_gives_the_same_weights(algorithm, backend):
@@ -27,6 +28,7 @@ def test_the_same_seed_gives_the_same_weights(algorithm, backend):
     assert weights(1) == weights(1, eval_episodes=2, eval_every=2000) != weights(2)
 
 
+@pytest.mark.slow
 def test_threads_do_not_change_the_weights(python):
     script = """
 import hashlib, upslope
@@ -37,6 +39,7 @@ for algorithm in upslope.PPO(hidden=[256, 256], n_steps=32, batch_size=256), ups
     assert len({python(script, env=os.environ | {"NUMBA_NUM_THREADS": count}) for count in "13"}) == 1
 
 
+@pytest.mark.slow
 def test_training_in_a_thread_outlives_the_main_one(python):
     script = """
 import threading, upslope
@@ -150,6 +153,7 @@ def test_the_best_policy_is_kept():
     assert np.array_equal(upslope.load("a").weights, weights[3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_evaluation_is_a_small_share_of_the_steps(algorithm):
     class Counted(Constant):
@@ -197,6 +201,7 @@ def test_divergence_keeps_the_last_good_policy(algorithm, env, caplog):
     assert upslope.evaluate("a", episodes=1).lengths[0] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_an_exception_in_the_environment_says_where_and_keeps_the_policy(algorithm):
     with pytest.raises(ZeroDivisionError, match="the simulator broke") as caught:

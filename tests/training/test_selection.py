@@ -22,6 +22,7 @@ def train(env, algorithm="ppo", **options):
     return upslope.train(env, algorithm, progress=False, **options)
 
 
+@pytest.mark.slow
 def test_the_best_return_is_unbiased():
     runs = [train(Luck, steps=1500, n_steps=8, n_epochs=1, eval_episodes=10, seed=seed) for seed in range(12)]
     assert abs(np.mean([run.best_return for run in runs])) < 3 / 120**0.5  # the best of its scores is about 0.6
@@ -29,6 +30,7 @@ def test_the_best_return_is_unbiased():
         assert upslope.evaluate(run.best_policy, Luck, 10, seed=runs.index(run)).mean_return == run.best_return
 
 
+@pytest.mark.slow
 def test_a_target_is_not_reached_by_luck():
     options = {"steps": 1500, "n_steps": 8, "n_epochs": 1, "eval_episodes": 10, "target_return": 0.3}
     runs = [train(Luck, seed=seed, **options) for seed in range(12)]
@@ -37,6 +39,7 @@ def test_a_target_is_not_reached_by_luck():
     assert train(Guess, steps=20_000, target_return=4.5).stop_reason == "target_return"
 
 
+@pytest.mark.slow
 def test_episodes_are_as_many_as_are_cheap():
     short, long = (train(partial(Flat, length=length), steps=4000) for length in (5, 500))
     assert (len(short.evaluation.returns), len(long.evaluation.returns)) == (400, 10)
@@ -53,6 +56,7 @@ def wreck(run):
 FALLS = {"steps": 3000, "learning_rate": "piecewise:0=0.003,2400=0", "eval_every": 500, "on_iteration": wreck}
 
 
+@pytest.mark.slow
 def test_a_run_that_fell_gives_its_best_policy_everywhere(cli):
     run = train("plants:Guess", out="a", **FALLS)
     assert (run.mean_return, run.best_return, upslope.evaluate(run.last_policy, Guess).mean_return) == (5, 5, 0)
@@ -73,6 +77,7 @@ def test_a_run_that_fell_gives_its_best_policy_everywhere(cli):
     assert longer.mean_return == 5
 
 
+@pytest.mark.slow
 def test_a_run_that_wrecks_its_start_gives_that_back():
     start = train(Guess, steps=1500).policy
     run = train(partial(Guess, sense=-1), init=start, eval_env=Guess, learning_rate=0.01, steps=3000, eval_every=10**6)
@@ -87,6 +92,7 @@ def test_a_run_that_did_not_fall_gives_its_last_policy():
     assert (run.mean_return, run.best_return, run.diagnosis) == (5, 5, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_a_long_episode_is_played_to_its_end(algorithm):
     year = partial(Flat, length=17_520)
@@ -132,6 +138,7 @@ class Series(Luck):
         return super().advance(action)
 
 
+@pytest.mark.slow
 def test_one_held_out_series_does_not_both_choose_and_score():
     options = {"steps": 1500, "n_steps": 8, "n_epochs": 1, "eval_episodes": 10, "eval_env_kwargs": {"fixed": True}}
     runs = [train(Series, seed=seed, **options) for seed in range(12)]

@@ -87,6 +87,7 @@ def test_a_signal_during_start_up(number, code):
         assert process.wait(60) == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "number", "code"),
     [("deaf", signal.SIGINT, 130), ("endless", signal.SIGINT, 130), ("endless", signal.SIGTERM, 143)],
@@ -102,6 +103,7 @@ def test_a_second_signal_ends_the_process_wherever_it_is(env, number, code):
         assert process.wait(60) == code
 
 
+@pytest.mark.slow
 def test_sigterm_as_the_seeds_start():
     with started("CartPole-v1", "--seeds", "3") as process:
         until(process, psutil.Process(process.pid).children)
@@ -109,6 +111,7 @@ def test_sigterm_as_the_seeds_start():
         assert process.wait(120) == 143
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("everyone", [False, True], ids=["the parent", "the whole job"])
 def test_each_seed_saves_itself(everyone):
     with started("CartPole-v1", "--seeds", "2") as process:
@@ -134,6 +137,7 @@ def test_sigterm_in_the_last_evaluation_still_ends_the_program():
     assert (caught.value.code, upslope.load("a").origin.steps) == (143, 40)
 
 
+@pytest.mark.slow
 def test_a_forked_childs_signal_is_not_a_second_one(python):
     script = """
 import os, signal, time, upslope

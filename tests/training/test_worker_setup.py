@@ -10,6 +10,8 @@ from toys import Walk, bits, small, train, untimed, workers
 from upslope.evaluation import parallel
 from upslope.jit import threads
 
+pytestmark = pytest.mark.slow
+
 
 class Slow(Walk):
     def advance(self, action):

@@ -6,6 +6,8 @@ from toys import MEMORIES, bits, small
 
 from upslope.workers.connections.ray import loopback_only
 
+pytestmark = pytest.mark.slow
+
 ALGORITHMS = ["a2c", "ppo", "es"]
 
 

@@ -17,6 +17,7 @@ from upslope import RunError, UsageError
 ALGORITHMS = ["a2c", "ppo", "es"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_any_number_of_workers_gives_the_same_run(algorithm):
     alone = small("LunarLander-v3", algorithm)
@@ -27,6 +28,7 @@ def test_any_number_of_workers_gives_the_same_run(algorithm):
     assert not workers()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("env", ["Pendulum-v1", "Hopper-v5"])
 def test_a_killed_worker_changes_nothing(algorithm, env, caplog):
@@ -45,6 +47,7 @@ def test_a_killed_worker_changes_nothing(algorithm, env, caplog):
     assert "could not restore" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_hung_worker_is_replaced(caplog):
     def freeze(run):
         if run.metrics["iterations"] == 2:
@@ -79,6 +82,7 @@ def test_an_instance_cannot_be_shared_out():
         train(Sign(), "a2c", workers=2)
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard(python):
     script = """
 import gymnasium, numpy as np, upslope
@@ -97,6 +101,7 @@ for env in "Mine-v0", lambda: gymnasium.make("Mine-v0"), Mine:
     assert python(script).split() == ["once", "1", "1", "1"]
 
 
+@pytest.mark.slow
 def test_a_file_need_not_be_where_the_worker_is():
     Path("sim.py").write_text("import gymnasium\ndef make():\n    return gymnasium.make('CartPole-v1')")
 
@@ -109,6 +114,7 @@ def test_a_file_need_not_be_where_the_worker_is():
     assert bits(shared) == bits(small(lambda: gymnasium.make("CartPole-v1"), "a2c"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "es"])
 def test_a_torch_model_on_workers(algorithm):
     import torch
@@ -123,6 +129,7 @@ def test_a_torch_model_on_workers(algorithm):
     assert run.metrics["episode_return"] > 0.8  # which the workers earn only if they get the new weights
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it needs SIGKILL and sleep")
 def test_no_process_outlives_kill_9():
     Path("stuck.py").write_text(

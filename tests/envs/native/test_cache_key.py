@@ -23,6 +23,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ['"sim.py:make"', 'runpy.run_path("sim.py")["make"]'], ids=["by name", "no module"])
 def test_a_file_trains_again_after_a_comment_is_added(python, env):
     script = f"""

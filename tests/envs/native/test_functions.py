@@ -44,6 +44,7 @@ def rich():
     return native(walk, lay_out, space=space, mask=never_twice, info=info, max_episode_steps=4)
 
 
+@pytest.mark.slow
 def test_nested_observations_masks_and_infos():
     obs, info = rich().reset()
     assert (obs["last"], info["action_mask"].tolist()) == (0, [False, True, True])
@@ -63,6 +64,7 @@ def pay(state, action, params, rng):
     return params.table[-1, 1] * params.rate + params.fixed[1] + params.on + SETTINGS.bonus, True
 
 
+@pytest.mark.slow
 def test_other_parameters_need_no_new_compile_but_other_globals_do():
     found = []
     for SETTINGS.bonus, rows, rate in [(0, 2, 1.0), (0, 5, 3.0), (10, 5, 3.0)]:
@@ -94,6 +96,7 @@ def test_an_observe_that_returns_its_array_is_refused():
         train(native(walk, lambda state, obs, params: state[:1] + 1), A2C())
 
 
+@pytest.mark.slow
 def test_a_negative_power_of_an_integer_is_told():
     with pytest.raises(RunError, match=r"negative power .*test_functions.py, line \d+; make the base a float"):
         train(native(lambda state, action, params, rng: (2 ** (-1 - action), False)), A2C())

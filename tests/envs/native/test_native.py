@@ -31,6 +31,7 @@ def compiled(env, count=1):
     return envs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", classic.IDS)
 def test_each_step_matches_gymnasium(env_id):
     real, envs = gymnasium.make(env_id), compiled(env_id)
@@ -136,6 +137,7 @@ def match_vector(state, action, params, rng):
     return -abs(action[0] - state[0]) - abs(action[1] - params.targets[1]), True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo", "es"])
 def test_a_users_native_env_is_learned(algorithm):
     run = train(
@@ -147,12 +149,14 @@ def test_a_users_native_env_is_learned(algorithm):
     assert (run.env_backend, run.mean_return) == ("native", 2.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", [spaces.Box(0, 2, (2,)), spaces.MultiDiscrete([2, 3]), spaces.Box(0, 2, (2,), int)])
 def test_native_vector_actions(space):
     policy = train(native(match_vector, space, params={"targets": [0, 2]}), "ppo", steps=60_000).policy
     np.testing.assert_allclose([policy.predict(one(0)), policy.predict(one(1))], [[0, 2], [1, 2]], atol=0.15)
 
 
+@pytest.mark.slow
 def test_the_random_source_has_numpys_distributions():
     def draw(state, action, params, rng):
         state[0] = rng.poisson(3.0)
@@ -164,6 +168,7 @@ def test_the_random_source_has_numpys_distributions():
     assert [envs.obs.mean(), envs.obs.var(), rewards.mean(), rewards.std()] == pytest.approx([3, 3, 1, 2], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_changed_global_takes_effect():
     def pay(state, action, params, rng):
         return prize, True
