@@ -30,7 +30,7 @@ import numpy as np
 def wrong():
     return 0.25
 
-wrong.__code__ = wrong.__code__.replace(co_consts=(None, {wrong}))
+wrong.__code__ = wrong.__code__.replace(co_consts=tuple(x and {wrong} for x in wrong.__code__.co_consts))
 GAIN = 1
 
 class Env(gymnasium.Env):

@@ -1,6 +1,7 @@
 """Iterators, keys, copies and `finally`: each is as in Python, is refused, or is recorded as a difference by design."""
 
 import re
+import sys
 
 import pytest
 from bodies import assert_alike, made, written
@@ -128,6 +129,8 @@ BODIES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_it_is_as_in_python(name):
+    if name.startswith("iterators of") and sys.version_info >= (3, 14):
+        pytest.skip("this Python does not tell where an iterator of itertools has got to")
     task = assert_alike(written(*BODIES[name], module=MODULE))
     assert bool(task.comparison.program.context.by_design) == (name == "reshape gives a view where NumPy does")
 

@@ -204,6 +204,10 @@ AGREE = {
         "v[0] = '1.5'; r = v, rng.binomial(t * 1.0, 0.5)",
     ),
     "a tuple that names fewer axes": ("at = [1, t % 3]\nif n: at.append(2)\nr = self.cube[tuple(at)]",),
+    "a huge integer in a branch that is not taken": (
+        "r = 2**62 if t > 99 else x",
+        "y = np.int8(t) if n > 0 else t if n else v[0]; r = np.clip(y, -1, y)",
+    ),
     "a list of mixed items": ("row = ['a', x, [1]]\nrow[1] += 1\nr = np.clip(row[1], 0, 1), abs(row[1])",),
 }
 

@@ -137,7 +137,10 @@ def merge(c: Context, arms: list[Arm]) -> Value:
         rows = []
         for index, value in enumerate(values):
             c.code.block = ends[index]
-            rows.append(convert.words(c, value, kind))
+            try:
+                rows.append(convert.words(c, value, kind))
+            except UnreachableError:  # which would take the other arms with it
+                c.refuse("these branches give values that one variable cannot hold", "Give them one type")
             ends[index] = c.code.block
         c.code.block = meeting
         phis = [c.code.name() for _ in kind.words]

@@ -111,7 +111,7 @@ def widen(c: Context, x: Run, kind: Number) -> Sequence[str]:
     if kind.real and not x.type.real and {int, np.int64} & set(x.type.kinds):
         word = x.words[0]
         large = c.code.compare("ugt", c.code.add(word, EXACT), 2 * EXACT) if word[0] == "%" else abs(int(word)) > EXACT
-        c.check(large, LimitError, TOO_LARGE)
+        c.check("true" if large is True else large, LimitError, TOO_LARGE)  # this may be one arm of a merge
     return [real(c, x) if kind.real else x.words[0], tag(x)][: len(kind.words)]
 
 
