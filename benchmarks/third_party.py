@@ -3,7 +3,8 @@
 The packages are in requirements-third-party.txt. The classes were listed before any was read or compiled. Of each
 package they are the first three registered ids that come from different source files, and that reset and step under
 Gymnasium's API. The held-out ones are the fourth such id, where there is one, and the first of two more packages.
-MO-Gymnasium's rewards are vectors, so its own `LinearReward` wraps its classes.
+MO-Gymnasium's rewards are vectors, so its own `LinearReward` wraps its classes. Episodes that need never end get a
+time limit.
 
 A rate is steps over the run's own seconds. "Over the whole call" charges the compiled form with all of its `train` call
 too: translating, loading from the cache, every comparison and the final evaluation. `auto` is timed by whole calls of
@@ -57,10 +58,11 @@ HELD_OUT = {
     "woundsim": "woundsim/WoundMacrophage-v0",
     "antibiosim": "antibiosim/AntibioticSelection-v0",
 }
+ENDLESS_EPISODES = ("gym_electric_motor", "buffalo_gym")
 ES = upslope.ES(population=64, hidden=(32,))
 PPO = upslope.PPO(n_envs=32, n_steps=32, batch_size=1024, n_epochs=2, hidden=(32, 32))
 ENDLESS = 10**10  # more steps than any run here has time for
-LENGTHS = [1024 * round(20 * 1.5**power) for power in range(14)]  # of the runs that auto is offered
+LENGTHS = [1024 * round(20 * 1.1**power) for power in range(56)]  # of the runs that auto is offered
 
 
 class Row(NamedTuple):
@@ -73,7 +75,7 @@ class Row(NamedTuple):
 def make(package, name):
     importlib.import_module(package)
     if package != "mo_gymnasium":
-        return gymnasium.make(name)
+        return gymnasium.make(name, max_episode_steps=200 if package in ENDLESS_EPISODES else None)
     env = gymnasium.make(name, disable_env_checker=True)
     return importlib.import_module("mo_gymnasium.wrappers").LinearReward(env)
 

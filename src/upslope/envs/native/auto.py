@@ -32,7 +32,7 @@ _STEP, _LINE = 5.5, 0.15  # of Python: the adapter's share of a step, and a line
 _TURN = 0.003  # of a loop, compiled
 _SETUP, _VISIT, _CHARACTER = 100_000, 25.0, 2.0  # to compile: at least, and for each node visited and character of IR
 _COMPARED_STEPS, _COMPARING, _VALUE = 2500, 140.0, 5.0  # in a short run; for each, and for each value of the state
-_MARGIN = 2  # how many times over a run must repay the estimate
+_MARGIN = 3  # how many times over a run must repay the estimate
 _COUNTED_STEPS = 40
 
 
