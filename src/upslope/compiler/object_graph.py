@@ -53,8 +53,10 @@ def is_solver(cls: type) -> bool:
 
 def _is_made_in_c(cls: type) -> bool:
     """Then an instance holds more than its attributes, as those of pybind11 do."""
-    made = vars(cls).get("__new__")
-    return isinstance(made, types.BuiltinFunctionType) and cls is not types.SimpleNamespace
+    made = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
+    # Python 3.14's streams have fields in C, but no `__new__` of their own.
+    has_fields = bool(cls.__flags__ & _IMMUTABLE) and cls.__basicsize__ > object.__basicsize__
+    return (made or has_fields) and cls is not types.SimpleNamespace
 
 
 def _is_plain(cls: type) -> bool:
