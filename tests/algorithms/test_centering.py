@@ -60,6 +60,7 @@ def test_a_constant_is_valued_from_the_first_update(algorithm, reward):
     assert train(endless, algorithm, steps=1).policy.value(one()) == pytest.approx(reward / (1 - 0.9), rel=1e-5)
 
 
+@pytest.mark.slow
 @each
 def test_a_later_reward_is_discounted(algorithm):
     policy = train(Delayed, algorithm, steps=10_000).policy
@@ -163,6 +164,7 @@ def test_the_discount_follows_the_time_limit(env, gamma):
     assert train(env, A2C(horizon=0.5, n_steps=20), steps=6400).metrics["gamma"] == pytest.approx(gamma)
 
 
+@pytest.mark.slow
 def test_a_settlement_at_the_time_limit_is_not_paid_for_ever():
     policy = train(Settlement, "ppo", steps=15_000).policy
     assert [policy.predict(one(t / 10)) for t in range(10)] == [1] * 10

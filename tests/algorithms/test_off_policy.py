@@ -77,6 +77,7 @@ def test_sacs_values_hold_the_entropy_to_come():
     assert policy.value(one()) == pytest.approx(2 + 3 * math.log(2), abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_temperature_holds_the_entropy_at_its_target():
     run = train(Aim, sac(target_entropy=-0.5, hidden=(32,)), steps=3000)
     assert np.mean([row["entropy"] for row in run.history[-5:]]) == pytest.approx(-0.5, abs=0.15)

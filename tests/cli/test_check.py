@@ -139,6 +139,7 @@ def test_a_sound_environment_is_measured(check):
     assert check("sims.py:Masked", "--json").json["random_return"] == 20
 
 
+@pytest.mark.slow
 def test_it_ends_with_a_command_that_trains_the_same_environment(check, cli):
     flags = ["--env-kwargs", '{"length": 7, "note": "$a & b"}', "--wrapper", "gymnasium.wrappers:FlattenObservation"]
     command = check("sims.py:Fine", *flags, "--max-episode-steps", 5).out.splitlines()[-1]
@@ -177,6 +178,7 @@ def test_each_fault_is_one_finding(check, line, kind, words):
     assert ("--workers 4" in (result.json["command"] or "")) == (kind == "sharing")
 
 
+@pytest.mark.slow
 def test_findings_are_printed_before_the_command(check):
     text = check("sims.py:NoInfo").out
     assert text.index("1 finding:") < text.index("not a dict") < text.index("upslope train ppo sims.py:NoInfo")
@@ -189,6 +191,7 @@ def test_a_global_generator_is_no_finding(check):
     assert (found["findings"], found["repeats"], found["alike"], found["separate"]) == ([], True, True, True)
 
 
+@pytest.mark.slow
 def test_a_skipped_check_is_named_and_passed_on(check, cli):
     text = check("sims.py:Transposed", "--skip-check", "observation").out
     assert "No findings" not in text
@@ -235,6 +238,7 @@ def test_a_vector_environment(check, mode):
     assert (found["findings"], found["repeats"], found["episode_length"]) == ([], True, 20)
 
 
+@pytest.mark.slow
 def test_endless_episodes_are_said_to_be_so(check):
     result = check("sims.py:Fine", "--env-kwargs", '{"length": 1e99}')
     assert result.code == 0
@@ -285,6 +289,7 @@ def test_no_false_alarm(check, cli, line):
     assert (trained.code, "Warning" in trained.err) == (0, False)
 
 
+@pytest.mark.slow
 def test_shared_scratch_space_is_cleared_by_the_experiment(check):
     assert check("sims.py:Scratch", "--json").json["findings"] == []
 

@@ -147,6 +147,7 @@ def test_a_signal_saves_the_policy(number, code):
     assert upslope.load("a").origin.steps > 0
 
 
+@pytest.mark.slow
 def test_the_command_still_collects_an_environments_garbage():
     Path("tidy.py").write_text(ENV_FILE + "import gc\nassert gc.isenabled()\n")
     subprocess.run([sys.executable, "-m", "upslope", "train", "a2c", "tidy.py:make", "--steps", "100"], check=True)

@@ -75,6 +75,7 @@ def eager(monkeypatch):
     monkeypatch.setattr(auto, "_COMPARED_STEPS", 0)
 
 
+@pytest.mark.slow
 def test_a_long_run_compiles_and_a_short_one_does_not_even_translate(monkeypatch):
     env = plant()
     assert [chosen(env, steps).backend for steps in (30_000, 200_000)] == ["gymnasium", "native"]
@@ -122,6 +123,7 @@ def test_output_that_is_turned_off_is_no_loss():
     assert chosen(written("LOG.debug('x')\nif self.size > 9:\n    print(x)", module=module)).backend == "native"
 
 
+@pytest.mark.slow
 def test_a_log_that_close_reads_is_kept():
     cls = lookup.find(written("self.log.append(x)", init="self.log = []"))
     assert chosen(cls).backend == "native"
@@ -174,6 +176,7 @@ def test_a_rare_wrong_line_is_caught(cost, length, settings, workers):
         train(env, settings, steps=100_000, env_backend="native", workers=workers)
 
 
+@pytest.mark.slow
 def test_a_rare_line_that_is_right_is_counted(caplog):
     with caplog.at_level(logging.INFO, "upslope"):
         run = train(plant(RARE, wrong=0.25), ES(population=32), steps=200_000)

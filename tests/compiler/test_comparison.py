@@ -105,6 +105,7 @@ def test_a_change_to_a_constant_array_is_found_where_no_step_read_it():
         _compare(task)
 
 
+@pytest.mark.slow
 def test_a_difference_at_the_far_end_of_a_long_chain_is_found():
     reset = "self.head = Link(None, GAIN)\nfor k in range(self.size * 1000):\n    self.head = Link(self.head, 0)"
     module = f"{MODULE}\nclass Link:\n    def __init__(self, rest, mark):\n        self.rest, self.mark = rest, mark"

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from bodies import assert_alike, compiled, written
 
 from upslope.compiler import heap
@@ -23,6 +24,7 @@ def test_state_that_points_to_a_constant_shares_it():
     assert len(program.image(program.translation.live)[0].words) < 100
 
 
+@pytest.mark.slow
 def test_the_heap_stays_small_however_much_is_allocated():
     envs = compiled(written(STEP, RESET)).open(4)
     envs.reset([1, 2, 3, 4])
@@ -51,6 +53,7 @@ r = r, self.parts[0]['last'], self.parts[1]['last']
 FIELDS = "self.field, self.kept = np.arange(2000.0), []", "self.parts = [{'last': np.zeros(4)}, {'last': np.ones(4)}]"
 
 
+@pytest.mark.slow
 def test_a_loop_frees_its_temporaries_and_keeps_what_is_in_use():
     envs = assert_alike(written(LOOP, *FIELDS), count=3, steps=14).open(1)
     envs.reset([1])

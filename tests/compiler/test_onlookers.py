@@ -124,6 +124,7 @@ def test_a_slow_run_is_not_advised_to_compile_where_that_would_lose_data():
     assert not chosen(type("Saving", (Tank,), {"close": save_book})).would_gain_by_compiling()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gains", [[0, 1, 2, 3], [1, 1, 1, 2]])
 def test_a_factory_deals_its_data_as_it_would_in_python(gains):
     cls, shards, left, count = with_gain(lambda self: self.given), iter(gains), gains[::-1], 0
@@ -161,6 +162,7 @@ def test_whatever_closing_reads_is_kept(name, method, read):
     assert chosen(type("Saving", (Tank,), {name: method})).reason.startswith(f"close reads {read}")
 
 
+@pytest.mark.slow
 def test_closing_may_read_what_never_changes():
     assert chosen(type("Tidy", (Tank,), {"close": lambda self: self.given})).backend == "native"
     assert chosen(type("Tidy", (Tank,), {"close": lambda self: self.book.close()})).backend == "native"
@@ -223,6 +225,7 @@ a_deque = an_argument(lambda: collections.deque([1.0]), lambda self: self.given[
 CHANGES = [a_global, a_global_dict, a_class_attribute, a_closure, a_config_that_init_reads_too, an_array, a_deque]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "settings", "when"),
     [
@@ -254,6 +257,7 @@ def test_a_change_by_on_iteration_takes_effect_at_once(case, settings, when, cap
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -270,6 +274,7 @@ def test_the_evaluations_are_pythons_and_so_is_what_they_decide(settings):
     assert np.array_equal(ours.policy.weights, pythons.policy.weights)
 
 
+@pytest.mark.slow
 def test_a_change_to_a_frame_is_seen_at_once():
     frame, backends = pytest.importorskip("pandas").DataFrame({"price": [1.0, 2.0]}), []
     cls = with_gain(lambda self: self.given["price"].iloc[self.t % 2])

@@ -274,6 +274,7 @@ class Log(list):
 """
 
 
+@pytest.mark.slow
 def test_pure_work_on_constants_still_compiles():
     init = """
 self.df = pd.DataFrame({'p': np.arange(30.0), 'k': ['a', 'b'] * 15, 'day': pd.date_range('2020', periods=30)})

@@ -247,6 +247,7 @@ def test_a_stand_in_takes_no_other_types_meaning(step, reason):
     _assert_refused(step, reason)
 
 
+@pytest.mark.slow
 def test_numpy_leaves_a_window_to_pandas():
     pytest.importorskip("pandas")
     parts = {"module": "import pandas as pd", "init": "self.s = pd.Series([*range(5), np.nan, *range(9)])"}

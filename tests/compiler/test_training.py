@@ -40,6 +40,7 @@ def test_problems_written_with_no_thought_of_compiling(name):
     assert not assert_alike((TUNING | KEPT_OUT)[name].env, steps=120, tolerance=1e-4).comparison.carried
 
 
+@pytest.mark.slow
 def test_the_examples():
     assert_alike(INVENTORY, steps=120)
     pytest.importorskip("pandas")
@@ -124,6 +125,7 @@ def test_an_instance_is_copied_with_what_was_done_to_it():
     assert np.allclose(run.policy._core.normalizer.norm[0], 1, atol=0.01)
 
 
+@pytest.mark.slow
 def test_evaluation_is_compiled_where_it_can_be_and_ends_in_python(caplog, monkeypatch):
     taken, step = [], wrappers.OrderEnforcing.step
     monkeypatch.setattr(wrappers.OrderEnforcing, "step", lambda env, action: taken.append(1) or step(env, action))

@@ -27,6 +27,7 @@ def test_it_learns_from_the_command_line(cli):
     assert result.json["mean_return"] > 100  # a random policy lasts about 22 steps
 
 
+@pytest.mark.slow
 def test_it_resumes_on_workers_with_the_same_bits():
     whole = train("CartPole-v1", "climb", **OPTIONS)
     assert train("CartPole-v1", "climb", out="a", on_iteration=lambda run: run.steps > 9000, **OPTIONS).steps < 30_000

@@ -160,6 +160,7 @@ def test_a_policy_and_its_copy_part_ways_and_an_instance_can_start_from_a_file(k
     assert train(Sign, "a2c", model=kind(), init="a", steps=40).steps >= 40
 
 
+@pytest.mark.slow
 def test_workers_get_a_module_that_keeps_its_features():
     class Travels(nn.Linear):
         def forward(self, obs):

@@ -42,6 +42,7 @@ def test_both_engines_take_the_same_steps(env, algorithm):
         assert autograd.metrics[name] == pytest.approx(compiled.metrics[name], rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_perceptron_moves_between_engines():
     train(Sign, "a2c", engine="torch", steps=2000, out="a")
     assert train(Sign, "ppo", init="a", steps=1, learning_rate=0, eval_episodes=20).mean_return == 1
@@ -206,6 +207,7 @@ def test_parls_settings_load():
     assert (settings.n_envs * settings.n_steps, settings.reduction, settings.clip_reward) == (500, "sum", 1)
 
 
+@pytest.mark.slow
 def test_without_torch_the_extra_is_named(python):
     script = """
 import sys

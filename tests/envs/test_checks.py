@@ -400,6 +400,7 @@ def test_the_copy_that_evaluates_shares_it_too(refusal):
     assert "not separate" in message
 
 
+@pytest.mark.slow
 def test_the_remedy_for_a_shared_simulator_works(caplog):
     assert train(InAnObject, A2C(n_envs=2), steps=100, workers=2).metrics["episode_length"] == 20
     assert caplog.messages == []

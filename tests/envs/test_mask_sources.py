@@ -320,6 +320,7 @@ def test_dqn_is_refused_where_the_last_mask_is_out_of_reach():
 LATE = partial(Offering, "step only", 0.05)
 
 
+@pytest.mark.slow
 def test_a_recording_and_a_student_have_a_mask_that_first_comes_late():
     teacher = train(LATE, "ppo", steps=500).policy
     upslope.evaluate(teacher, LATE, 30, record="steps.npz")
@@ -329,6 +330,7 @@ def test_a_recording_and_a_student_have_a_mask_that_first_comes_late():
     assert upslope.imitate(teacher, LATE, steps=200, updates=10, eval_episodes=0, progress=False).policy._core.masked
 
 
+@pytest.mark.slow
 def test_a_mask_in_the_observation_outlasts_a_resume_and_must_be_exported():
     env = partial(Offering, "observed")
     train(env, "ppo", steps=50, out="a")

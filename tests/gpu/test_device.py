@@ -65,6 +65,7 @@ def test_the_device_steadies_its_own_weights(gpu):
     assert_same(run, train("Pendulum-v1", settings, steps=300))
 
 
+@pytest.mark.slow
 def test_images_masks_and_workers(gpu, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings = A2C(optimizer="sgd", n_envs=2, learning_rate=0.1)

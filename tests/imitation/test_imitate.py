@@ -58,6 +58,7 @@ def test_real_actions_in_their_own_units_and_the_same_bits():
     assert bits(imitate(push, Drift)) == bits(run) != bits(imitate(push, Drift, seed=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Gates, lambda: SyncVectorEnv([Gates] * 3)])
 def test_masks(env):
     run = imitate(best_gate, env)
@@ -78,6 +79,7 @@ def test_a_teacher_that_ignores_the_mask_is_told_of(caplog):
     assert "the mask forbids" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_teacher_is_asked_on_the_students_own_states():
     class Ledge(Toy):
         """The teacher never steps off it, so its own episodes cannot show the way back."""
@@ -93,6 +95,7 @@ def test_the_teacher_is_asked_on_the_students_own_states():
     assert [imitate(lambda obs: int(obs[0]), Ledge).policy.predict(one(x)) for x in (0, 1)] == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_policy_teaches_a_smaller_one_in_nested_spaces():
     box = spaces.Box(-1, 1, (2,))
     teacher = lively(box, NESTED)
@@ -108,6 +111,7 @@ class Remembering:
         return self.door if obs[3] else 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [{"recurrent": 8}, {"frame_stack": 4, "observe_action": True}])
 def test_a_teacher_with_memory_needs_a_student_with_one(memory, capsys):
     env = partial(Cue, 3)

@@ -33,6 +33,7 @@ print(digest.hexdigest(), "masked" if re.search(r"call .*llvm.masked", code) els
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the fence is made with mprotect")
 def test_without_masked_loads_the_tiles_use_none_and_give_the_same_bits(python, capsys):
     exec(PRODUCTS, {})

@@ -76,6 +76,7 @@ def test_a_model_may_ask_for_the_length_of_its_batch():
     check_agreement(prepared(lambda x: x.view(len(x), -1)))
 
 
+@pytest.mark.slow
 def test_a_model_that_branches_on_values_is_refused(tmp_path):
     with pytest.raises((upslope.UsageError, RunError), match=r"PyTorch cannot export this model|graph disagrees"):
         prepared(lambda x: x if x.sum() > 0 else -x).export("policy.onnx")
@@ -92,6 +93,7 @@ def test_a_custom_model_goes_through_torchs_exporter():
     check_agreement(policy, np.arange(5) != np.arange(1000)[:, None] % 5)
 
 
+@pytest.mark.slow
 def test_the_command_knows_of_masks(cli):
     cli("train", "es", "Taxi-v4", "--steps", 1, "--out", "a", "--eval-episodes", 0, "--workers", 1)
     assert cli("export", "a", "p.onnx", "--json").json["inputs"] == ["observation", "action_mask"]
@@ -108,6 +110,7 @@ def test_a_graph_that_disagrees_is_not_written(monkeypatch):
     assert not Path("p.onnx").exists()
 
 
+@pytest.mark.slow
 def test_a_perceptron_exports_without_torch(python):
     train("Pendulum-v1", "a2c", steps=40, out="a")
     python("import sys; sys.modules['torch'] = None; import upslope; upslope.load('a').export('p.onnx')")

@@ -3,6 +3,8 @@
 import ast
 from pathlib import Path
 
+import pytest
+
 import upslope
 
 SOURCE = Path(upslope.__file__).parent
@@ -10,6 +12,7 @@ CLASSES = {"A2C", "PPO", "ES", "SAC", "DQN", "ActorCritic", "OffPolicySettings",
 OWN = ("algorithms", "settings", "agents")
 
 
+@pytest.mark.slow
 def test_no_other_module_asks_by_type_or_by_getattr():
     asked = []
     for path in (path for path in SOURCE.rglob("*.py") if path.relative_to(SOURCE).parts[0] not in OWN):

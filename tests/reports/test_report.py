@@ -22,6 +22,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_seeds_are_trained_grouped_and_compared(cli):
     flags = ["--no-preset", "--steps", 2000, "--seed", 3, "--seeds", 5]
     result = cli("train", "a2c", "CartPole-v1", *flags, "--out", "runs/slow", "--json")
@@ -59,6 +60,7 @@ def test_names_stay_text(cli):
     assert all(text in page.text for text in (name, "$x_{$", "<img src=x>"))
 
 
+@pytest.mark.slow
 def test_a_run_in_progress(cli):
     def look(run):
         if run.steps == 80:

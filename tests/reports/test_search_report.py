@@ -82,6 +82,7 @@ def test_an_edited_journal_is_read_or_refused(searched, cli, monkeypatch):
     assert codes == {0, 2}
 
 
+@pytest.mark.slow
 def test_only_upslopes_own_report_is_replaced(cli):
     train(Sign, "a2c", steps=80, out="a", on_iteration=lambda run: run.log({"<i>stock": 3}))
     Path("a/report.html").write_text("<p>My report</p>")

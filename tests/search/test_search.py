@@ -122,6 +122,7 @@ def test_a_preset_that_diverges_is_replaced():
         tune(Aim, **POOR | wild | {"search": {"gamma": "0.5:0.9"}})
 
 
+@pytest.mark.slow
 def test_an_exception_in_the_environment_stops_it(cli):
     result = cli("tune", "a2c", "toys:Faulty", "--steps", 2000, "--workers", 1)
     assert result.code == 1
@@ -130,6 +131,7 @@ def test_an_exception_in_the_environment_stops_it(cli):
         tune(lambda: Faulty("obs"), steps=2000)
 
 
+@pytest.mark.slow
 def test_a_class_is_compiled_once_in_a_worker(monkeypatch):
     translated, translate = [], compiled_class.translate
     monkeypatch.setattr(compiled_class, "translate", lambda env, *more: translated.append(env) or translate(env, *more))
@@ -138,6 +140,7 @@ def test_a_class_is_compiled_once_in_a_worker(monkeypatch):
     assert bits(study) == bits(train(Walk, "a2c", config="a/best.toml"))
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_a_policy_as_train_does():
     train(Aim, "a2c", steps=200, log_std_init=-3, hidden=[4], out="first")
     study = tune("toys:Aim", steps=80, init="first", search={"n_steps": [10**13, 10**14]}, out="a")
@@ -149,6 +152,7 @@ def test_it_goes_on_from_a_policy_as_train_does():
     assert "log_std_init" in Plan(Aim, "a2c", {"init": "first", "search": "log_std_init=-3:-1"}).ranges
 
 
+@pytest.mark.slow
 def test_it_tunes_a_model_of_ones_own():
     model = "toy_models:Shared"
     options = {"steps": 40, "model": model, "out": "a", "trials": 2}
@@ -244,6 +248,7 @@ def test_the_ranges_reach_every_tuned_preset():
                 assert not value or each.at(each.place(value)) == pytest.approx(value, rel=0.05), (env, algorithm, name)
 
 
+@pytest.mark.slow
 def test_a_lost_worker_is_replaced_a_few_times(monkeypatch, caplog):
     fates, attempt = ["lost", "fine", "lost", "lost"], trial._attempt
 
@@ -272,6 +277,7 @@ def test_a_stored_search_opens_and_goes_on():
     assert tune("toys:Aim", **options, trials=3).trials[:2] == study.trials
 
 
+@pytest.mark.slow
 def test_it_starts_from_a_zoo_file_with_a_wrapper_that_has_arguments():
     Path("zoo.yml").write_text("Pendulum-v1:\n  n_timesteps: 40\n  policy_kwargs: dict(log_std_init=-1)\n")
     options = {"config": "zoo.yml", "wrapper": "gymnasium.wrappers.ClipReward(min_reward=1)", "max_episode_steps": 5}

@@ -21,6 +21,7 @@ def under_way(seed):
     return path.exists() and path.stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_seeds_where_terminate_cannot_be_caught(monkeypatch):
     """As on Windows."""
 
@@ -36,6 +37,7 @@ def test_ctrl_c_saves_the_seeds_where_terminate_cannot_be_caught(monkeypatch):
     assert [upslope.load(run.out).origin.steps for run in runs] == [run.steps for run in runs]
 
 
+@pytest.mark.slow
 def test_one_seeds_failure_lets_the_others_save_themselves(cli):
     def fail(run):
         other = Path("a/seed-1/metrics.jsonl")

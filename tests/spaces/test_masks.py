@@ -53,6 +53,7 @@ def test_a_masked_action_is_never_taken(algorithm, env, mode):
     assert policy.predict(one(), mask=[1, 0, 0, 0]) == 1
 
 
+@pytest.mark.slow
 def test_an_all_false_mask_is_an_error():
     class Stuck(ByMethod):
         def action_masks(self):

@@ -121,6 +121,7 @@ def test_each_kind_of_space_is_learned(kind, algorithm):
     assert train(partial(Echo, *KINDS[kind]), algorithm, steps=25_000, eval_episodes=20).mean_return > -0.2
 
 
+@pytest.mark.slow
 def test_a_custom_space_is_refused_by_key_and_class():
     class MissionSpace(spaces.Space):
         pass

@@ -55,6 +55,7 @@ def test_text_arguments_stay_in_the_config(cli, secret):
         upslope.evaluate("p.safetensors")
 
 
+@pytest.mark.slow
 def test_numbers_still_travel_and_a_search_still_notices_other_text():
     train("Flat-v0", steps=64, env_kwargs={"pay": 3}, out="a")
     assert upslope.evaluate("a/policy.safetensors", episodes=1).mean_return == 15
@@ -134,6 +135,7 @@ def test_a_checkpoint_deletes_only_its_own_blocks():
     assert all(np.isfinite(upslope.load(path).weights).all() for path in mine)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
 def test_a_folder_whose_name_is_not_utf8(python):
     script = """

@@ -52,6 +52,7 @@ def test_both_engines_take_the_same_steps():
     np.testing.assert_allclose(torch.weights, compiled.weights, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_it_follows_the_budget_and_the_number_of_environments():
     small, large, wide = (
         briefly(Sign, "ppo", **options).settings
@@ -62,12 +63,14 @@ def test_it_follows_the_budget_and_the_number_of_environments():
     assert wide.n_envs * wide.n_steps == large.n_envs * large.n_steps
 
 
+@pytest.mark.slow
 def test_what_the_user_sets_stands():
     run = briefly(Gates, "ppo", gamma=0.995, optimizer="sgd", hidden=[5])
     assert (run.settings.gamma, run.settings.horizon, run.settings.hidden) == (0.995, None, (5,))
     assert run.settings.learning_rate == briefly(Gates, "ppo").settings.learning_rate
 
 
+@pytest.mark.slow
 def test_a_model_keeps_the_defaults():
     assert briefly(pendulum, "a2c", model=Shared).settings == A2C(normalize_obs=False)
 

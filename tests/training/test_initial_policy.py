@@ -4,11 +4,13 @@ import gc
 import threading
 import weakref
 
+import pytest
 from toys import Aim, one, train
 
 from upslope import PPO
 
 
+@pytest.mark.slow
 def test_log_std_init_applies_over_init():
     source = train(Aim, PPO(log_std_init=-3), steps=1, learning_rate=0).policy
     for options, log_std in (({}, -3), ({"log_std_init": 0.5}, 0.5)):

@@ -21,6 +21,7 @@ def test_logged_numbers_are_in_the_row_of_their_step(algorithm):
     assert run.metrics["doubled"] == 2 * run.steps
 
 
+@pytest.mark.slow
 def test_they_survive_a_resume():
     def pausing(run):
         doubled(run)

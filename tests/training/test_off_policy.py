@@ -85,6 +85,7 @@ def test_a_harmed_block_is_named(harm, message):
         resume("a")
 
 
+@pytest.mark.slow
 def test_workers_change_no_bit():
     assert bits(small("sac", workers=2, steps=300)) == bits(small("sac", steps=300))
 

@@ -51,6 +51,7 @@ class Motor(Toy):
         return one(self.heat), self.last_reward if self.heat > 3 else -1.0, self.heat > 3, self.t >= 50, {}
 
 
+@pytest.mark.slow
 def test_a_constant_action_is_named_and_export_is_not_suggested(cli):
     result = cli("train", "ppo", f"{__file__}:Fee", "--steps", 3000, "--json")
     assert "always takes the same action, 0," in result.json["diagnosis"][0]
@@ -79,6 +80,7 @@ def test_ending_episodes_on_purpose_is_told_from_reaching_a_goal():
         assert "on purpose" not in said(partial(Motor, last_reward))
 
 
+@pytest.mark.slow
 def test_overfitting_is_not_called_being_stuck():
     text = said(Guess, eval_env_kwargs={"sense": -1}, eval_every=10**6)
     assert "It returns 5 where it trained, but 0 in the evaluation environment" in text

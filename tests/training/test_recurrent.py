@@ -127,6 +127,7 @@ def test_each_episode_of_a_vector_environment_starts_with_no_memory(mode):
     assert np.all(rollout.hidden_states[real & ~first].any(axis=1))
 
 
+@pytest.mark.slow
 def test_init_takes_over_the_memory_or_says_that_it_differs():
     start = small(Walk, "ppo", steps=200, **MEMORIES["all"]).policy
     again = train(Walk, "es", init=start, steps=1, learning_rate=0)

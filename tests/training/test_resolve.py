@@ -74,6 +74,7 @@ def test_passing_the_value_that_the_run_would_have_had_changes_nothing(situation
     assert config_for(before.settings).settings == before.settings
 
 
+@pytest.mark.slow
 @given(situations(), st.data())
 def test_an_override_changes_one_value_or_says_what_else(situation, data):
     algorithm, config_for = situation
@@ -229,6 +230,7 @@ def test_a_file_overrides_an_object_and_flags_override_both():
     assert resolved("x", PPO(n_steps=8), {"config": "a/config.toml", "n_steps": 4}).settings.n_steps == 4
 
 
+@pytest.mark.slow
 def test_the_defaults_of_complete_settings_yield_to_an_init_policy():
     start = run(Aim, "ppo", hidden=[7], log_std_init=-3, learning_rate=0).policy
     again = run(Aim, upslope.preset("Untuned-v0", "ppo"), init=start, learning_rate=0)

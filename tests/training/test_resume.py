@@ -178,6 +178,7 @@ def test_the_replay_log_is_bounded(monkeypatch, caplog):
     assert (run.metrics["episodes"], run.metrics["episode_return"]) == (8, 20)  # the lost 15 steps are not added in
 
 
+@pytest.mark.slow
 def test_two_processes_cannot_write_one_folder():
     def intrude(run):
         with pytest.raises(UsageError, match="another process is training in a"):

@@ -52,6 +52,7 @@ threading.Thread(target=both, args=[threading.main_thread().join]).start()
     assert python(script).splitlines() == [str([8 * 256, 32 * 200])] * 2
 
 
+@pytest.mark.slow
 def test_training_does_not_import_torch(python):
     assert (
         python("import sys, upslope; upslope.train('CartPole-v1', steps=300); print('torch' in sys.modules)") == "False"
@@ -81,6 +82,7 @@ def test_an_existing_run_is_never_overwritten():
     assert {path: path.read_bytes() for path in Path("a").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_history_is_averaged_to_about_a_thousand_rows():
     run = train("CartPole-v1", A2C(learning_rate="linear:1e-3"), steps=200_000)
     assert 900 < len(run.history) < 1100
@@ -229,6 +231,7 @@ def test_ctrl_c_returns_the_run():
     assert signal.getsignal(signal.SIGINT) is handler
 
 
+@pytest.mark.slow
 def test_sampled_evaluation_follows_the_policys_odds(cli):
     policy = train(Sign, "a2c", hidden=(), steps=1, normalize_obs=False).policy
     policy._core.tensors()["actor.0.weight"][:], policy._core.tensors()["actor.0.bias"][:] = [[0, np.log(3)]], 0

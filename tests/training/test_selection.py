@@ -86,6 +86,7 @@ def test_a_run_that_wrecks_its_start_gives_that_back():
     assert "the one that it started from" in run.diagnosis[0]
 
 
+@pytest.mark.slow
 def test_a_run_that_did_not_fall_gives_its_last_policy():
     run = train(Guess, steps=3000)
     assert run.policy is run.last_policy
@@ -107,6 +108,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(choice.player, "__defaults__", (*choice.player.__defaults__[:-1], 300))
 
 
+@pytest.mark.slow
 def test_an_episode_that_never_ends_has_no_number(impatient):
     run = train(Endless, steps=500)
     assert (run.mean_return, run.best_return) == (None, None)
@@ -149,6 +151,7 @@ def test_one_held_out_series_does_not_both_choose_and_score():
     assert "replays one episode" in " ".join(train(Series, target_return=0, **options).diagnosis)
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_its_whole_origin_in_memory():
     options = {"steps": 600, "eval_every": 200, "eval_episodes": 2, "env_kwargs": {"db_url": "secret"}}
     train("plants:Flat", out="a", **options)

@@ -79,6 +79,7 @@ def has_rows(folder):
     return Path(folder, "metrics.jsonl").exists() and Path(folder, "metrics.jsonl").stat().st_size > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_during_start_up(number, code):
     with started("sims.py:slow") as process:

@@ -2,12 +2,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import Sign, small
 
 import upslope
 
 
+@pytest.mark.slow
 def test_tensorboard_reads_the_events_of_a_resumed_run():
     small(Sign, "ppo", out="a", tensorboard=True, on_iteration=lambda run: run.steps > 1000)
     upslope.resume("a", env=Sign, progress=False)

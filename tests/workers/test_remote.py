@@ -58,6 +58,7 @@ def test_a_hung_worker_is_replaced(caplog):
     assert not workers()
 
 
+@pytest.mark.slow
 def test_restarts_are_bounded():
     class Fatal(Sign):
         def advance(self, action):
@@ -68,6 +69,7 @@ def test_restarts_are_bounded():
     assert not workers()
 
 
+@pytest.mark.slow
 def test_an_exception_is_shown_and_not_retried(caplog):
     with pytest.raises(ZeroDivisionError, match="the simulator broke") as caught:
         train(partial(Faulty, at=9), "a2c", workers=2)
@@ -151,6 +153,7 @@ def test_no_process_outlives_kill_9():
     assert survivors(family) == []
 
 
+@pytest.mark.slow
 def test_findings_on_workers_are_told_once(caplog):
     class Careless(Sign):
         def __init__(self, offset=0):

@@ -197,6 +197,7 @@ def spell(x):
     return len(repr(copy.copy(x)))
 
 
+@pytest.mark.slow
 def test_code_that_cannot_compile_is_named():
     with pytest.raises(
         UsageError,
