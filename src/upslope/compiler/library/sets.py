@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from upslope.compiler.library.dicts import Index
+from upslope.compiler.library.hashing import Index
 from upslope.compiler.registry import replaces, stands_for
 from upslope.compiler.translate import functions, iteration
 
