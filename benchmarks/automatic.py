@@ -1,4 +1,4 @@
-"""PPO's automatic preset away from the suite: `python -m benchmarks.automatic {mujoco,speed} [NAME ...]`."""
+"""PPO's automatic preset on other tasks: `python -m benchmarks.automatic {mujoco,speed} [NAME ...]`."""
 
 import argparse
 import runpy

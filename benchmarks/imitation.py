@@ -1,6 +1,6 @@
 """Imitating each problem's expert, then PPO from there, with nothing set: `python -m benchmarks.imitation`.
 
-Scores are those of benchmarks.suite. Each cell is that of the worst seed.
+Scores are those of benchmarks.quality. Each cell is that of the worst seed.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import numpy as np
 import upslope
 from benchmarks.problems import KEPT_OUT, TUNING
 from benchmarks.problems.scoring import score
-from benchmarks.suite import print_row
+from benchmarks.quality.table import print_row
 
 
 def scores(problem, seed, budgets):

@@ -42,7 +42,7 @@ def contend(who, name, seed, began, enough):
     problem = PROBLEMS[name]
     judge = Judge(problem, began, enough)
     if who == "sb3":
-        from benchmarks.suite import sb3_model
+        from benchmarks.quality.sb3_peer import sb3_model
 
         model = sb3_model(problem.env, seed)
         while True:

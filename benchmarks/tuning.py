@@ -19,7 +19,7 @@ import optuna
 import upslope
 from benchmarks.problems import KEPT_OUT, TUNING
 from benchmarks.problems.scoring import FIRST_SEED, anchors
-from benchmarks.suite import print_row
+from benchmarks.quality.table import print_row
 from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.evaluation.scoring import play
@@ -70,7 +70,7 @@ def train(name, algorithm, seed):
 
 
 def score(name, policy):
-    """The suite's score, on the suite's episodes, played by the compiled class."""
+    """The problem's score, on its fixed episodes, played by the compiled class."""
     count, task = PROBLEMS[name].episodes, compiled(name)
     members = Members(np.zeros(count, np.int64), np.zeros(count), FIRST_SEED + np.arange(count)[:, None])
     baseline, expert = anchors(PROBLEMS[name])

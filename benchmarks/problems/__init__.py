@@ -1,6 +1,7 @@
 """Small business and control problems, written as their owners would write them, each with an expert.
 
-Settings are chosen on `TUNING` alone. `KEPT_OUT` has one more problem from each field, and serves only to report.
+Settings are chosen on `TUNING`. `KEPT_OUT` has one more problem from each field, and serves only to report.
+`TRAPS` are three more to tune on, each written to make a learner fail in one way.
 """
 
 from benchmarks.problems import (
@@ -10,15 +11,18 @@ from benchmarks.problems import (
     gas_header,
     heat_pump,
     hedging,
+    home_battery,
     inventory,
     liquidation,
     maintenance,
+    seats,
+    trucks,
     warehouse,
 )
 from benchmarks.problems.kept_out import KEPT_OUT
 from benchmarks.problems.problem import Problem
 
-__all__ = ["KEPT_OUT", "TUNING", "Problem"]
+__all__ = ["KEPT_OUT", "TRAPS", "TUNING", "Problem"]
 
 TUNING = {
     # operations
@@ -36,4 +40,10 @@ TUNING = {
     # navigation
     "warehouse": Problem(warehouse.PickerRobot, warehouse.expert, terminates=True, episodes=300),
     "drone": Problem(drone.StationKeeping, drone.expert, terminates=True, episodes=30),
+}
+
+TRAPS = {
+    "home_battery": Problem(home_battery.HomeBattery, home_battery.expert, terminates=False, episodes=60),
+    "seats": Problem(seats.Seats, seats.expert, terminates=True, episodes=400),
+    "trucks": Problem(trucks.Trucks, trucks.expert, terminates=True, episodes=300, constants=False),
 }

@@ -66,7 +66,7 @@ def best_constant(problem):
 @functools.cache
 def anchor_returns(problem):
     """The baseline's and the expert's return in each episode."""
-    blind = random_policy(problem.env().action_space), best_constant(problem)
+    blind = [random_policy(problem.env().action_space), *([best_constant(problem)] if problem.constants else [])]
     return max((returns(problem, act) for act in blind), key=np.mean), returns(problem, expert_policy(problem))
 
 

@@ -1,4 +1,4 @@
-"""The suite of problems is sound, covers what it should, and is scored as it says."""
+"""Our own problems are sound, cover what they should, and are scored as they say."""
 
 import functools
 
@@ -8,11 +8,10 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from benchmarks import suite
-from benchmarks.problems import KEPT_OUT, TUNING, Problem, scoring
+from benchmarks.problems import KEPT_OUT, TRAPS, TUNING, Problem, scoring
 
 PROBLEMS = TUNING | KEPT_OUT
-each_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)
+each_problem = pytest.mark.parametrize("problem", (PROBLEMS | TRAPS).values(), ids=PROBLEMS | TRAPS)
 
 
 def play(env, act, seed):
@@ -59,7 +58,7 @@ def traits(problem):
 
 
 @each_problem
-@pytest.mark.filterwarnings("ignore:.*symmetric and normalized")  # real units are the point
+@pytest.mark.filterwarnings("ignore:.*symmetric and normalized", "ignore:.*infinity")  # real units are the point
 def test_it_passes_gymnasiums_checks(problem):
     check_env(problem.env(), skip_render_check=True)
 
@@ -117,18 +116,3 @@ AIM = Problem(Aim, lambda obs: obs, terminates=False, episodes=20)
 def test_a_score_runs_from_the_best_constant_to_the_expert():
     assert scoring.anchors(AIM) == (-2, 0)
     assert [scoring.score(AIM, lambda obs, mask, off=off: obs + off) for off in (0, 0.5, 1, 2)] == [1, 0.75, 0, -3]
-
-
-def test_the_table_averages_seeds_and_counts_a_negative_score_as_zero(monkeypatch, capsys):
-    def trained(learner, make, steps, seed, no_preset):
-        env = make()
-        assert env.step(env.reset()[0])[1] == 100
-        return lambda obs, mask: obs + {10: 0.5, 20: 2}[steps] * seed
-
-    monkeypatch.setattr(suite, "TUNING", {"aim": AIM, "ends": AIM._replace(terminates=True)})
-    monkeypatch.setattr(suite, "trained", trained)
-    suite.main(["--learners", "ppo", "--steps", "10", "20", "--seeds", "2", "--shift", "100"])
-    assert capsys.readouterr().out.splitlines()[2:] == [
-        "| aim | 0.88 (0.75) | -1.00 (-3.00) |",
-        "| mean | 0.88 | 0.00 |",
-    ]

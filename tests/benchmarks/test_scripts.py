@@ -10,9 +10,10 @@ import pytest
 from benchmarks import speed
 
 FOLDER = Path(speed.__file__).parent
+SCRIPTS = sorted([*FOLDER.glob("*.py"), *FOLDER.glob("quality/*.py")])
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.relative_to(FOLDER).as_posix())
 def test_what_a_benchmark_imports_from_this_project_exists(path):
     missing = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
