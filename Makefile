@@ -4,7 +4,7 @@ OLDEST ?= 3.11
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 
-.PHONY: demo test test-quick test-versions test-newest test-lowest lint bench
+.PHONY: demo test test-quick test-versions test-newest test-lowest lint bench quality
 
 # An ordinary Gymnasium class is checked, trained on, compared with its owner's rule, and exported.
 demo: .venv/.demo
@@ -34,6 +34,10 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+
+# Not part of CI. For options: make quality ARGS="kept-out --learners ppo sb3 --jobs 2"
+quality: .venv-quality/.ready
+	OMP_NUM_THREADS=1 .venv-quality/bin/python -m benchmarks.quality $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -67,6 +71,12 @@ $(BIN)/uv: | $(BIN)/python
 	$(UV) pip compile -q --python $(@D) --all-extras --resolution lowest-direct pyproject.toml -o $(@D)/lowest.txt
 	grep '^torch==' $(@D)/lowest.txt > $(@D)/torch.txt
 	$(UV) pip install -q --python $(@D) -r $(@D)/lowest.txt --overrides $(@D)/torch.txt -e . -r requirements-test.txt
+	touch $@
+
+.venv-quality/.ready: benchmarks/requirements-quality.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -c $< -e '.[mujoco,torch]'
+	$(@D)/bin/pip install -q --no-deps -r $<
 	touch $@
 
 # The JAX peers need different versions of gymnax, so each has an environment of its own.

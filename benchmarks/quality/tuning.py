@@ -15,6 +15,7 @@ from benchmarks.quality.controllers import gem_controller, pcgym_mpc
 from benchmarks.quality.optima import tabular_optimum
 from benchmarks.quality.task import Task, episodes
 
+MOTOR, PROPOFOL = "Cont-CC-PMSM-v0", "anesthesim/PropofolControl-v0"
 WARM_UP = 50  # steps
 
 
@@ -88,9 +89,6 @@ def four_tank_mpc(task):
     return pcgym_mpc(task, four_tank_parameters(), {"N": 19})
 
 
-MOTOR = "Cont-CC-PMSM-v0"
-
-
 def motor():
     import gym_electric_motor
 
@@ -128,6 +126,20 @@ def frozen_lake():
 
 def seals_cartpole():
     return gymnasium.make("seals:seals/CartPole-v0")
+
+
+def propofol():
+    return gymnasium.make(f"anesthesim:{PROPOFOL}")
+
+
+def propofol_controller(task):
+    from anesthesim.agents.heuristic import HEURISTIC_MAP
+
+    return task.mean_return(lambda obs, mask: HEURISTIC_MAP[PROPOFOL](obs))
+
+
+def slippery_cliff():
+    return gymnasium.make("CliffWalkingSlippery-v1", max_episode_steps=200)  # it has no limit of its own
 
 
 def per_step(env, rewards):
@@ -227,6 +239,24 @@ TUNING = {
         source="the most that there is: 1 for each of 500 steps with the pole up",
         seeds=episodes(20),
         terminates=False,
+    ),
+    "propofol": Task(
+        propofol,
+        steps=300_000,
+        floor=-52.771,
+        yardstick=135.34,
+        source="AnestheSim's own proportional controller",
+        seeds=episodes(100),
+        measure_yardstick=propofol_controller,
+    ),
+    "slippery_cliff": Task(
+        slippery_cliff,
+        steps=300_000,
+        floor=-200.0,
+        yardstick=-64.702,
+        source="the exact optimum, by dynamic programming",
+        seeds=episodes(300),
+        measure_yardstick=tabular_optimum,
     ),
     # The optimal policy plays the scored episodes, so that their luck cancels in the gap.
     "lost_sales": Task(

@@ -101,6 +101,10 @@ def test_the_floor_is_the_best_constant():
     assert floors.floor(AIM) == pytest.approx(-2)
 
 
+def test_a_third_of_the_third_party_tasks_are_kept_out():
+    assert 2 * len(SETS["kept-out"]) >= len(SETS["tuning"])
+
+
 def test_no_name_is_used_twice_and_every_yardstick_is_above_its_floor():
     assert len({*TASKS, *SETS}) == sum(map(len, SETS.values())) + len(SETS)
     assert all(task.yardstick > task.floor for task in TASKS.values())
