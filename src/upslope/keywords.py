@@ -56,6 +56,7 @@ class _Run(_Shared, total=False):
 
     # Every algorithm
     normalize_obs: bool | None
+    narrow_actions: bool
     optimizer: Literal["adam", "rmsprop", "rmsprop-tf", "sgd"]
     learning_rate: Scheduled
     weight_decay: float
@@ -82,6 +83,8 @@ class _Run(_Shared, total=False):
     max_grad_norm: float | None
     normalize_reward: bool
     clip_reward: float | None
+    scale_outliers: bool
+    novelty_bonus: bool
     horizon: float | None
     noise_persistence: float
 
@@ -90,9 +93,11 @@ class _Run(_Shared, total=False):
     ent_coef: Scheduled
     vf_coef: float
     normalize_advantage: bool
+    advantage_floor: bool
     log_std_init: float | None
     center_values: bool
     bound_coef: float
+    mean_coef: Scheduled
     reduction: Literal["mean", "sum"]
     n_epochs: int
     batch_size: int
@@ -117,6 +122,7 @@ class _Run(_Shared, total=False):
     buffer_size: Count
     learning_starts: Count
     tau: float
+    her: bool
     eval_share: float | None
     target_entropy: float | Literal["auto"]
     target_update_interval: Count

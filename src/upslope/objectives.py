@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 class A2CObjective(NamedTuple):
     """-log pi(a|s) * A + vf_coef * 0.5 * (V - target)^2 - ent_coef * H + bound_coef * 0.5 * excess^2
+                      + mean_coef * 0.5 * mean^2
 
-    The excess is how far the mean of a continuous action lies beyond its bounds.
+    The mean is that of a continuous action, and the excess is how far it lies beyond the action's bounds.
     """
 
     ent_coef: float
@@ -16,6 +17,7 @@ class A2CObjective(NamedTuple):
     normalize_advantage: bool = False
     summed: bool = False
     bound_coef: float = 0.0
+    mean_coef: float = 0.0
 
     @staticmethod
     def name() -> str:
@@ -31,6 +33,7 @@ class PPOObjective(NamedTuple):
     normalize_advantage: bool = True
     summed: bool = False
     bound_coef: float = 0.0
+    mean_coef: float = 0.0
 
     @staticmethod
     def name() -> str:

@@ -23,7 +23,7 @@ OBJECTIVES = {
     "a2c": A2CObjective(0.03, 0.7),
     "a2c summed": A2CObjective(0.03, 0.7, summed=True),
     "ppo": PPOObjective(0.01, 0.5, 0.2, True),
-    "ppo bounded": PPOObjective(0.01, 0.5, 0.2, True, bound_coef=2.0),
+    "ppo bounded": PPOObjective(0.01, 0.5, 0.2, True, bound_coef=2.0, mean_coef=0.3),
 }
 
 
@@ -79,6 +79,7 @@ def reference(policy, batch, objective):
     value_loss = 0.5 * (tower("critic")[:, 0] - targets) ** 2
     loss = -gain + objective.vf_coef * value_loss - objective.ent_coef * entropy
     loss = loss + objective.bound_coef * 0.5 * (means.abs() - 1).relu().square().sum(1)
+    loss = loss + objective.mean_coef * 0.5 * means.square().sum(1)
     (loss.sum() if objective.summed else loss.mean()).backward()
     parts = {
         "policy_loss": -gain,
@@ -148,7 +149,6 @@ def test_advantages_by_hand():
         outcomes,
         values,
         np.full((5, 1, 1), 10, np.float32),
-        np.inf,
         0.0,
         2.0,
         0.5,
@@ -165,7 +165,7 @@ def test_a_filler_row_is_not_counted():
     outcomes = np.array([[RUNNING], [TERMINATED], [FILLER], [RUNNING]], np.int8)
     running, finished, rows = np.zeros((1, 3)), np.zeros((2, 4)), np.zeros(4, np.int64)
     counts = rollouts.tally(
-        np.array([[2.0], [3], [99], [1]]), outcomes, np.zeros(1, bool), np.inf, 0.5, running, finished, rows
+        *[np.array([[2.0], [3], [99], [1]])] * 2, outcomes, np.zeros(1, bool), 0.5, running, finished, rows
     )
     assert counts == (3, 1, 2**2 + 4**2 + 1**2)
     assert (rows[:3].tolist(), finished[:, 0].tolist(), running.tolist()) == ([0, 1, 3], [5, 2], [[1, 1, 1]])

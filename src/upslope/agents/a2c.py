@@ -98,6 +98,7 @@ class A2CAgent:
             sizes=codec.sizes.tolist(),
             log_std=self.log_std,
             bound_coef=settings.bound_coef,
+            mean_coef=schedules.over(settings.mean_coef, self._steps)(self.step + rows),
             bounds=actions.new_tensor(codec.raw_bounds()),
         )
         loss, means = a2c_loss(lambda _: result, batch)

@@ -35,9 +35,8 @@ class A2CAlgorithm(OnPolicy[A2C]):
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
         lr, ent_coef = self.optimizer.learning_rate(step), self.ent_coef(step)
-        objective = A2CObjective(
-            ent_coef, settings.vf_coef, settings.normalize_advantage, settings.reduction == "sum", settings.bound_coef
-        )
+        summed, on_means = settings.reduction == "sum", (settings.bound_coef, self.mean_coef(step))
+        objective = A2CObjective(ent_coef, settings.vf_coef, self.standardizes_batches, summed, *on_means)
 
         rows = self.gather(step)
         if not len(rows):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from upslope.interfaces import Iteration, Needs, State, Workers
@@ -25,6 +26,7 @@ class RunContext(NamedTuple):
     refining: bool = False  # whether it starts from a trained policy. On resume this is not known.
     frames: int = 1  # in the stack of each image that the network sees
     agents: int = 1  # rows of a rollout for each environment
+    compute_reward: Callable[..., Any] | None = None  # the environment's, if it has goals
 
 
 class Sizes(NamedTuple):
@@ -47,6 +49,8 @@ class TaskSpec(NamedTuple):
     refining: bool  # whether the run starts from a trained policy
     recurrent: bool = False
     agents: int = 1  # in each environment
+    wide_bounds: bool = False  # whether the actions' bounds are so large that they may be a formality
+    goals: bool = False  # whether rewards can be computed again for another goal
     imitated: bool = False  # whether that policy came from imitation: it explores little, and has no critic yet
 
     def between(self, at_30k: float, at_300k: float) -> float:
@@ -62,9 +66,13 @@ class TaskSpec(NamedTuple):
         start /= 10 if self.refining else 1
         return f"linear:{start:.2g}:{start / 50:.1g}"
 
-    def bonus(self, start: float) -> str | float:
-        """Entropy is a sum over the parts of an action. A trained policy has done its exploring."""
-        return 0.0 if self.refining else f"linear:{start / max(self.continuous / 2, 1):.2g}"
+    def bonus(self, start: float, until: float = 1) -> str | float:
+        """A coefficient of a sum over the parts of an action, that falls to zero by this share of the run.
+
+        A trained policy has done its exploring.
+        """
+        end = f":0:{max(round(until * self.steps), 1)}" if until < 1 else ""
+        return 0.0 if self.refining else f"linear:{start / max(self.continuous / 2, 1):.2g}{end}"
 
 
 def power_of_two(x: float) -> int:
@@ -84,8 +92,13 @@ class Algorithm(abc.ABC, Generic[S]):
     def needs(settings: S) -> Needs: ...
 
     @staticmethod
+    def safeguards(task: TaskSpec) -> dict[str, Any]:
+        """Settings for any network, on a task that has no tuned preset. Each cures one way of failing to learn."""
+        return {"narrow_actions": True} if task.wide_bounds and not task.refining else {}
+
+    @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
-        """Settings for an MLP, on a task that has no tuned preset."""
+        """The settings that an MLP gets beside those."""
         return {}
 
     @staticmethod

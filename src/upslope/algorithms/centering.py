@@ -28,7 +28,7 @@ class Centering:
         self.sums = np.zeros(3)  # see returns.bellman_sums
         self._bellman_sums = steady(returns.bellman_sums)
 
-    def fit_offset(self, rollout: Rollout, limit: float, gamma: float, step: int) -> None:
+    def fit_offset(self, rollout: Rollout, gamma: float, step: int) -> None:
         normalizer = self.normalizer
         self._kept = math.exp(-rollout.rewards.size / (_LEAST_MEMORY + step / 4))
         self.sums *= self._kept
@@ -37,7 +37,6 @@ class Centering:
             rollout.outcomes,
             rollout.values,
             rollout.final_values,
-            limit,
             normalizer.reward_scale,
             gamma,
         )

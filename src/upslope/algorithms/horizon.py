@@ -20,13 +20,13 @@ class Horizon:
         # For the steps at a time limit and for the others: their count, and their rewards' sum and sum of squares.
         self.sums = np.zeros((2, 3))
 
-    def gamma(self, rollout: Rollout) -> float:
-        """Where the time limit turns out to be a deadline, this marks its steps as terminations."""
+    def gamma(self, rollout: Rollout, has_clock: bool) -> float:
+        """Where the time limit turns out to be a deadline, or is observed, this marks its steps as terminations."""
         cut = rollout.outcomes == TRUNCATED
         for sums, chosen in zip(self.sums, (cut, ~cut & (rollout.outcomes != FILLER)), strict=True):
             rewards = rollout.rewards[chosen]
             sums += len(rewards), rewards.sum(), np.square(rewards).sum()
-        if self.is_deadline():
+        if has_clock or self.is_deadline():
             rollout.outcomes[cut] = TERMINATED
         return self.fitted()
 

@@ -9,8 +9,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
+from upslope.algorithms.hindsight import Hindsight
 from upslope.algorithms.horizon import Horizon
 from upslope.algorithms.replay_buffer import ReplayBuffer
+from upslope.algorithms.shaping import Shaping
 from upslope.averaging import RunningMeans
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Iteration, Metrics, Needs, Rollouts, State
 from upslope.jit.clock import clock
@@ -70,6 +72,11 @@ class OffPolicy(Algorithm[S]):
     learner: ReplayLearner
 
     @staticmethod
+    def safeguards(task: TaskSpec) -> dict[str, Any]:
+        sparse = {"her": True} if task.goals else {"novelty_bonus": not task.refining}
+        return Algorithm.safeguards(task) | sparse | {"scale_outliers": True, "horizon": 0.5}
+
+    @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
         """What SAC and DQN share. docs/off-policy.md says why each is here."""
         values: dict[str, Any] = {"n_envs": task.n_envs or 4, "learning_starts": min(task.steps // 30, 5000)}
@@ -103,6 +110,9 @@ class OffPolicy(Algorithm[S]):
         self.batch = self.replay.blank_batch(settings.batch_size)
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
         self.gamma, self.deadline, self.limit = settings.gamma, False, settings.clip_reward or math.inf
+        self.shaping, self.hindsight = Shaping(settings, context), None
+        if settings.her and context.compute_reward and not self.policy.frame_stack:
+            self.hindsight = Hindsight(self.policy.inputs, context.compute_reward, settings.batch_size, self.limit)
         self.key = keys.fold(context.seed, keys.SHUFFLE)
         self.refining = context.refining  # whether the run began from a trained policy
         self.rounds, self._rounds_each = 0, math.ceil(_ITERATION / size)
@@ -125,6 +135,10 @@ class OffPolicy(Algorithm[S]):
         """The chance of a uniformly random action, once the warm-up is over."""
         return 0.0
 
+    def one_step_rows(self) -> int:
+        """How many of the run's first rows give one-step targets, whatever `n_steps` is."""
+        return 0
+
     def played(self, before: int, after: int) -> None:
         """The run has gone from one count of steps to another, and is about to learn."""
 
@@ -135,69 +149,95 @@ class OffPolicy(Algorithm[S]):
         self._seconds, targets = 0.0, self._targets()
         while True:
             self.policy.epsilon[0] = 1.0 if step < wait and not self.refining else self.epsilon(step)
-            played = self._play()
+            played = self._play(step)
             step += played
             if self.rounds % self._rounds_each == 0 or not self.optimizer.updates:
-                self._fit()
+                self._fit(step)
                 targets = self._targets()
             lr = self.optimizer.learning_rate(step - played)
             if step > wait:
                 self.played(step - played, step)
                 for _ in range(played if settings.gradient_steps < 0 else settings.gradient_steps):
                     key = keys.fold(self.key, self.optimizer.updates)
-                    if self.replay.sample(targets, key, self.batch):
+                    if self._draw(targets, key):
                         self.learner.load(self.batch)
                         means.add(self.update(step, lr, ~key))
                 self.learner.settle()
             if self.rounds % self._rounds_each == 0 or step >= self.context.budget:
                 break
         self.policy.epsilon[0] = self.epsilon(step)
-        metrics = means.take() | {"learning_rate": lr}
+        metrics = means.take() | {"learning_rate": lr} | self.shaping.metrics()
         if "q_value" in metrics:
             metrics["q_value"] = targets.offset + targets.scale * metrics["q_value"]
         metrics |= {"gamma": self.gamma} if self.horizon else {}
         return Iteration(step - first, *self._episodes, metrics, self._seconds)
 
-    def _play(self) -> int:
+    def _draw(self, targets: Targets, key: int) -> bool:
+        """Fill the batch, unless no transition is whole yet. A bonus goes by the visits up to now."""
+        if not self.replay.sample(targets, key, self.batch):
+            return False
+        if self.hindsight and not self.hindsight.relabel(self.replay.ring, targets, keys.fold(key, -1), self.batch):
+            return False
+        if (novelty := self.shaping.novelty) and novelty.unit:
+            novelty.add_bonus(self.batch.next_obs, self.batch.returns, targets.scale)
+        return True
+
+    def _play(self, step: int) -> int:
         """Add one rollout to the buffer, and count its steps."""
         began = clock()
         rollout, infos = self.workers.collect(self.rounds * self.settings.train_freq)
         self._seconds += clock() - began
         self.rounds += 1
-        self.replay.add(rollout, self.limit)
-        steps = rollout.rewards, rollout.outcomes, rollout.restarted
-        played, ended, _ = self._tally(*steps, self.limit, self.gamma, self.running, self._finished, self._rows)
+        steps = rollout.rewards, rollout.rewards, rollout.outcomes, rollout.restarted
+        played, ended, _ = self._tally(*steps, self.gamma, self.running, self._finished, self._rows)
         if ended:
             for kept, new in zip(self._episodes, (*self._finished[:, :ended].tolist(), infos), strict=True):
                 kept.extend(new)  # type: ignore[attr-defined]
+        if self.shaping.time_limit:
+            self.shaping.time_limit.see(rollout, self._rows[:played], self._finished[1, :ended])
+        self.replay.add(rollout, self.limit)
+        self.shaping.see_rewards(rollout, step)
         if self.settings.normalize_obs and played:
             self.policy.normalizer.see_rows(rollout.obs.reshape(len(self._rows), -1), self._rows[:played])
         return played
 
-    def _fit(self) -> None:
+    def _fit(self, step: int) -> None:
         """Fit the discount, and the units of values, to all the rewards so far."""
-        sums = self.replay.ring.sums
+        sums, outliers, novelty = self.replay.ring.sums, self.shaping.outliers, self.shaping.novelty
+        if outliers:
+            outliers.fit(self.gamma, step)
+            sums = outliers.sums() if outliers.factor < 1 else sums
         if self.horizon:
             self.horizon.sums[:] = sums[TRUNCATED], sums[RUNNING] + sums[TERMINATED]
-            self.gamma, self.deadline = self.horizon.fitted(), self.horizon.is_deadline()
+            self.gamma, self.deadline = self.horizon.fitted(), self.horizon.is_deadline() or self.shaping.has_clock
         if self.settings.normalize_reward and not self.refining:  # a trained critic keeps the units that it has
             ends = sums[TERMINATED] + sums[TRUNCATED] * self.deadline
-            offset, scale = value_units(sums.sum(0).tolist(), ends.tolist(), self.gamma)
+            steps = sums.sum(0)
+            if self.hindsight and self.hindsight.trusted:
+                steps = steps + self.hindsight.sums * steps[0] / max(self.hindsight.sums[0], 1)
+            offset, scale = value_units(steps.tolist(), ends.tolist(), self.gamma)
+            scale = max(scale, novelty.unit if novelty else 0)
             self.policy.normalizer.value_offset[0] = offset
             self.policy.normalizer.see_returns(1, scale**2, kept=0.0)
 
     def _targets(self) -> Targets:
         units = self.policy.normalizer.value_offset.item(), self.policy.normalizer.reward_scale
-        return Targets(self.settings.n_steps, self.gamma, self.deadline, *units)
+        outliers = self.shaping.outliers
+        scaling = (outliers.threshold, outliers.factor) if outliers else (-math.inf, 1.0)
+        return Targets(self.settings.n_steps, self.gamma, self.deadline, *units, *scaling, self.one_step_rows())
 
     def state(self) -> State:
         state = {"rounds": self.rounds, "running": self.running, "refining": self.refining}
+        state |= self.shaping.state() | ({"hindsight": self.hindsight.state()} if self.hindsight else {})
         return state | {"gamma": self.gamma, "deadline": self.deadline} | self.learner.state() | self.replay.state()
 
     def restore(self, state: State) -> None:
         self.rounds, self.running[:], self.refining = state["rounds"], state["running"], state["refining"]
         self.gamma, self.deadline = float(state["gamma"]), state["deadline"]
         self.learner.restore(state)
+        self.shaping.restore(state)
+        if self.hindsight:
+            self.hindsight.restore(state["hindsight"])
         size = len(self._rows)  # the budget may have been lowered
         self.replay = self._buffer_for(max(self.context.budget, self.rounds * size) + size)
         self.replay.restore(state)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, TypeVar
 
 import numpy as np
 
 from upslope import schedules
+from upslope.algorithms.advantage_floor import AdvantageFloor
 from upslope.algorithms.base import Algorithm, RunContext, Sizes, TaskSpec
 from upslope.algorithms.centering import Centering
 from upslope.algorithms.horizon import Horizon
 from upslope.algorithms.kl_control import KLControl
+from upslope.algorithms.rollback import Rollback
+from upslope.algorithms.shaping import Shaping
 from upslope.errors import UsageError
-from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs, Rollouts, Sequences, State
+from upslope.interfaces import Array, Batch, Iteration, Learner, Metrics, Needs, Rollout, Rollouts, Sequences, State
 from upslope.jit.clock import clock
 from upslope.jit.compiling import steady
 from upslope.kernels import keys, moments, returns, rollouts, sequences
@@ -42,13 +44,17 @@ class OnPolicy(Algorithm[S]):
         return {"n_envs or n_steps": settings.n_envs * (sizes.env_bytes + settings.n_steps * sizes.step_bytes)}
 
     @staticmethod
+    def safeguards(task: TaskSpec) -> dict[str, Any]:
+        values = {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2), "advantage_floor": True}
+        values |= {"scale_outliers": True, "novelty_bonus": not task.refining}
+        on_means = {"bound_coef": 1, "mean_coef": task.bonus(0.3, until=0.5)} if task.continuous else {}
+        return Algorithm.safeguards(task) | values | on_means
+
+    @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
         """What A2C and PPO share. docs/algorithms.md says why each is here."""
         values = {"activation": "relu", "gamma": 0.998, "gae_lambda": 0.92, "beta2": 0.99, "center_values": True}
-        values |= {"horizon": round(min(task.between(1 / 3, 1 / 2), 1), 2), "noise_persistence": 0.3}
-        if task.continuous:
-            values |= {"log_std_init": -0.7, "bound_coef": 1}
-        return values
+        return values | {"noise_persistence": 0.15} | ({"log_std_init": -0.7} if task.continuous else {})
 
     @staticmethod
     def ranges(settings: S, task: TaskSpec) -> dict[str, str]:
@@ -72,8 +78,13 @@ class OnPolicy(Algorithm[S]):
         self.ent_coef = schedules.over(settings.ent_coef, context.steps)
         self.centering = Centering(context.policy) if settings.center_values else None
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
-        self.gamma, self.limit = settings.gamma, settings.clip_reward or math.inf
+        self.shaping = Shaping(settings, context)
+        self.advantage_floor = AdvantageFloor() if settings.advantage_floor and settings.normalize_advantage else None
+        self.standardizes_batches = settings.normalize_advantage and not self.advantage_floor
+        self.gamma, self.mean_coef = settings.gamma, schedules.over(settings.mean_coef, context.steps)
         self.kl_control: KLControl | None = None
+        sums = [part.sums for part in (self.centering, self.advantage_floor) if part]
+        self.rollback = Rollback(self.shaping.novelty, self.policy, sums) if self.shaping.novelty else None
         self.rollouts = 0
         self.running = np.zeros((settings.n_envs * context.agents, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * len(self.running)
@@ -84,6 +95,8 @@ class OnPolicy(Algorithm[S]):
 
     def gather(self, step: int) -> Array:
         """Give the learner the next rollout, with advantages and value targets. The rows are its real steps."""
+        if self.rollback:
+            self.rollback.follow()
         settings, normalizer, began = self.settings, self.policy.normalizer, clock()
         rollout, self._infos = self.workers.collect(self.rollouts * settings.n_steps)
         self._seconds = clock() - began
@@ -97,17 +110,20 @@ class OnPolicy(Algorithm[S]):
             if rollout.hidden_states.size:
                 self._sequences = Sequences(rollout.hidden_states.reshape(size, -1), np.zeros(size, np.int64))
 
-        steps = rollout.rewards, rollout.outcomes, rollout.restarted
-        self._real, self._ended, squares = self._tally(
-            *steps, self.limit, self.gamma, self.running, self._finished, self._rows
-        )
+        learned = self._learned_rewards(rollout, step)
+        steps = rollout.rewards, learned, rollout.outcomes, rollout.restarted
+        self._real, self._ended, squares = self._tally(*steps, self.gamma, self.running, self._finished, self._rows)
         rows = self._rows[: self._real]
+        if learned is not rollout.rewards:
+            rollout.rewards[:] = learned
+        if self.shaping.time_limit:
+            self.shaping.time_limit.see(rollout, rows, self._finished[1, : self._ended])
         if self.horizon:
-            self.gamma = self.horizon.gamma(rollout)
+            self.gamma = self.horizon.gamma(rollout, self.shaping.has_clock)
         if self.centering and len(rows):
             if settings.normalize_obs and not normalizer.normalizes_obs:
                 normalizer.see_rows(self._batch.obs, rows)  # a new network's outputs are zero, so it acted the same
-            self.centering.fit_offset(rollout, self.limit, self.gamma, step)
+            self.centering.fit_offset(rollout, self.gamma, step)
             if settings.normalize_reward:
                 self._estimate()
                 self.centering.fit_scale(rollout, self._batch.targets[rows])
@@ -119,8 +135,26 @@ class OnPolicy(Algorithm[S]):
             self._estimate(self.kl_control.begin(step, explained))
         else:
             self._estimate()
+        if len(rows):
+            self._explained = moments.explained_variance(self._batch.advantages, self._batch.targets, rows)
+        if self.advantage_floor and len(rows) > 1:
+            self.advantage_floor.standardize(self._batch.advantages, rows, normalizer.reward_scale, step)
         self.learner.load(self._batch, self._sequences)
         return sequences.link(rollout.outcomes, rows, self._sequences.previous) if self._sequences else rows
+
+    def _learned_rewards(self, rollout: Rollout, step: int) -> Array:
+        rewards, limit = rollout.rewards, self.settings.clip_reward
+        outliers, novelty = self.shaping.outliers, self.shaping.novelty
+        self.shaping.see_rewards(rollout, step)
+        if limit:
+            rewards = rewards.clip(-limit, limit)
+        if outliers:
+            outliers.fit(self.gamma, step)
+            rewards = outliers.scaled(rewards)
+        if novelty and novelty.unit:
+            rewards = rewards.copy()
+            novelty.add_bonus(self._batch.obs, rewards.reshape(-1))
+        return rewards
 
     def shuffle(self, rows: Array, key: int) -> None:
         """In place. For a recurrent network, the steps of an episode stay together and in order."""
@@ -132,7 +166,7 @@ class OnPolicy(Algorithm[S]):
     def _estimate(self, gae_lambda: float | None = None) -> None:
         rollout, batch, normalizer = self._rollout, self._batch, self.policy.normalizer
         steps = rollout.rewards, rollout.outcomes, rollout.values, rollout.final_values
-        units = self.limit, normalizer.value_offset.item(), normalizer.reward_scale
+        units = normalizer.value_offset.item(), normalizer.reward_scale
         gae_lambda = self.settings.gae_lambda if gae_lambda is None else gae_lambda
         self._gae(*steps, *units, self.gamma, gae_lambda, batch.advantages, batch.targets)
 
@@ -140,18 +174,21 @@ class OnPolicy(Algorithm[S]):
         """Close the iteration. Only now may the normaliser move: the update had to see what the actors saw."""
         batch, rows = self._batch, self._rows[: self._real]
         if self._real:
-            metrics["explained_variance"] = moments.explained_variance(batch.advantages, batch.targets, rows)
+            metrics["explained_variance"] = self._explained
             if self.settings.normalize_obs and not (self.kl_control and self.kl_control.frozen_statistics):
                 packing = self.policy.packing
                 self.policy.normalizer.see_rows(packing.rows(batch.obs) if packing else batch.obs, rows)
         if self.horizon:
             metrics["gamma"] = self.gamma
+        metrics |= self.shaping.metrics()
         episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])
         return Iteration(self._real, episode_returns, lengths, self._infos, metrics, self._seconds)
 
     def state(self) -> State:
         state: State = {"rollouts": self.rollouts, "running": self.running}
         state |= {"horizon": self.horizon.sums, "gamma": self.gamma} if self.horizon else {}
+        state |= self.shaping.state() | ({"rollback": self.rollback.state()} if self.rollback else {})
+        state |= {"advantage_floor": self.advantage_floor.sums} if self.advantage_floor else {}
         state |= self.kl_control.state() if self.kl_control else {}
         return state | ({"centering": self.centering.sums} if self.centering else {})
 
@@ -159,6 +196,11 @@ class OnPolicy(Algorithm[S]):
         self.rollouts, self.running[:] = state["rollouts"], state["running"]
         if self.horizon:
             self.horizon.sums[:], self.gamma = state["horizon"], state["gamma"]
+        self.shaping.restore(state)
+        if self.rollback:
+            self.rollback.restore(state["rollback"])
+        if self.advantage_floor:
+            self.advantage_floor.sums[:] = state["advantage_floor"]
         if self.kl_control:
             self.kl_control.restore(state)
         if self.centering:

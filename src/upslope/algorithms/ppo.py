@@ -36,13 +36,18 @@ class PPOAlgorithm(OnPolicy[PPO]):
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),
             "learning_rate": task.rate(3e-3),
-            "ent_coef": task.bonus(task.between(0.04, 0.03) * (1 if task.continuous else 2)),
+            "ent_coef": task.bonus(task.between(0.04, 0.03) * (1 if task.continuous else 1.4)),
             "clip_range": 0.25,
         }
         if task.continuous >= 3 and task.steps > 5e5:  # as in locomotion, where haste learns to stand still
             millions = min(max(task.steps / 1e6, 1), 10)
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
-            values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
+            values |= {
+                "ent_coef": 0.0,
+                "mean_coef": 0.0,
+                "noise_persistence": 0.0,
+                "learning_rate": task.rate(3e-4 * millions**0.5),
+            }
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
         elif not (task.recurrent or task.refining):
             values["steady_inputs"] = True
@@ -72,9 +77,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
     def iterate(self, step: int) -> Iteration:
         settings = self.settings
         lr, ent_coef, clip_range = self.optimizer.learning_rate(step), self.ent_coef(step), self.clip_range(step)
-        objective = PPOObjective(
-            ent_coef, settings.vf_coef, clip_range, settings.normalize_advantage, bound_coef=settings.bound_coef
-        )
+        on_means = settings.bound_coef, self.mean_coef(step)
+        objective = PPOObjective(ent_coef, settings.vf_coef, clip_range, self.standardizes_batches, False, *on_means)
 
         rows = self.gather(step)
         means = RunningMeans()

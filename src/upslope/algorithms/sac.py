@@ -41,7 +41,7 @@ class SACAlgorithm(OffPolicy[SAC]):
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
-        own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "horizon": 0.5, "ent_coef": "auto_0.1"}
+        own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "ent_coef": "auto_0.1"}
         return OffPolicy.automatic(task) | pace(task, 1) | own
 
     @staticmethod
@@ -65,6 +65,10 @@ class SACAlgorithm(OffPolicy[SAC]):
         self.critic_optimizer = self.learner.critic_optimizer(settings, context.steps)
         self.alpha_optimizer = Optimizer(dataclasses.replace(settings, weight_decay=0), self.log_alpha, context.steps)
         self._noise = np.zeros((2, settings.batch_size, continuous), np.float32)
+
+    def one_step_rows(self) -> int:
+        """After a random action come more, which would make it look worse than it is, for the rest of the run."""
+        return 0 if self.refining else self.settings.learning_starts
 
     def update(self, step: int, lr: float, key: int) -> Metrics:
         settings, scale = self.settings, self.policy.normalizer.reward_scale

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -24,6 +25,7 @@ from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
+from upslope.spaces.goals import has_goals
 from upslope.spaces.tree import Space
 
 if TYPE_CHECKING:
@@ -40,6 +42,7 @@ class EnvSpec(NamedTuple):
     multi_agent: bool = False
     fixed_count: int | None = None  # how many environments there are, where that is not upslope's to choose
     single_instance: bool = False  # whether that is because the user passed one that cannot be copied
+    goals: bool = False  # whether it has goals, and can compute a step's reward for another one
 
 
 class Task:
@@ -89,7 +92,16 @@ class Task:
     @property
     def spec(self) -> EnvSpec:
         count, single = self.fixed_count, self.fixed_count == 1 and not self.vector
-        return EnvSpec(self.observation_space, self.action_space, self.agents, self.multi_agent, count, single)
+        spaces = self.observation_space, self.action_space
+        return EnvSpec(*spaces, self.agents, self.multi_agent, count, single, self.compute_reward is not None)
+
+    @property
+    def compute_reward(self) -> Callable[..., Any] | None:
+        """That of an environment with goals, from the outermost wrapper that has one."""
+        if self.vector or self.multi_agent or not has_goals(self.observation_space):
+            return None
+        has_one = self.first.has_wrapper_attr("compute_reward")
+        return cast(Callable[..., Any], self.first.get_wrapper_attr("compute_reward")) if has_one else None
 
     @property
     def players(self) -> int:

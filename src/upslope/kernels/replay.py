@@ -6,6 +6,7 @@ A step's next observation is the row that follows it, and a stack of frames is t
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array, Rollout
@@ -14,6 +15,7 @@ from upslope.kernels.elementary import clip
 from upslope.kernels.keys import fold, uniform
 
 NONE = -1
+_FUTURE = 200  # steps, within which a new goal is drawn
 _DRAWS = 1000  # that may all miss before the buffer is taken to hold no whole transition
 
 
@@ -58,6 +60,19 @@ class Targets(NamedTuple):
     deadline: bool  # whether nothing comes after the time limit
     offset: float
     scale: float
+    outlier_threshold: float = -math.inf  # a reward below this is multiplied by the factor
+    outlier_factor: float = 1.0
+    one_step_rows: int = 0  # the first rows, which give one step whatever `n_steps` is
+
+
+class Goals(NamedTuple):
+    """For each transition that is relabelled, the goal that its step achieved and the one that it is now to reach."""
+
+    achieved_at: int  # where each starts in an observation
+    desired_at: int
+    achieved: Array
+    desired: Array
+    first_reward: Array  # (1,): what the first was paid, whose goal is its own
 
 
 @inline
@@ -173,12 +188,13 @@ def _transition(ring: Ring, first: int, targets: Targets, batch: Transitions, i:
     rows, capacity = ring.rows, len(ring.following)
     row, place, steps, total, discount = first, first % capacity, 0, 0.0, 1.0
     _copy(rows.actions[place], batch.actions[i])
-    while steps < targets.n_steps and discount > 0:
+    while steps < (targets.n_steps if first >= targets.one_step_rows else 1) and discount > 0:
         outcome, following = rows.outcomes[place], ring.following[place]
         ends = outcome == TERMINATED or (outcome == TRUNCATED and targets.deadline)
         if outcome == FILLER or (following == NONE and not ends):
             break
-        total += discount * rows.rewards[place]
+        reward = rows.rewards[place]
+        total += discount * (reward * targets.outlier_factor if reward < targets.outlier_threshold else reward)
         steps += 1
         discount *= 0.0 if ends else targets.gamma
         if not ends:
@@ -200,4 +216,49 @@ def sample(ring: Ring, targets: Targets, key: int, batch: Transitions) -> bool:
                 return False
             found = _transition(ring, ring.written[0] - 1 - int(uniform(fold(key, draws)) * size), targets, batch, i)
             draws += 1
+    return True
+
+
+@helper
+def _later(ring: Ring, row: int, quantile: float) -> int:
+    """One of the rows that are known of the episode from `row` on."""
+    capacity, count, last = len(ring.following), 1, row
+    while count < _FUTURE and ring.following[last % capacity] != NONE:
+        count, last = count + 1, ring.following[last % capacity]
+    for _ in range(int(quantile * count)):
+        row = ring.following[row % capacity]
+    return row
+
+
+@kernel
+def relabel(ring: Ring, key: int, goals: Goals, batch: Transitions) -> bool:
+    """Draw single steps into the first places of the batch, each with a goal that its episode achieved afterwards.
+
+    Their returns and discounts are left to the caller. It says whether enough steps were whole.
+    """
+    capacity, size = len(ring.following), goals.desired.shape[1]
+    achieved, desired, kept, draws = goals.achieved_at, goals.desired_at, min(ring.written[0], capacity), 0
+    for i in range(len(goals.desired)):
+        found, last, row, following = False, draws + _DRAWS, NONE, NONE
+        while not found:
+            if draws == last:
+                return False
+            row = ring.written[0] - 1 - int(uniform(fold(key, draws)) * kept)
+            following, draws = ring.following[row % capacity], draws + 1
+            found = following != NONE
+        obs, next_obs = batch.obs[i], batch.next_obs[i]
+        _read(ring, _later(ring, following, uniform(fold(~key, i))), obs)
+        _copy(obs[achieved:], goals.desired[i])
+        _read(ring, row, obs)
+        _read(ring, following, next_obs)
+        _copy(next_obs[achieved:], goals.achieved[i])
+        if i == 0:
+            _copy(next_obs[desired:], goals.desired[i])
+            goals.first_reward[0] = ring.rows.rewards[row % capacity]
+        else:
+            _copy(goals.desired[i], obs[desired : desired + size])
+            _copy(goals.desired[i], next_obs[desired : desired + size])
+        _copy(ring.rows.actions[row % capacity], batch.actions[i])
+        for j in range(batch.next_masks.shape[1]):
+            batch.next_masks[i, j] = not ring.rows.forbidden[following % capacity, j]
     return True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Array
 from upslope.jit.compiling import kernel
-from upslope.kernels.elementary import clip
 
 
 @kernel
@@ -13,7 +12,6 @@ def gae(
     outcomes: Array,
     values: Array,
     final_values: Array,
-    limit: float,
     offset: float,
     scale: float,
     gamma: float,
@@ -21,7 +19,7 @@ def gae(
     advantages: Array,
     targets: Array,
 ) -> None:
-    """Generalised advantage estimation (Schulman et al., 2016), on rewards clipped to `limit`.
+    """Generalised advantage estimation (Schulman et al., 2016).
 
         delta_t = r_t + gamma * V(s_t+1) - V(s_t)        A_t = delta_t + gamma * lam * A_t+1
 
@@ -39,14 +37,14 @@ def gae(
             elif outcomes[t, n] == TRUNCATED:
                 future = final_values[t, n, 0]
             level = offset if outcomes[t, n] == TERMINATED else offset * (1 - gamma)
-            target = (clip(rewards[t, n], -limit, limit) - level) / scale + gamma * future
+            target = (rewards[t, n] - level) / scale + gamma * future
             targets[t * envs + n] = target
             advantages[t * envs + n] = target - values[t, n, 0]
 
 
 @kernel
 def bellman_sums(
-    rewards: Array, outcomes: Array, values: Array, final_values: Array, limit: float, scale: float, gamma: float
+    rewards: Array, outcomes: Array, values: Array, final_values: Array, scale: float, gamma: float
 ) -> tuple[int, int, float]:
     """The count of steps, that of terminations, and the sum of r + gamma * V' - V, where V is scale * value."""
     steps, terminations, errors = 0, 0, 0.0
@@ -55,6 +53,6 @@ def bellman_sums(
             if outcomes[t, n] != FILLER:
                 ended = outcomes[t, n] == TERMINATED
                 future = 0.0 if ended else values[t + 1, n, 0] if outcomes[t, n] == RUNNING else final_values[t, n, 0]
-                errors += clip(rewards[t, n], -limit, limit) + scale * (gamma * future - values[t, n, 0])
+                errors += rewards[t, n] + scale * (gamma * future - values[t, n, 0])
                 steps, terminations = steps + 1, terminations + ended
     return steps, terminations, errors

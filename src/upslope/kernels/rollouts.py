@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, Array, Rollout
 from upslope.jit.compiling import kernel
-from upslope.kernels.elementary import clip
 from upslope.kernels.keys import NEXT, fold
 
 
 @kernel
 def tally(
     rewards: Array,
+    learned: Array,
     outcomes: Array,
     restarted: Array,
-    limit: float,
     gamma: float,
     running: Array,
     finished: Array,
@@ -22,7 +21,7 @@ def tally(
     """Carry each environment's `running` (return, length, discounted return) through a rollout.
 
     Lists the real transitions in `rows` and each ended episode's (return, length) in the columns of
-    `finished`. Gives both counts, and the sum of the squared discounted returns.
+    `finished`. Gives both counts, and the sum of the squared discounted returns, which are of the `learned` rewards.
     """
     steps, envs = rewards.shape
     real, ended, squares = 0, 0, 0.0
@@ -36,7 +35,7 @@ def tally(
             real += 1
             running[n, 0] += rewards[t, n]
             running[n, 1] += 1
-            running[n, 2] = gamma * running[n, 2] + clip(rewards[t, n], -limit, limit)
+            running[n, 2] = gamma * running[n, 2] + learned[t, n]
             squares += running[n, 2] * running[n, 2]
             if outcomes[t, n] != RUNNING:
                 finished[0, ended], finished[1, ended] = running[n, 0], running[n, 1]

@@ -49,6 +49,8 @@ class SettingsContext(NamedTuple):
     mlp: bool = True  # whether the network is upslope's MLP
     continuous: bool = True  # whether any part of the action is
     warm_start: bool = False  # whether training starts from a trained policy
+    wide_bounds: bool = True  # whether the actions are one agent's, all continuous, and some have a range of 20 or more
+    goals: bool = True  # whether the environment has goals, and compute_reward
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +75,12 @@ class Settings(Validated):
     )
     frame_stack: int = setting(1, integer(1), "stack this many of the last observations", metavar="K", everyday=True)
     observe_action: bool = setting(False, boolean, "add the previous action to each observation")
+    narrow_actions: bool = setting(
+        False,
+        boolean,
+        "first find the useful range of Box actions, if their bounds are far wider",
+        turned_off_by=("log_std_init",),
+    )
     max_episode_steps: int | None = setting(
         None, integer(1), "a time limit to replace the environment's", everyday=True
     )
@@ -117,6 +125,10 @@ class Settings(Validated):
         if self.plateau_patience is None:
             rule = [name for name in self.names() if name.startswith("plateau_") and name != "plateau_patience"]
             unused |= dict.fromkeys(rule, "the plateau rule is off. Set plateau_patience too.")
+        if context.warm_start:
+            unused["narrow_actions"] = "the init policy keeps its own range."
+        elif not context.wide_bounds:
+            unused["narrow_actions"] = "it is for one agent's Box actions with a range of 20 or more."
         if not context.mlp:
             unused |= dict.fromkeys(("hidden", "activation"), "it shapes the MLP, and this is a CNN or your own model.")
         elif not self.hidden:

@@ -39,10 +39,18 @@ class OffPolicySettings(Settings):
     max_grad_norm: float | None = setting(None, optional(POSITIVE), "clip the gradient to this norm, or none")
     normalize_reward: bool = setting(True, boolean, "normalise values to zero mean and unit scale")
     clip_reward: float | None = setting(None, POSITIVE, "clip rewards to this size, for learning only")
+    scale_outliers: bool = setting(
+        False,
+        boolean,
+        "scale down rare penalties that dwarf all other rewards, for learning only",
+        turned_off_by=("clip_reward",),
+    )
+    novelty_bonus: bool = setting(False, boolean, "a count-based exploration bonus, while rewards are flat")
     horizon: float | None = setting(
         None, POSITIVE, "lower gamma to an effective horizon of this share of the time limit", turned_off_by=("gamma",)
     )
     noise_persistence: float = setting(0.0, FRACTION, "the share of the exploration noise that is correlated in time")
+    her: bool = setting(False, boolean, "hindsight experience replay (HER), for an environment with compute_reward")
     eval_share: float | None = setting(
         None,
         SHARE,
@@ -61,4 +69,10 @@ class OffPolicySettings(Settings):
         unused = super().unused(context)
         if context.warm_start:
             unused["normalize_reward"] = "the values keep the units of the init policy."
+        if not context.goals:
+            unused["her"] = "it needs one environment with achieved_goal, desired_goal and a compute_reward method."
+        elif self.frame_stack > 1 or self.observe_action:
+            unused["her"] = "it cannot relabel a stack of observations, from frame_stack or observe_action."
+        if self.clip_reward:
+            unused["scale_outliers"] = "clip_reward takes its place."
         return unused

@@ -15,6 +15,8 @@ from upslope.spaces.images import is_image
 from upslope.spaces.observation_check import CheckError, Tell, check_array, refuse
 from upslope.spaces.tree import Leaf, Space, leaves, refuse_unknown
 
+MOST_FEATURES = 1000  # beyond this, as in an image, no one feature says anything
+
 
 def _writer(leaf: Leaf, start: int, refuse: Tell) -> Callable[[Any, Array], None]:
     """A function that flattens a member of a simple space into a row, from `start` on."""

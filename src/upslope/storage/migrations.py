@@ -14,6 +14,7 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
+from upslope.registry import settings_class
 from upslope.settings.private import with_digests
 
 FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
@@ -31,6 +32,7 @@ def migrate_state(format: int, kind: str, state: State) -> None:
         _checkpoint_3_to_4(state)
     if kind == "checkpoint":
         state.setdefault("compiled", False)  # one that does not say is from when auto compiled no class
+        state["algorithm"].setdefault("time_limit", None)  # which is then looked for from here on
 
 
 def migrate_config(table: dict[str, Any], name: str) -> None:
@@ -50,6 +52,9 @@ def migrate_search(format: int, about: dict[str, Any]) -> None:
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
         about |= with_digests(about)
     about.setdefault("compiled", False)
+    off = dict.fromkeys(("narrow_actions", "scale_outliers", "novelty_bonus", "advantage_floor", "her"), False)
+    known = settings_class(about["algorithm"]).names()
+    about |= {name: value for name, value in (off | {"mean_coef": 0.0}).items() if name in known} | about
 
 
 def trial_resets(format: int, algorithm: str, asked: Collection[str]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from upslope.policy.core import PolicyCore
 from upslope.storage import container
 from upslope.storage.validation import conform
 from upslope.training import ram_estimate, worker_setup
+from upslope.training.action_range import narrow_actions
 from upslope.training.config import Config
 from upslope.training.initial_policy import initial_policy
 from upslope.training.resolve import choose_engine
@@ -60,7 +61,12 @@ class Components:
         options, job = config.options, config.needs.job
         check_buildable(config, tasks)
         self.policy = policy = initial_policy(config, self.task, start, resumed)
+        narrows = config.settings.narrow_actions and not start
+        probed = (
+            narrow_actions(policy, self.task, options.seed, options.schedule_steps or options.steps) if narrows else 0
+        )
         self._build_evaluation()
+        self.evaluator.spent += probed
         if options.device == "cuda":
             self._mirror_on_gpu()
         self._scheduled = self.task.end_values()  # shared with the workers and the log
@@ -132,6 +138,7 @@ class Components:
             refining,
             ram_estimate.frames(config, task),
             task.agents,
+            task.compute_reward,
         )
         self.algorithm = config.algorithm(config.settings, context)
         self.iterate = self.algorithm.iterate

@@ -14,10 +14,11 @@ from upslope.evaluation.behaviour import WatchedEnvs, constant_controls, play_co
 from upslope.evaluation.periodic import FEWEST
 from upslope.evaluation.scoring import Evaluation, play
 from upslope.formatting import format_number
-from upslope.interfaces import Array
+from upslope.interfaces import SQUASHED, Array
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.training import learning_curve
+from upslope.training.action_range import is_narrowed, narrowed_ranges
 from upslope.training.recorder import Recorder
 
 _SAME = 0.005  # of half its range, within which a continuous action counts as constant
@@ -47,6 +48,7 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
             _ends_on_purpose(recorder, watched, result),
         ]
         found += [_below_training(recorder, result), _short_of_target(recorder, result)]
+        found.append(_at_narrowed_bound(recorder.selection.chosen, watched))
     if recorder.selection.one_series and (recorder.selection.fell or run.stop_reason == "target_return"):
         found.append(_ONE_SERIES)
     if not recorder.selection.fell:
@@ -85,6 +87,18 @@ def _constant_action(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
     return (
         f"It always takes the same action, {_shown(policy, low)}, whatever it observes: in all {steps:,} steps that"
         " were watched. Unless that is the best there is, try more --steps, more exploration, or another algorithm."
+    )
+
+
+def _at_narrowed_bound(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
+    (offset, scale, low, high), (least, greatest) = policy.actions.mapping, watched.action_range()
+    below = (least <= offset - 0.99 * scale) & (offset - scale > low)
+    above = (greatest >= offset + 0.99 * scale) & (offset + scale < high)
+    if policy.head != SQUASHED or not ((below | above) & is_narrowed(policy.actions)).any():
+        return None
+    return (
+        f"Its actions reach the edge of the range that they were narrowed to, {narrowed_ranges(policy.actions)}, and"
+        " SAC cannot leave that. If larger ones are of use, give the action space those bounds and --no-narrow-actions."
     )
 
 

@@ -23,13 +23,19 @@ from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import leaves
+from upslope.training.action_range import has_wide_bounds
 from upslope.training.config import Config
 from upslope.training.presets import tuned_preset
 from upslope.training.request import Request
 
 _TRAINERS = {PLAIN: "ppo, a2c or es", SQUASHED: "sac", Q_VALUES: "dqn"}
 _TAKES = {SQUASHED: "Box actions with finite bounds", Q_VALUES: "one Discrete action"}
-_SHAPE_THE_PRESET = ("n_envs", "recurrent")  # the settings that an automatic preset reads
+_SHAPE_THE_PRESET = (
+    "n_envs",
+    "recurrent",
+    "frame_stack",
+    "observe_action",
+)  # the settings that an automatic preset reads
 
 
 def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, resumed: bool = False) -> Config:
@@ -54,7 +60,8 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     otherwise |= pinned | dictated
     settings = kind.complete(**otherwise | given)
 
-    context = SettingsContext(network == "mlp", Actions(env.action_space).n_continuous > 0, warm_start)
+    continuous = Actions(env.action_space).n_continuous > 0
+    context = SettingsContext(network == "mlp", continuous, warm_start, _has_wide_bounds(env), env.goals)
     settings.refuse_unused(given, otherwise, context)
 
     warnings = []
@@ -86,6 +93,8 @@ def task_spec(options: Options, env: EnvSpec, start: PolicyCore | None, known: d
         refining=start is not None,
         agents=env.agents,
         recurrent=bool(known.get("recurrent")),
+        wide_bounds=_has_wide_bounds(env),
+        goals=env.goals and known.get("frame_stack", 1) == 1 and not known.get("observe_action"),
         imitated=_is_student(start),
     )
 
@@ -104,6 +113,10 @@ def _decided(values: dict[str, Any], request: Request) -> dict[str, Any]:
     """Without those that leave the choice to the run."""
     open_to_choice = request.kind.names(automatic=True)
     return {name: value for name, value in values.items() if value is not None or name not in open_to_choice}
+
+
+def _has_wide_bounds(env: EnvSpec) -> bool:
+    return not env.multi_agent and has_wide_bounds(Actions(env.action_space))
 
 
 def _is_student(start: PolicyCore | None) -> bool:
@@ -130,15 +143,14 @@ def _preset(
     tuned = {name: value for name, value in tuned_preset(request.env, kind).items() if name in kind.names()}
 
     def automatic(known: dict[str, Any]) -> dict[str, Any]:
-        values = algorithm.automatic(task_spec(request.options, env, start, known))
+        task = task_spec(request.options, env, start, known)
+        values = algorithm.safeguards(task) | (algorithm.automatic(task) if network == "mlp" else {})
         return {name: kind.read(name, value) for name, value in values.items()}
 
     if not request.use_preset:
         return None, {}, []
     if tuned and not (_is_student(start) and algorithm.handles_imitation):  # a tuned one is for starting from nothing
         return "tuned", {name: kind.read(name, value) for name, value in tuned.items()}, []
-    if network != "mlp":  # the automatic one was measured on MLPs alone
-        return None, {}, []
 
     known = given | dictated
     values, couplings = automatic(known), []
@@ -150,7 +162,7 @@ def _preset(
         causes = [name for name in field.metadata["turned_off_by"] if name in request.chosen]
         if causes and field.name not in known and values.pop(field.name, None) is not None:
             couplings.append(f"{field.name} is off, because {causes[0]} is set")
-    return "automatic", values, couplings
+    return "automatic" if values else None, values, couplings
 
 
 def _dictated_by_policy(request: Request, chosen: dict[str, Any], start: PolicyCore, resumed: bool) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
 from upslope.interfaces import Needs
 from upslope.policy.core import PolicyCore
+from upslope.training.action_range import narrowed_ranges
 from upslope.training.config import Config
 from upslope.training.resolve import choose_engine
 from upslope.training.run import Run
@@ -35,6 +36,8 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
         log.info("  device   %s", policy.actor.weights.device)
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
+    if narrowed := narrowed_ranges(policy.actions):
+        log.info("  actions  narrowed to %s", narrowed)
     for coupling in config.couplings:
         log.info("  coupled  %s", coupling)
 

@@ -111,5 +111,6 @@ class TorchLearner:
             sizes=self.tensors.policy.actions.sizes.tolist(),
             log_std=self.log_std,
             bound_coef=objective.bound_coef,
+            mean_coef=objective.mean_coef,
             bounds=self._bounds,
         )

@@ -1,8 +1,8 @@
 """What the actor-critic losses share: their derivatives by a network's outputs, derived by hand.
 
 The actor's derivative is `slope * score + direct`: the surrogate's slope by the action's log-probability, that
-log-probability's derivative by the output, and what the entropy and the bounds add. Loops run along the rows,
-so that they vectorise.
+log-probability's derivative by the output, and what the entropy and the penalties on the mean add. Loops run
+along the rows, so that they vectorise.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def actor_delta(
     shift, scale, weight = affine
     n, width, choices = len(rows), len(outputs) // len(rows), len(heads.sizes)
     direct, scores, log_probs, slopes = scratch.direct, scratch.scores, scratch.log_probs, scratch.spare[0]
-    bonus, stiffness = weight * objective.ent_coef, weight * objective.bound_coef
+    bonus, stiffness, pull = weight * objective.ent_coef, weight * objective.bound_coef, weight * objective.mean_coef
     for r in range(n):
         log_probs[r] = 0
     for j in range(width):
@@ -105,7 +105,8 @@ def actor_delta(
             mean = direct[at + i, r]
             z = (batch.actions[rows[r], choices + i] - mean) * inverse_std
             log_probs[r] -= 0.5 * z * z + log_std + HALF_LOG_TAU
-            scores[at + i, r], direct[at + i, r] = z * inverse_std, stiffness * (mean - clip(mean, low, high))
+            scores[at + i, r] = z * inverse_std
+            direct[at + i, r] = stiffness * (mean - clip(mean, low, high)) + pull * mean
         entropy += n * (log_std + HALF_LOG_TAU + 0.5)
 
     scratch.losses[1] += entropy

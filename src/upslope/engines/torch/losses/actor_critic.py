@@ -52,6 +52,7 @@ class Batch:
     log_std: Tensor
     bound_coef: float = 0.0
     bounds: Tensor | None = None  # (2, continuous actions), of the Gaussian's means
+    mean_coef: float = 0.0
 
     def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
         """The model's distribution over actions, and its values."""
@@ -68,6 +69,8 @@ def total(
     if batch.bound_coef and batch.bounds is not None:
         excess = distribution.means - distribution.means.detach().clamp(*batch.bounds)
         loss = loss + batch.bound_coef * 0.5 * excess.square().sum(1)
+    if batch.mean_coef:
+        loss = loss + batch.mean_coef * 0.5 * distribution.means.square().sum(1)
     parts = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
     if batch.log_probs is not None:
         log_ratio = log_probs - batch.log_probs
