@@ -95,8 +95,8 @@ def test_a_resumed_run_is_the_same(tmp_path):
 
 
 def test_it_is_refused_where_it_cannot_work():
-    with pytest.raises(upslope.UsageError, match="her would do nothing: it needs .*compute_reward"):
+    with pytest.raises(upslope.UsageError, match=r"her would do nothing: it needs .*compute_reward"):
         train(Regulator, "sac", steps=1, her=True)
-    with pytest.raises(upslope.UsageError, match="her would do nothing: .*frame_stack"):
+    with pytest.raises(upslope.UsageError, match=r"her would do nothing: .*frame_stack"):
         train(Bits, "dqn", steps=1, her=True, frame_stack=2)
     assert not train(Bits, "dqn", steps=1, observe_action=True).settings.her

@@ -9,7 +9,6 @@ import numpy as np
 from upslope.interfaces import Array
 
 _LEAST_MEMORY = 5000  # steps
-_SHARE = 1.0
 
 
 class AdvantageFloor:
@@ -30,6 +29,5 @@ class AdvantageFloor:
         kept = math.exp(-len(rows) / (_LEAST_MEMORY + step / 4))
         count, variances = self.sums.tolist()
         self.sums[:] = count, variances = kept * count + 1, kept * variances + variance
-        floor = _SHARE**2 * variances / count
         advantages -= mean
-        advantages /= math.sqrt(max(variance, floor)) / scale + 1e-8
+        advantages /= math.sqrt(max(variance, variances / count)) / scale + 1e-8

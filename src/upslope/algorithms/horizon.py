@@ -7,6 +7,7 @@ import numpy as np
 from upslope.interfaces import FILLER, TERMINATED, TRUNCATED, Rollout
 
 _LEAST = 0.9  # a share of a short episode would be a step or two, which hides every delayed reward
+_WITH_CLOCK = 4  # times as far ahead: the limit then bounds the return, as a termination does
 
 
 class Horizon:
@@ -28,14 +29,15 @@ class Horizon:
             sums += len(rewards), rewards.sum(), np.square(rewards).sum()
         if has_clock or self.is_deadline():
             rollout.outcomes[cut] = TERMINATED
-        return self.fitted()
+        return self.fitted(has_clock)
 
-    def fitted(self) -> float:
+    def fitted(self, has_clock: bool) -> float:
         """The discount for the steps in `sums`."""
         if self.is_deadline():
             return self.most
         cuts, others = self.sums[:, 0].tolist()
-        return float(min(max(1 - cuts / (self.share * max(cuts + others, 1)), _LEAST), self.most))
+        share = self.share * (_WITH_CLOCK if has_clock else 1)
+        return float(min(max(1 - cuts / (share * max(cuts + others, 1)), _LEAST), self.most))
 
     def is_deadline(self) -> bool:
         """Whether the last step holds most of the rewards' variance. It is then a terminal reward."""

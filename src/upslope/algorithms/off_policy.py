@@ -209,7 +209,10 @@ class OffPolicy(Algorithm[S]):
             sums = outliers.sums() if outliers.factor < 1 else sums
         if self.horizon:
             self.horizon.sums[:] = sums[TRUNCATED], sums[RUNNING] + sums[TERMINATED]
-            self.gamma, self.deadline = self.horizon.fitted(), self.horizon.is_deadline() or self.shaping.has_clock
+            self.gamma, self.deadline = (
+                self.horizon.fitted(self.shaping.has_clock),
+                self.horizon.is_deadline() or self.shaping.has_clock,
+            )
         if self.settings.normalize_reward and not self.refining:  # a trained critic keeps the units that it has
             ends = sums[TERMINATED] + sums[TRUNCATED] * self.deadline
             steps = sums.sum(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from upslope.interfaces import TERMINATED, TRUNCATED, Array, Rollout, State
+from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Rollout, State
 from upslope.policy.core import PolicyCore
 from upslope.policy.normalizer import Normalizer
 from upslope.spaces.observations import MOST_FEATURES
@@ -35,6 +35,7 @@ class TimeLimit:
         self.has_clock = False
         self.length, self.count = 0, 0  # the longest episode, and how many were as long
         self.last_obs = np.zeros((3, policy.inputs.size * self._serves))  # the sum, least and greatest of theirs
+        self.clocks = np.zeros(self.last_obs.shape[1], bool)
 
     def see(self, rollout: Rollout, rows: Array, lengths: Array) -> None:
         """Change the outcomes at the limit. `rows` are the real steps, and `lengths` of the episodes that ended."""
@@ -42,6 +43,17 @@ class TimeLimit:
             self._normalizer.see_rows(rollout.obs.reshape(rollout.rewards.size, -1), rows)
         if self._serves and len(lengths):
             self._mark(rollout, lengths)
+        if self.has_clock:
+            self._rule_out_cycles(rollout)
+
+    def _rule_out_cycles(self, rollout: Rollout) -> None:
+        """The hour of the day has its last value on earlier days too, and steps are taken from there."""
+        features = np.flatnonzero(self.clocks)
+        earlier = rollout.obs[:, :, features][rollout.outcomes == RUNNING]
+        cycles = features[(earlier == self.last_obs[1, features]).any(0)]
+        if len(cycles):
+            self.last_obs[1, cycles], self.clocks[cycles] = -np.inf, False
+            self.has_clock = bool(self.clocks.any())
 
     def _mark(self, rollout: Rollout, lengths: Array) -> None:
         longest, outcomes = int(lengths.max()), rollout.outcomes
@@ -58,8 +70,9 @@ class TimeLimit:
 
         shift, scale, _ = self._normalizer.norm
         distances = np.abs((total / self.count - shift) * scale)
-        clocks = (least == greatest) & (distances > _CLOCK[0]) & (distances < _CLOCK[1])
-        self.has_clock = self.count >= _FOR_CLOCK and bool(clocks.any())
+        steady = (least == greatest) & (self.count >= _FOR_CLOCK)
+        self.clocks[:] = steady & (distances > _CLOCK[0]) & (distances < _CLOCK[1])
+        self.has_clock = bool(self.clocks.any())
         if self.count >= _FOR_HIDDEN and distances.max() < _VISIBLE:
             t, n = (axis[outcomes[t, n] == TERMINATED] for axis in (t, n))
             # There is no final observation, so the last stands in for it.
@@ -69,14 +82,9 @@ class TimeLimit:
 
     def state(self) -> State:
         own = self._normalizer.tensors() if self._own else {}
-        return {
-            "length": self.length,
-            "count": self.count,
-            "last_obs": self.last_obs,
-            "has_clock": self.has_clock,
-        } | own
+        return {"length": self.length, "count": self.count, "last_obs": self.last_obs, "clocks": self.clocks} | own
 
     def restore(self, state: State) -> None:
         self.length, self.count, self.last_obs[:] = state["length"], state["count"], state["last_obs"]
-        self.has_clock = state["has_clock"]
+        self.clocks[:], self.has_clock = state["clocks"], bool(state["clocks"].any())
         fill(self._normalizer.tensors() if self._own else {}, state)
