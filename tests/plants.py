@@ -8,7 +8,7 @@ from gymnasium import spaces
 class Regulator(gymnasium.Env):
     """x' = x + 0.2 u + noise, at a cost of x^2 + 0.1 u^2, for 50 steps. A discrete u is -1, -0.5, 0, 0.5 or 1.
 
-    The `penalty` ends an episode that leaves [-3, 3] or, with a `chance`, strikes at random.
+    The `penalty` ends an episode that leaves [-3, 3] or, with a `chance`, strikes at random instead.
     """
 
     observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
@@ -25,8 +25,8 @@ class Regulator(gymnasium.Env):
     def step(self, action):
         u = (int(action) - 2) / 2 if self.discrete else float(action[0])
         self.x, self.t = self.x + 0.2 * u + 0.05 * self.np_random.normal(), self.t + 1
-        left, struck = abs(self.x) > 3, self.np_random.random() < self.chance
-        reward = -(self.x**2) - 0.1 * u**2 - self.penalty * (left or struck)
+        left, struck = abs(self.x) > 3 and not self.chance, self.np_random.random() < self.chance
+        reward = -(self.x**2) - 0.1 * u**2 - self.penalty * (struck or left)
         return np.array([self.x], np.float32), reward, left, self.t == 50, {}
 
 

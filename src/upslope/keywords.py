@@ -124,6 +124,7 @@ class _Run(_Shared, total=False):
     tau: float
     her: bool
     eval_share: float | None
+    one_step_warmup: bool
     target_entropy: float | Literal["auto"]
     target_update_interval: Count
     exploration_initial_eps: float

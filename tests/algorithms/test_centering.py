@@ -156,7 +156,7 @@ def test_centring_refuses_a_model():
         (partial(Constant, 40), 1 - 1 / (0.5 * 40)),
         (partial(Constant, 3), 0.9),
         (partial(Constant, 400), 0.99),  # never above the gamma that was set
-        (partial(Constant, 20, terminated=True, truncated=False), 0.99),
+        (partial(Constant, 9, terminated=True, truncated=False), 0.99),  # too short to be a hidden time limit
         (Settlement, 0.99),
     ],
 )

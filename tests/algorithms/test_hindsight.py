@@ -90,7 +90,7 @@ def test_it_stops_if_compute_reward_does_not_give_the_rewards(make, cause, caplo
 def test_a_resumed_run_is_the_same(tmp_path):
     whole = train(partial(Bits, 4), "dqn", steps=900)
     train(partial(Bits, 4), "dqn", steps=900, out=tmp_path, on_iteration=lambda run: run.steps > 400)
-    resumed = upslope.resume(tmp_path, partial(Bits, 4), progress=False)
+    resumed = upslope.resume(tmp_path, env=partial(Bits, 4), progress=False)
     np.testing.assert_array_equal(resumed.policy.weights, whole.policy.weights)
 
 

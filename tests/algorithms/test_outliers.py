@@ -94,6 +94,6 @@ def test_a_smaller_price_does_not_make_it_risk_the_penalty():
 
 
 def test_clip_reward_takes_its_place():
-    assert not train(Regulator, steps=1, clip_reward=10).settings.scale_outliers
+    assert "outlier_factor" not in train(partial(Regulator, penalty=1e6), steps=3000, clip_reward=10).metrics
     with pytest.raises(upslope.UsageError, match="scale_outliers would do nothing: clip_reward"):
-        train(Regulator, steps=1, clip_reward=10, scale_outliers=True)
+        train(Regulator, upslope.PPO(clip_reward=10, scale_outliers=True), steps=1)

@@ -136,7 +136,9 @@ def test_a_search_reopens_with_the_settings_that_it_had(name, env, algorithm, op
     expected = unpack(name)["settings"]
     shutil.copy(FIXTURES / "format1-imitation/policy.safetensors", "start.safetensors")
     study = upslope.tune(env, algorithm, steps=24, trials=3, eval_episodes=1, out="a", progress=False, **options)
-    assert json.loads(json.dumps(study.settings.values())) == expected
+    values = json.loads(json.dumps(study.settings.values()))
+    assert {name: values.pop(name) for name in expected} == expected
+    assert not any(values.values())  # the settings that came later are off
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npz"])

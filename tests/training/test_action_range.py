@@ -96,9 +96,9 @@ def test_the_range_is_told_saved_and_inherited(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "upslope"):
         whole = train(WIDE, steps=3000, schedule_steps=50_000)
     assert "actions  narrowed to -" in caplog.text
-    assert "(of -10,000 to 10,000)" in caplog.text
+    assert "(of -10,000.0 to 10,000.0)" in caplog.text
     train(WIDE, steps=3000, schedule_steps=50_000, out=tmp_path, on_iteration=lambda run: True)
-    resumed = upslope.resume(tmp_path, WIDE, progress=False).policy
+    resumed = upslope.resume(tmp_path, env=WIDE, progress=False).policy
     np.testing.assert_array_equal(resumed.weights, whole.policy.weights)
     refined = train(WIDE, steps=1, init=tmp_path, learning_rate=0).policy
     for policy in (resumed, upslope.load(tmp_path), refined):
@@ -111,13 +111,14 @@ def test_a_given_deviation_is_still_a_share_of_the_whole_range():
 
 @pytest.mark.slow
 def test_sac_says_when_it_reaches_the_edge():
-    class Far(Regulator):
-        """Evaluation starts it so far out that any policy acts in full."""
+    class Surge(Regulator):
+        """Late in each episode, further than the search looks, the larger the action the better."""
 
-        def reset(self, *, seed=None, options=None):
-            super().reset(seed=seed)
-            self.x = 1000.0
-            return one(self.x), {}
+        def step(self, action):
+            if self.t < 25:
+                return super().step(action)
+            self.t += 1
+            return one(9), float(action[0]), False, self.t == 50, {}
 
-    run = train(WIDE, "sac", steps=4000, eval_env=partial(Far, bound=1e4), eval_episodes=3)
+    run = train(partial(Surge, bound=1e4), "sac", steps=4000, eval_episodes=3)
     assert any("--no-narrow-actions" in text for text in run.diagnosis)

@@ -71,8 +71,10 @@ def test_what_the_user_sets_stands():
 
 
 @pytest.mark.slow
-def test_a_model_keeps_the_defaults():
-    assert briefly(pendulum, "a2c", model=Shared).settings == A2C(normalize_obs=False)
+def test_a_model_gets_the_safeguards_and_otherwise_the_defaults():
+    settings, defaults = briefly(pendulum, "a2c", model=Shared).settings.values(), A2C(normalize_obs=False).values()
+    changed = {name for name in defaults if settings[name] != defaults[name]}
+    assert changed == {"horizon", "advantage_floor", "scale_outliers", "novelty_bonus", "bound_coef", "mean_coef"}
 
 
 @pytest.mark.parametrize("env", [Gates, "CartPole-v1"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -18,6 +19,27 @@ from upslope.objectives import PPOObjective
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.settings import PPO
 from upslope.settings.ranges import times
+
+
+def _from_scratch(task: TaskSpec) -> dict[str, Any]:
+    """Episodes run in step, so a short rollout holds only one phase of them, and the policy forgets the others.
+
+    From 300k steps to 5M the critic grows good enough to trust, and the last gains are small beside the noise.
+    """
+    late = min(max(math.log(task.steps / 3e5) / math.log(5e6 / 3e5), 0), 1)
+    rollout = min(max(task.steps, 3e4) / 100, 1024 * 16**late)
+    values: dict[str, Any] = {"steady_inputs": True, "n_steps": task.n_steps(power_of_two(rollout), with_gru=64)}
+    if not late:
+        return values
+    return values | {
+        "n_epochs": round(4 + 4 * late),
+        "batch_size": power_of_two(256 * 4**late),
+        "learning_rate": f"linear:{3e-3 * 2**late:.2g}:{6e-5 / 3**late:.1g}",
+        "ent_coef": task.bonus(0.03 if task.continuous else 0.042 * 2**late),
+        "gae_lambda": round(0.92 - 0.13 * late, 2),
+        "clip_range": round(0.25 - 0.1 * late, 2),
+        "noise_persistence": round(0.15 * (1 - late), 2),
+    }
 
 
 class PPOAlgorithm(OnPolicy[PPO]):
@@ -42,15 +64,11 @@ class PPOAlgorithm(OnPolicy[PPO]):
         if task.continuous >= 3 and task.steps > 5e5:  # as in locomotion, where haste learns to stand still
             millions = min(max(task.steps / 1e6, 1), 10)
             values |= {"activation": "tanh", "gamma": 0.992, "gae_lambda": 0.95, "beta2": 0.999, "clip_range": 0.2}
-            values |= {
-                "ent_coef": 0.0,
-                "mean_coef": 0.0,
-                "noise_persistence": 0.0,
-                "learning_rate": task.rate(3e-4 * millions**0.5),
-            }
+            values |= {"ent_coef": 0.0, "noise_persistence": 0.0, "learning_rate": task.rate(3e-4 * millions**0.5)}
+            values |= {"mean_coef": 0.0, "advantage_floor": False}
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
         elif not (task.recurrent or task.refining):
-            values["steady_inputs"] = True
+            values |= _from_scratch(task)
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
         if task.imitated:

@@ -41,7 +41,7 @@ class SACAlgorithm(OffPolicy[SAC]):
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
-        own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "ent_coef": "auto_0.1"}
+        own = {"learning_rate": task.rate(2e-3), "tau": 0.02, "ent_coef": "auto_0.1", "one_step_warmup": True}
         return OffPolicy.automatic(task) | pace(task, 1) | own
 
     @staticmethod
@@ -68,7 +68,7 @@ class SACAlgorithm(OffPolicy[SAC]):
 
     def one_step_rows(self) -> int:
         """After a random action come more, which would make it look worse than it is, for the rest of the run."""
-        return 0 if self.refining else self.settings.learning_starts
+        return self.settings.learning_starts if self.settings.one_step_warmup and not self.refining else 0
 
     def update(self, step: int, lr: float, key: int) -> Metrics:
         settings, scale = self.settings, self.policy.normalizer.reward_scale

@@ -42,10 +42,7 @@ class ActorCritic(Recurrent):
     )
     center_values: bool = setting(False, boolean, "reward centring, and PopArt normalisation of the value targets")
     scale_outliers: bool = setting(
-        False,
-        boolean,
-        "scale down rare penalties that dwarf all other rewards, for learning only",
-        turned_off_by=("clip_reward",),
+        False, boolean, "scale down rare penalties that dwarf all other rewards, for learning only"
     )
     novelty_bonus: bool = setting(False, boolean, "a count-based exploration bonus, while rewards are flat")
     horizon: float | None = setting(

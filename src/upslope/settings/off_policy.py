@@ -40,10 +40,7 @@ class OffPolicySettings(Settings):
     normalize_reward: bool = setting(True, boolean, "normalise values to zero mean and unit scale")
     clip_reward: float | None = setting(None, POSITIVE, "clip rewards to this size, for learning only")
     scale_outliers: bool = setting(
-        False,
-        boolean,
-        "scale down rare penalties that dwarf all other rewards, for learning only",
-        turned_off_by=("clip_reward",),
+        False, boolean, "scale down rare penalties that dwarf all other rewards, for learning only"
     )
     novelty_bonus: bool = setting(False, boolean, "a count-based exploration bonus, while rewards are flat")
     horizon: float | None = setting(

@@ -7,7 +7,7 @@ from typing import Any
 
 from upslope.schedules import Scheduled
 from upslope.settings.common import NOT_NEGATIVE, POSITIVE, SettingsContext, scheduled
-from upslope.settings.fields import inherited, integer, number, setting
+from upslope.settings.fields import boolean, inherited, integer, number, setting
 from upslope.settings.off_policy import OffPolicySettings
 
 
@@ -35,6 +35,7 @@ class SAC(OffPolicySettings):
     target_entropy: float | str = setting(
         "auto", _entropy, "target of an auto temperature; auto is -1 for each action dimension"
     )
+    one_step_warmup: bool = setting(False, boolean, "give the random steps before learning_starts one-step returns")
     target_update_interval: int = setting(1, integer(1), "gradient steps between target network updates")
 
     @property
@@ -53,4 +54,6 @@ class SAC(OffPolicySettings):
             unused["alpha"] = "it is RMSprop's smoothing constant. Did you mean ent_coef, SAC's temperature?"
         if not self.learns_temperature:
             unused["target_entropy"] = "ent_coef is fixed. Set that to auto."
+        if self.n_steps == 1 or context.warm_start:
+            unused["one_step_warmup"] = "there are no random steps with n_steps above 1."
         return unused

@@ -52,7 +52,8 @@ def migrate_search(format: int, about: dict[str, Any]) -> None:
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about
         about |= with_digests(about)
     about.setdefault("compiled", False)
-    off = dict.fromkeys(("narrow_actions", "scale_outliers", "novelty_bonus", "advantage_floor", "her"), False)
+    switches = "narrow_actions", "scale_outliers", "novelty_bonus", "advantage_floor", "her", "one_step_warmup"
+    off = dict.fromkeys(switches, False)  # a journal that does not name one is from before it
     known = settings_class(about["algorithm"]).names()
     about |= {name: value for name, value in (off | {"mean_coef": 0.0}).items() if name in known} | about
 

@@ -19,11 +19,12 @@ from upslope.spaces.actions import Actions
 _WIDE = 10.0  # half of a range, from which its bounds may be a formality
 _FIRST, _RUNGS = 16, 12  # the first radius tried is this much less than the range, and each next one 4 times
 _LOSS, _SAME = 0.5, 0.05  # shares of the best return's size: what exploring may cost, and what is no difference
+_LASTS = 0.85  # of the steps that episodes last under no action
 _SWAMPS = 3.0  # times a feature's deviation under no action
 _WORST = 100.0  # times the median reward under no action: a rare penalty counts for no more
 _SHARE, _LENGTH, _EPISODES = 0.05, 100, 4  # the most of the run's steps, of each episode, and of episodes in a trial
 _PURPOSE = -20  # what the seed is folded with
-_MARGIN, _SQUASHED_MARGIN = 2.0, 6.0  # a Gaussian can leave its range, and SAC never can
+_MARGIN, _SQUASHED_MARGIN = 2.0, 4.0  # a Gaussian can leave its range, and SAC never can
 
 
 def has_wide_bounds(actions: Actions) -> bool:
@@ -144,12 +145,12 @@ def _search(play: _RandomPlay) -> tuple[Array, Array] | None:
     for rung in range(_RUNGS):
         radii.append(np.full(len(play.half), 2 * play.half.max() / _FIRST / 4**rung))
         trials.append(trial := play(radii[-1]))
-        if abs(trial.mean_return - idle.mean_return) <= _SAME * idle.size and 2 * trial.steps > idle.steps:
+        if abs(trial.mean_return - idle.mean_return) <= _SAME * idle.size and trial.steps > _LASTS * idle.steps:
             break  # smaller actions would make no difference either
 
     def worth(trial: _Trial) -> float:
         """Under negative rewards, crashing at once would look good."""
-        return trial.mean_return if 2 * trial.steps > idle.steps else -np.inf
+        return trial.mean_return if trial.steps > _LASTS * idle.steps else -np.inf
 
     index = int(np.argmax([worth(trial) for trial in trials]))
     top = trials[index]
@@ -167,8 +168,10 @@ def _search(play: _RandomPlay) -> tuple[Array, Array] | None:
 
     # One action's narrow range must not bind the others. Too large an order is often just cut to what is in stock,
     # so on one side of zero it is not enough that a wider range does no harm.
+    quiet = widest / 8
     for part in np.flatnonzero(play.wide) if play.wide.sum() > 1 else ():
-        wider = (best if play.one_sided[part] else widest).copy()
+        wider = np.where(play.one_sided, best, quiet)
+        wider[part] = (best if play.one_sided[part] else widest)[part]
         while wider[part] < 2 * play.half[part]:
             wider[part] *= 8
             if worth(trial := play(wider)) < least:

@@ -92,8 +92,8 @@ def _constant_action(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
 
 def _at_narrowed_bound(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
     (offset, scale, low, high), (least, greatest) = policy.actions.mapping, watched.action_range()
-    below = (least <= offset - 0.99 * scale) & (offset - scale > low)
-    above = (greatest >= offset + 0.99 * scale) & (offset + scale < high)
+    below = (least <= offset - 0.9 * scale) & (offset - scale > low)
+    above = (greatest >= offset + 0.9 * scale) & (offset + scale < high)
     if policy.head != SQUASHED or not ((below | above) & is_narrowed(policy.actions)).any():
         return None
     return (

@@ -30,12 +30,7 @@ from upslope.training.request import Request
 
 _TRAINERS = {PLAIN: "ppo, a2c or es", SQUASHED: "sac", Q_VALUES: "dqn"}
 _TAKES = {SQUASHED: "Box actions with finite bounds", Q_VALUES: "one Discrete action"}
-_SHAPE_THE_PRESET = (
-    "n_envs",
-    "recurrent",
-    "frame_stack",
-    "observe_action",
-)  # the settings that an automatic preset reads
+_SHAPE_THE_PRESET = ("n_envs", "recurrent", "frame_stack", "observe_action")  # the settings that it reads
 
 
 def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, resumed: bool = False) -> Config:
