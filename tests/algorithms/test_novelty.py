@@ -83,5 +83,7 @@ def test_a_search_that_overrides_the_costs_and_finds_nothing_is_undone(tmp_path)
     assert returns[searching[-1]] < -5
     assert min(x for steps, x in returns.items() if steps > searching[-1] + 2000) > -1
 
-    train(make, steps=40_000, out=tmp_path, on_iteration=lambda run: run.steps >= searching[5])
+    stopped = train(make, steps=40_000, out=tmp_path, on_iteration=lambda run: run.steps >= searching[-5])
+    assert upslope.evaluate(stopped.policy, make, 1).mean_return == 0
+    assert upslope.evaluate(upslope.load(tmp_path), make, 1).mean_return == 0
     np.testing.assert_array_equal(upslope.resume(tmp_path, env=make, progress=False).policy.weights, run.policy.weights)

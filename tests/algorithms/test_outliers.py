@@ -58,16 +58,25 @@ def test_filler_is_not_a_reward():
     assert outliers.factor == 1
 
 
-@pytest.mark.parametrize(("caused", "price"), [(True, 5 * 990 / 10), (False, (990 / 10) ** 0.5)])
+@pytest.mark.parametrize(("caused", "price"), [(True, 5 * 995 / 5), (False, (995 / 5) ** 0.5)])
 def test_the_price_rises_until_it_outweighs_all_else_unless_they_strike_at_random(caused, price):
     rng, outliers = np.random.default_rng(0), Outliers(20_000)
     for step in range(0, 20_000, 1000):
         obs = rng.normal(size=1000)
         rewards = np.full(1000, -1.0)
-        rewards[np.argsort(obs)[-10:] if caused else slice(10)] = -1e6
+        rewards[np.argsort(obs)[-5:] if caused else slice(5)] = -1e6
         outliers.see(rollout(rewards, obs))
         outliers.fit(0.0, step)
     assert 1e6 * outliers.factor == pytest.approx(price)
+
+
+def test_penalties_that_stay_common_go_back_to_their_true_size():
+    """As failures do, that care only makes a little less likely."""
+    outliers = Outliers(20_000)
+    for step in range(0, 10_000, 1000):
+        outliers.see(rollout([-1] * 970 + [-1e4] * 30))
+        outliers.fit(0.0, step)
+    assert outliers.factor == 1
 
 
 @pytest.mark.slow
@@ -91,6 +100,11 @@ def test_a_smaller_price_does_not_make_it_risk_the_penalty():
         obs = env.step(policy.predict(obs))[0]
         hottest = max(hottest, obs[0])
     assert 0 < hottest <= 1
+
+
+def test_the_run_says_when_they_still_came_at_the_end():
+    run = train(partial(Regulator, penalty=1e6, chance=0.003), steps=10_000)
+    assert any("--no-scale-outliers" in text for text in run.diagnosis)
 
 
 def test_clip_reward_takes_its_place():

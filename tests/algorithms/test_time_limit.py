@@ -48,3 +48,18 @@ def test_parcels_are_packed_nearly_as_well_as_by_best_fit(normalize_obs):
 def test_returns_and_lengths_are_still_the_environments_own():
     run = upslope.train(partial(Shift, False, True), "ppo", steps=2000, progress=False)
     assert run.metrics["episode_return"] == run.metrics["episode_length"] == run.evaluation.mean_return == 20
+
+
+def test_a_hidden_limit_looks_four_times_as_far_as_a_truncation():
+    """A delayed reward would be lost, where the task said that all of the episode counts."""
+    run = train(partial(Shift, False, True), upslope.A2C(horizon=0.5, n_steps=20), steps=32_000)
+    assert run.metrics["gamma"] == pytest.approx(1 - 1 / (4 * 0.5 * 20), abs=1e-3)
+
+
+def test_the_hour_of_the_day_is_no_clock():
+    class TwoDays(Shift):
+        def advance(self, action):
+            return one(self.t % 10 / 5 - 1), 1.0, False, self.t == 20, {}
+
+    run = train(partial(TwoDays, True, False), upslope.A2C(horizon=1, n_steps=20), steps=3200)
+    assert run.metrics["gamma"] == pytest.approx(1 - 1 / 20)

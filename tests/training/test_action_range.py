@@ -44,6 +44,23 @@ class Trader(Toy):
         return one(self.stock), -abs(action[0]) - 1e-4, False, self.t == 30, {}
 
 
+class Kiln(Toy):
+    """Fuel costs, and only a hot kiln earns."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+
+    def __init__(self, low):
+        self.action_space = spaces.Box(low, 5000, (1,), np.float32)
+
+    def start(self):
+        self.heat = 0.0
+        return one()
+
+    def advance(self, action):
+        self.heat += 0.2 * (action[0] - self.heat) + self.np_random.normal()
+        return one(self.heat), 8 * (self.heat > 2000) - 0.1 - 1e-3 * abs(action[0]), False, self.t == 100, {}
+
+
 class ThreeActions(Regulator):
     """The second has a thousandth of the first's effect, and the third has none."""
 
@@ -76,9 +93,10 @@ def test_orders_are_centred_near_the_demand():
     assert 10 < half < 200
 
 
-@pytest.mark.parametrize("env", [Trader, partial(Regulator, bound=10)])
+@pytest.mark.parametrize("env", [Trader, partial(Regulator, bound=10), partial(Kiln, 0), partial(Kiln, -5000)])
 def test_bounds_that_are_of_use_are_kept(env):
-    assert ranges(env).tolist() == [[0, env().action_space.high[0]]]
+    (low,), (high,) = env().action_space.low, env().action_space.high
+    assert ranges(env).tolist() == [[(low + high) / 2, (high - low) / 2]]
 
 
 def test_each_action_gets_its_own_range():

@@ -120,6 +120,13 @@ class Algorithm(abc.ABC, Generic[S]):
     def iterate(self, step: int) -> Iteration:
         """Gather experience and improve the policy once. Schedules are read at `step`."""
 
+    def conclude(self) -> None:
+        """The run is stopping, and its checkpoint is safe: leave in the policy what should be handed over."""
+
+    def remarks(self) -> list[str]:
+        """What the user should be told at the end."""
+        return []
+
     def state(self) -> State:
         """What a checkpoint needs beyond the policy and `optimizer`."""
         return {}

@@ -50,12 +50,14 @@ class Hindsight:
             return self._give_up(f"raised {error!r:.100}")
         paid, self.checked = self._goals.first_reward.item(), self.checked + 1
         self.wrong += not abs(rewards.item(0) - paid) <= 1e-4 * abs(paid) + 1e-5
-        if self.wrong >= 3 + _WRONG * self.checked or not np.isfinite(rewards).all():
+        if self.wrong >= 3 + _WRONG * self.checked or not np.isfinite(rewards[0]):
             return self._give_up(f"gave {rewards[0]:g} for a step that was paid {paid:g}")
         rewards = np.where(rewards < targets.outlier_threshold, targets.outlier_factor * rewards, rewards)
+        places = np.concatenate([[0], 1 + np.flatnonzero(batch.discounts[1 : len(rewards)])])
+        rewards = rewards[places]
         self.sums += len(rewards), rewards.sum(), rewards @ rewards
-        batch.returns[: len(rewards)] = (rewards - targets.offset * (1 - targets.gamma)) / targets.scale
-        batch.discounts[: len(rewards)] = targets.gamma
+        batch.returns[places] = (rewards - targets.offset * (1 - targets.gamma)) / targets.scale
+        batch.discounts[places] = targets.gamma
         return True
 
     def _give_up(self, what: str) -> bool:

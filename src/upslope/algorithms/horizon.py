@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from upslope.algorithms.time_limit import TimeLimit
 from upslope.interfaces import FILLER, TERMINATED, TRUNCATED, Rollout
 
 _LEAST = 0.9  # a share of a short episode would be a step or two, which hides every delayed reward
-_WITH_CLOCK = 4  # times as far ahead: the limit then bounds the return, as a termination does
+_FINITE = 4  # times as far ahead, where a clock or a termination says that the task itself ends at the limit
 
 
 class Horizon:
@@ -21,22 +22,22 @@ class Horizon:
         # For the steps at a time limit and for the others: their count, and their rewards' sum and sum of squares.
         self.sums = np.zeros((2, 3))
 
-    def gamma(self, rollout: Rollout, has_clock: bool) -> float:
+    def gamma(self, rollout: Rollout, limit: TimeLimit | None) -> float:
         """Where the time limit turns out to be a deadline, or is observed, this marks its steps as terminations."""
         cut = rollout.outcomes == TRUNCATED
         for sums, chosen in zip(self.sums, (cut, ~cut & (rollout.outcomes != FILLER)), strict=True):
             rewards = rollout.rewards[chosen]
             sums += len(rewards), rewards.sum(), np.square(rewards).sum()
-        if has_clock or self.is_deadline():
+        if (limit and limit.has_clock) or self.is_deadline():
             rollout.outcomes[cut] = TERMINATED
-        return self.fitted(has_clock)
+        return self.fitted(limit)
 
-    def fitted(self, has_clock: bool) -> float:
+    def fitted(self, limit: TimeLimit | None) -> float:
         """The discount for the steps in `sums`."""
         if self.is_deadline():
             return self.most
         cuts, others = self.sums[:, 0].tolist()
-        share = self.share * (_WITH_CLOCK if has_clock else 1)
+        share = self.share * (_FINITE if limit and (limit.has_clock or limit.terminates) else 1)
         return float(min(max(1 - cuts / (share * max(cuts + others, 1)), _LEAST), self.most))
 
     def is_deadline(self) -> bool:

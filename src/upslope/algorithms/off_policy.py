@@ -209,9 +209,10 @@ class OffPolicy(Algorithm[S]):
             sums = outliers.sums() if outliers.factor < 1 else sums
         if self.horizon:
             self.horizon.sums[:] = sums[TRUNCATED], sums[RUNNING] + sums[TERMINATED]
+            limit = self.shaping.time_limit
             self.gamma, self.deadline = (
-                self.horizon.fitted(self.shaping.has_clock),
-                self.horizon.is_deadline() or self.shaping.has_clock,
+                self.horizon.fitted(limit),
+                self.horizon.is_deadline() or bool(limit and limit.has_clock),
             )
         if self.settings.normalize_reward and not self.refining:  # a trained critic keeps the units that it has
             ends = sums[TERMINATED] + sums[TRUNCATED] * self.deadline
@@ -228,6 +229,9 @@ class OffPolicy(Algorithm[S]):
         outliers = self.shaping.outliers
         scaling = (outliers.threshold, outliers.factor) if outliers else (-math.inf, 1.0)
         return Targets(self.settings.n_steps, self.gamma, self.deadline, *units, *scaling, self.one_step_rows())
+
+    def remarks(self) -> list[str]:
+        return self.shaping.remarks()
 
     def state(self) -> State:
         state = {"rounds": self.rounds, "running": self.running, "refining": self.refining}

@@ -78,7 +78,7 @@ class OnPolicy(Algorithm[S]):
         self.ent_coef = schedules.over(settings.ent_coef, context.steps)
         self.centering = Centering(context.policy) if settings.center_values else None
         self.horizon = Horizon(settings.horizon, settings.gamma) if settings.horizon else None
-        self.shaping = Shaping(settings, context)
+        self.shaping = Shaping(settings, context, can_undo=True)
         self.advantage_floor = AdvantageFloor() if settings.advantage_floor and settings.normalize_advantage else None
         self.standardizes_batches = settings.normalize_advantage and not self.advantage_floor
         self.gamma, self.mean_coef = settings.gamma, schedules.over(settings.mean_coef, context.steps)
@@ -119,7 +119,7 @@ class OnPolicy(Algorithm[S]):
         if self.shaping.time_limit:
             self.shaping.time_limit.see(rollout, rows, self._finished[1, : self._ended])
         if self.horizon:
-            self.gamma = self.horizon.gamma(rollout, self.shaping.has_clock)
+            self.gamma = self.horizon.gamma(rollout, self.shaping.time_limit)
         if self.centering and len(rows):
             if settings.normalize_obs and not normalizer.normalizes_obs:
                 normalizer.see_rows(self._batch.obs, rows)  # a new network's outputs are zero, so it acted the same
@@ -183,6 +183,13 @@ class OnPolicy(Algorithm[S]):
         metrics |= self.shaping.metrics()
         episode_returns, lengths = self._finished[:, : self._ended].tolist() if self._ended else ([], [])
         return Iteration(self._real, episode_returns, lengths, self._infos, metrics, self._seconds)
+
+    def conclude(self) -> None:
+        if self.rollback:
+            self.rollback.undo()
+
+    def remarks(self) -> list[str]:
+        return self.shaping.remarks()
 
     def state(self) -> State:
         state: State = {"rollouts": self.rollouts, "running": self.running}

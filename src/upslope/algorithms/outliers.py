@@ -14,8 +14,9 @@ from upslope.kernels import rewards
 _LONGEST = 1000  # steps of horizon
 _MOST_PER_ORDINARY = 9  # outliers, for each other reward that is not zero
 _WINDOWS, _RAISE = 20, 2.0  # in a run, and what one can multiply the price by
+_MANY, _COMMON, _RESTORE = 40, 0.01, 4.0  # in a window, or a share of its steps; and what that multiplies the price by
 _DOMINANT = 5.0  # the most that their sum is raised to, over that of the other rewards' sizes
-_KEPT = "histogram", "highest", "threshold", "factor", "windows", "raised", "counts"
+_KEPT = "histogram", "highest", "threshold", "factor", "windows", "raised", "restored", "go_on", "counts"
 
 
 class Outliers:
@@ -24,16 +25,18 @@ class Outliers:
     For learning, each reward below `threshold` is multiplied by `factor`. One factor keeps their ratios, which clipping
     would not. It leaves them half of the rewards' variance, and each at least a whole horizon of ordinary rewards.
 
-    At that price a policy may choose to risk them. So the price is raised, as a Lagrange multiplier is, for as long as
-    they go on, until they outweigh all else together: then no gain can pay for them. Not so while they seem to strike
-    at random, whatever the policy sees and does: a higher price would only add noise.
+    At that price a policy may choose to risk them. So the price is `raised`, as a Lagrange multiplier is, for as long
+    as they go on, until they outweigh all else together. Not so while they seem to strike at random, whatever the
+    policy sees and does: a higher price would only add noise.
+
+    If they stay so many that a small change in their rate can be learned, their true size is `restored`.
     """
 
     def __init__(self, total_steps: int) -> None:
         self._window = total_steps / _WINDOWS
         self.histogram, self.highest = np.zeros((rewards.BINS, 3, 3)), np.zeros(1)
         self.threshold, self.factor, self._first = -math.inf, 1.0, rewards.BINS
-        self.windows, self.raised = 0, 1.0
+        self.windows, self.raised, self.restored, self.go_on = 0, 1.0, 1.0, False
         self.counts = np.zeros((2, rewards.BINS))  # in each bin: before the last whole window, and after it
         self.attribution = Attribution()
         self._add, self._find = steady(rewards.add_to_histogram), steady(rewards.first_outlier_bin)
@@ -60,7 +63,7 @@ class Outliers:
         horizon = sizes / ordinary / max(1 - gamma, 1 / _LONGEST)
         least = max(math.sqrt(ordinary_squares / squares), horizon * count / -total)
         raised = self.raised if self.attribution.caused else 1.0
-        factor = float(max(least, min(raised * least, _DOMINANT * sizes / -total)))
+        factor = self.restored * float(max(least, min(raised * least, _DOMINANT * sizes / -total)))
         if factor < 1:
             self.threshold, self.factor = -rewards.octave_start(first) / 2, factor
 
@@ -68,9 +71,15 @@ class Outliers:
         (older, old), now, first = self.counts, self.histogram[:, :, 0].sum(1), self._first
         count, steps = (now - old)[first:].sum(), (now - old).sum()
         self.windows = int(step / self._window)
+        self.go_on = bool(count)
+        persist = count * (old - older).sum() > 0.5 * steps * (old - older)[first:].sum()  # their rate has not halved
+        if count < min(_MANY, max(_COMMON * steps, _MANY / 4)):
+            self.restored = 1.0
+        elif persist:
+            self.restored = min(_RESTORE * self.restored, _RESTORE**_WINDOWS)
         if not count:  # so the window goes on
             return
-        if count * (old - older).sum() > 0.5 * steps * (old - older)[first:].sum():  # their rate has not halved
+        if persist:
             self.raised = min(_RAISE * self.raised, _RAISE**_WINDOWS)
         self.counts[:] = old, now
 

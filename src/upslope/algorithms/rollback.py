@@ -12,7 +12,7 @@ from upslope.policy.core import PolicyCore
 class Rollback:
     """Keeps the policy that had learned to avoid every cost, and the learner's running `sums`, while the search lasts.
 
-    An on-policy learner would otherwise have forgotten it. A replay buffer still holds the true rewards.
+    That is also the policy to hand over, if the run stops before the search does.
     """
 
     def __init__(self, novelty: Novelty, policy: PolicyCore, sums: list[Array]) -> None:
@@ -25,7 +25,11 @@ class Rollback:
             self._kept = []
         elif self._novelty.phase == ON:
             self._kept = self._kept or [array.copy() for array in self._live]
-        elif self._kept:
+        else:
+            self.undo()
+
+    def undo(self) -> None:
+        if self._kept:
             for array, kept in zip(self._live, self._kept, strict=True):
                 array[...] = kept
             weights, self._kept = self._policy.actor.weights, []

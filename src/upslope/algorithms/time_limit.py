@@ -32,7 +32,7 @@ class TimeLimit:
         self._own = self._serves and not normalizes_obs  # whether it must gather the features' moments itself
         if self._own:
             self._normalizer = Normalizer(policy.inputs.size)
-        self.has_clock = False
+        self.has_clock = self.terminates = False  # the second, once a termination has been taken for a truncation
         self.length, self.count = 0, 0  # the longest episode, and how many were as long
         self.last_obs = np.zeros((3, policy.inputs.size * self._serves))  # the sum, least and greatest of theirs
         self.clocks = np.zeros(self.last_obs.shape[1], bool)
@@ -75,6 +75,7 @@ class TimeLimit:
         self.has_clock = bool(self.clocks.any())
         if self.count >= _FOR_HIDDEN and distances.max() < _VISIBLE:
             t, n = (axis[outcomes[t, n] == TERMINATED] for axis in (t, n))
+            self.terminates |= bool(len(t))
             # There is no final observation, so the last stands in for it.
             outcomes[t, n], rollout.final_values[t, n] = TRUNCATED, rollout.values[t, n]
             if rollout.final_obs.size:
@@ -82,9 +83,11 @@ class TimeLimit:
 
     def state(self) -> State:
         own = self._normalizer.tensors() if self._own else {}
-        return {"length": self.length, "count": self.count, "last_obs": self.last_obs, "clocks": self.clocks} | own
+        found = {"length": self.length, "count": self.count, "terminates": self.terminates}
+        return found | {"last_obs": self.last_obs, "clocks": self.clocks} | own
 
     def restore(self, state: State) -> None:
         self.length, self.count, self.last_obs[:] = state["length"], state["count"], state["last_obs"]
         self.clocks[:], self.has_clock = state["clocks"], bool(state["clocks"].any())
+        self.terminates = state["terminates"]
         fill(self._normalizer.tensors() if self._own else {}, state)

@@ -234,11 +234,14 @@ def _later(ring: Ring, row: int, quantile: float) -> int:
 def relabel(ring: Ring, key: int, goals: Goals, batch: Transitions) -> bool:
     """Draw single steps into the first places of the batch, each with a goal that its episode achieved afterwards.
 
-    Their returns and discounts are left to the caller. It says whether enough steps were whole.
+    Their returns and discounts are left to the caller. A step that terminates has no next observation to relabel, so
+    the places that hold one are left as they are. It says whether enough steps were whole.
     """
     capacity, size = len(ring.following), goals.desired.shape[1]
     achieved, desired, kept, draws = goals.achieved_at, goals.desired_at, min(ring.written[0], capacity), 0
     for i in range(len(goals.desired)):
+        if i and batch.discounts[i] == 0:
+            continue
         found, last, row, following = False, draws + _DRAWS, NONE, NONE
         while not found:
             if draws == last:

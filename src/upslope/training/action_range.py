@@ -17,6 +17,8 @@ from upslope.policy.core import PolicyCore
 from upslope.spaces.actions import Actions
 
 _WIDE = 10.0  # half of a range, from which its bounds may be a formality
+_HUGE = 100.0
+_LARGE = (1, False), (1 / 4, False), (1, True)  # shares of the range that are tried too, and whether the action is held
 _FIRST, _RUNGS = 16, 12  # the first radius tried is this much less than the range, and each next one 4 times
 _LOSS, _SAME = 0.5, 0.05  # shares of the best return's size: what exploring may cost, and what is no difference
 _LASTS = 0.85  # of the steps that episodes last under no action
@@ -112,13 +114,14 @@ class _RandomPlay:
         low, high = np.maximum(self._origin - radii, self._low), np.minimum(self._origin + radii, self._high)
         return np.where(self.wide, (low + high) / 2, self._centre), np.where(self.wide, (high - low) / 2, self.half)
 
-    def __call__(self, radii: Array) -> _Trial:
-        return self._summary(self._episodes(radii))
+    def __call__(self, radii: Array, held: bool = False) -> _Trial:
+        """If `held`, each action stays at three quarters of its range."""
+        return self._summary(self._episodes(radii, held))
 
-    def _episodes(self, radii: Array) -> list[_Recorded]:
+    def _episodes(self, radii: Array, held: bool = False) -> list[_Recorded]:
         """Actions that are not wide are held at their centres. There are none if the simulator fails under these."""
         (centre, half), slots, episodes = self.box(radii), len(self._envs.obs), []
-        for key, draws in zip(self._keys, self._draws, strict=True):
+        for key, draws in zip(self._keys, np.full_like(self._draws, 0.75) if held else self._draws, strict=True):
             controls = iter(np.repeat(centre + half * self.wide * (2 * draws - 1), slots, 1))
             episodes.append(episode := _Recorded(self._envs))
             try:
@@ -135,6 +138,17 @@ class _RandomPlay:
         returns = np.array([np.maximum(episode.rewards, self._worst).sum() for episode in episodes])
         seen = np.concatenate([episode.seen for episode in episodes]) - self._usual
         return _Trial(returns.mean(), np.abs(returns).mean(), len(seen), np.sqrt(np.square(seen).mean(0)))
+
+
+def _is_swamped(play: _RandomPlay, idle: _Trial, first: _Trial) -> bool:
+    """That acting is costly says little: so it is in heating and in trading, where large actions pay in the end.
+
+    So where doing nothing is best, the bounds must be huge and on both sides of zero, and a small share of them must
+    end the episodes or swamp the state.
+    """
+    varies = idle.deviations > 1e-6 * first.deviations
+    swamps = first.steps <= _LASTS * idle.steps or (first.deviations > _SWAMPS * idle.deviations)[varies].any()
+    return bool(swamps and ((play.half >= _HUGE) & ~play.one_sided).any())
 
 
 def _search(play: _RandomPlay) -> tuple[Array, Array] | None:
@@ -158,9 +172,9 @@ def _search(play: _RandomPlay) -> tuple[Array, Array] | None:
     good = [rung for rung, trial in enumerate(trials) if worth(trial) >= least]
     if not good or good[0] == 0:
         return None
-    # Where doing nothing is best, acting at random may only be costly, as in trading. The state must be swamped too.
-    swamped = (trials[0].deviations > _SWAMPS * idle.deviations)[idle.deviations > 1e-6 * trials[0].deviations].any()
-    if not (swamped or worth(trials[0]) == -np.inf or top.mean_return > idle.mean_return + _LOSS * idle.size):
+    if top.mean_return <= idle.mean_return + _LOSS * idle.size and not _is_swamped(play, idle, trials[0]):
+        return None
+    if any(worth(play(2 * share * play.half, held)) >= least for share, held in _LARGE):  # a furnace pays only when hot
         return None
     best, widest = radii[index].copy(), radii[good[0]].copy()
     if worth(play(2 * widest)) >= least:

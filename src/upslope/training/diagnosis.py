@@ -42,15 +42,13 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
     if recorder.selection.fell:
         found.append(_fall(recorder))
     if watched and watched.endings and (result := run.evaluation):
-        constant = _constant_action(recorder.selection.chosen, watched)
-        found += [
-            constant or _no_better_than_constant(recorder, watched, result),
-            _ends_on_purpose(recorder, watched, result),
-        ]
+        policy = recorder.selection.chosen
+        poor = _constant_action(policy, watched) or _no_better_than_constant(recorder, watched, result)
+        found += [poor, _too_narrow(policy, watched, bool(poor)), _ends_on_purpose(recorder, watched, result)]
         found += [_below_training(recorder, result), _short_of_target(recorder, result)]
-        found.append(_at_narrowed_bound(recorder.selection.chosen, watched))
     if recorder.selection.one_series and (recorder.selection.fell or run.stop_reason == "target_return"):
         found.append(_ONE_SERIES)
+    found += components.algorithm.remarks()
     if not recorder.selection.fell:
         evaluated = any("eval_return" in row for row in run.history)
         found.append(learning_curve.advice(run, recorder.history, components.config, evaluated))
@@ -90,16 +88,18 @@ def _constant_action(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
     )
 
 
-def _at_narrowed_bound(policy: PolicyCore, watched: WatchedEnvs) -> str | None:
+def _too_narrow(policy: PolicyCore, watched: WatchedEnvs, poor: bool) -> str | None:
+    """A policy is `poor` if it is constant, or no better than a constant."""
     (offset, scale, low, high), (least, greatest) = policy.actions.mapping, watched.action_range()
     below = (least <= offset - 0.9 * scale) & (offset - scale > low)
     above = (greatest >= offset + 0.9 * scale) & (offset + scale < high)
-    if policy.head != SQUASHED or not ((below | above) & is_narrowed(policy.actions)).any():
+    narrowed = is_narrowed(policy.actions)
+    at_edge = policy.head == SQUASHED and ((below | above) & narrowed).any()
+    if not (at_edge or (poor and narrowed.any())):
         return None
-    return (
-        f"Its actions reach the edge of the range that they were narrowed to, {narrowed_ranges(policy.actions)}, and"
-        " SAC cannot leave that. If larger ones are of use, give the action space those bounds and --no-narrow-actions."
-    )
+    edge = ". They reach its edge, which SAC cannot pass" if at_edge else ""
+    ranges = narrowed_ranges(policy.actions)
+    return f"Its actions were narrowed to {ranges}{edge}. If larger ones pay, pass --no-narrow-actions."
 
 
 def _no_better_than_constant(recorder: Recorder, watched: WatchedEnvs, result: Evaluation) -> str | None:

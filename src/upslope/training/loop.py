@@ -134,6 +134,7 @@ class Loop:
         run, recorder = self.run, self.recorder
         if run.stop_reason not in FINISHED:  # first, so that what follows leaves no trace on a resumed run
             recorder.checkpoint()
+        self.components.algorithm.conclude()
         if evaluate:
             self.components.compiled_check.conclude(run.steps)
             with self._evaluating():
