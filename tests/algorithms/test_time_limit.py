@@ -63,3 +63,12 @@ def test_the_hour_of_the_day_is_no_clock():
 
     run = train(partial(TwoDays, True, False), upslope.A2C(horizon=1, n_steps=20), steps=3200)
     assert run.metrics["gamma"] == pytest.approx(1 - 1 / 20)
+
+
+def test_where_an_episode_can_end_sooner_the_termination_stands():
+    class MayFail(Shift):
+        def advance(self, action):
+            return self.start(), 1.0, self.t == 20 or self.np_random.random() < 0.01, False, {}
+
+    run = train(partial(MayFail, False, True), upslope.A2C(horizon=0.5, n_steps=20, center_values=True), steps=16_000)
+    assert run.policy.value(one(0)) == pytest.approx(1 / (1 - 0.99 * (1 - 1 / 18.2)), rel=0.15)  # 18.2 steps on average

@@ -20,7 +20,8 @@ class TimeLimit:
     """The limit is the length at which many episodes end and that none passes, whichever flag they end with.
 
     Where the last observations are on average like any others, it is a truncation. A critic that cannot see the end
-    coming would blame it on whatever goes with being late, which biases every advantage.
+    coming would blame it on whatever goes with being late, which biases every advantage. But if an episode can
+    also end sooner, the flag stands: going on for ever would change what stopping is worth.
 
     Where a feature is a clock, the learner must not bootstrap there. No step is ever taken from the state after the
     last, so nothing would hold its value in check.
@@ -33,6 +34,7 @@ class TimeLimit:
         if self._own:
             self._normalizer = Normalizer(policy.inputs.size)
         self.has_clock = self.terminates = False  # the second, once a termination has been taken for a truncation
+        self.varies = False  # whether episodes differ in length
         self.length, self.count = 0, 0  # the longest episode, and how many were as long
         self.last_obs = np.zeros((3, policy.inputs.size * self._serves))  # the sum, least and greatest of theirs
         self.clocks = np.zeros(self.last_obs.shape[1], bool)
@@ -57,6 +59,7 @@ class TimeLimit:
 
     def _mark(self, rollout: Rollout, lengths: Array) -> None:
         longest, outcomes = int(lengths.max()), rollout.outcomes
+        self.varies |= int(lengths.min()) < max(longest, self.length) or 0 < self.length < longest
         if longest > self.length:
             self.length, self.count, self.last_obs[:] = longest, 0, np.array([[0], [np.inf], [-np.inf]])
         if longest < max(self.length, _LEAST_LENGTH) or not self._normalizer.normalizes_obs:
@@ -73,7 +76,7 @@ class TimeLimit:
         steady = (least == greatest) & (self.count >= _FOR_CLOCK)
         self.clocks[:] = steady & (distances > _CLOCK[0]) & (distances < _CLOCK[1])
         self.has_clock = bool(self.clocks.any())
-        if self.count >= _FOR_HIDDEN and distances.max() < _VISIBLE:
+        if not self.varies and self.count >= _FOR_HIDDEN and distances.max() < _VISIBLE:
             t, n = (axis[outcomes[t, n] == TERMINATED] for axis in (t, n))
             self.terminates |= bool(len(t))
             # There is no final observation, so the last stands in for it.
@@ -83,11 +86,11 @@ class TimeLimit:
 
     def state(self) -> State:
         own = self._normalizer.tensors() if self._own else {}
-        found = {"length": self.length, "count": self.count, "terminates": self.terminates}
+        found = {"length": self.length, "count": self.count, "terminates": self.terminates, "varies": self.varies}
         return found | {"last_obs": self.last_obs, "clocks": self.clocks} | own
 
     def restore(self, state: State) -> None:
         self.length, self.count, self.last_obs[:] = state["length"], state["count"], state["last_obs"]
         self.clocks[:], self.has_clock = state["clocks"], bool(state["clocks"].any())
-        self.terminates = state["terminates"]
+        self.terminates, self.varies = state["terminates"], state["varies"]
         fill(self._normalizer.tensors() if self._own else {}, state)

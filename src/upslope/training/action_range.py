@@ -24,7 +24,7 @@ _LOSS, _SAME = 0.5, 0.05  # shares of the best return's size: what exploring may
 _LASTS = 0.85  # of the steps that episodes last under no action
 _SWAMPS = 3.0  # times a feature's deviation under no action
 _WORST = 100.0  # times the median reward under no action: a rare penalty counts for no more
-_SHARE, _LENGTH, _EPISODES = 0.05, 100, 4  # the most of the run's steps, of each episode, and of episodes in a trial
+_SHARE, _LENGTH, _EPISODES = 0.05, 100, 4  # of a run's steps; and the most steps and episodes in a trial
 _PURPOSE = -20  # what the seed is folded with
 _MARGIN, _SQUASHED_MARGIN = 2.0, 4.0  # a Gaussian can leave its range, and SAC never can
 
@@ -96,8 +96,8 @@ class _RandomPlay:
         self.wide, self._origin = self.half >= _WIDE, np.clip(0.0, self._low, self._high)
         self.one_sided = (self._origin == self._low) | (self._origin == self._high)
         each = budget / (_RUNGS + 2 * self.wide.sum()) / len(envs.obs)
-        self._length, self.affordable = int(np.clip(each / 2, 10, _LENGTH)), each >= 5
-        self._keys = keys.spawn(key, int(np.clip(each / self._length, 1, _EPISODES)))
+        self._length, self.affordable = int(np.clip(each / 2, 20, _LENGTH)), each >= 10
+        self._keys = keys.spawn(key, int(np.clip(each / self._length, 2, _EPISODES)))
         self._draws = np.random.default_rng(key % 2**63).random((len(self._keys), self._length, 1, actions.size))
 
     def idle(self) -> _Trial | None:
