@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from plants import Bits, Regulator
 from toys import train
+from traps import Bits, Regulator
 
 import upslope
 from upslope.algorithms.dqn import DQNAlgorithm

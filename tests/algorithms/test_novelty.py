@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from plants import Lock
 from toys import train
+from traps import Lock
 
 import upslope
 from upslope.algorithms.advantage_floor import AdvantageFloor

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from plants import Furnace, Regulator, proportional
 from toys import train
+from traps import Furnace, Regulator, proportional
 
 import upslope
 from upslope.algorithms.outliers import Outliers

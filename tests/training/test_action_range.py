@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium import spaces
-from plants import Regulator, proportional
 from toys import Toy, one, train
+from traps import Regulator, proportional
 
 import upslope
 from upslope.policy.policy import core_of
