@@ -25,7 +25,7 @@ CASES = {
 
 
 class Cart(gymnasium.Env):
-    """Hold a damped mass at zero for 100 steps. The penalty ends an episode beyond 3, or has a `chance` in each step."""
+    """Hold a mass at zero for 100 steps. The penalty ends an episode beyond 3, or has a `chance` in each step."""
 
     def __init__(self, bound=1.0, penalty=100.0, chance=0.0, discrete=False):
         self.penalty, self.chance, self.discrete = penalty, chance, discrete

@@ -3,6 +3,7 @@
 import functools
 import sys
 import time
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ def run(name, learner=None, steps=None, seed=0, settings=None, shift=None):
     """By default with the task's own learner and budget. A run that fails is given the floor, and so collapses."""
     task, began = TASKS[name], time.perf_counter()
     factory = functools.partial(shifted, task.factory, shift) if shift else task.factory
+    warnings.simplefilter("ignore")  # some packages warn at every reset
     np.random.seed(seed)  # some packages draw from NumPy's global generator
     try:
         policy = train(factory, learner or task.learner, steps or task.steps, seed, settings or {})

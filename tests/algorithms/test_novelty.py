@@ -32,7 +32,8 @@ def after(*rollouts, step=0):
 def test_the_bonus_falls_with_the_root_of_the_visits():
     bonus = np.zeros(2)
     after(episodes([-4] * 50)).add_bonus(np.array([[1], [7]], "f"), bonus)
-    np.testing.assert_allclose(bonus, [2 / 250**0.5, 2])  # half of what a step costs
+    gap = 2 - 2 / 250**0.5  # a first visit is worth half of what a step costs
+    np.testing.assert_allclose(bonus, [-gap / 2, gap / 2])
 
 
 @pytest.mark.parametrize(

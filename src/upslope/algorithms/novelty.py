@@ -96,8 +96,10 @@ class Novelty:
         return _ACROSS / np.where(spans > 0, spans, 1)
 
     def add_bonus(self, obs: Array, to: Array, scale: float = 1.0) -> None:
-        """Add that of each row of `obs`, divided by `scale`."""
-        rewards.add_novelty(obs, self._inverse_widths(), self.visits, self.unit / scale, to)
+        """Add that of each row of `obs`, divided by `scale`. Their mean is taken off, or it would pay to dawdle."""
+        bonus = np.zeros(len(obs))
+        rewards.add_novelty(obs, self._inverse_widths(), self.visits, self.unit / scale, bonus)
+        to += bonus - bonus.mean()
 
     def state(self) -> State:
         names = "phase", "began", "highest", "largest", "flat", "counts", "first_costs", "ranges", "visits"
