@@ -1,7 +1,6 @@
-"""PPO's automatic preset on other tasks: `python -m benchmarks.automatic {mujoco,speed} [NAME ...]`."""
+"""PPO's automatic preset on MuJoCo: `python -m benchmarks.automatic [NAME ...]`."""
 
 import argparse
-import runpy
 import statistics
 from functools import partial
 
@@ -25,22 +24,9 @@ def mujoco(names, seeds):
         print(f"| {name} | {spread(returns)} | {PUBLISHED[name]} | {share:.2f} |", flush=True)
 
 
-def speed(names, seeds):
-    """5M steps in a NativeEnv of the inventory example, beside the defaults."""
-    make = runpy.run_path("examples/inventory.py")[names[0] if names else "native_inventory"]
-    for seed in seeds:
-        for label in ("automatic", "defaults"):
-            run = upslope.train(
-                make, "ppo", no_preset=label == "defaults", steps=5e6, seed=seed, env_backend="native", **QUIET
-            )
-            result = upslope.evaluate(run.policy, make, 500)
-            print(f"| {label} | {run.steps / run.seconds:,.0f} | {result.mean_return:.0f} |", flush=True)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["mujoco", "speed"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags = parser.parse_args()
-    {"mujoco": mujoco, "speed": speed}[flags.job](flags.names, flags.seeds)
+    mujoco(flags.names, flags.seeds)

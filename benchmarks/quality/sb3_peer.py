@@ -2,7 +2,7 @@
 
 import numpy as np
 from gymnasium import Wrapper, spaces
-from gymnasium.wrappers import FlattenObservation
+from gymnasium.wrappers import DtypeObservation, FlattenObservation
 
 from benchmarks.problems.scoring import mask_of
 
@@ -48,8 +48,10 @@ def train_sb3(make, steps, seed):
     with make() as env:
         space = env.observation_space
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
-    as_it_is = all(isinstance(part, spaces.Box) for part in parts)  # VecNormalize takes nothing else
-    model = sb3_model(make if as_it_is else lambda: FlattenObservation(make()), seed).learn(steps)
+    # VecNormalize takes only a Box, and the rollout buffer would round what it gives to that Box's type.
+    as_it_is = all(isinstance(part, spaces.Box) and part.dtype.kind == "f" for part in parts)
+    flat = make if as_it_is else lambda: DtypeObservation(FlattenObservation(make()), np.float32)
+    model = sb3_model(flat, seed).learn(steps)
     model.env.close()
 
     def act(obs, mask):
