@@ -71,6 +71,7 @@ def test_the_zoos_own_files_refuse_only_another_version(name, monkeypatch):
     if not (found := importlib.util.find_spec("rl_zoo3")):
         pytest.skip("needs rl-zoo3")
     pytest.importorskip("minigrid")
+    pytest.importorskip("ale_py")  # both register ids
     path = Path(found.origin).with_name("hyperparams") / f"{name}.yml"
     entries = yaml.safe_load(path.read_text())
     monkeypatch.setattr("upslope.settings.zoo.file._load", lambda text: entries)  # once, not for each id

@@ -59,7 +59,7 @@ def test_it_follows_the_budget_and_the_number_of_environments():
         for options in ({"steps": 3e4}, {"steps": 5e6}, {"steps": 5e6, "n_envs": 32})
     )
     assert small.n_steps < large.n_steps
-    assert small.n_epochs > large.n_epochs
+    assert small.batch_size < large.batch_size
     assert wide.n_envs * wide.n_steps == large.n_envs * large.n_steps
 
 

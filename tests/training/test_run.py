@@ -207,7 +207,7 @@ def test_divergence_keeps_the_last_good_policy(algorithm, env, caplog):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_an_exception_in_the_environment_says_where_and_keeps_the_policy(algorithm):
     with pytest.raises(ZeroDivisionError, match="the simulator broke") as caught:
-        train(partial(Faulty, at=300), algorithm, out="a")
+        train(partial(Faulty, at=300), algorithm, steps=100_000, out="a")
     assert caught.value.__notes__ == ["Raised in environment 0, step 300."]
     assert caught.value.run.steps > 0
     assert np.array_equal(upslope.load("a").weights, caught.value.run.policy.weights)

@@ -55,7 +55,10 @@ def _is_near(heading: str, env_id: str) -> bool:
     if families[0] and families[0] == families[1] and re.search(r"\d", codes[0]):
         return False
     longest = max(len(ours), len(theirs))
-    return _slips(ours, theirs) <= sum(longest >= length for length in (4, 6, 12))
+    allowed = sum(longest >= length for length in (4, 6, 12))
+    if ours[:1] != theirs[:1] and longest < 8:  # Gopher is not a way to mistype Hopper
+        allowed = min(allowed, 1)
+    return _slips(ours, theirs) <= allowed
 
 
 def _slips(typed: str, meant: str) -> int:
