@@ -1,4 +1,4 @@
-"""Small simulators, each with one trait that has stopped a learner from learning."""
+"""Small simulators, for the ways in which a learner fails to learn, and for the scoring of that."""
 
 import gymnasium
 import numpy as np
@@ -93,3 +93,18 @@ class Bits(gymnasium.Env):
 
     def compute_reward(self, achieved_goal, desired_goal, info):
         return -(achieved_goal != desired_goal).any(-1).astype(float)
+
+
+class TwoShots(gymnasium.Env):
+    """Two shots, at 2 and then at 4. Each loses its squared miss, so the best constant is 3 and loses 2 in all."""
+
+    action_space = spaces.Box(0, 16, (1,))
+    observation_space = spaces.Box(0, 6, (1,))
+
+    def reset(self, seed=None, options=None):
+        self.target = 2
+        return np.float32([self.target]), {}
+
+    def step(self, action):
+        miss, self.target = action[0] - self.target, self.target + 2
+        return np.float32([self.target]), -(miss**2), False, self.target == 6, {}

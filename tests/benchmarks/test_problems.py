@@ -2,11 +2,11 @@
 
 import functools
 
-import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from traps import TwoShots
 
 from benchmarks.problems import KEPT_OUT, TRAPS, TUNING, Problem, scoring
 
@@ -95,22 +95,7 @@ def test_both_halves_cover_the_difficulties():
     assert both | {"MultiDiscrete", "mask method", "20 steps", "500 steps"} <= tuning
 
 
-class Aim(gymnasium.Env):
-    """Two shots, at 2 and then at 4. Each loses its squared miss, so the best constant is 3 and loses 2 in all."""
-
-    action_space = spaces.Box(0, 16, (1,))
-    observation_space = spaces.Box(0, 6, (1,))
-
-    def reset(self, seed=None, options=None):
-        self.target = 2
-        return np.float32([self.target]), {}
-
-    def step(self, action):
-        miss, self.target = action[0] - self.target, self.target + 2
-        return np.float32([self.target]), -(miss**2), False, self.target == 6, {}
-
-
-AIM = Problem(Aim, lambda obs: obs, terminates=False, episodes=20)
+AIM = Problem(TwoShots, lambda obs: obs, terminates=False, episodes=20)
 
 
 def test_a_score_runs_from_the_best_constant_to_the_expert():

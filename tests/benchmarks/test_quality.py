@@ -1,9 +1,7 @@
 """The quality benchmark's arithmetic and options, on tasks that need no other package."""
 
-import gymnasium
-import numpy as np
 import pytest
-from gymnasium import spaces
+from traps import TwoShots
 
 from benchmarks.quality import floors, runs, table
 from benchmarks.quality.__main__ import main
@@ -12,23 +10,7 @@ from benchmarks.quality.sets import SETS, TASKS
 from benchmarks.quality.task import Task, episodes
 from upslope.errors import RunError
 
-
-class Aim(gymnasium.Env):
-    """Two shots, at 2 and then at 4. Each loses its squared miss, so the best constant is 3 and loses 2 in all."""
-
-    action_space = spaces.Box(0, 16, (1,))
-    observation_space = spaces.Box(0, 6, (1,))
-
-    def reset(self, seed=None, options=None):
-        self.target = 2
-        return np.float32([self.target]), {}
-
-    def step(self, action):
-        miss, self.target = action[0] - self.target, self.target + 2
-        return np.float32([self.target]), -(miss**2), False, self.target == 6, {}
-
-
-AIM = Task(Aim, 10, floor=-2, yardstick=0, source="no miss", seeds=episodes(2), terminates=False)
+AIM = Task(TwoShots, 10, floor=-2, yardstick=0, source="no miss", seeds=episodes(2), terminates=False)
 
 
 @pytest.fixture

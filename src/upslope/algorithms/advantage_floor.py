@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
+from upslope.algorithms.centering import decay
 from upslope.interfaces import Array
-
-_LEAST_MEMORY = 5000  # steps
 
 
 class AdvantageFloor:
@@ -26,7 +25,7 @@ class AdvantageFloor:
         mean = float(real.sum()) / len(rows)
         centered = real - mean
         variance = scale**2 * float(centered @ centered) / len(rows)
-        kept = math.exp(-len(rows) / (_LEAST_MEMORY + step / 4))
+        kept = decay(len(rows), step)
         count, variances = self.sums.tolist()
         self.sums[:] = count, variances = kept * count + 1, kept * variances + variance
         advantages -= mean

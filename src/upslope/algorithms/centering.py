@@ -15,6 +15,11 @@ _LEAST_MEMORY = 5000  # steps: enough to span the episodes that several environm
 _RESOLUTION = 1e-6  # differences under this share of the reward are rounding, and must not be scaled up
 
 
+def decay(steps: int, step: int) -> float:
+    """What `steps` more leave of a running sum, so that it follows the last quarter or so of a run at `step`."""
+    return math.exp(-steps / (_LEAST_MEMORY + step / 4))
+
+
 class Centering:
     """The critic stands for `offset + scale * output`. Both follow the last quarter or so of the run.
 
@@ -30,7 +35,7 @@ class Centering:
 
     def fit_offset(self, rollout: Rollout, gamma: float, step: int) -> None:
         normalizer = self.normalizer
-        self._kept = math.exp(-rollout.rewards.size / (_LEAST_MEMORY + step / 4))
+        self._kept = decay(rollout.rewards.size, step)
         self.sums *= self._kept
         self.sums += self._bellman_sums(
             rollout.rewards,

@@ -28,7 +28,7 @@ class Horizon:
         for sums, chosen in zip(self.sums, (cut, ~cut & (rollout.outcomes != FILLER)), strict=True):
             rewards = rollout.rewards[chosen]
             sums += len(rewards), rewards.sum(), np.square(rewards).sum()
-        if (limit and limit.has_clock) or self.is_deadline():
+        if self.is_final(limit):
             rollout.outcomes[cut] = TERMINATED
         return self.fitted(limit)
 
@@ -39,6 +39,10 @@ class Horizon:
         cuts, others = self.sums[:, 0].tolist()
         share = self.share * (_FINITE if limit and (limit.has_clock or limit.terminates) else 1)
         return float(min(max(1 - cuts / (share * max(cuts + others, 1)), _LEAST), self.most))
+
+    def is_final(self, limit: TimeLimit | None) -> bool:
+        """Whether nothing comes after the time limit, so that it must not bootstrap."""
+        return bool(limit and limit.has_clock) or self.is_deadline()
 
     def is_deadline(self) -> bool:
         """Whether the last step holds most of the rewards' variance. It is then a terminal reward."""

@@ -210,10 +210,7 @@ class OffPolicy(Algorithm[S]):
         if self.horizon:
             self.horizon.sums[:] = sums[TRUNCATED], sums[RUNNING] + sums[TERMINATED]
             limit = self.shaping.time_limit
-            self.gamma, self.deadline = (
-                self.horizon.fitted(limit),
-                self.horizon.is_deadline() or bool(limit and limit.has_clock),
-            )
+            self.gamma, self.deadline = self.horizon.fitted(limit), self.horizon.is_final(limit)
         if self.settings.normalize_reward and not self.refining:  # a trained critic keeps the units that it has
             ends = sums[TERMINATED] + sums[TRUNCATED] * self.deadline
             steps = sums.sum(0)
