@@ -1,6 +1,8 @@
 """Training through a mirror on a device, against training on the CPU."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from upslope.interfaces import Batch
 from upslope.kernels.torch import devices
 from upslope.objectives import PPOObjective
 from upslope.optim.torch_flat import DeviceOptimizer
+from upslope.policy.networks.torch.precision import full_precision
 
 ALGORITHMS = {
     "a2c": A2C(optimizer="rmsprop-tf", learning_rate="linear:0.01", momentum=0.5),
@@ -146,3 +149,74 @@ def test_no_cuda_is_an_error_that_leaves_nothing(cli, tmp_path):
     result = cli("train", "ppo", "CartPole-v1", "--device", "cuda")
     assert (result.code, "cannot use the device cuda" in result.err, list(tmp_path.iterdir())) == (2, True, [])
     assert "training on cuda" in cli("train", "ppo", "CartPole-v1", "--device", "cuda", "--engine", "compiled").err
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_an_upload_leaves_the_other_cores_to_the_environments():
+    frames = np.random.default_rng(0).integers(256, size=(64, 4 * 84 * 84), dtype=np.uint8)
+    np.testing.assert_array_equal(devices.upload(frames, devices.cuda()).cpu(), frames)
+    began = time.process_time(), time.thread_time()
+    for _ in range(1000):
+        devices.upload(frames, devices.cuda())
+    everyone, here = time.process_time() - began[0], time.thread_time() - began[1]
+    assert everyone < 1.5 * here
+
+
+def test_a_rollouts_pass_follows_the_weights_the_normalizer_and_the_batch(gpu):
+    policy = train("Pendulum-v1", PPO(n_steps=8, normalize_obs=False), steps=100).policy._core
+    rng = np.random.default_rng(0)
+    with gpu:
+        mirror = Mirror(policy, devices.cuda())
+    for turn, rows in enumerate((3, 3, 3, 5, 3)):
+        if turn > 1:
+            policy.normalizer.see_rows(rng.normal(turn, 2, (9, 3)).astype(np.float32), np.arange(9))
+        policy.weights[:] = rng.normal(0, 0.1, len(policy.weights))
+        mirror.upload()
+        obs, (ours, theirs) = rng.normal(size=(rows, 3)).astype(np.float32), np.zeros((2, 2, rows, 1), np.float32)
+        mirror.outputs(obs, *ours)
+        policy.network.outputs(obs, theirs[0])
+        policy.network.values(obs, theirs[1])
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_a_users_model_is_called_at_every_step(gpu):
+    acted = []
+
+    class Net(nn.Linear):
+        def forward(self, obs):
+            acted.append(obs.sum().item())  # a CUDA graph could not record this
+            return super().forward(obs).split([2, 1], 1)
+
+    with gpu:
+        train("CartPole-v1", A2C(n_envs=1, n_steps=50), model=Net(4, 3), steps=50, device="cuda")
+    assert len(acted) > 50
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_cudnn_heeds_the_flags():
+    x, w = torch.randn(64, 64, 32, 32), torch.randn(64, 64, 3, 3)
+    exact = torch.conv2d(x.double(), w.double())
+    with full_precision:
+        result = torch.conv2d(x.cuda(), w.cuda()).cpu()
+    assert (result - exact).norm() < 2e-5 * exact.norm()  # TF32 gives 3e-4
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_runs_on_several_threads_record_their_own_graphs():
+    def run(device):
+        return train("CartPole-v1", ALGORITHMS["a2c"], steps=300, device=device)
+
+    expected = run("cpu")
+    with ThreadPoolExecutor(4) as pool:
+        for each in pool.map(run, ["cuda"] * 8):
+            assert_same(each, expected)
+
+
+def test_a_recurrent_network_takes_the_cpus_steps(gpu):
+    options = {"env": "CartPole-v1", "algorithm": A2C(recurrent=8, optimizer="sgd", learning_rate=0.01), "steps": 200}
+    with gpu:
+        run = train(**options, device="cuda")
+    assert_same(run, train(**options))

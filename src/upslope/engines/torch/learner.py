@@ -86,7 +86,8 @@ class TorchLearner:
                 result = loss_of(module, self._minibatch(self._columns(rows), objective))
                 if not (isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "shape", None) == ()):
                     raise UsageError("a loss must return (loss, metrics): a scalar tensor, and a dict of numbers")
-                grads = torch.autograd.grad(result[0], self._parameters, materialize_grads=True)
+                with torch.autograd.set_multithreading_enabled(False):  # handing over to the GPU's thread is slower
+                    grads = torch.autograd.grad(result[0], self._parameters, materialize_grads=True)
         finally:
             module.eval()
             self.tensors.after_pass()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from upslope.engines.torch.cuda_graph import Graphed
 from upslope.interfaces import Array
 from upslope.kernels.torch import noise
 from upslope.kernels.torch.devices import upload
@@ -59,6 +60,8 @@ class Mirror(Tensors):
         super().__init__(policy)
         self.device, self._host, self.hidden_state_size = device, self._state(), policy.network.hidden_state_size
         self.norm = self.norm.to(device, copy=True)
+        custom = isinstance(policy.network, TorchNetwork) and policy.network.custom is not None  # may branch on data
+        self._graphable = device.type == "cuda" and not custom and not self.hidden_state_size
         buffers = {id(buffer): buffer.to(device, copy=True) for buffer in self.module.buffers()}  # tied ones stay tied
         module = replica(self.module, buffers)
         for layer in module.modules():
@@ -79,9 +82,11 @@ class Mirror(Tensors):
             theirs.copy_(ours)
 
     def outputs(self, obs: Array, out: Array, values: Array | None = None, hidden_state: Array | None = None) -> None:
-        outputs, value = self._forward(
-            upload(obs, self.device).clone(), hidden_state
-        )  # a module may write to its input
+        if self._graphable and values is not None:  # a rollout, whose batch keeps its size
+            both = self._graph(obs)(obs)
+            out[:], values[:] = both[:, :-1], both[:, -1:]
+            return
+        outputs, value = self._forward(upload(obs, self.device), hidden_state)
         out[:] = outputs.numpy(force=True)
         if values is not None:
             values[:, 0] = value.numpy(force=True)
@@ -103,10 +108,17 @@ class Mirror(Tensors):
 
     def _adopt(self, module: torch.nn.Module) -> None:
         self.module, self.weights = module, self.weights.to(self.device, copy=True)
+        self._graphs: dict[tuple[int, bool], Graphed] = {}
         module.eval()
         self._bound = trainable(module), self.pieces(self.weights)
         for parameter, piece in zip(*self._bound, strict=False):
             parameter.data = piece
+
+    def _graph(self, obs: Array) -> Graphed:
+        key = len(obs), self.policy.normalizer.normalizes_obs
+        if key not in self._graphs:
+            self._graphs[key] = Graphed(lambda rows: torch.column_stack(self._forward(rows, None)), obs, self.device)
+        return self._graphs[key]
 
     @torch.no_grad()
     def _forward(self, rows: Tensor, hidden_state: Array | None) -> tuple[Tensor, Tensor]:

@@ -38,4 +38,8 @@ def _triton_runs(device: torch.device) -> bool:
 def upload(array: Array, device: torch.device) -> torch.Tensor:
     """A copy on the device. Going through pinned memory, it does not wait for the work queued there."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device, copy=True)
+    if device.type != "cuda":
+        return tensor.to(device, copy=True)
+    pinned = torch.empty_like(tensor, pin_memory=True)
+    pinned.numpy()[...] = array  # torch would copy on every core, and its threads then spin in the environments' way
+    return pinned.to(device, non_blocking=True)

@@ -101,7 +101,8 @@ class _Convolutions(nn.Module):
         frames = frames.permute(0, *(axis + 1 for axis in self.axes))
         frames = frames.reshape(frames.shape[0], -1, *frames.shape[-2:])
         # Channels last, the CPU's convolutions need no reordering; bytes are the cheapest thing to move there.
-        x = frames.contiguous(memory_format=torch.channels_last).float()
+        # In float32, cuDNN is faster with channels first.
+        x = frames.contiguous(memory_format=torch.contiguous_format if frames.is_cuda else torch.channels_last).float()
         features: Tensor = self.layers(x.div_(255) if frames.dtype == torch.uint8 else x)
         return features.permute(0, 2, 3, 1).flatten(1)
 
