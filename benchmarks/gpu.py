@@ -5,13 +5,15 @@ import itertools
 import statistics
 import time
 
+import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3.common.env_util import make_atari_env
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 import upslope
 from upslope.agents import ESAgent, SamplingKey
+from upslope.envs.adapters import atari
 from upslope.optim import RMSprop
 
 
@@ -25,7 +27,7 @@ def side_by_side(device, *pieces):
         torch.get_device_module(device).synchronize()
         return time.perf_counter() - began
 
-    turns = [[timed(work) for work in pieces] for _ in range(12)]
+    turns = [[timed(work) for work in pieces] for _ in range(102 if device == "cuda" else 4)]
     return map(statistics.median, zip(*turns[1:], strict=True))
 
 
@@ -72,19 +74,44 @@ def es_update(size, device):
     print(f"ESAgent update, {size:,} weights, 64 keys: {1000 * mine:.1f} ms, {theirs / mine:.2f}x torch.randn per key")
 
 
-def pong(steps, seconds, device):
-    import ale_py  # noqa: F401 (it registers the games)
+class AleForSB3(DummyVecEnv):
+    """The vector environment that upslope plays in, so that the two differ only in the learner."""
 
-    envs = VecFrameStack(make_atari_env("PongNoFrameskip-v4", 8), 4)
+    def __init__(self, count):
+        self.env = atari.make("ALE/Pong-v5", count, {"reward_clipping": True}, None)
+        VecEnv.__init__(self, count, self.env.single_observation_space, self.env.single_action_space)
+
+    def get_attr(self, *_):
+        return [None] * self.num_envs  # asked only for the render mode
+
+    def reset(self):
+        return self.env.reset(seed=0)[0]
+
+    def step_wait(self):
+        obs, rewards, terminated, truncated, _ = self.env.step(self.actions)
+        return obs, rewards.astype(np.float32), terminated | truncated, [{} for _ in rewards]
+
+
+def sb3_rate(envs, steps, device):
     model = stable_baselines3.PPO("CnnPolicy", envs, n_steps=128, n_epochs=4, batch_size=256, device=device)
     model.learn(1024)
     began = time.perf_counter()
     model.learn(steps, reset_num_timesteps=False)
-    theirs = steps / (time.perf_counter() - began)
-    run = upslope.train("ALE/Pong-v5", "ppo", device=device, max_seconds=seconds, eval_episodes=0, progress=False)
-    print(f"PPO on Pong: {run.steps / run.seconds:,.0f} steps a second, {run.steps / run.seconds / theirs:.2f}x SB3")
+    return steps / (time.perf_counter() - began)
+
+
+def pong(steps, seconds, device):
+    import ale_py  # noqa: F401 (it registers the games)
+
+    same = sb3_rate(AleForSB3(8), steps, device)
+    usual = sb3_rate(VecFrameStack(make_atari_env("PongNoFrameskip-v4", 8), 4), steps, device)
+    options = {"device": device, "max_seconds": seconds, "seed": 0, "eval_episodes": 0, "progress": False}
+    run = upslope.train("ALE/Pong-v5", "ppo", **options)
+    ours = run.steps / run.seconds
+    print(f"PPO on Pong: {run.steps:,} steps, {ours:,.0f} a second, with {torch.get_num_threads()} torch threads")
+    print(f"  {ours / same:.2f}x SB3 in the same environment, {ours / usual:.2f}x SB3 with make_atari_env")
     scored = [row for row in run.history if "episode_return" in row]
-    for row in scored[:: len(scored) // 10 + 1]:
+    for row in scored[:: -(len(scored) // 10 + 1)][::-1]:
         print(f"  {row['steps']:>10,} steps: {row['episode_return']:.1f}")
 
 
