@@ -1,5 +1,8 @@
 """Stable-Baselines3's PPO with nothing tuned, to stand beside upslope's learners."""
 
+import math
+import time
+
 import numpy as np
 from gymnasium import Wrapper, spaces
 from gymnasium.wrappers import DtypeObservation, FlattenObservation
@@ -43,7 +46,7 @@ def sb3_model(make, seed):
     return kind(policy, envs, n_steps=256, seed=seed, device="cpu", policy_kwargs=adam)
 
 
-def train_sb3(make, steps, seed):
+def train_sb3(make, steps, seed, seconds=math.inf):
     """The greedy policy, as a function of the observation and the mask."""
     with make() as env:
         space = env.observation_space
@@ -51,7 +54,8 @@ def train_sb3(make, steps, seed):
     # VecNormalize takes only a Box, and the rollout buffer would round what it gives to that Box's type.
     as_it_is = all(isinstance(part, spaces.Box) and part.dtype.kind == "f" for part in parts)
     flat = make if as_it_is else lambda: DtypeObservation(FlattenObservation(make()), np.float32)
-    model = sb3_model(flat, seed).learn(steps)
+    model, began = sb3_model(flat, seed), time.perf_counter()
+    model.learn(steps, lambda *_: time.perf_counter() - began < seconds)
     model.env.close()
 
     def act(obs, mask):

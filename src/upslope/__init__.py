@@ -10,7 +10,7 @@ from upslope.settings import A2C, DQN, ES, PPO, SAC
 from upslope.settings.common import Settings
 
 if TYPE_CHECKING:
-    from upslope.api import resume, train, tune
+    from upslope.api import resume, solve, train, tune
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import evaluate
     from upslope.evaluation.scoring import Comparison, Evaluation
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from upslope.policy.session import Session
     from upslope.search.results import Study, TrialResult, Verdict
     from upslope.settings.imitation import Imitation
+    from upslope.solver.results import Candidate, Solution
     from upslope.training.presets import preset
     from upslope.training.run import Run
 
@@ -32,6 +33,7 @@ __all__ = [
     "ES",
     "PPO",
     "SAC",
+    "Candidate",
     "Comparison",
     "Difference",
     "Evaluation",
@@ -43,6 +45,7 @@ __all__ = [
     "RunError",
     "Session",
     "Settings",
+    "Solution",
     "Study",
     "TrialResult",
     "UsageError",
@@ -53,6 +56,7 @@ __all__ = [
     "load",
     "preset",
     "resume",
+    "solve",
     "train",
     "tune",
 ]
@@ -77,6 +81,9 @@ _HOMES = {
     "load": "policy.policy",
     "preset": "training.presets",
     "resume": "api",
+    "solve": "api",
+    "Candidate": "solver.results",
+    "Solution": "solver.results",
     "train": "api",
     "tune": "api",
 }

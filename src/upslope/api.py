@@ -1,4 +1,4 @@
-"""`upslope.train`, `upslope.resume` and `upslope.tune`."""
+"""`upslope.train`, `upslope.resume`, `upslope.tune` and `upslope.solve`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Unpack, overload
 
-from upslope.errors import require
-from upslope.keywords import ResumeKeywords, TrainKeywords, TuneKeywords
+from upslope.keywords import ResumeKeywords, SolveKeywords, TrainKeywords, TuneKeywords
 from upslope.search.results import Study
 from upslope.search.seeds import execute_seeds
 from upslope.settings.common import Settings
+from upslope.settings.options import Options
+from upslope.settings.search import is_rule
+from upslope.solver.budget import now
+from upslope.solver.results import Solution
 from upslope.training import signals
 from upslope.training.launch import OnIteration, execute
 from upslope.training.request import read_request
@@ -85,24 +88,44 @@ def resume(
         return execute(resume_request(Path(out), env, options), progress, on_iteration)
 
 
-def tune(
-    env: Any, algorithm: str | Settings = "ppo", *, progress: bool = True, **options: Unpack[TuneKeywords]
-) -> Study:
+def tune(env: Any, algorithm: Any = "ppo", *, progress: bool = True, **options: Unpack[TuneKeywords]) -> Study:
     """Search for settings that train a better policy in `steps` steps than the preset does.
 
     `trials` or `tune_seconds` bounds the search, and `search` adds or changes ranges, as in
     `{"gamma": (0.9, 0.999), "hidden": [[32], [64, 64]]}`. The other keywords are `train`'s, and a setting that is
     given is held. With `out`, the same call goes on with a search that was cut short.
 
-    After Ctrl-C the study is returned all the same, with the preset's settings, and its `stop_reason` says so.
+    In place of an algorithm, pass your own controller to tune the parameters that `search` names: a class such as
+    `PID(kp=1.0)`, or a function such as `rule(obs, kp=1.0)`. The study's `settings` are then a dict.
+
+    After Ctrl-C the study is returned all the same, with the settings it began with, and its `stop_reason` says so.
     """
-    require("optuna", "tune", "tune")
-    from upslope.search import plan, study
+    from upslope.search import plan, rule_plan, rule_study, study  # these load Optuna
+
+    out = None if options.get("out") is None else Path(Options.read("out", options["out"]))
+    with _exiting_if_terminated():
+        if is_rule(algorithm):
+            return rule_study.execute(rule_plan.RulePlan(env, algorithm, options), out, progress)
+        planned = plan.Plan(env, algorithm, options)
+        out = None if planned.preset.options.out is None else Path(planned.preset.options.out)
+        return study.execute(planned, out, progress)
+
+
+def solve(env: Any, *, progress: bool = True, **options: Unpack[SolveKeywords]) -> Solution:
+    """Find the best policy for `env` within `seconds` (60 by default), or `steps` of the simulator in all.
+
+    It races several ways to train on every core, and measures the winner on fresh episodes beside random play, the
+    best constant action and your rule, `against`. With `search`, the rule's parameters are tuned first.
+    With `out`, the same call goes on after a crash, and a larger budget extends the race.
+
+    After Ctrl-C the best policy so far is returned, and `stop_reason` says so.
+    """
+    began = now()
+    from upslope.solver import problem, run
 
     with _exiting_if_terminated():
-        planned = plan.Plan(env, algorithm, options)
-        out = planned.preset.options.out
-        return study.execute(planned, None if out is None else Path(out), progress)
+        asked = problem.Problem(env, options)
+        return run.execute(asked, None if asked.options.out is None else Path(asked.options.out), progress, began)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The keywords of `train`, `resume`, `tune` and `imitate`, typed so that an editor completes and checks them.
+"""The keywords of `train`, `resume`, `tune`, `solve` and `imitate`, typed so that an editor completes and checks them.
 
 The `setting` fields of the same names say what each means. A test holds the two together.
 """
@@ -42,6 +42,7 @@ class _Run(_Shared, total=False):
     model: Any
     loss: Any
     init: Any
+    against: Any
     env_backend: Literal["auto", "native", "gymnasium", "envpool"]
     engine: Literal["auto", "compiled", "torch"]
     device: Literal["cpu", "cuda"]
@@ -147,6 +148,27 @@ class TuneKeywords(_Run, total=False):
     search: Mapping[str, Any] | Sequence[str] | None
 
 
+class SolveKeywords(TypedDict, total=False):
+    seconds: float | None
+    steps: Count | None
+    against: Any
+    search: Mapping[str, Any] | Sequence[str] | None
+    seed: int
+    out: FilePath | None
+    env_kwargs: Mapping[str, Any] | None
+    wrapper: Any
+    skip_check: str | Sequence[str] | None
+    max_episode_steps: Count | None
+    env_backend: Literal["auto", "native", "gymnasium", "envpool"]
+    eval_env: Any
+    eval_env_kwargs: Mapping[str, Any] | None
+    eval_episodes: int | None
+    workers: int | Literal["auto"] | None
+    ray: str | None
+    worker_timeout: float
+    max_restarts: int
+
+
 class ResumeKeywords(TypedDict, total=False):
     steps: Count
     target_return: float | None
@@ -158,6 +180,7 @@ class ResumeKeywords(TypedDict, total=False):
     worker_timeout: float
     max_restarts: int
     tensorboard: bool
+    against: Any
 
     # What the run's config could not hold, if it was a Python object
     env_kwargs: Mapping[str, Any] | None

@@ -8,15 +8,17 @@ import importlib
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 
 from upslope.cli.outcome import Outcome
-from upslope.cli.parser import build
+from upslope.cli.parser import build, with_rule_marked
 from upslope.errors import RunError, UsageError
 from upslope.training import signals
 
 _MODULES = {"eval": "evaluate"}  # where a command's module has another name
+began = 0.0  # when the command did, before its imports: `solve` counts them against its time
 
 
 @contextlib.contextmanager
@@ -39,9 +41,11 @@ def _print(text: str) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit code is 0 when done, 1 for a failed run, 2 for bad usage, 130 or 143 for a signal."""
+    global began
+    began = time.monotonic()
     try:
         parser = build()
-        flags = vars(parser.parse_args(argv))
+        flags = vars(parser.parse_args(with_rule_marked(sys.argv[1:] if argv is None else argv)))
         if flags.pop("version", False):
             from importlib import metadata
 

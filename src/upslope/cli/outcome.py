@@ -37,4 +37,9 @@ def conclude(run: Run) -> Outcome:
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
     suggest(*commands)
-    return Outcome(run.summary(), code=exit_code(run))
+    from upslope.cli.evaluate import as_data  # which loads Numba
+
+    compared = as_data(run.evaluation) if run.evaluation else {}
+    return Outcome(
+        run.summary() | {name: compared[name] for name in compared.keys() & {"against"}}, code=exit_code(run)
+    )

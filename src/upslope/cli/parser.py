@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from upslope.cli.argparsing import Parser
 from upslope.registry import ALGORITHMS, settings_class
 from upslope.settings import imitation
 from upslope.settings.options import EnvOptions, Options
-from upslope.settings.search import UNFIT, SearchOptions
+from upslope.settings.search import RULE_OPTIONS, UNFIT, SearchOptions, is_rule
+from upslope.settings.solve import RUN_OPTIONS, SolveOptions
 
 _ENV = "a Gymnasium id, module:Id-v0, or file.py:callable"
 _POLICY = "a policy file, or a run folder"
@@ -26,18 +28,41 @@ _IN_A_SEARCH = {
     "eval_episodes": "episodes that score a run (default: as many as are cheap, and at least 8)",
     "workers": "runs at a time, each in a process (default: one for each core)",
     "worker_timeout": "replace a worker that takes longer for one run (default: no limit)",
+    "against": "your rule, or a policy, to compare the winner with",
 }
+_OF_A_RULE = {
+    "search": "the parameters to tune, as in kp=4:25 ki=0:2 or mode=eco,boost",
+    "trials": "sets of parameters to try (default: 40, and 40 more for each parameter)",
+    "out": "the search's folder, in which the same command goes on after a stop (default: none)",
+    "eval_episodes": "episodes that score a trial (default: about 2,000 steps of them)",
+}
+_IN_SOLVE = {
+    "against": "your rule, as FILE.py:callable, or a policy: to start from, and to compare the winner with",
+    "search": "tune these parameters of the rule first, as in kp=4:25 ki=0:2",
+    "seed": "random seed (default: 0)",
+    "out": "the race's folder, where a larger budget extends it; by default a new one under runs/",
+    "eval_env": "report the winner on this environment instead; it has no part in choosing",
+    "eval_episodes": "the most fresh episodes to report the winner on (default: 1,000)",
+    "max_episode_steps": _LIMIT,
+}
+RULE = "RULE"  # stands where an algorithm's name does
+
+
+def with_rule_marked(words: Sequence[str]) -> list[str]:
+    """argparse chooses a subcommand only by a fixed name."""
+    words = list(words)
+    return [words[0], RULE, *words[1:]] if words[:1] == ["tune"] and words[1:] and is_rule(words[1]) else words
 
 
 def build() -> argparse.ArgumentParser:
     parser = Parser(
         prog="upslope",
         description="Reinforcement learning: train control policies for Gymnasium environments.",
-        epilog="Try: upslope train ppo CartPole-v1",
+        epilog="Try: upslope solve CartPole-v1 --seconds 10",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for add in (_check, _train, _tune, _resume, _imitate, _eval, _export, _report):
+    for add in (_check, _solve, _train, _tune, _resume, _imitate, _eval, _export, _report):
         add(commands)
     return parser
 
@@ -54,6 +79,20 @@ def _check(commands: Any) -> None:
         [field for field in EnvOptions.fields() if field.name in ("env_kwargs", "wrapper", "skip_check")]
     )
     command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
+    command.add_argument("--json", action="store_true", help=_JSON)
+
+
+def _solve(commands: Any) -> None:
+    command = commands.add_parser(
+        "solve",
+        help="find the best policy within a time budget",
+        usage="%(prog)s ENV [--seconds S] [--against RULE] [flags]",
+        description="Race several algorithms and settings on every core, and compare the winner with your rule.",
+    )
+    command.add_help_all()
+    command.add_argument("env", metavar="ENV", help=_ENV)
+    fields = [*SolveOptions.fields(), *(field for field in Options.fields() if field.name in RUN_OPTIONS)]
+    command.add_fields(fields, **{name: text for name, text in _IN_A_SEARCH.items() if name != "steps"} | _IN_SOLVE)
     command.add_argument("--json", action="store_true", help=_JSON)
 
 
@@ -86,7 +125,9 @@ def _train(commands: Any) -> None:
 
 def _tune(commands: Any) -> None:
     tune = commands.add_parser(
-        "tune", help="search for better hyperparameters", epilog="upslope tune ppo --help lists the flags."
+        "tune",
+        help="search for better hyperparameters, or for your own rule's parameters",
+        epilog="upslope tune ppo --help and upslope tune RULE --help list the flags.",
     )
     algorithms = tune.add_subparsers(dest="algorithm", required=True)
     for name in ALGORITHMS:
@@ -108,6 +149,25 @@ def _tune(commands: Any) -> None:
         group.add_argument("--json", action="store_true", help=_JSON)
         group = command.add_argument_group("settings; one that is given is held, and the preset chooses the rest")
         command.add_fields(kind.fields(stored=True), group, default=None)
+    _tune_rule(algorithms)
+
+
+def _tune_rule(algorithms: Any) -> None:
+    command = algorithms.add_parser(
+        RULE,
+        help="Your own controller, as FILE.py:callable.",
+        description="Tune your controller's parameters on shared episodes, and test the best on fresh ones.",
+        usage="%(prog)s ENV --search NAME=RANGE ... [flags]",
+        epilog="A range is LOW:HIGH, on a log scale if positive, or A,B,C.",
+    )
+    command.add_argument(
+        "rule", metavar=RULE, help="a class such as PID(kp=1.0), or a function such as rule(obs, kp=1.0)"
+    )
+    command.add_argument("env", metavar="ENV", help=_ENV)
+    fields = [*SearchOptions.fields(), *(field for field in Options.fields() if field.name in RULE_OPTIONS)]
+    command.add_fields(fields, **_IN_A_SEARCH | _OF_A_RULE)
+    command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
+    command.add_argument("--json", action="store_true", help=_JSON)
 
 
 def _resume(commands: Any) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from upslope.cli.new_folder import new_folder
 from upslope.cli.outcome import Outcome, conclude, exit_code, suggest
 from upslope.evaluation import stats
 from upslope.quoting import quote_path
+from upslope.search import best_seed
 from upslope.search.seeds import execute_seeds
 from upslope.training import launch
 from upslope.training.request import Request, read_request
@@ -26,8 +28,9 @@ def _train(request: Request, seeds: str | None) -> Outcome:
         return conclude(launch.execute(request, progress=True))
 
     runs, out = execute_seeds(request, seeds, progress=True), str(request.options.out)
-    suggest(f"report {quote_path(out)}")
+    winner = best_seed.named_in(Path(out))
+    suggest(f"report {quote_path(out)}", *[f"eval {quote_path(out)}"] * (winner is not None))
     scores = [run.mean_return for run in runs if run.mean_return is not None]
     interval = stats.interval(scores, trimmed=True).tolist() if len(set(scores)) > 1 else None
-    data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "out": out}
+    data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "winner": winner, "out": out}
     return Outcome(data | {"runs": [run.summary() for run in runs]}, code=max(map(exit_code, runs), default=130))

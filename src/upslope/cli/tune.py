@@ -7,16 +7,20 @@ from typing import Any
 
 from upslope.cli.new_folder import RUNS, new_folder
 from upslope.cli.outcome import EXIT_CODES, Outcome, suggest
-from upslope.errors import require
-from upslope.quoting import quote, quote_path
+from upslope.cli.parser import RULE
+from upslope.quoting import quote, quote_json, quote_path
+from upslope.search import rule_study
 from upslope.search.plan import Plan
 from upslope.search.results import Study
+from upslope.search.rule_plan import RulePlan
+from upslope.search.study import execute, is_unfinished
 from upslope.settings.search import BEST_CONFIG
 from upslope.storage.run_folder import JOURNAL
 
 
 def run(algorithm: str, env: str, **flags: Any) -> Outcome:
-    require("optuna", "tune", "tune")
+    if algorithm == RULE:
+        return _tune_rule(env, **flags)
     study = _search(algorithm, env, flags)
     assert study.out
     out, config = quote_path(str(study.out)), quote_path(str(study.out / BEST_CONFIG))
@@ -27,10 +31,21 @@ def run(algorithm: str, env: str, **flags: Any) -> Outcome:
     return Outcome(study.summary(), code=EXIT_CODES.get(study.stop_reason, 0))
 
 
+def _tune_rule(env: str, rule: str, **flags: Any) -> Outcome:
+    plan = RulePlan(env, rule, flags)
+    options, limit = plan.run_options, plan.setup.limit
+    study = rule_study.execute(plan, None if options.out is None else Path(options.out), progress=True)
+    tuned, made_by = quote_path(plan.spelt(study.settings)), f" --max-episode-steps {limit}" if limit else ""
+    made_by += f" --env-kwargs {quote_json(options.env_kwargs)}" if options.env_kwargs else ""
+    made_by += f" --wrapper {' '.join(map(quote, options.wrapper))}" if options.wrapper else ""
+    commands = [f"eval {tuned} --env {quote(env)}{made_by}", f"solve {quote(env)} --against {tuned}{made_by}"]
+    suggest(*commands, *([f"report {quote_path(str(study.out))}"] if study.out else []))
+    data = study.summary() | {"rule": plan.spelt(study.settings)}
+    return Outcome(data, code=EXIT_CODES.get(study.stop_reason, 0))
+
+
 def _search(algorithm: str, env: str, flags: dict[str, Any]) -> Study:
     """With no --out, the same command must still find the search that it left unfinished."""
-    from upslope.search.study import execute, is_unfinished  # these load Optuna
-
     plan = Plan(env, algorithm, flags)
     if plan.preset.options.out is not None:
         return execute(plan, Path(plan.preset.options.out), progress=True)

@@ -18,6 +18,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from upslope.compiler import heap
@@ -35,7 +36,8 @@ class MachineCode:
             path = _path(text)
             self.cached = (binary := _load(path)) is not None
             if binary is None:
-                _save(path, binary := _compile(text))
+                with event.trigger_event("upslope:compile"):
+                    _save(path, binary := _compile(text))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
             self._engine.finalize_object()

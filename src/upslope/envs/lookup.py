@@ -131,6 +131,11 @@ def resolved(value: Any) -> Any:
     return find(value) if isinstance(value, str) else value
 
 
+def portable(env: Any) -> Any:
+    """For workers, what the name of a file stands for: they may lack the file, and the user may edit it."""
+    return find(env) if isinstance(env, str) and not registered_id(env) else env
+
+
 def wrapper(value: Any) -> Any:
     """A function of an environment, from an object or from a name that may have arguments: `module:Wrapper(4)`."""
     if not isinstance(value, str):

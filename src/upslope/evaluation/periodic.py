@@ -39,6 +39,8 @@ def can_evaluate_midway(job: Job, training: Task, evaluation: Task) -> bool:
 
 def check_evaluates(settings: Settings, options: Options, midway: bool) -> None:
     """Refuse what depends on periodic evaluations, in a run that has none."""
+    if options.against is not None and options.eval_episodes == 0:
+        raise UsageError("against depends on evaluation, which needs eval_episodes above 0")
     wanted = {"target_return": options.target_return, "plateau_patience": settings.plateau_patience}
     for name, value in wanted.items():
         if value is not None and not (options.eval_episodes != 0 and midway):

@@ -14,7 +14,7 @@ from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import stats
-from upslope.evaluation.controllers import RANDOM, NamedController
+from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import Score
 from upslope.evaluation.rules import RandomController, RuleController, play_rule
 from upslope.interfaces import Envs, Members, Metrics
@@ -73,9 +73,9 @@ def _means(infos: list[Metrics]) -> Metrics:
 
 
 def play(
-    policy: PolicyCore, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False
+    policy: PolicyCore, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False, first: int = 0
 ) -> Evaluation:
-    return play_by(choice.player(policy, envs, limit, sampling=sample).score, key, episodes)
+    return play_by(choice.player(policy, envs, limit, sampling=sample).score, key, episodes, first)
 
 
 def play_by(score: Score, key: int, episodes: int, first: int = 0) -> Evaluation:
@@ -88,17 +88,13 @@ def play_by(score: Score, key: int, episodes: int, first: int = 0) -> Evaluation
 
 
 def play_any(
-    who: NamedController, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False
+    who: NamedController, envs: RealEnvs, task: Task, key: int, episodes: int, sample: bool = False, first: int = 0
 ) -> Evaluation:
     """A policy, a rule or chance: one key gives them all the same episodes."""
     if isinstance(who.controller, PolicyCore):
-        return play(who.controller, envs, task.limit, key, episodes, sample)
+        return play(who.controller, envs, task.limit, key, episodes, sample, first)
     space, slots = task.action_space, len(envs.obs)
-    rule = (
-        RandomController(space, slots)
-        if who.controller is RANDOM
-        else RuleController(who.controller, who.name, space, slots)
-    )
-    results = play_rule(rule, envs, keys.spawn(key, episodes), None if task.limit else MOST_STEPS)
+    rule = RandomController(space, slots) if who.is_random else RuleController(who.controller, who.name, space, slots)
+    results = play_rule(rule, envs, keys.spawn(key, episodes, first), None if task.limit else MOST_STEPS)
     returns, lengths, _, infos = map(list, zip(*results, strict=True))
     return Evaluation(returns, lengths, 0, _means(infos))

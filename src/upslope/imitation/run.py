@@ -19,7 +19,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.as_trained import check_teacher
-from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
+from upslope.evaluation.controllers import NamedController, load_controller
 from upslope.evaluation.scoring import Comparison, play_any
 from upslope.formatting import format_duration
 from upslope.gym_wrappers import preprocessing
@@ -107,7 +107,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
 
 def _asked(teacher: Any, task: Task, options: Options) -> NamedController:
     who = load_controller(teacher)
-    if who.controller is RANDOM:
+    if who.is_random:
         raise UsageError("there is nothing to learn from random actions: upslope train starts from those")
     check_teacher(who, task, options)
     if isinstance(who.controller, PolicyCore):

@@ -80,6 +80,8 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
         axes.plot(grid, stats.iqm(values), color=colour, linestyle=dashes, linewidth=1.5, marker=marker, markersize=3)
         if band and len(values) > 2:  # that of two seeds would be 13 times as wide as their gap
             axes.fill_between(grid, *stats.interval(values, trimmed=True), color=colour, alpha=0.16, linewidth=0)
+        if y == "eval_return" and (rule := group.scores("against_return")):
+            axes.axhline(stats.iqm(rule), color=_INK, linestyle="dashed", linewidth=1, gid="rule")
         if y == "fitness_mean":
             spread = (_aligned(group, x, f"fitness_{side}") for side in ("min", "max"))
             axes.fill_between(

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from upslope.errors import UsageError, require
+from upslope.errors import UsageError
 from upslope.evaluation import stats
 from upslope.formatting import format_duration
 from upslope.reports import charts
@@ -44,7 +44,7 @@ _DIAGNOSTICS = [
 _UNCHARTED = {
     *History(1).latest(),
     *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
-    *("fitness_min", "fitness_max", "fitness_std", "eval_steps"),
+    *("fitness_min", "fitness_max", "fitness_std", "eval_steps", "against_return"),
 }
 
 
@@ -79,6 +79,8 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
         ]
 
     def drawn(table: list[tuple[str, str, str, str]], band: bool) -> list[tuple[str, str, str]]:
+        if any(group.scores("against_return") for group in groups):
+            table = [(title, note + "; the rule in grey" * (y == "eval_return"), x, y) for title, note, x, y in table]
         return [(title, note, svg) for title, note, x, y in table if (svg := charts.curves(groups, x, y, band))]
 
     known = _UNCHARTED | {y for *_, y in _RETURNS + _DIAGNOSTICS}
@@ -99,10 +101,11 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
 def _searches(folders: Sequence[str | os.PathLike[str]]) -> list[dict[str, Any]]:
     if not (found := find_searches(folders)):
         return []
-    require("optuna", f"a report on the search in {found[0]}", "tune")
-    from upslope.reports import searches
+    from upslope.reports import races, searches  # which load Optuna
+    from upslope.search.journal_file import JournalFile
 
-    return [section for section in map(searches.section, found) if section["about"]]
+    kinds = {path: about["algorithm"] for path in found if (about := JournalFile(path).about)}
+    return [(races if kind == "solve" else searches).section(path) for path, kind in kinds.items()]
 
 
 def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:

@@ -39,6 +39,7 @@ def section(folder: Path) -> dict[str, Any]:
     return {
         "name": folder.as_posix(),
         "about": journal.about,
+        "rule": journal.about.get("rule"),
         "steps": f"{steps:,}" if isinstance(steps := journal.about.get("steps"), int) else steps,
         "runs": len(journal.results),
         "trials": len(trials),

@@ -1,31 +1,18 @@
-"""The record of a search: an Optuna journal, with one line of JSON for each finished run.
-
-Optuna unpickles only the snapshots of a Redis journal. Its file backend has none.
-"""
+"""The record of a search by `tune`."""
 
 from __future__ import annotations
 
-import contextlib
 import math
-import os
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import optuna
 from optuna import distributions
-from optuna.storages.journal import JournalFileBackend
 
-from upslope.errors import RunError, UsageError
+from upslope.search.journal_file import JournalFile
 from upslope.search.results import TrialResult, Verdict
 from upslope.settings.ranges import Choices, Range, Span, spelt
-from upslope.storage.migrations import JOURNAL_FORMAT, migrate_search
-from upslope.storage.run_folder import JOURNAL
+from upslope.settings.search import SearchOptions
 from upslope.storage.validation import conform, conform_each
-
-_STUDY, _OPENING = "upslope", b'{"op_code":'
-_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class SearchState(NamedTuple):
@@ -39,96 +26,45 @@ class SearchState(NamedTuple):
     earlier: SearchState | None = None  # where it finished under lesser bounds, until it finishes again
 
 
-def new_study(**options: Any) -> optuna.Study:
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each one
-    try:
-        return optuna.create_study(direction="maximize", **options)
-    finally:
-        optuna.logging.set_verbosity(level)
-
-
-class Journal:
-    """With no folder it is kept in memory. Opening one changes nothing, so a search that is going can be read."""
-
+class Journal(JournalFile):
     def __init__(self, folder: Path | None) -> None:
-        self.path = folder and folder / JOURNAL
-        self.format = JOURNAL_FORMAT
-        self.about: dict[str, Any] = {}  # what is searched; empty until the search has begun
         self.ranges: dict[str, Range] = {}
         self.results: dict[tuple[str, int, int], TrialResult] = {}
-        self.standing, self.seconds = SearchState([]), 0.0
-        if self.path and self.path.exists():
-            try:
-                self._read()
-            except OSError as error:
-                raise UsageError(f"cannot read {self.path}: {error.strerror}") from error
-            except UsageError:
-                raise
-            except _MALFORMED as error:
-                raise UsageError(f"{self.path} is damaged ({error}). To search again, use another --out.") from None
+        self.standing = SearchState([])
+        super().__init__(folder)
 
     def trials(self) -> list[TrialResult]:
         """In order, without any beyond those that the race was run on."""
         return sorted(result for result in self.results.values() if result.stage == "trial")[: self.standing.trials]
 
+    def asks_for_more(self, options: SearchOptions) -> bool:
+        """Whether these bounds allow more than it has had. Lesser ones must not replace a finished one's result."""
+        trials, seconds = options.most_trials, options.tune_seconds or math.inf
+        if self.standing.bounds == [trials, options.tune_seconds]:
+            return False
+        earlier_seconds = (self.standing.bounds[1:] or [None])[0] or 0
+        return trials > len(self.trials()) and seconds > max(self.seconds, earlier_seconds)
+
     def begin(self, about: dict[str, Any], ranges: dict[str, Range]) -> None:
-        """The caller holds the folder's lock."""
-        with self._writing():
-            if self.path and self.path.exists():  # Optuna skips a line that a crash cut short, but would append to it
-                os.truncate(self.path, self.path.read_bytes().rfind(b"\n") + 1)
-            self._study = new_study(storage=self._storage(), study_name=_STUDY, load_if_exists=True)
-            if not self.about:
-                ends = {name: vars(each) for name, each in ranges.items()}
-                self._study.set_user_attr("search", {"format": JOURNAL_FORMAT, "about": about, "ranges": ends})
-        self.about, self.ranges = about, ranges
+        self._begin(about, ranges={name: vars(each) for name, each in ranges.items()})
+        self.ranges = ranges
 
     def add(self, result: TrialResult, seconds: float) -> None:
-        """`seconds` is the search's time so far. The parameters are there for Optuna's own tools."""
-        shown = {name: _shown(each, result.values[name]) for name, each in self.ranges.items()}
-        trial = optuna.trial.create_trial(
-            state=optuna.trial.TrialState.FAIL if result.failure else optuna.trial.TrialState.COMPLETE,
-            value=result.score,
-            params={name: pair[0] for name, pair in shown.items() if pair},
-            distributions={name: pair[1] for name, pair in shown.items() if pair},
-            user_attrs={"run": result._asdict(), "seconds": seconds},
-        )
-        with self._writing():
-            self._study.add_trial(trial)
-        self.results[result.key], self.seconds = result, seconds
+        shown = {name: pair for name, each in self.ranges.items() if (pair := _shown(each, result.values[name]))}
+        params, spaces = ({name: pair[side] for name, pair in shown.items()} for side in (0, 1))
+        self._append(result._asdict(), result.score, seconds, params=params, distributions=spaces)
+        self.results[result.key] = result
 
     def stand(self, standing: SearchState) -> None:
-        with self._writing():
-            self._study.set_user_attr("standing", _plain(standing))
+        self._set("standing", _plain(standing))
         self.standing = standing
 
-    def _storage(self) -> optuna.storages.BaseStorage | None:
-        """Optuna's own lock is a symbolic link, which takes rights on Windows and outlives a killed process."""
-        lock: Any = threading.Lock()
-        return optuna.storages.JournalStorage(JournalFileBackend(str(self.path), lock)) if self.path else None
-
-    def _read(self) -> None:
-        storage = self._storage()
-        assert storage
-        if _STUDY not in optuna.get_all_study_names(storage):
-            first = self.path.read_bytes() if self.path else b""
-            if b"\n" in first or not _OPENING.startswith(first[: len(_OPENING)]):
-                raise ValueError("it holds no search")
-            return
-        study = optuna.load_study(study_name=_STUDY, storage=storage)
-        if not study.user_attrs and not study.trials:
-            return
-        search = study.user_attrs["search"]
-        if search["format"] not in range(1, JOURNAL_FORMAT + 1):
-            raise UsageError(f"{self.path} is of format {search['format']!r:.20}: it needs a newer upslope")
-        self.about = {**search["about"]}
-        self.format = search["format"]
-        migrate_search(self.format, self.about)
-        self.ranges = {name: _range(**ends) for name, ends in search["ranges"].items()}
-        for trial in study.get_trials(deepcopy=False):
-            result, self.seconds = self._result(trial.user_attrs["run"]), float(trial.user_attrs["seconds"])
-            self.results[result.key] = result
-        self.standing = self._standing(study.user_attrs.get("standing", {"bounds": []}))
+    def _load(self, attributes: dict[str, Any], records: list[dict[str, Any]]) -> None:
+        if self.about["algorithm"] == "solve":
+            self._refuse_kind()
+        self.ranges = {name: _range(**ends) for name, ends in attributes["search"]["ranges"].items()}
+        self.results = {result.key: result for result in map(self._result, records)}
+        self.standing = self._standing(attributes.get("standing", {"bounds": []}))
 
     def _standing(self, plain: Any) -> SearchState:
         stored = SearchState(**plain)
@@ -148,13 +84,6 @@ class Journal:
         if any((score is None) != bool(result.failure) for score in scored):
             raise ValueError("a run has neither a score nor a failure")
         return result._replace(values={name: _hashable(result.values[name]) for name in self.ranges})
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(f"cannot write {self.path}: {error.strerror}. The trials so far are kept.") from error
 
 
 def _plain(record: Any) -> dict[str, Any]:

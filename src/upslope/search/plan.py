@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from concurrent import futures
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +14,13 @@ from upslope.envs import lookup
 from upslope.envs.fit import check_fit
 from upslope.envs.task import EnvSpec
 from upslope.errors import UsageError
+from upslope.evaluation.against import rule_for
+from upslope.kernels import keys
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy
-from upslope.ram import check_ram
 from upslope.registry import owners
+from upslope.search.results import TrialResult
+from upslope.search.trial import Job, TrialOutput, run_trial
 from upslope.settings.common import Settings, SettingsContext
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
@@ -30,13 +35,16 @@ from upslope.training.initial_policy import initial_policy
 from upslope.training.launch import resolve_run
 from upslope.training.request import read_request
 from upslope.training.resolve import task_spec
+from upslope.workers.job_pool import JobPool, check_workers
 
-_PROCESS_BYTES = 150e6
+_EPISODES = -1  # no run folds its seed with this, so `upslope eval` plays other episodes whatever its seed
 _RUNS_PER_COMPILE = 4  # a worker compiles once. The choice must not depend on how many workers or trials there are.
 
 
 class Plan:
     """Making one checks all the input, the environment included, and trains nothing."""
+
+    baseline = "the preset"
 
     def __init__(self, env: Any, algorithm: str | Settings, flags: Mapping[str, Any]) -> None:
         if "seeds" in flags:
@@ -50,9 +58,13 @@ class Plan:
             config, tasks, start = resolve_run(request, None, stack, _RUNS_PER_COMPILE)
             check_buildable(config, tasks)
             self.identities = identify(tasks, replace(config.options, workers=None, ray=None), stack)
+            if (against := config.options.against) is not None:
+                rule_for(against, tasks.evaluation, config.options)
             model = copied(lookup.resolved(config.options.model))  # which is tried now, before a folder is begun
             check_fit(initial_policy(config.with_options(model=model), tasks.training, start, False), tasks.evaluation)
         self.preset, self._start, task = config, start, tasks.training
+        self.seed, self.max_restarts = config.options.seed, config.options.max_restarts
+        self._checked = set[int]()  # the trials whose compiled class has been compared with Python
         self.task_name, self.backend = task.name, f"{task.backend} ({task.reason})"
         self.compiled = task.backend == tasks.evaluation.backend == "native"
         self.class_compiled = bool(task.compiled) and config.options.env_backend == "auto"  # by its choice
@@ -91,6 +103,25 @@ class Plan:
         """The preset's own values of what is searched."""
         values = self.preset.settings.values()
         return {name: peak(values[name]) for name in self.ranges}
+
+    @property
+    def lag(self) -> int:
+        return max(4, self.options.most_trials // 4)
+
+    def settings_of(self, result: TrialResult) -> Hashable:
+        return self.config(result.trial, result.values).settings
+
+    def submit(self, pool: JobPool, order: TrialResult) -> futures.Future[TrialOutput]:
+        options, config = dict(self._portable), self.config(order.trial, order.values)
+        seeds = [config.options.seed] + [order.seed] * (order.stage == "verdict")
+        config = replace(config, env=options.pop("env"))
+        config = config.with_options(**options, seed=order.seed, out=None, workers=None, ray=None, against=None)
+        is_first = order.stage == "trial" and not order.trial
+        check_compiled = is_first or (order.stage == "verdict" and order.trial not in self._checked)
+        self._checked |= {order.trial} if check_compiled else set()
+        episodes = [keys.fold(seed, _EPISODES) for seed in seeds]
+        job = Job(config, episodes, self.compiled, check_compiled, not order.trial, self.class_compiled)
+        return pool.submit(run_trial, job)
 
     def continue_from(self, about: dict[str, Any], ranges: dict[str, Range], format: int) -> str | None:
         """Take a stored search's settings and ranges, whatever a preset would choose now, as a resumed run does.
@@ -145,21 +176,18 @@ class Plan:
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
         return with_digests(json.loads(json.dumps(about)))
 
-    def portable(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _portable(self) -> dict[str, Any]:
         """What the names of files stand for, read once: a worker may lack them, and the user may edit them."""
         options = self.preset.options
         return {
-            "env": _environment(self.preset.env),
-            "eval_env": _environment(options.eval_env),
+            "env": lookup.portable(self.preset.env),
+            "eval_env": lookup.portable(options.eval_env),
             "wrapper": options.wrapper and tuple(map(lookup.wrapper, options.wrapper)),
             "model": lookup.resolved(options.model),
             "loss": lookup.resolved(options.loss),
             "init": self._start and Policy(self._start),
         }
-
-
-def _environment(env: Any) -> Any:
-    return lookup.find(env) if isinstance(env, str) and not lookup.registered_id(env) else env
 
 
 def _check_options(options: Options) -> None:
@@ -168,8 +196,7 @@ def _check_options(options: Options) -> None:
             raise UsageError(f"a search does not take {field.name}: {UNFIT[field.name]}")
     if options.eval_episodes == 0:
         raise UsageError("eval_episodes: a search scores its trials by them, so it needs at least 1")
-    if isinstance(options.workers, int) and options.ray in (None, "local"):
-        check_ram(options.workers * _PROCESS_BYTES, "workers")
+    check_workers(options)
 
 
 def _read_ranges(kind: type[Settings], given: dict[str, Any]) -> dict[str, Range]:

@@ -19,11 +19,11 @@ from upslope.workers.job_pool import JobPool
 log = logging.getLogger("upslope")
 
 
-class Progress:
-    """A live line on a terminal, and elsewhere plain lines that come ever more rarely."""
+class StatusLine:
+    """A live line on a terminal, and elsewhere plain lines that come ever more rarely. Call it while waiting."""
 
-    def __init__(self, search: Search) -> None:
-        self.search, self._line = search, ""
+    def __init__(self) -> None:
+        self._line = ""
         self._bar: Any = None
         if sys.stderr.isatty():
             from rich import console, progress, table
@@ -55,7 +55,18 @@ class Progress:
         self._next = time.monotonic() + self._interval
 
     def _status(self) -> tuple[float, float, str] | None:
+        """The share that is done, the seconds left, and what to say."""
+        raise NotImplementedError
+
+
+class Progress(StatusLine):
+    def __init__(self, search: Search) -> None:
+        super().__init__()
+        self.search = search
+
+    def _status(self) -> tuple[float, float, str] | None:
         search, runner, options = self.search, self.search.runner, self.search.plan.options
+        baseline = search.plan.baseline
         done, trials = search.results(), search.results("trial")
         count = len(search.trials) or options.most_trials
         planned = len(search.orders) if search.stage == "verdict" else count + runs_after(count)
@@ -69,17 +80,19 @@ class Progress:
                 if options.trials or not options.tune_seconds
                 else f"{len(trials)} trials"
             )
-            line += f"  best {score(best)} ({name(best.trial)})"
-            line += f"  preset {score(trials[0])}" if best.trial and not trials[0].trial else ""
+            line += f"  best {score(best)} ({name(best.trial, baseline)})"
+            line += (
+                f"  {baseline.removeprefix('the ')} {score(trials[0])}" if best.trial and not trials[0].trial else ""
+            )
         else:
             orders = search.orders_of(search.stage)
-            who = "racing the best trials" if search.stage == "race" else f"{name(orders[0].trial)} against the preset"
+            who = "racing the best trials" if search.stage == "race" else f"{name(orders[0].trial)} against {baseline}"
             line = f"{who}: {len(search.results(search.stage))} of {len(orders)} runs"
         return runner.seconds / max(runner.seconds + left, 1e-9), left, line
 
 
-def name(trial: int) -> str:
-    return f"trial {trial}" if trial else "the preset"
+def name(trial: int, baseline: str = "the preset") -> str:
+    return f"trial {trial}" if trial else baseline
 
 
 def score(result: TrialResult) -> str:
@@ -111,7 +124,7 @@ def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
     }
     for label, text in rows.items():
         if text:
-            log.info(_row(label, str(text)))
+            log.info(row(label, str(text)))
 
 
 def conclusion(verdict: Verdict | None, challenged: bool) -> str:
@@ -137,11 +150,17 @@ def changes(plan: Plan, result: TrialResult) -> str:
     return " ".join(f"{setting}={spelt(value)}" for setting, value in settings.items() if value != preset[setting])
 
 
+def first_difference(stored: dict[str, Any], asked: dict[str, Any]) -> str | None:
+    """In words, how the search in a folder differs from the one that was asked for."""
+    name = next((name for name in stored | asked if stored.get(name) != asked.get(name)), None)
+    return name and f"its {name} is {stored.get(name)}, not {asked.get(name)}"
+
+
 def summary(headline: str, text: str, **rows: Any) -> str:
-    lines = [_row(label, str(value)) for label, value in rows.items() if value]
+    lines = [row(label, str(value)) for label, value in rows.items() if value]
     return "\n".join([headline, textwrap.fill(text, 100, break_on_hyphens=False), *lines])
 
 
-def _row(label: str, text: str) -> str:
+def row(label: str, text: str) -> str:
     indents = {"initial_indent": f"  {label:9}", "subsequent_indent": 11 * " "}
     return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False, **indents)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""What the runs of a search come to. Unlike its journal, these load without Optuna."""
+"""What the runs of a search come to."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.policy.policy import Policy
-from upslope.settings.common import Settings
+from upslope.evaluation.scoring import Comparison
 
 
 class TrialResult(NamedTuple):
@@ -47,26 +46,28 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    """What a search found. Unless a trial proved better, the settings are the preset's."""
+    """What a search found. Unless a trial proved better, the settings are those that it started from."""
 
-    settings: Settings
-    policy: Policy | None = field(repr=False)  # the best of the winner's runs; a signal may leave none
+    settings: Any  # an algorithm's Settings, or a dict of a rule's parameters
+    policy: Any = field(repr=False)  # the tuned rule, or the best Policy of the winner's runs; a signal may leave None
     verdict: Verdict | None
     trials: list[TrialResult] = field(repr=False)
     runs: int  # with those of the race and the verdict
     seconds: float
     stop_reason: str  # finished, interrupted or terminated
     out: Path | None
+    evaluation: Comparison | None = field(default=None, repr=False)  # of the policy beside `against`
 
     @property
     def improved(self) -> bool:
         return bool(self.verdict and self.verdict.gain)
 
     def summary(self) -> dict[str, Any]:
+        settings = self.settings if isinstance(self.settings, dict) else self.settings.values()
         return {
             "improved": self.improved,
             "verdict": self.verdict and self.verdict._asdict(),
-            "settings": {name: _plain(value) for name, value in self.settings.values().items()},
+            "settings": {name: _plain(value) for name, value in settings.items()},
             "trials": len(self.trials),
             "runs": self.runs,
             "seconds": self.seconds,

@@ -5,24 +5,23 @@ from __future__ import annotations
 import logging
 import math
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent import futures
-from dataclasses import replace
 from time import monotonic
+from typing import Any, Protocol
 
 from upslope.errors import RunError, UsageError
-from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.search.journal import Journal
-from upslope.search.plan import Plan
 from upslope.search.results import TrialResult
-from upslope.search.trial import Job, TrialOutput, run_trial
+from upslope.search.trial import TrialOutput
+from upslope.settings.ranges import Range
+from upslope.settings.search import SearchOptions
 from upslope.workers.job_pool import JobPool
 from upslope.workers.server import WorkerLostError
 
 log = logging.getLogger("upslope")
 
-_EPISODES = -1  # no run folds its seed with this, so `upslope eval` plays other episodes whatever its seed
 _POLL_SECONDS = 0.1
 _KEPT = 16  # policies, which is more than can still win
 _MARGIN = 1.2  # on an estimate of time: the settings that score best tend to be the slower ones
@@ -36,17 +35,40 @@ class OutOfTimeError(Exception):
     pass
 
 
+class Searched(Protocol):
+    """An algorithm's settings, or a rule's parameters."""
+
+    options: SearchOptions
+    ranges: dict[str, Range]
+    baseline: str  # what trial 0 is called
+    seed: int
+    max_restarts: int
+
+    @property
+    def first(self) -> dict[str, Any]:
+        """The values of trial 0."""
+
+    @property
+    def lag(self) -> int:
+        """How many trials may be running when the next is drawn."""
+
+    def settings_of(self, result: TrialResult) -> Hashable:
+        """The same for trials that do not differ."""
+
+    def submit(self, pool: JobPool, order: TrialResult) -> futures.Future[TrialOutput]: ...
+
+
 class Runner:
     """An order is a `TrialResult` with no score yet. `watch` is called while waiting, and `received` lists signals."""
 
-    def __init__(self, plan: Plan, journal: Journal, pool: JobPool, received: list[str]) -> None:
+    def __init__(self, plan: Searched, journal: Journal, pool: JobPool, received: list[str]) -> None:
         self.plan, self.journal, self.width = plan, journal, pool.size
         self.watch: Callable[[], object] = lambda: None
         self.limit = plan.options.tune_seconds or math.inf
-        self._pool, self._received, self._portable = pool, received, plan.portable()
+        self._pool, self._received = pool, received
         self._running: dict[futures.Future[TrialOutput], TrialResult] = {}
         self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs since this process began
-        self._checked, self._told = set[int](), set[str]()
+        self._told = set[str]()
         self._origin: float | None = None
 
     @property
@@ -70,7 +92,7 @@ class Runner:
         if self.has_started(order):
             return
         try:
-            self._running[self._pool.submit(run_trial, self._job(order))] = order
+            self._running[self.plan.submit(self._pool, order)] = order
         except UsageError as error:
             self._record(order, TrialOutput(0, failure=str(error)))
 
@@ -91,7 +113,7 @@ class Runner:
             return best[1]
         for future in self._running:
             future.cancel()
-        self._running, self.limit, again = {}, math.inf, self._pool.submit(run_trial, self._job(result))
+        self._running, self.limit, again = {}, math.inf, self.plan.submit(self._pool, result)
         while futures.wait([again], _POLL_SECONDS).not_done:
             if self._received:
                 raise StoppedError
@@ -100,16 +122,6 @@ class Runner:
     def kept(self, trial: int) -> PolicyCore | None:
         """The best that this process has of a trial's settings."""
         return self._best[trial][1] if trial in self._best else None
-
-    def _job(self, order: TrialResult) -> Job:
-        options, config = dict(self._portable), self.plan.config(order.trial, order.values)
-        seeds = [config.options.seed] + [order.seed] * (order.stage == "verdict")
-        config = replace(config, env=options.pop("env"))
-        config = config.with_options(**options, seed=order.seed, out=None, workers=None, ray=None)
-        check_compiled = _is_first(order) or (order.stage == "verdict" and order.trial not in self._checked)
-        self._checked |= {order.trial} if check_compiled else set()
-        episodes, plan = [keys.fold(seed, _EPISODES) for seed in seeds], self.plan
-        return Job(config, episodes, plan.compiled, check_compiled, not order.trial, plan.class_compiled)
 
     def _wait(self, enough: Callable[[], bool]) -> None:
         while not enough():
@@ -131,8 +143,8 @@ class Runner:
         except WorkerLostError as error:
             if order.trial:  # as when the system kills it for its memory
                 return TrialOutput(0, failure=f"its worker {error}")
-            restarts = self.plan.preset.options.max_restarts
-            raise RunError(f"a worker {error}, after {restarts} restarts on one run of the preset") from None
+            restarts, baseline = self.plan.max_restarts, self.plan.baseline
+            raise RunError(f"a worker {error}, after {restarts} restarts on one run of {baseline}") from None
 
     def _record(self, order: TrialResult, output: TrialOutput) -> None:
         if self._origin is None and output.seconds:

@@ -7,7 +7,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from upslope.search.journal import new_study
+from upslope.search.journal_file import new_study
 from upslope.search.results import TrialResult
 from upslope.settings.ranges import Choices, Range
 

@@ -19,9 +19,12 @@ from upslope.console import log_to_stderr
 from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
 from upslope.evaluation import stats
+from upslope.evaluation.against import verdict
+from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_number
 from upslope.jit import threads
 from upslope.policy.policy import core_of
+from upslope.search import best_seed
 from upslope.settings.fields import integer, read_as
 from upslope.storage import run_folder
 from upslope.training import signals
@@ -41,9 +44,7 @@ _POLL_SECONDS = 0.1
 def execute_seeds(request: Request, count: Any, progress: bool, on_iteration: OnIteration = None) -> list[Run]:
     train_one = functools.partial(execute, progress=False, on_iteration=on_iteration)
     with signals.watched(), log_to_stderr() if progress else contextlib.nullcontext():
-        runs = _train_seeds(request, read_as("seeds", integer(1), count), train_one)
-        log.info(_summary(runs))
-    return runs
+        return _train_seeds(request, read_as("seeds", integer(1), count), train_one)
 
 
 def _train_seeds(request: Request, count: int, train_one: Callable[[Request], Run]) -> list[Run]:
@@ -60,8 +61,9 @@ def _train_seeds(request: Request, count: int, train_one: Callable[[Request], Ru
         request.with_options(seed=seed, out=options.out and Path(options.out, f"seed-{seed}"))
         for seed in range(options.seed, options.seed + count)
     ]
-    for each in (request, *requests) if options.out and not options.resume else ():
-        run_folder.check_unused(Path(str(each.options.out)))
+    for each in (*requests, request) if options.out and not options.resume else ():
+        if each is not request or best_seed.named_in(Path(str(options.out))) is None:
+            run_folder.check_unused(Path(str(each.options.out)))
 
     width = min(count, max(threads.count() // (each_has or 1), 1))
     log.info("%s: %d seeds of %s steps, %d at a time", request.kind.name.upper(), count, f"{options.steps:,}", width)
@@ -80,10 +82,13 @@ def _train_seeds(request: Request, count: int, train_one: Callable[[Request], Ru
             if received or errors:
                 running = {future: seed for future, seed in running.items() if not future.cancel()}
                 stop.touch()  # the others save themselves, and can be resumed
-    if errors:
-        raise errors[0]
-    if received and not any(run.stop_reason == received[0] for run in runs.values()) and len(runs) < count:
-        raise SystemExit(143) if received[0] == "terminated" else KeyboardInterrupt
+        if errors:
+            raise errors[0]
+        if received and not any(run.stop_reason == received[0] for run in runs.values()) and len(runs) < count:
+            raise SystemExit(143) if received[0] == "terminated" else KeyboardInterrupt
+        log.info(_summary([*runs.values()]))
+        if options.out and not received:
+            best_seed.name_winner(request, runs, pool)
     return [runs[seed] for seed in sorted(runs)]
 
 
@@ -113,7 +118,7 @@ def _outcome(future: futures.Future[_Trained | None], seed: int, received: list[
             run.stop_reason = received[0] if received else "interrupted"
         score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
         log.info("  seed %d: %s. %s", seed, score, headline(run))
-        for text in run.diagnosis:
+        for text in [*([verdict(run.evaluation)] if isinstance(run.evaluation, Comparison) else []), *run.diagnosis]:
             log.info(textwrap.indent(textwrap.fill(text, 96, break_on_hyphens=False), "    "))
     return run
 

@@ -29,6 +29,11 @@ def runs_after(trials: int) -> int:
     return sum(size * seeds for size, seeds in rounds(trials)) + _FIRST_LOOK * (1 + (trials > _FIRST_LOOK))
 
 
+def most_after(trials: int) -> int:
+    """How many they can take at most."""
+    return sum(size * seeds for size, seeds in rounds(trials)) + 2 * max(LOOKS)
+
+
 def _form(runs: list[TrialResult]) -> tuple[float, float]:
     """The fewer failures the better, and then the higher the mean score."""
     scores = [run.merit for run in runs if not run.failure]
@@ -49,13 +54,24 @@ class Search:
     def orders_of(self, stage: str) -> list[TrialResult]:
         return [order for order in self.orders if order.stage == stage]
 
+    def run(self) -> bool:
+        """What is left of the three stages, as far as the time allows. False if no trial could challenge."""
+        journal = self.runner.journal
+        with contextlib.suppress(OutOfTimeError):
+            self.explore(journal.standing.trials)
+            journal.stand(journal.standing._replace(trials=len(self.trials)))
+            if not (challenger := self.race()):
+                return False
+            self.compare(challenger)
+        return True
+
     def explore(self, count: int | None) -> None:
         """Trials: `count` of them, or as many as the bounds allow.
 
         Each is drawn from the results of all but the last few before it, so that those can still be running.
         """
         runner, options, sampler, shown = self.runner, self.plan.options, Sampler(self.plan.ranges), 0
-        lag = max(4, runner.width if options.tune_seconds else options.most_trials // 4)
+        lag = max(4, runner.width) if options.tune_seconds else self.plan.lag
         for trial in range(count or options.most_trials):
             for result in runner.results(self.orders[shown : max(trial - lag, 0)]):
                 sampler.show(result)
@@ -101,7 +117,7 @@ class Search:
         groups: dict[Any, list[TrialResult]] = {}
         for result in self.trials:
             with contextlib.suppress(UsageError):
-                groups.setdefault(self.plan.config(result.trial, result.values).settings, []).append(result)
+                groups.setdefault(self.plan.settings_of(result), []).append(result)
         return [runs for runs in groups.values() if runs[0].trial and not all(run.failure for run in runs)]
 
     def _orders(self, stage: str, field: list[TrialResult], indices: range) -> list[TrialResult]:
@@ -126,7 +142,7 @@ class Search:
         return [order for order in ahead if not self.runner.has_started(order)][: self.runner.width - 1]
 
     def _seed(self, purpose: str, *indices: int) -> int:
-        key = keys.fold(self.plan.preset.options.seed, -2 - _STAGES.index(purpose))
+        key = keys.fold(self.plan.seed, -2 - _STAGES.index(purpose))
         for index in indices:
             key = keys.fold(key, index)
         return keys.reset_seed(key)

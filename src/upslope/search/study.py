@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import math
-import os
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 from upslope.console import log_to_stderr
 from upslope.envs import lookup
+from upslope.envs.checks.random_play import quietly
+from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
+from upslope.evaluation import against
+from upslope.evaluation.controllers import load_controller
+from upslope.evaluation.scoring import Comparison, play_any
 from upslope.formatting import format_duration
+from upslope.kernels import keys
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import Policy, load
 from upslope.search import progress as messages
 from upslope.search.journal import Journal, SearchState
 from upslope.search.plan import Plan
 from upslope.search.results import Study
-from upslope.search.runner import OutOfTimeError, Runner, StoppedError, standing
+from upslope.search.runner import Runner, StoppedError, standing
 from upslope.search.stages import Search
 from upslope.settings.search import BEST_CONFIG
-from upslope.storage import outputs, run_folder
+from upslope.storage import run_folder
 from upslope.training import identity, signals
-from upslope.workers.job_pool import JobPool
+from upslope.workers.job_pool import start_pool
 
 log = logging.getLogger("upslope")
 
+_COMPARED_EPISODES = 100
 _NO_BETTER = " Extending the search found no better policy."
 
 
@@ -37,12 +43,12 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
         journal = _open(plan, folder)
         bounds = [plan.options.most_trials, plan.options.tune_seconds]
         before = journal.standing
-        winner = None if _asks_for_more(plan, journal) else before.winner
+        winner = None if journal.asks_for_more(plan.options) else before.winner
         if out and winner and (out / run_folder.POLICY).exists() and (out / BEST_CONFIG).exists():
             policy = _saved_policy(plan, out)
             return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
 
-        pool = _start_pool(plan, stack)
+        pool = start_pool(stack, plan.preset.options, "worker_timeout" in plan.preset.given)
         messages.announce(plan, pool, len(journal.results))
         journal.begin(plan.about(), plan.ranges)
         if folder:
@@ -53,21 +59,12 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
             search = Search(runner := Runner(plan, journal, pool, received))
             try:
                 with messages.Progress(search) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
-                    policy = _conclude(search, folder)
+                    policy = _conclude(plan, search, folder)
             except StoppedError:
-                return _report_stop(search, out, received[0])
+                return _report_stop(plan, search, out, received[0])
         trials = len(search.results("trial"))
         counts = f"{trials} trials and {len(search.results()) - trials} more runs"
         return _report(plan, journal, out, policy, f"Finished {counts} in {format_duration(journal.seconds)}")
-
-
-def _asks_for_more(plan: Plan, journal: Journal) -> bool:
-    """Whether its bounds allow more than the search has had. Lesser ones must not replace a finished one's result."""
-    trials, seconds = plan.options.most_trials, plan.options.tune_seconds or math.inf
-    if journal.standing.bounds == [trials, plan.options.tune_seconds]:
-        return False
-    earlier_seconds = (journal.standing.bounds[1:] or [None])[0] or 0
-    return trials > len(journal.trials()) and seconds > max(journal.seconds, earlier_seconds)
 
 
 def is_unfinished(plan: Plan, path: Path) -> bool:
@@ -85,40 +82,22 @@ def _saved_policy(plan: Plan, out: Path) -> Policy:
     return load(out / run_folder.POLICY, copied(lookup.resolved(plan.preset.options.model)))
 
 
-def _start_pool(plan: Plan, stack: contextlib.ExitStack) -> JobPool:
-    options = plan.preset.options
-    size = options.workers if isinstance(options.workers, int) else None
-    # A whole run is one piece of work here, and may well take longer than that option's default.
-    timeout = options.worker_timeout if "worker_timeout" in plan.preset.given else None
-    return JobPool(stack, size, ray=options.ray, timeout=timeout, max_restarts=options.max_restarts)
-
-
 def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:
     if not folder:
         return Journal(None)
     folder.claim()
     journal = Journal(folder.path)
-    for name in (run_folder.CONFIG, run_folder.CHECKPOINT) if journal.about else (BEST_CONFIG, *run_folder.NAMES):
-        if os.path.lexists(folder.path / name):
-            raise UsageError(f"{folder.path} already holds {name}, which no search wrote. Choose another folder.")
-    if not journal.about:
-        outputs.claim(folder.path / run_folder.ENVIRONMENT, "record of an environment")
-    elif other := plan.continue_from(journal.about, journal.ranges, journal.format):
-        raise UsageError(f"{folder.path} holds another search: {other}. Choose another folder.")
-    else:
+    journal.check_folder()
+    if journal.about:
+        if other := plan.continue_from(journal.about, journal.ranges, journal.format):
+            raise UsageError(f"{folder.path} holds another search: {other}. Choose another folder.")
         identity.check_unedited(folder.path, plan.identities, plan.preset.options)
     return journal
 
 
-def _conclude(search: Search, folder: run_folder.RunFolder | None) -> Policy:
+def _conclude(plan: Plan, search: Search, folder: run_folder.RunFolder | None) -> Policy:
     """Run what is left of the three stages, and save the winner."""
-    runner, plan, journal, challenged = search.runner, search.plan, search.runner.journal, True
-    with contextlib.suppress(OutOfTimeError):
-        search.explore(journal.standing.trials)
-        journal.stand(journal.standing._replace(trials=len(search.trials)))
-        if challenged := bool(challenger := search.race()):
-            assert challenger
-            search.compare(challenger)
+    runner, journal, challenged = search.runner, search.runner.journal, search.run()
     verdict = search.verdict
     trial = verdict.trial if verdict and verdict.gain else 0
     winner = max((result for result in search.results() if result.trial == trial), key=standing)
@@ -156,10 +135,25 @@ def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, head
     if verdict and not verdict.gain and verdict.mean_return > verdict.preset_return:
         rows["unproven"] = messages.changes(plan, trials[verdict.trial])
     log.info(messages.summary(headline, conclusion, **rows, saved=out))
-    return Study(settings, policy, verdict, trials, len(journal.results), journal.seconds, "finished", out)
+    runs, evaluation = len(journal.results), _beside_rule(plan, policy)
+    return Study(settings, policy, verdict, trials, runs, journal.seconds, "finished", out, evaluation)
 
 
-def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
+def _beside_rule(plan: Plan, policy: Policy) -> Comparison | None:
+    """On the episodes of `upslope eval`, which no run was scored on."""
+    config, options = plan.preset, plan.preset.options
+    if options.against is None:
+        return None
+    with contextlib.closing(Task(*options.for_evaluation(config.env), config.settings.max_episode_steps)) as task:
+        key, who = keys.fold(options.seed, keys.EVALUATION), load_controller(policy)
+        with quietly(), contextlib.closing(task.open_real(1)) as envs:
+            own = play_any(who, envs, task, key, options.eval_episodes or _COMPARED_EPISODES)
+        result = against.Rival(load_controller(options.against), task).beside(own, key)
+    log.info(textwrap.fill(against.verdict(result), 100, break_on_hyphens=False))
+    return result
+
+
+def _report_stop(plan: Plan, search: Search, out: Path | None, reason: str) -> Study:
     trials, journal = search.results("trial"), search.runner.journal
     best = max(trials, key=standing, default=None)
     text = f"The best so far is {messages.name(best.trial)}, with {messages.score(best)}. " if best else ""
@@ -167,7 +161,7 @@ def _report_stop(search: Search, out: Path | None, reason: str) -> Study:
     log.info(messages.summary(f"{reason.capitalize()} after {len(trials)} trials", text, saved=out))
     policy, runs = search.runner.kept(0), len(journal.results)
     return Study(
-        search.plan.preset.settings,
+        plan.preset.settings,
         Policy(policy) if policy else None,
         None,
         trials,

@@ -51,7 +51,7 @@ class TrialOutput(NamedTuple):
 
 
 def run_trial(job: Job) -> TrialOutput:
-    with _warnings() as records:
+    with collected_warnings() as records:
         if any(task.backend != "native" for tasks in _compiled for task in tasks):  # a trial went on in Python
             _compiled.clear()
             _open.close()
@@ -141,7 +141,7 @@ def _score(components: Components, task: Task, key: int, config: Config) -> floa
 
 
 @contextlib.contextmanager
-def _warnings() -> Iterator[list[logging.LogRecord]]:
+def collected_warnings() -> Iterator[list[logging.LogRecord]]:
     """Every run would give the same ones, so they go back with the answer."""
     log, handler = logging.getLogger("upslope"), logging.handlers.BufferingHandler(1000)
     handler.setLevel(logging.WARNING)

@@ -163,6 +163,15 @@ class Options(EnvOptions):
         metavar="N",
         everyday=True,
     )
+    against: Any = setting(
+        None,
+        _anything,
+        "your rule, or a policy, to play the same episodes as each evaluation",
+        metavar="RULE",
+        stored=False,
+        on_resume="free",
+        everyday=True,
+    )
     resume: bool = setting(False, boolean, "continue the run in --out if there is one", stored=False, everyday=True)
     checkpoint_seconds: float = setting(
         60.0, number(0), "time between checkpoints", metavar="S", on_resume="free", reported=False

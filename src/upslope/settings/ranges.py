@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -43,6 +44,11 @@ class Span:
         low, high = self._warp(self.low), self._warp(self.high)
         return (self._warp(self._inside(value)) - low) / (high - low)
 
+    def ends(self, value: Any) -> bool:
+        """Whether a value is at an edge. Zero is a natural end, and no sign that the span is too narrow."""
+        place = self.place(value) or 0
+        return (place < 0.02 and self.low != 0) or (place > 0.98 and self.high != 0)
+
     def reaching(self, value: Any) -> Span:
         """Widened to hold `value`, unless a scale of ratios cannot."""
         if not _is_number(value := peak(value)) or value <= 0 < self.low:
@@ -76,6 +82,9 @@ class Choices:
         found = [self.values.index(form) for form in (value, peak(value)) if form in self.values]
         return (found[0] + 0.5) / len(self.values) if found else None
 
+    def ends(self, value: Any) -> bool:
+        return False
+
     def __str__(self) -> str:
         return ",".join(map(spelt, self.values))
 
@@ -93,16 +102,21 @@ def read_range(kind: type[Settings], name: str, given: Any) -> Range:
         value = kind.read(name, value)
         return str(value) if isinstance(value, schedules.Schedule) else value
 
+    return range_of(name, given, one, lambda end: one(read_as(name, number(), end)))
+
+
+def range_of(name: str, given: Any, choice: Callable[[Any], Any], end: Callable[[Any], Any]) -> Range:
+    """`choice` reads a value of a list, and `end` one of a span."""
     if isinstance(given, str):
         given = given.split(",") if "," in given else tuple(given.split(":")) if ":" in given else [given]
     if isinstance(given, list):
-        choices = Choices(tuple(dict.fromkeys(map(one, given))))
+        choices = Choices(tuple(dict.fromkeys(map(choice, given))))
         if len(choices.values) < 2:
             raise UsageError(f"{name}: a range is {_FORMS}. To hold one value, give it as a setting.")
         return Choices(tuple(sorted(choices.values))) if choices.ordered else choices
     if not (isinstance(given, tuple) and len(given) == 2):
         raise UsageError(f"{name}: a range is {_FORMS}. Positive ones are searched on a log scale.")
-    low, high = (one(read_as(name, number(), end)) for end in given)
+    low, high = map(end, given)
     if not _is_number(low):
         raise UsageError(f"{name}: list its values with commas between them, as in hidden=32,64-64")
     if not low < high:

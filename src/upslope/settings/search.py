@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
+from upslope.settings.common import Settings
 from upslope.settings.fields import Validated, integer, number, setting
 
 BEST_CONFIG = "best.toml"  # in a search's folder
@@ -19,6 +20,16 @@ UNFIT = {
     "checkpoint_seconds": "a search saves each trial as it ends",
     "tensorboard": "upslope report draws a search",
 }
+# The options of a run that the search of a rule takes.
+_OF_WORKERS = ("workers", "ray", "worker_timeout", "max_restarts")
+RULE_OPTIONS = ("env_kwargs", "wrapper", "skip_check", "seed", "out", "eval_episodes", *_OF_WORKERS)
+
+
+def is_rule(algorithm: Any) -> bool:
+    """Whether what `tune` was given in place of an algorithm is the user's own controller."""
+    if isinstance(algorithm, str):
+        return ":" in algorithm or algorithm.endswith(".py")
+    return not isinstance(algorithm, Settings) and not (isinstance(algorithm, type) and issubclass(algorithm, Settings))
 
 
 def _ranges(value: Any) -> dict[str, Any]:

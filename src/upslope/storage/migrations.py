@@ -18,7 +18,7 @@ from upslope.registry import settings_class
 from upslope.settings.private import with_digests
 
 FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
-JOURNAL_FORMAT = 2
+JOURNAL_FORMAT = 3  # which added the searches of a rule and of `solve`
 
 
 def migrate_policy(format: int, tensors: dict[str, Array], description: dict[str, Any]) -> None:
@@ -47,6 +47,8 @@ def migrate_config(table: dict[str, Any], name: str) -> None:
 
 def migrate_search(format: int, about: dict[str, Any]) -> None:
     """`about` is the journal's record of what is searched."""
+    if format >= 3:
+        return
     if format < 2:
         _fill_defaults_3(about, about["unnamed"])
         about |= {"env_backend": "auto", "engine": "auto", "seed": 0} | about

@@ -21,7 +21,7 @@ CHECKSUM = "upslope-crc-00000000"
 
 _CHECKSUM = re.compile(rb"upslope-crc-[0-9a-f]{8}")
 _RUN_RESULT = re.compile(r"(policy|best)(-\d+\+*|\.new)?\.safetensors", re.I)
-_RUN_LOGS = ("metrics.jsonl", "search.jsonl")
+_RUN_LOGS = ("metrics.jsonl", "search.jsonl", "best.toml")
 
 
 def _holds(mark: bytes, within: int | None, path: Path) -> bool:

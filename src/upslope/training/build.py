@@ -11,6 +11,7 @@ from upslope.algorithms.base import Algorithm, RunContext
 from upslope.engines import choice
 from upslope.envs import lookup
 from upslope.errors import require
+from upslope.evaluation.against import Rival, rule_for
 from upslope.evaluation.compiled_check import CompiledEnvCheck
 from upslope.evaluation.periodic import RunEvaluator, can_evaluate_midway, check_evaluates
 from upslope.interfaces import Iteration, Metrics, Rollouts, State
@@ -60,6 +61,9 @@ class Components:
         self._check_compiled = check_compiled
         options, job = config.options, config.needs.job
         check_buildable(config, tasks)
+        self.rival = None
+        if options.against is not None:
+            self.rival = Rival(rule_for(options.against, tasks.evaluation, options), tasks.evaluation)
         self.policy = policy = initial_policy(config, self.task, start, resumed)
         narrows = config.settings.narrow_actions and not start
         probed = (

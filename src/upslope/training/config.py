@@ -51,6 +51,8 @@ class Config:
         needed, unstored = [], Options.names(stored=False) + self.settings.names(stored=False)
         for name, value in {"env": self.env, **self.options.values(), **self.settings.values()}.items():
             plain = str(value) if isinstance(value, Schedule) else list(value) if isinstance(value, tuple) else value
+            if name == "against":  # which changes nothing that is trained
+                continue
             if not _is_json(plain):
                 needed.append(name)
             elif name not in unstored:

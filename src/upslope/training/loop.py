@@ -11,7 +11,7 @@ from upslope.errors import DivergedError, EndlessEpisodeError
 from upslope.evaluation.behaviour import WatchedEnvs
 from upslope.evaluation.scoring import Evaluation
 from upslope.jit.clock import clock
-from upslope.kernels import optimizers
+from upslope.kernels import keys, optimizers
 from upslope.training import signals
 from upslope.training.diagnosis import diagnose
 from upslope.training.fallback import Fallback
@@ -114,13 +114,18 @@ class Loop:
                 result = evaluator.periodic(self.recorder.policy, steps)
             if result:
                 rate.see_return(result.mean_return, steps)
-                self.recorder.log_evaluation(result)
+                self.recorder.log_evaluation(self._beside_rival(result, keys.PERIODIC))
                 with self._evaluating():
                     self.recorder.offer_as_best(result.mean_return)
                     run.stop_reason = "target_return" if self._is_at_target(result) else run.stop_reason
                 return
         if run.stop_reason or self.history.due():
             self.recorder.log({})
+
+    def _beside_rival(self, result: Evaluation, purpose: int) -> Evaluation:
+        rival = self.components.rival
+        with self._evaluating():
+            return rival.beside(result, keys.fold(self.options.seed, purpose)) if rival else result
 
     def _is_at_target(self, periodic: Evaluation) -> bool:
         """Some evaluation of many is lucky. So new episodes must show it beyond doubt."""
@@ -141,6 +146,7 @@ class Loop:
                 watched = self._choose_and_score() if self.components.evaluator.enabled else None
                 run.diagnosis += diagnose(recorder, watched)
             if run.evaluation:
+                run.evaluation = self._beside_rival(run.evaluation, keys.EVALUATION)
                 recorder.log_evaluation(run.evaluation)
         if run.stop_reason in FINISHED:
             recorder.save_policy()  # a checkpoint that says "finished" vouches for the policy file

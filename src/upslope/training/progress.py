@@ -83,7 +83,7 @@ class Progress:
         done = min(max(done, (run.seconds - self._from[1]) / (self.options.max_seconds or math.inf)), 1)
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
         parts += [] if run.stop_reason else [f"{format_duration(left)} left"]
-        labels = {"episode_return": "return", "eval_return": "eval"}
+        labels = {"episode_return": "return", "eval_return": "eval", "against_return": "rule"}
         line = "  ".join(
             parts + [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
         )

@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import math
 
-from upslope.evaluation.scoring import Evaluation
+from upslope.evaluation.scoring import Comparison, Evaluation
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
@@ -138,8 +138,10 @@ class Recorder:
             self._events.log(row)
 
     def log_evaluation(self, result: Evaluation) -> None:
+        other = next(iter(result.against.values())) if isinstance(result, Comparison) else None
         self.log(
             {"eval_return": result.mean_return, "eval_length": sum(result.lengths) / len(result.lengths)}
+            | ({"against_return": other.mean_return} if other else {})
             | {"eval_steps": self.components.evaluator.spent}
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
@@ -170,7 +172,7 @@ class Recorder:
             "history": self.history.state(),
             "seconds": run.seconds,
             "stop_reason": run.stop_reason if finished else None,
-            "evaluation": dataclasses.asdict(run.evaluation) if finished and run.evaluation else None,
+            "evaluation": _own_part(run.evaluation) if finished and run.evaluation else None,
             "best_return": run.best_return,
             "diagnosis": run.diagnosis if finished else [],
             **self.selection.state(),
@@ -186,3 +188,8 @@ class Recorder:
             if self.selection.fell:
                 folder.keep(run_folder.POLICY, self.run.steps)
                 folder.save(self.selection.best, run_folder.POLICY)
+
+
+def _own_part(result: Evaluation) -> State:
+    """A checkpoint holds nothing of the rule that the run was held against."""
+    return {field.name: getattr(result, field.name) for field in dataclasses.fields(Evaluation)}

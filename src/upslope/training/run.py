@@ -16,7 +16,8 @@ from upslope.settings.common import Settings
 from upslope.training.history import History
 
 # How the names of those metrics begin that a run may not have yet.
-_COME_LATER = ("info/", "eval_info/", "eval_return", "eval_length", "episode_return", "episode_length", "plateau_cuts")
+_OF_EVALUATION = ("eval_info/", "eval_return", "eval_length", "against_return")
+_COME_LATER = ("info/", "episode_return", "episode_length", "plateau_cuts", *_OF_EVALUATION)
 
 
 class Run:

@@ -6,6 +6,8 @@ import logging
 import textwrap
 
 from upslope.envs.task import Task
+from upslope.evaluation.against import verdict
+from upslope.evaluation.scoring import Comparison
 from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
 from upslope.interfaces import Needs
@@ -79,4 +81,5 @@ def summary(run: Run, needs: Needs) -> str:
             lines.append(f"  best     {format_number(run.best_return)}, from step {step:,}, but not clearly ahead")
     if run.out:
         lines.append(f"  saved    {run.out}")
-    return "\n".join(lines + [textwrap.fill(text, 100, break_on_hyphens=False) for text in run.diagnosis])
+    said = [verdict(result)] if isinstance(result, Comparison) else []
+    return "\n".join(lines + [textwrap.fill(text, 100, break_on_hyphens=False) for text in said + run.diagnosis])

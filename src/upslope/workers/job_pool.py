@@ -12,6 +12,8 @@ from concurrent import futures
 from typing import Any, TypeVar
 
 from upslope.jit import threads
+from upslope.ram import check_ram
+from upslope.settings.options import Options
 from upslope.workers.connections import serialization
 from upslope.workers.connections.process import ProcessConnection
 from upslope.workers.connections.ray import Cluster
@@ -23,6 +25,7 @@ log = logging.getLogger("upslope")
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
+_PROCESS_BYTES = 150e6
 _NEVER = 1e8  # seconds; Ray takes no infinity
 
 
@@ -88,3 +91,16 @@ class JobPool:
             stack.callback(self._threads.shutdown, cancel_futures=True)
             for connection in self._connections.values():
                 stack.callback(connection.close)
+
+
+def check_workers(options: Options) -> None:
+    if isinstance(options.workers, int) and options.ray in (None, "local"):
+        check_ram(options.workers * _PROCESS_BYTES, "workers")
+
+
+def start_pool(stack: contextlib.ExitStack, options: Options, timed: bool | None = None) -> JobPool:
+    """A job may well take longer than `worker_timeout`'s default, so that holds only if it was given, or `timed`."""
+    check_workers(options)
+    timed = "worker_timeout" in options.given() if timed is None else timed
+    size, timeout = options.workers if isinstance(options.workers, int) else None, options.worker_timeout
+    return JobPool(stack, size, ray=options.ray, timeout=timeout if timed else None, max_restarts=options.max_restarts)

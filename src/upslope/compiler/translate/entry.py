@@ -8,7 +8,9 @@ Each takes the addresses in ARGUMENTS. `%input` is the seed for `reset`, and the
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import inspect
+import math
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -47,6 +49,7 @@ from upslope.spaces.tree import nest
 
 ARGUMENTS = ("heap", "constants", "state", "input", "left", "obs", "mask", "info", "reward", "scheduled", "report")
 _MOST_PASSES = 40
+_most_visits = contextvars.ContextVar("most_visits", default=math.inf)
 
 
 class Parameter(NamedTuple):
@@ -91,6 +94,8 @@ def translate(
     facts, visits = Facts(known, hashed), 0
     with _deep_stack():
         for _ in range(_MOST_PASSES):
+            if visits > _most_visits.get():
+                raise RefusalError(facts.place, "it is too large to translate in the time given", "Allow more time")
             facts.learned, attempt = False, _Pass(facts, env, parameters, streams)
             try:
                 result: Translation | RefusalError = attempt.run()
@@ -111,6 +116,16 @@ def translate(
                 return result._replace(visits=visits)
     reason = "the types of its values never settle"
     raise RefusalError(facts.place, reason, "Keep each field to one shape, and build no strings from it")
+
+
+@contextlib.contextmanager
+def at_most(visits: float) -> Iterator[None]:
+    """Inside, a translation that has visited so many nodes is given up."""
+    token = _most_visits.set(visits)
+    try:
+        yield
+    finally:
+        _most_visits.reset(token)
 
 
 def _place_of(cls: type, name: str) -> Place:

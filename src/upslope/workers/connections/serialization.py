@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import pickle
 import sys
+import warnings
 from typing import Any
 
 import cloudpickle
@@ -46,6 +47,8 @@ def unpack(payload: bytes) -> Any:
     sys.path += [path for path in paths if path not in sys.path]
     for path, source in files:
         lookup.run_file(path, source)
+    # A package that is imported later registers its environments over these.
+    warnings.filterwarnings("ignore", ".*Overriding environment .* already in registry")
     for registration in registrations:
         with contextlib.suppress(Exception):
             spec: EnvSpec = pickle.loads(registration)

@@ -1,0 +1,89 @@
+"""The end of a race: a playoff chooses the winner, and fresh episodes in the real simulator then measure it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from upslope.envs import lookup
+from upslope.evaluation import stats
+from upslope.evaluation.controllers import RANDOM, NamedController
+from upslope.evaluation.scoring import Comparison
+from upslope.kernels import keys
+from upslope.solver import jobs
+from upslope.solver.playing import joined
+from upslope.solver.race import PLAYOFF_SHARE, REPORT, SELECTION, Race
+from upslope.solver.results import CONSTANT, Candidate
+from upslope.solver.standings import champion, lead, ranked
+
+WINNER = "the winner"
+_FINALISTS, _PLAYOFF_EPISODES, _REPORT_EPISODES = 4, 20_000, 1000  # at most
+_WHEN_LATE = 0.04  # of the time, which is better than no report
+_MATTERS = 0.01  # of the winner's gain over a constant action
+
+
+def choose(race: Race, holder: Candidate | None) -> tuple[Candidate, bool | None]:
+    """The winner, and whether the longest runs beat the shorter ones. `holder` won before this extension."""
+    order = ranked(race.candidates)
+    shorter = next((each for each in order if each.round < race.final and each.recipe != CONSTANT), None)
+    finalists = list(dict.fromkeys([*filter(None, (holder, shorter)), *order]))[:_FINALISTS]
+    finalists = list(dict.fromkeys([order[0], *finalists]))
+    if len(finalists) > 1:
+        finalists = _play_on(race, finalists)
+    by_name = {each.name: each for each in finalists}
+    winner = champion(finalists, holder and by_name[holder.name])
+    if not (shorter and winner.returns and (shorter := by_name[shorter.name]).returns) or winner.recipe == CONSTANT:
+        return winner, None
+    floor = next((each for each in order if each.recipe == CONSTANT and each.returns), None)
+    gap, error = lead(winner.returns, shorter.returns)
+    if min(len(winner.returns), len(shorter.returns)) < 2:
+        return winner, None
+    return winner, gap > max(2 * error, _MATTERS * lead(winner.returns, floor.returns)[0] if floor else 0)
+
+
+def _play_on(race: Race, finalists: list[Candidate]) -> list[Candidate]:
+    """Each goes on through the series that scored it."""
+    budget, key = race.budget, keys.fold(race.problem.options.seed, SELECTION)
+    allowance = budget.each(min(PLAYOFF_SHARE * race.size, race.end - race.reserve - budget.spent), len(finalists))
+    if allowance.buys(race.step_seconds) < race.length:
+        return finalists
+    players = [NamedController(each.name, race.journal.policy(each.name), {}) for each in finalists]
+    matches = [
+        jobs.Match(race.runner.simulator, allowance, who, key, _PLAYOFF_EPISODES, len(each.returns))
+        for who, each in zip(players, finalists, strict=True)
+    ]
+    more = [joined(batches).returns for batches in race.runner.play(matches)]
+    return [each._replace(returns=(*each.returns, *new)) for each, new in zip(finalists, more, strict=True)]
+
+
+def measure(race: Race, winner: Candidate) -> Comparison | None:
+    """Beside the rule and the baselines, or as many of them as can play an episode. None if the winner cannot."""
+    problem, budget, journal = race.problem, race.budget, race.journal
+    field = [NamedController(WINNER, journal.policy(winner.name), {}), *filter(None, [problem.rule])]
+    constant = next((each for each in race.candidates if each.recipe == CONSTANT and not each.failure), None)
+    field += [NamedController(CONSTANT, journal.policy(constant.name), {})] if constant else []
+    field.append(NamedController(RANDOM, RANDOM, {}))
+    left, length = race.end - budget.spent, winner.length or race.length
+    left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
+    while len(field) > 1 and budget.cost(length, race.real_step_seconds, len(field)) > left:
+        field.pop()
+
+    env, made_by = problem.options.for_evaluation(problem.portable)
+    real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
+    most, allowance = problem.options.eval_episodes or _REPORT_EPISODES, budget.each(left, len(field))
+    key = keys.fold(problem.options.seed, REPORT)
+    played = race.runner.play([jobs.Match(race.runner.simulator, allowance, who, key, most, 0, real) for who in field])
+    if not played[0]:
+        return None
+    common = min(len(batches) for batches in played if batches)
+    results = {who.name: joined(batches[:common]) for who, batches in zip(field, played, strict=True) if batches}
+    return Comparison(**vars(results.pop(WINNER)), name=WINNER, against=results)
+
+
+def is_ahead(evaluation: Comparison, name: str) -> bool:
+    gap = evaluation.minus(evaluation.against[name])
+    return gap.episodes >= stats.ENOUGH_EPISODES and min(gap.interval or [gap.mean]) > 0
+
+
+def is_behind(evaluation: Comparison, name: str) -> bool:
+    gap = evaluation.minus(evaluation.against[name])
+    return gap.episodes >= stats.ENOUGH_EPISODES and max(gap.interval or [gap.mean]) < 0

@@ -1,0 +1,128 @@
+"""What `solve` shows on stderr as it goes, and says when it ends."""
+
+from __future__ import annotations
+
+import logging
+import textwrap
+
+from upslope.evaluation import stats
+from upslope.evaluation.controllers import RANDOM
+from upslope.evaluation.scoring import Comparison
+from upslope.formatting import format_duration, format_number
+from upslope.search.progress import StatusLine, row
+from upslope.solver.finish import WINNER, is_ahead, is_behind
+from upslope.solver.journal import RaceJournal, Result
+from upslope.solver.problem import Problem
+from upslope.solver.race import Race
+from upslope.solver.results import CONSTANT, Candidate
+from upslope.solver.standings import ranked
+from upslope.workers.job_pool import JobPool
+
+log = logging.getLogger("upslope")
+
+LABELS = {CONSTANT: "the best constant action", RANDOM: "random play"}
+_LEADERS = 2
+_TREND = {
+    True: "More time was still helping: the longest runs beat the shorter ones.",
+    False: "More time had stopped helping: the longest runs were not clearly better than the shorter ones.",
+    None: "These runs do not show whether more time would help.",
+}
+
+
+class Progress(StatusLine):
+    def __init__(self, race: Race) -> None:
+        super().__init__()
+        self._race, budget = race, race.budget
+        self._from = budget.seconds, budget.spent
+
+    def _status(self) -> tuple[float, float, str] | None:
+        race, budget = self._race, self._race.budget
+        spent = budget.spent
+        if not budget.by_time:  # a round's steps join the budget's when it ends
+            spent = max(spent, sum(each.spent for each in race.candidates))
+        if not (leaders := [each for each in ranked(race.candidates) if each.returns]) or spent <= self._from[1]:
+            return None
+        best = {each.recipe: each for each in reversed(leaders)}
+        shown = [each for each in leaders if best[each.recipe] is each][:_LEADERS]
+        line = f"{race.kind}: " + ", ".join(f"{each.recipe} {format_number(each.score or 0)}" for each in shown)
+        pace = (budget.seconds - self._from[0]) / (spent - self._from[1])
+        return min(spent / budget.total, 1), max(budget.total - spent, 0) * pace, line
+
+
+def announce(problem: Problem, journal: RaceJournal, pool: JobPool) -> None:
+    asked, probe = problem.asked, journal.state.probe
+    assert probe
+    budget = f"{asked.steps:,} steps" if asked.steps else format_duration(asked.budget)
+    log.info("Solving %s in %s, seed %d", problem.name, budget, problem.options.seed)
+    step, length = format_number(1000 * probe.step_seconds), f"{probe.length:,.0f}"
+    log.info(row("a step", f"{step} ms in Python; about {length} to an episode of random play"))
+    log.info(row("workers", f"{pool.size} ({pool.where})"))
+    if journal.candidates:
+        log.info(row("resumed", f"after {len(journal.candidates)} runs and {format_duration(journal.seconds)}"))
+
+
+def described(candidate: Candidate) -> str:
+    if candidate.recipe == CONSTANT:
+        return f"{candidate.name}: {LABELS[CONSTANT]}"
+    origin = f" from {candidate.start}" if candidate.start else ""
+    return f"{candidate.name}: {candidate.steps:,} steps{origin}"
+
+
+def table(evaluation: Comparison) -> list[tuple[str, ...]]:
+    """Each controller's mean return, and the winner's lead over it."""
+    rows: list[tuple[str, ...]] = [("", "mean return", "95% interval", "the winner's lead", "95% interval")]
+    for name, result in {WINNER: evaluation, **evaluation.against}.items():
+        gap = evaluation.minus(result)
+        lead = (f"{'+' * (gap.mean > 0)}{format_number(gap.mean)}", _span(gap.interval))
+        cells = format_number(result.mean_return), _span(result.interval), *(("", "") if name == WINNER else lead)
+        rows.append((WINNER if name == WINNER else LABELS.get(name, "your rule"), *cells))
+    return rows
+
+
+def _span(interval: tuple[float, float] | None) -> str:
+    return " to ".join(map(format_number, interval or ())) or "-"
+
+
+def verdicts(journal: RaceJournal, result: Result) -> list[str]:
+    """In plain words."""
+    evaluation, winner = result.evaluation, journal.candidates[result.winner]
+    said = [f"Your rule was tuned first. {journal.state.rule['conclusion']}"] if journal.state.rule else []
+    if not evaluation:
+        return [
+            *said,
+            "The winner finished no episode within the budget, so nothing is known of its return. Give it a larger"
+            " budget, or set --max-episode-steps if episodes do not end.",
+        ]
+    count, rule = len(evaluation.returns), next((name for name in evaluation.against if name not in LABELS), None)
+    if winner.recipe == CONSTANT:
+        said.append("No run did better than a constant action, so the policy is that action.")
+    if count < stats.ENOUGH_EPISODES:
+        said.append(f"A verdict takes {stats.ENOUGH_EPISODES} fresh episodes, and there were {count}.")
+    elif rule and is_behind(evaluation, rule):
+        said.append(f"Your rule is still better than the winner, on {count:,} fresh episodes. Keep the rule.")
+    elif rule and not is_ahead(evaluation, rule):
+        said.append(f"These {count:,} fresh episodes do not tell the winner from your rule.")
+    elif level := [
+        label for name, label in LABELS.items() if name in evaluation.against and not is_ahead(evaluation, name)
+    ]:
+        beats = "The winner beats your rule, but" if rule else "The winner"
+        said.append(f"{beats} is not shown to be better than {' or '.join(level)}, on {count:,} fresh episodes.")
+    else:
+        beaten = "your rule" if rule else " and ".join(map(LABELS.__getitem__, evaluation.against))
+        said += [f"The winner beats {beaten}, on {count:,} fresh episodes."] if beaten else []
+    if journal.about["against"] and not rule:
+        said.append("Your rule finished no episode within the budget.")
+    return [*said, _TREND[result.still_improving]]
+
+
+def summary(headline: str, journal: RaceJournal, result: Result, **rows: object) -> str:
+    lines = [headline, row("winner", described(journal.candidates[result.winner]))]
+    lines += [row(label, str(value)) for label, value in rows.items() if value]
+    if result.evaluation:
+        cells = table(result.evaluation)
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        padded = ("   ".join([label.ljust(first), *map(str.rjust, rest, widths)]) for label, *rest in cells)
+        lines += ["", *(f"  {line}".rstrip() for line in padded)]
+    return "\n".join(
+        [*lines, "", *(textwrap.fill(text, 100, break_on_hyphens=False) for text in verdicts(journal, result))]
+    )

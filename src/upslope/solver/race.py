@@ -1,0 +1,207 @@
+"""Successive halving (Jamieson and Talwalkar, 2016) over recipes. Each round trains fewer of them, afresh, for longer.
+
+With a budget of steps, all that it does follows from the seed and the results.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+from upslope.errors import UsageError
+from upslope.evaluation.stats import ENOUGH_EPISODES
+from upslope.interfaces import PLAIN
+from upslope.kernels import keys
+from upslope.registry import algorithm_class, settings_class
+from upslope.solver import jobs
+from upslope.solver.budget import Allowance
+from upslope.solver.recipes import Recipe, recipes
+from upslope.solver.results import CONSTANT, Candidate
+from upslope.solver.runner import Runner
+from upslope.solver.standings import promoted, ranked
+from upslope.training.request import read_request
+from upslope.training.resolve import resolve
+
+SELECTION, REPORT, _SEEDS = -31, -32, -33  # what the seed is folded with, beside the purposes of a run and a search
+_SHORTEST, _FEWEST_EPISODES = 4000, 8  # the steps and episodes from which a run's score means something
+_DEAR = 40_000  # steps of PPO in a screening run, below which off-policy learning goes first
+_MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget of steps; else as a share of PPO's
+_CONSTANT_SHARE, _CONSTANT_EPISODES = 0.025, 4  # of the race, and the fewest with which it is searched for
+PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.3)  # of the race; the second at least and at most
+_ACTING = 15e-6  # seconds that a controller in Python adds to a step
+_TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
+_RESCREEN = 3  # an extension screens again if it is this many times what has been spent
+
+
+class Round(NamedTuple):
+    kind: str
+    runs: int
+    share: float  # of the race
+
+
+_ROUNDS = (
+    Round("screening", 10, 0.24),
+    Round("semifinal", 4, 0.24),
+    Round("final", 2, 0.39),
+    Round("refining", 2, 0.13),
+)
+
+
+class Race:
+    """One race, or one extension."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self.problem, self.journal, self.budget = runner, runner.problem, runner.journal, runner.budget
+        began, result, total = self.journal.state.began, self.journal.state.result, self.budget.total
+        assert began is not None
+        self.end = total - (min(_TO_CLOSE, total / 20) if self.budget.by_time else _UNCOUNTED + total / 100)
+        self.size = max(self.end - began, 0)
+        self.round = result.rounds if result else 0  # how many have been run
+        self.final = self.round + [each.kind for each in _ROUNDS].index("final") + 1
+        self._is_short_extension = bool(result) and self.size < _RESCREEN * began
+        self.kind = "starting"
+
+    @property
+    def reserve(self) -> float:
+        """For measuring the winner: enough for a verdict, unless that would leave too little to train."""
+        episodes, players = self.problem.options.eval_episodes or ENOUGH_EPISODES, 3 + bool(self.problem.rule)
+        wanted = self.budget.cost(1.15 * episodes * self.length, self.real_step_seconds, players)
+        return min(max(wanted, _REPORT_SHARE[0] * self.size), _REPORT_SHARE[1] * self.size)
+
+    @property
+    def real_step_seconds(self) -> float:
+        return self.runner.simulator.step_seconds + _ACTING
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """Those of the rounds so far. After a resume, the journal may hold later ones."""
+        return sorted(each for each in self.journal.candidates.values() if each.round <= self.round)
+
+    @property
+    def step_seconds(self) -> float:
+        """As candidates are scored."""
+        native = (self.journal.state.backend or ("",))[0] == "native"
+        return self.runner.simulator.step_seconds * (jobs.NATIVE_STEP if native else 1)
+
+    @property
+    def length(self) -> float:
+        """Of an episode: learning to survive makes it longer."""
+        assert self.journal.state.probe
+        return max([self.journal.state.probe.length, *(each.length for each in ranked(self.candidates)[:1])])
+
+    def run(self) -> None:
+        for index, (kind, runs, _) in enumerate(_ROUNDS):
+            ahead = self._affordable(_ROUNDS[index:])
+            self.kind, self.runner.simulator = kind, self.runner.simulator._replace(length=self.length)
+            if kind in ahead:
+                share = ahead[kind].share / sum(each.share for each in ahead.values())
+                self._run_round(kind, self.budget.filling(min(runs, ahead[kind].runs)), share)
+            else:
+                self.round += 1
+            self.budget.steps += sum(each.spent for each in self.candidates if each.round == self.round)
+
+    def _affordable(self, rounds: tuple[Round, ...]) -> dict[str, Round]:
+        """Those that are worth running, with as many runs as can each be long enough. The final always is."""
+        found, ppo = {}, next(iter(recipes().values()))
+        shortest = max(_SHORTEST, _FEWEST_EPISODES * self.length)
+        for each in rounds:
+            runs = min(int(self._steps(ppo, self.budget.pooled(each.share * self.size)) / shortest), each.runs)
+            if each.kind == "final":
+                found[each.kind] = each._replace(runs=max(runs, 1))
+            elif each.kind == "refining":
+                found |= {each.kind: each} if runs == each.runs and self._refiners() else {}
+            elif runs >= 4 and not self._is_short_extension:
+                found[each.kind] = each._replace(runs=runs)
+        return found
+
+    def _run_round(self, kind: str, runs: int, share: float) -> None:
+        """It takes this `share` of what is left."""
+        budget, earlier = self.budget, self.candidates
+        amount = share * (self.end - self.reserve - PLAYOFF_SHARE * self.size - budget.spent)
+        for_constant = budget.pooled(_CONSTANT_SHARE * self.size)
+        with_constant = not earlier and for_constant.buys(self.step_seconds) >= _CONSTANT_EPISODES * self.length
+        if with_constant and kind == "screening":  # it is one of the runs, so that the workers end together
+            for_constant, allowance, runs = *[budget.each(amount, runs)] * 2, runs - 1
+        else:
+            allowance = budget.each(
+                amount - with_constant * _CONSTANT_SHARE * self.size * (budget.width if budget.by_time else 1), runs
+            )
+
+        entrants = self._entrants(kind, runs, allowance)
+        self.round += 1
+        slots = zip(range(1, runs + 1), itertools.cycle(entrants))
+        work = [(Candidate(self.round, 0, CONSTANT, self._seed(0)), for_constant)] * with_constant
+        work += [(self._order(slot, recipe, earlier), allowance) for slot, recipe in slots]
+        done = {each.slot for each in self.candidates if each.round == self.round}
+        if amount > 0 or not ranked(self.candidates):
+            self.runner.make([(order, self._job(order, own, earlier)) for order, own in work if order.slot not in done])
+
+    def _entrants(self, kind: str, runs: int, allowance: Allowance) -> list[Recipe]:
+        """The first refiner is tried early as well, so that it can win a place in the final."""
+        earlier, fit = self.candidates, self._fit(allowance)
+        if not ranked(earlier):
+            return fit
+        if kind == "refining":
+            return self._refiners()
+        refiner = [each for each in self._refiners()[:1] if each.algorithm == "es"]
+        if kind == "semifinal":
+            return promoted(earlier, fit, runs - len(refiner), last=False) + refiner
+        return promoted(earlier, fit + refiner, runs, last=kind == "final")
+
+    def _order(self, slot: int, recipe: Recipe, earlier: list[Candidate]) -> Candidate:
+        start = ranked(earlier)[0] if recipe.start == "leader" else _student(earlier) if recipe.start else None
+        return Candidate(self.round, slot, recipe.name, self._seed(slot), start and start.name)
+
+    def _job(self, order: Candidate, allowance: Allowance, earlier: list[Candidate]) -> jobs.Job:
+        recipe, episodes = recipes().get(order.recipe), keys.fold(self.problem.options.seed, SELECTION)
+        rule = self.problem.rule if recipe and recipe.start == "rule" else None
+        start = self.journal.policy(order.start) if order.start else rule
+        timed = [each.step_seconds for each in earlier if each.recipe == order.recipe and each.step_seconds]
+        thorough = self.kind == "final" and order.slot == 1
+        step_seconds = timed[-1] if timed else None
+        return jobs.Job(self.runner.simulator, allowance, order.seed, episodes, recipe, start, step_seconds, thorough)
+
+    def _seed(self, slot: int) -> int:
+        return keys.reset_seed(keys.fold(keys.fold(keys.fold(self.problem.options.seed, _SEEDS), self.round), slot))
+
+    def _steps(self, recipe: Recipe, allowance: Allowance) -> float:
+        return allowance.buys(self.step_seconds + 1e-6 * recipe.learning)
+
+    def _fit(self, allowance: Allowance) -> list[Recipe]:
+        """The recipes that suit the task and a run of this size, in order of priority."""
+        ppo, *others = recipes().values()
+        steps, has_start = self._steps(ppo, allowance), {None: True, "rule": bool(self.problem.rule)}
+        fit = [ppo] + [each for each in others if has_start.get(each.start) and self._suits(each, allowance, None)]
+        return sorted(fit, key=lambda each: each.start != "rule" and not _replays(each)) if steps < _DEAR else fit
+
+    def _refiners(self) -> list[Recipe]:
+        """Before there is a leader, it is taken to be one that they can refine."""
+        leader = next(iter(ranked(self.candidates)), None)
+        allowance = self.budget.each(_ROUNDS[-1].share * self.size, _ROUNDS[-1].runs)
+        return [each for each in recipes().values() if each.start == "leader" and self._suits(each, allowance, leader)]
+
+    def _suits(self, recipe: Recipe, allowance: Allowance, start: Candidate | None) -> bool:
+        problem, steps = self.problem, self._steps(recipe, allowance)
+        if steps < recipe.episodes * self.length or (start and start.recipe == CONSTANT):
+            return False
+        if _replays(recipe):  # whose updates would take most of the time
+            ppo_steps = self._steps(next(iter(recipes().values())), allowance)
+            if steps < _LEAST_OFF_POLICY * ppo_steps if math.isinf(allowance.steps) else steps > _MOST_OFF_POLICY:
+                return False
+        try:
+            request = read_request(problem.env, recipe.algorithm, recipe.flags(problem.spec))
+            resolve(request, problem.spec, start and self.journal.policy(start.name))
+        except UsageError:  # as for SAC with discrete actions
+            return False
+        return True
+
+
+def _replays(recipe: Recipe) -> bool:
+    return algorithm_class(recipe.algorithm).needs(settings_class(recipe.algorithm)()).head != PLAIN
+
+
+def _student(candidates: list[Candidate]) -> Candidate | None:
+    """The best imitation of the rule, which is what that recipe's first run makes."""
+    from_rule = {name for name, recipe in recipes().items() if recipe.start == "rule"}
+    return next((each for each in ranked(candidates) if each.recipe in from_rule and not each.start), None)

@@ -1,0 +1,205 @@
+"""Starting a race in its folder, or taking up the one that is there."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from upslope.console import log_to_stderr
+from upslope.errors import RunError, UsageError
+from upslope.formatting import format_duration, format_number
+from upslope.policy.policy import Policy
+from upslope.search import rule_study, stages
+from upslope.search import runner as search_runner
+from upslope.search.journal import Journal
+from upslope.search.progress import first_difference, row, summary
+from upslope.search.rule_plan import RulePlan
+from upslope.settings.search import SearchOptions
+from upslope.solver import finish, jobs, messages
+from upslope.solver.budget import Budget, compile_seconds
+from upslope.solver.commands import commands
+from upslope.solver.journal import COMMANDS, RaceJournal, Result
+from upslope.solver.problem import Problem
+from upslope.solver.race import Race
+from upslope.solver.results import Solution
+from upslope.solver.runner import Runner
+from upslope.solver.standings import ranked
+from upslope.storage import run_folder
+from upslope.training import identity, signals
+from upslope.workers.job_pool import JobPool, start_pool
+
+log = logging.getLogger("upslope")
+
+_RULE_SHARE = 0.2  # of the budget, at most, for tuning the rule
+_WORTH_TELLING = 0.02  # of the budget, in compiling
+
+
+def execute(problem: Problem, out: Path | None, progress: bool, began: float) -> Solution:
+    """`began` is when the user's time began, on the clock of `budget.now`."""
+    with signals.watched(), log_to_stderr() if progress else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+        budget, pool = Budget(problem.asked.budget, not problem.asked.steps, began), start_pool(stack, problem.options)
+        for _ in range(pool.size):  # they start while the simulator is checked here
+            pool.submit(jobs.warm_up, None)
+        compiled = compile_seconds()
+        problem.open(stack)
+        journal = _open(problem, out, budget, stack)
+        if journal.state.rule:
+            problem.use_rule(journal.state.rule["values"])
+        budget.width, budget.earlier = pool.size, journal.seconds
+        if (result := journal.state.result) and budget.total <= result.budget:
+            return _solution(problem, journal, out, "This race has finished. A larger budget extends it.")
+
+        messages.announce(problem, journal, pool)
+        with signals.deferred() as received:
+            try:
+                _race(Runner(problem, journal, budget, pool, received), progress)
+            except search_runner.StoppedError:
+                journal.tick(budget.seconds)
+                return _stopped(problem, journal, out, received[0])
+        headline = f"Finished {len(journal.candidates)} runs in {format_duration(journal.seconds)}"
+        if (compiled := budget.compiled + compile_seconds() - compiled) > _WORTH_TELLING * journal.seconds:
+            headline += f", and {format_duration(compiled)} on top to compile, which later runs reuse"
+        return _solution(problem, journal, out, headline)
+
+
+def unfinished(problem: Problem, folders: list[Path]) -> Path | None:
+    """The first of these in which this race was begun, and can be taken up."""
+    journals: dict[Path, RaceJournal] = {}
+    for path in folders:
+        with contextlib.suppress(UsageError):
+            journals |= {} if (journal := RaceJournal(path)).state.result else {path: journal}
+    with contextlib.ExitStack() as stack:
+        if journals:
+            problem.open(stack)
+        for path in (path for path, journal in journals.items() if journal.about == problem.about()):
+            with contextlib.suppress(UsageError):
+                identity.check_unedited(path, problem.identities, problem.options)
+                run_folder.RunFolder(path, stack).claim()
+                return path
+    return None
+
+
+def _open(problem: Problem, out: Path | None, budget: Budget, stack: contextlib.ExitStack) -> RaceJournal:
+    """A new folder is made only once the simulator has played, so that bad input leaves nothing behind."""
+    known = out and (out / run_folder.JOURNAL).exists()
+    probe = None if known else problem.probe(budget.each(budget.total, 1))
+    folder = run_folder.RunFolder(out, stack) if out else None
+    if folder:
+        folder.claim()
+    journal, about = RaceJournal(out, folder), problem.about()
+    journal.check_folder()
+    if journal.about and (other := first_difference(journal.about, about)):
+        raise UsageError(f"{out} holds another race: {other}. Choose another folder.")
+    if folder:
+        if identity.check_unedited(folder.path, problem.identities, problem.options) and journal.candidates:
+            raise UsageError(f"scores from two simulators cannot race. {run_folder.way_on(folder.path)}")
+        identity.write(folder, problem.identities)
+    journal.begin(about)
+    if not journal.state.probe:
+        journal.note(probe=probe or problem.probe(budget.each(budget.total, 1)))
+    return journal
+
+
+def _race(runner: Runner, progress: bool) -> None:
+    problem, journal, budget = runner.problem, runner.journal, runner.budget
+    if problem.rule_plan and not journal.state.rule:
+        _tune_rule(problem, journal, budget, runner.pool, runner.received)
+    runner.prepare()
+    state = journal.state
+    assert state.probe
+    budget.steps = state.result.steps if state.result else state.probe.steps + (state.rule or {}).get("steps", 0)
+    if state.began is None:
+        journal.note(began=budget.spent)
+    race = Race(runner)
+    holder = state.result and journal.candidates[state.result.winner]
+    runner.on_candidate = functools.partial(_publish_leader, problem, journal)
+    with messages.Progress(race) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
+        race.run()
+        if not ranked(race.candidates):
+            raise RunError(f"no run gave a policy: {race.candidates[0].failure}")
+        race.kind = "playoff"
+        winner, still_improving = finish.choose(race, holder)
+        race.kind = "measuring the winner"
+        evaluation = finish.measure(race, winner)
+    journal.publish(winner.name, problem.config().to_toml())
+    journal.write(COMMANDS, "".join(f"{command}\n" for command in commands(problem, journal, winner.name)))
+    journal.tick(budget.seconds)
+    journal.note(
+        began=None, result=Result(budget.total, winner.name, evaluation, still_improving, race.round, budget.steps)
+    )
+
+
+def _publish_leader(problem: Problem, journal: RaceJournal) -> None:
+    """So that the folder holds a policy, however the race ends. An earlier winner stays until it has been beaten."""
+    if not journal.state.result and (order := ranked(list(journal.candidates.values()))):
+        journal.publish(order[0].name, problem.config().to_toml())
+
+
+def _tune_rule(problem: Problem, journal: RaceJournal, budget: Budget, pool: JobPool, received: list[str]) -> None:
+    plan, share = problem.rule_plan, _RULE_SHARE * budget.total
+    assert plan
+    if budget.by_time:
+        plan.options = replace(plan.options, tune_seconds=share)
+    else:
+        plan.options = SearchOptions(trials=_trials_within(share, plan, plan.options.most_trials))
+    (record := Journal(None)).begin(plan.about(), plan.ranges)
+    rule_study.conclude(plan, stages.Search(search_runner.Runner(plan, record, pool, received)))
+    values, steps = rule_study.winning_values(plan, record), len(record.results) * plan.episodes * plan.length
+    problem.use_rule(values)
+    journal.note(rule={"values": values, "conclusion": record.standing.conclusion, "steps": steps})
+    journal.tick(budget.seconds)
+    log.info(row("rule", f"tuned to {plan.spelt(values)}"))
+
+
+def _trials_within(steps: float, plan: RulePlan, most: int) -> int:
+    """The sets of episodes shrink first, and then the number of trials."""
+    plan.episodes = max(min(plan.episodes, math.floor(steps / plan.length / (most + stages.most_after(most)))), 1)
+    runs = steps / plan.length / plan.episodes
+    if not (trials := max((n for n in range(2, most + 1) if n + stages.most_after(n) <= runs), default=0)):
+        least = math.ceil((2 + stages.most_after(2)) * plan.length / _RULE_SHARE)
+        raise UsageError(f"steps: tuning the rule first takes a budget of at least {least:,}")
+    return trials
+
+
+def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline: str) -> Solution:
+    result, rule = journal.state.result, journal.state.rule
+    assert result
+    evaluation, again = result.evaluation, commands(problem, journal, result.winner)
+    spent = problem.asked.steps and f"{result.steps:,} steps"
+    log.info(
+        messages.summary(headline, journal, result, rule=problem.rule and problem.rule.name, spent=spent, saved=out)
+    )
+    expected = {*filter(None, [problem.rule and problem.rule.name])}
+    improved = bool(evaluation and evaluation.against and expected <= evaluation.against.keys())
+    return Solution(
+        Policy(journal.policy(result.winner)),
+        evaluation,
+        journal.candidates[result.winner],
+        sorted(journal.candidates.values()),
+        bool(evaluation and improved and all(finish.is_ahead(evaluation, name) for name in evaluation.against)),
+        result.still_improving,
+        rule and rule["values"],
+        again,
+        result.steps,
+        journal.seconds,
+        "finished",
+        out,
+    )
+
+
+def _stopped(problem: Problem, journal: RaceJournal, out: Path | None, reason: str) -> Solution:
+    candidates, (*_, rule, _, result) = sorted(journal.candidates.values()), journal.state
+    best = journal.candidates[result.winner] if result else next(iter(ranked(candidates)), None)
+    text = "No run had finished." if not best else f"The earlier winner, {best.name}, stands." if result else ""
+    if best and not result:
+        score = "" if best.score is None else f" Its score of {format_number(best.score)} chose it, and so flatters it."
+        text = f"The best so far is {messages.described(best)}.{score}"
+    text += " The same command goes on from here." if out else " With out=, a race can be taken up again."
+    log.info(summary(f"{reason.capitalize()} after {len(candidates)} runs", text, saved=out))
+    policy, again = (Policy(journal.policy(best.name)), commands(problem, journal, best.name)) if best else (None, [])
+    steps, values = sum(each.spent for each in candidates), rule and rule["values"]
+    return Solution(policy, None, best, candidates, False, None, values, again, steps, journal.seconds, reason, out)

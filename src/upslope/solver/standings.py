@@ -1,0 +1,95 @@
+"""Who is ahead, and which recipes go on. These are pure functions of the candidates' returns."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from upslope.solver.recipes import Recipe
+from upslope.solver.results import CONSTANT, Candidate
+
+_LEVEL = 0.03  # of the leader's gain over a constant action: less than this is no gain
+_QUITTING = 0.2  # of its cost: a leader that saves no more than this on a constant action may only be quitting
+_IN_REACH = 0.75  # likewise: a recipe with less does not get the longest runs
+
+
+def lead(returns: Sequence[float], others: Sequence[float]) -> tuple[float, float]:
+    """The mean difference on the episodes that both have played, and its standard error.
+
+    >>> lead([3, 5, 9], [1, 1])
+    (3.0, 1.0)
+    """
+    count = min(len(returns), len(others))
+    gaps = np.subtract(returns[:count], others[:count], dtype=float)
+    return float(gaps.mean()), float(gaps.std(ddof=1) / math.sqrt(count)) if count > 1 else 0.0
+
+
+def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Those with a policy, best first, by their leads over the one that has played most. Ties go to longer runs."""
+    scored = [each for each in candidates if each.returns]
+    most = max((each.returns for each in scored), key=len, default=())
+    unscored = [each for each in candidates if not (each.returns or each.failure)]
+    return [
+        *sorted(scored, key=lambda each: (-lead(each.returns, most)[0], -each.round, each.slot)),
+        *sorted(unscored, key=lambda each: (each.recipe == CONSTANT, -each.round, each.slot)),
+    ]
+
+
+def champion(finalists: Sequence[Candidate], holder: Candidate | None) -> Candidate:
+    """The best, except that the `holder`, an earlier winner, must be beaten clearly."""
+    best = ranked(finalists)[0]
+    if not holder or not (holder.returns and best.returns):
+        return holder if holder and not best.returns else best
+    gap, error = lead(best.returns, holder.returns)
+    return best if gap > 2 * error else holder
+
+
+def promoted(candidates: Sequence[Candidate], recipes: Sequence[Recipe], count: int, last: bool) -> list[Recipe]:
+    """The recipes of the next round's `count` runs, out of `recipes`, which are in order of priority.
+
+    Leaders go on. A run that is no better than a constant action has collapsed, or is a slow learner, and its score
+    cannot tell which. So its place goes to another family, and one place always does until the last round.
+    """
+    by_name, order = {recipe.name: recipe for recipe in recipes}, ranked(candidates)
+    floor = next((each for each in order if each.recipe == CONSTANT and each.returns), None)
+    runs = [each for each in order if each.recipe in by_name and each.returns]
+    gains = _gains(runs, floor)
+    leaders = [by_name[name] for name, gain in gains.items() if gain >= (_IN_REACH if last else _LEVEL)]
+    if survivor := _survivor(runs, floor):
+        leaders = [by_name[survivor.recipe], *(recipe for recipe in leaders if recipe.name != survivor.recipe)]
+    if last and leaders:
+        return list(itertools.islice(itertools.cycle(leaders[: max(count // 2, 2)]), count))
+
+    tried = {each.recipe for each in candidates}
+    chosen = leaders[: count - 1] or list(recipes[:1])
+    others = [*leaders, *(recipe for recipe in recipes if recipe.name not in tried), *recipes]
+    for recipe in others:
+        chosen += [recipe] * (recipe.family not in {each.family for each in chosen})
+    for recipe in others:
+        chosen += [recipe] * (recipe not in chosen)
+    return list(itertools.islice(itertools.cycle(chosen), count))
+
+
+def _survivor(runs: list[Candidate], floor: Candidate | None) -> Candidate | None:
+    """Where every step costs, a run that quits at once leads one that is still learning to last, and always will."""
+    if not (floor and runs and (score := runs[0].score or 0) < 0):
+        return None
+    best = max(runs, key=lambda each: (each.score or 0) / each.length)
+    quits = lead(runs[0].returns, floor.returns)[0] < -_QUITTING * score and best.length > 2 * runs[0].length
+    return best if quits else None
+
+
+def _gains(runs: list[Candidate], floor: Candidate | None) -> dict[str, float]:
+    """Each recipe's best gain over the floor, as a share of the largest, best first. Within noise, it is zero."""
+    if not floor:
+        return dict.fromkeys((each.recipe for each in runs), 1.0)
+    leads = [lead(each.returns, floor.returns) for each in runs]
+    gaps = [gap if gap > error else 0.0 for gap, error in leads]
+    scale = max(gaps, default=0) or 1
+    gains: dict[str, float] = {}
+    for run, gap in zip(runs, gaps, strict=True):
+        gains.setdefault(run.recipe, gap / scale)
+    return gains
