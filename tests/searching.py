@@ -5,6 +5,7 @@ from pathlib import Path
 
 import upslope
 from upslope.search import trial
+from upslope.solver import jobs
 from upslope.workers import job_pool
 from upslope.workers.server import WorkerServer
 
@@ -27,6 +28,10 @@ def tune(env, algorithm="a2c", **options):
     return upslope.tune(env, algorithm, **{"progress": False, "workers": 1, "trials": 3, **options})
 
 
+def solve(env, **options):
+    return upslope.solve(env, **{"progress": False, "workers": 1, "env_backend": "gymnasium", **options})
+
+
 def journal(folder):
     """Its runs, read without Optuna."""
     lines = Path(folder, "search.jsonl").read_text().split("\n")[:-1]
@@ -39,11 +44,13 @@ def in_this_process(monkeypatch):
     class Connection:
         def __init__(self, replacement):
             trial._compiled.clear()
+            jobs._kept.clear()
 
         def call(self, request, timeout):
             return WorkerServer().handle(request)
 
         def close(self):
             trial._open.close()
+            jobs._open.close()
 
     monkeypatch.setattr(job_pool, "ProcessConnection", Connection)

@@ -49,3 +49,22 @@ def test_one_seeds_failure_lets_the_others_save_themselves(cli):
     assert Path("a/seed-1/checkpoint.safetensors").exists()
     assert not Path("a/seed-2").exists()
     assert "resume one seed's folder" in cli("resume", "a").err
+
+
+@pytest.mark.slow
+def test_the_folder_holds_the_winner(cli):
+    """Aim has one episode, so the best final return is that of the best policy."""
+    found = cli("train", "ppo", "toys:Aim", "--steps", 300, "--seeds", 3, "--out", "a", "--json").json
+    returns = [run["mean_return"] for run in found["runs"]]
+    assert found["winner"] == returns.index(max(returns))
+    assert cli("eval", "a", "--episodes", 1, "--json").json["mean_return"] == pytest.approx(max(returns))
+    assert cli("train", "ppo", "toys:Aim", "--steps", 10, "--init", "a").code == 0
+    more = cli("train", "ppo", "toys:Aim", "--steps", 300, "--seed", 3, "--seeds", 1, "--out", "a", "--json")
+    assert (more.code, more.json["winner"]) == (0, 3)
+
+
+@pytest.mark.slow
+def test_a_winner_never_replaces_another_runs_policy():
+    own = upslope.train("toys:Aim", steps=100, out="a", progress=False).policy.weights.tobytes()
+    upslope.train("toys:Aim", steps=300, seeds=1, out="a", resume=True, progress=False)
+    assert upslope.load("a").weights.tobytes() == own

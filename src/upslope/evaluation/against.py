@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
@@ -25,7 +27,11 @@ def rule_for(given: Any, task: Task, options: EnvOptions) -> NamedController:
     if isinstance(who.controller, PolicyCore):
         check_fit(who.controller, task)
     elif not who.is_random:
-        RuleController(who.controller, who.name, task.action_space, 1)
+        with quietly(), contextlib.closing(task.open_real(1)) as envs:
+            rule = RuleController(who.controller, who.name, task.action_space, 1)
+            envs.reset([0] * len(envs.obs))
+            rule.reset(0, 0)
+            rule.act(0, envs.given(0), envs.masks[0], np.zeros(rule.actions.size))
     return who
 
 

@@ -90,7 +90,9 @@ def _race(scored: list[Candidate], colours: dict[str, str], winner: str | None) 
 def _leads(evaluation: Comparison, rival: str) -> str:
     axes, gaps = new_axes(3), np.subtract(evaluation.returns, evaluation.against[rival].returns)
     middle, spread = gaps.mean(), max(np.ptp(gaps), 0.05 * np.abs(gaps).max()) or 1
-    axes.hist(gaps, 30, (min(gaps.min(), middle - spread / 2), max(gaps.max(), middle + spread / 2)), color=COLOURS[0])
+    axes.hist(
+        gaps, 30, range=(min(gaps.min(), middle - spread / 2), max(gaps.max(), middle + spread / 2)), color=COLOURS[0]
+    )
     axes.axvline(0, color=_INK, linewidth=1)
     axes.xaxis.set_major_formatter("{x:.4g}")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))

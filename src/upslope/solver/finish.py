@@ -69,14 +69,29 @@ def measure(race: Race, winner: Candidate) -> Comparison | None:
 
     env, made_by = problem.options.for_evaluation(problem.portable)
     real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
-    most, allowance = problem.options.eval_episodes or _REPORT_EPISODES, budget.each(left, len(field))
-    key = keys.fold(problem.options.seed, REPORT)
-    played = race.runner.play([jobs.Match(race.runner.simulator, allowance, who, key, most, 0, real) for who in field])
+    most, key = problem.options.eval_episodes or _REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
+    # All must play the same episodes, so those whose episodes are longer get more.
+    lengths = {CONSTANT: constant.length if constant else 0, RANDOM: race.random_length}
+    weights = [max(lengths.get(who.name) or length, length / 4) for who in field]
+    shares = [weight / _longest_load(weights, budget.width if budget.by_time else 1) for weight in weights]
+    order = sorted(range(len(field)), key=lambda index: -shares[index])
+    matches = [
+        jobs.Match(race.runner.simulator, budget.each(shares[n] * left, 1), field[n], key, most, 0, real) for n in order
+    ]
+    played = [batches for _, batches in sorted(zip(order, race.runner.play(matches), strict=True))]
     if not played[0]:
         return None
     common = min(len(batches) for batches in played if batches)
     results = {who.name: joined(batches[:common]) for who, batches in zip(field, played, strict=True) if batches}
     return Comparison(**vars(results.pop(WINNER)), name=WINNER, against=results)
+
+
+def _longest_load(jobs: list[float], workers: int) -> float:
+    """That of the busiest worker, if each takes the largest job left as it comes free."""
+    loads = [0.0] * workers
+    for job in sorted(jobs, reverse=True):
+        loads[loads.index(min(loads))] += job
+    return max(loads)
 
 
 def is_ahead(evaluation: Comparison, name: str) -> bool:

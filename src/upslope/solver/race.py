@@ -24,10 +24,11 @@ from upslope.training.request import read_request
 from upslope.training.resolve import resolve
 
 SELECTION, REPORT, _SEEDS = -31, -32, -33  # what the seed is folded with, beside the purposes of a run and a search
-_SHORTEST, _FEWEST_EPISODES = 4000, 8  # the steps and episodes from which a run's score means something
+_SHORTEST, _FEWEST_EPISODES = 8000, 8  # the steps and episodes from which a run's score means something
 _DEAR = 40_000  # steps of PPO in a screening run, below which off-policy learning goes first
 _MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget of steps; else as a share of PPO's
-_CONSTANT_SHARE, _CONSTANT_EPISODES = 0.025, 4  # of the race, and the fewest with which it is searched for
+_CONSTANT_SHARE, _IMITATION_SHARE = 0.04, 0.12  # of the race, where there is no screening for them to be part of
+_CONSTANT_EPISODES = 4  # the fewest with which one is searched for
 PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.3)  # of the race; the second at least and at most
 _ACTING = 15e-6  # seconds that a controller in Python adds to a step
 _TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
@@ -87,8 +88,12 @@ class Race:
     @property
     def length(self) -> float:
         """Of an episode: learning to survive makes it longer."""
+        return max([self.random_length, *(each.length for each in ranked(self.candidates)[:1])])
+
+    @property
+    def random_length(self) -> float:
         assert self.journal.state.probe
-        return max([self.journal.state.probe.length, *(each.length for each in ranked(self.candidates)[:1])])
+        return self.journal.state.probe.length
 
     def run(self) -> None:
         for index, (kind, runs, _) in enumerate(_ROUNDS):
@@ -97,6 +102,8 @@ class Race:
             if kind in ahead:
                 share = ahead[kind].share / sum(each.share for each in ahead.values())
                 self._run_round(kind, self.budget.filling(min(runs, ahead[kind].runs)), share)
+            elif not self.candidates and kind == "screening":
+                self._run_baselines()
             else:
                 self.round += 1
             self.budget.steps += sum(each.spent for each in self.candidates if each.round == self.round)
@@ -108,7 +115,7 @@ class Race:
         for each in rounds:
             runs = min(int(self._steps(ppo, self.budget.pooled(each.share * self.size)) / shortest), each.runs)
             if each.kind == "final":
-                found[each.kind] = each._replace(runs=max(runs, 1))
+                found[each.kind] = each._replace(runs=max(runs, 2))
             elif each.kind == "refining":
                 found |= {each.kind: each} if runs == each.runs and self._refiners() else {}
             elif runs >= 4 and not self._is_short_extension:
@@ -116,40 +123,49 @@ class Race:
         return found
 
     def _run_round(self, kind: str, runs: int, share: float) -> None:
-        """It takes this `share` of what is left."""
-        budget, earlier = self.budget, self.candidates
-        amount = share * (self.end - self.reserve - PLAYOFF_SHARE * self.size - budget.spent)
-        for_constant = budget.pooled(_CONSTANT_SHARE * self.size)
-        with_constant = not earlier and for_constant.buys(self.step_seconds) >= _CONSTANT_EPISODES * self.length
-        if with_constant and kind == "screening":  # it is one of the runs, so that the workers end together
-            for_constant, allowance, runs = *[budget.each(amount, runs)] * 2, runs - 1
-        else:
-            allowance = budget.each(
-                amount - with_constant * _CONSTANT_SHARE * self.size * (budget.width if budget.by_time else 1), runs
-            )
+        """It takes this `share` of what is left. The search for a constant action is one of the race's first runs."""
+        amount = share * (self.end - self.reserve - PLAYOFF_SHARE * self.size - self.budget.spent)
+        allowance, with_constant = self.budget.each(amount, runs), kind == "screening" and not self.candidates
+        entrants = itertools.islice(itertools.cycle(self._entrants(kind, runs, allowance)), runs - with_constant)
+        is_late = amount <= 0 and any(each.recipe != CONSTANT for each in ranked(self.candidates))
+        self._make([] if is_late else [(recipe, allowance) for recipe in [*[None] * with_constant, *entrants]])
 
-        entrants = self._entrants(kind, runs, allowance)
-        self.round += 1
-        slots = zip(range(1, runs + 1), itertools.cycle(entrants))
-        work = [(Candidate(self.round, 0, CONSTANT, self._seed(0)), for_constant)] * with_constant
-        work += [(self._order(slot, recipe, earlier), allowance) for slot, recipe in slots]
+    def _run_baselines(self) -> None:
+        """In place of a screening: a constant action, and the imitation that the final can go on from."""
+        for_constant, for_rule = (
+            self.budget.each(share * self.size, 1) for share in (_CONSTANT_SHARE, _IMITATION_SHARE)
+        )
+        work: list[tuple[Recipe | None, Allowance]] = [(each, for_rule) for each in self._fit(for_rule) if each.start]
+        if for_constant.buys(self.step_seconds) >= _CONSTANT_EPISODES * self.length:
+            work.insert(0, (None, for_constant))
+        self._make(work)
+
+    def _make(self, work: list[tuple[Recipe | None, Allowance]]) -> None:
+        """The next round, but for those of its runs that the journal has."""
+        earlier, self.round = self.candidates, self.round + 1
         done = {each.slot for each in self.candidates if each.round == self.round}
-        if amount > 0 or not ranked(self.candidates):
-            self.runner.make([(order, self._job(order, own, earlier)) for order, own in work if order.slot not in done])
+        orders = [(self._order(slot, recipe, earlier), allowance) for slot, (recipe, allowance) in enumerate(work, 1)]
+        self.runner.make(
+            [(each, self._job(each, allowance, earlier)) for each, allowance in orders if each.slot not in done]
+        )
 
     def _entrants(self, kind: str, runs: int, allowance: Allowance) -> list[Recipe]:
         """The first refiner is tried early as well, so that it can win a place in the final."""
         earlier, fit = self.candidates, self._fit(allowance)
-        if not ranked(earlier):
-            return fit
         if kind == "refining":
             return self._refiners()
+        if kind == "final" and not _student(earlier):  # the rule's recipe would only imitate
+            fit = [each for each in fit if not each.start]
+        if all(each.recipe == CONSTANT or each is _student(earlier) for each in ranked(earlier)):
+            return fit
         refiner = [each for each in self._refiners()[:1] if each.algorithm == "es"]
         if kind == "semifinal":
-            return promoted(earlier, fit, runs - len(refiner), last=False) + refiner
-        return promoted(earlier, fit + refiner, runs, last=kind == "final")
+            return promoted(earlier, fit, runs - len(refiner), False, self.random_length) + refiner
+        return promoted(earlier, fit + refiner, runs, kind == "final", self.random_length)
 
-    def _order(self, slot: int, recipe: Recipe, earlier: list[Candidate]) -> Candidate:
+    def _order(self, slot: int, recipe: Recipe | None, earlier: list[Candidate]) -> Candidate:
+        if not recipe:
+            return Candidate(self.round, slot, CONSTANT, self._seed(slot))
         start = ranked(earlier)[0] if recipe.start == "leader" else _student(earlier) if recipe.start else None
         return Candidate(self.round, slot, recipe.name, self._seed(slot), start and start.name)
 
@@ -178,6 +194,8 @@ class Race:
     def _refiners(self) -> list[Recipe]:
         """Before there is a leader, it is taken to be one that they can refine."""
         leader = next(iter(ranked(self.candidates)), None)
+        if self.round >= self.final and not leader:
+            return []
         allowance = self.budget.each(_ROUNDS[-1].share * self.size, _ROUNDS[-1].runs)
         return [each for each in recipes().values() if each.start == "leader" and self._suits(each, allowance, leader)]
 

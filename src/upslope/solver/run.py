@@ -18,7 +18,6 @@ from upslope.search import runner as search_runner
 from upslope.search.journal import Journal
 from upslope.search.progress import first_difference, row, summary
 from upslope.search.rule_plan import RulePlan
-from upslope.settings.search import SearchOptions
 from upslope.solver import finish, jobs, messages
 from upslope.solver.budget import Budget, compile_seconds
 from upslope.solver.commands import commands
@@ -46,6 +45,8 @@ def execute(problem: Problem, out: Path | None, progress: bool, began: float) ->
             pool.submit(jobs.warm_up, None)
         compiled = compile_seconds()
         problem.open(stack)
+        if problem.rule_plan:
+            _bound_rule_search(problem.rule_plan, budget)
         journal = _open(problem, out, budget, stack)
         if journal.state.rule:
             problem.use_rule(journal.state.rule["values"])
@@ -140,12 +141,8 @@ def _publish_leader(problem: Problem, journal: RaceJournal) -> None:
 
 
 def _tune_rule(problem: Problem, journal: RaceJournal, budget: Budget, pool: JobPool, received: list[str]) -> None:
-    plan, share = problem.rule_plan, _RULE_SHARE * budget.total
+    plan = problem.rule_plan
     assert plan
-    if budget.by_time:
-        plan.options = replace(plan.options, tune_seconds=share)
-    else:
-        plan.options = SearchOptions(trials=_trials_within(share, plan, plan.options.most_trials))
     (record := Journal(None)).begin(plan.about(), plan.ranges)
     rule_study.conclude(plan, stages.Search(search_runner.Runner(plan, record, pool, received)))
     values, steps = rule_study.winning_values(plan, record), len(record.results) * plan.episodes * plan.length
@@ -155,14 +152,19 @@ def _tune_rule(problem: Problem, journal: RaceJournal, budget: Budget, pool: Job
     log.info(row("rule", f"tuned to {plan.spelt(values)}"))
 
 
-def _trials_within(steps: float, plan: RulePlan, most: int) -> int:
-    """The sets of episodes shrink first, and then the number of trials."""
-    plan.episodes = max(min(plan.episodes, math.floor(steps / plan.length / (most + stages.most_after(most)))), 1)
-    runs = steps / plan.length / plan.episodes
-    if not (trials := max((n for n in range(2, most + 1) if n + stages.most_after(n) <= runs), default=0)):
+def _bound_rule_search(plan: RulePlan, budget: Budget) -> None:
+    """To fit a share of the steps, the sets of episodes shrink first, and then the number of trials."""
+    share, most = _RULE_SHARE * budget.total, plan.options.most_trials
+    if budget.by_time:
+        plan.options = replace(plan.options, tune_seconds=share)
+        return
+    episodes = share / plan.length
+    plan.episodes = max(min(plan.episodes, math.floor(episodes / (most + stages.most_after(most)))), 1)
+    fitting = (n for n in range(2, most + 1) if (n + stages.most_after(n)) * plan.episodes <= episodes)
+    if not (trials := max(fitting, default=0)):
         least = math.ceil((2 + stages.most_after(2)) * plan.length / _RULE_SHARE)
         raise UsageError(f"steps: tuning the rule first takes a budget of at least {least:,}")
-    return trials
+    plan.options = replace(plan.options, trials=trials)
 
 
 def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline: str) -> Solution:

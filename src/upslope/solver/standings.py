@@ -12,7 +12,6 @@ from upslope.solver.recipes import Recipe
 from upslope.solver.results import CONSTANT, Candidate
 
 _LEVEL = 0.03  # of the leader's gain over a constant action: less than this is no gain
-_QUITTING = 0.2  # of its cost: a leader that saves no more than this on a constant action may only be quitting
 _IN_REACH = 0.75  # likewise: a recipe with less does not get the longest runs
 
 
@@ -47,7 +46,9 @@ def champion(finalists: Sequence[Candidate], holder: Candidate | None) -> Candid
     return best if gap > 2 * error else holder
 
 
-def promoted(candidates: Sequence[Candidate], recipes: Sequence[Recipe], count: int, last: bool) -> list[Recipe]:
+def promoted(
+    candidates: Sequence[Candidate], recipes: Sequence[Recipe], count: int, last: bool, random_length: float
+) -> list[Recipe]:
     """The recipes of the next round's `count` runs, out of `recipes`, which are in order of priority.
 
     Leaders go on. A run that is no better than a constant action has collapsed, or is a slow learner, and its score
@@ -58,7 +59,7 @@ def promoted(candidates: Sequence[Candidate], recipes: Sequence[Recipe], count: 
     runs = [each for each in order if each.recipe in by_name and each.returns]
     gains = _gains(runs, floor)
     leaders = [by_name[name] for name, gain in gains.items() if gain >= (_IN_REACH if last else _LEVEL)]
-    if survivor := _survivor(runs, floor):
+    if survivor := _survivor(runs, random_length):
         leaders = [by_name[survivor.recipe], *(recipe for recipe in leaders if recipe.name != survivor.recipe)]
     if last and leaders:
         return list(itertools.islice(itertools.cycle(leaders[: max(count // 2, 2)]), count))
@@ -73,13 +74,12 @@ def promoted(candidates: Sequence[Candidate], recipes: Sequence[Recipe], count: 
     return list(itertools.islice(itertools.cycle(chosen), count))
 
 
-def _survivor(runs: list[Candidate], floor: Candidate | None) -> Candidate | None:
-    """Where every step costs, a run that quits at once leads one that is still learning to last, and always will."""
-    if not (floor and runs and (score := runs[0].score or 0) < 0):
+def _survivor(runs: list[Candidate], random_length: float) -> Candidate | None:
+    """Where every step costs and any play soon ends an episode, a run that quits leads one that is learning to last."""
+    if not (runs and (runs[0].score or 0) < 0):
         return None
     best = max(runs, key=lambda each: (each.score or 0) / each.length)
-    quits = lead(runs[0].returns, floor.returns)[0] < -_QUITTING * score and best.length > 2 * runs[0].length
-    return best if quits else None
+    return best if best.length > 2 * max(runs[0].length, random_length) else None
 
 
 def _gains(runs: list[Candidate], floor: Candidate | None) -> dict[str, float]:
