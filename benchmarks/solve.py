@@ -136,7 +136,7 @@ def slow(flags):
 class Lottery(gymnasium.Env):
     """Each action draws its prize from the same distribution, by its own draws, so pairing cannot cancel the luck."""
 
-    observation_space, action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(3)
+    observation_space, action_space = spaces.Box(0, 1, (2,)), spaces.MultiDiscrete([2, 2])
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -147,7 +147,7 @@ class Lottery(gymnasium.Env):
         self.age += 1
         return (
             self.np_random.random(2, np.float32),
-            self.np_random.exponential(size=3)[action],
+            self.np_random.exponential(size=(2, 2))[tuple(action)],
             self.age == 5,
             False,
             {},
@@ -157,7 +157,7 @@ class Lottery(gymnasium.Env):
 def claims(seed):
     """Whether the summary says that the winner beats the rule, and whether the solution counts as improved."""
     options = {"steps": 70_000, "workers": 1, "env_backend": "gymnasium", "progress": False}
-    solution = upslope.solve(Lottery, against=lambda obs: int(obs[0] > 0.5), seed=seed, **options)
+    solution = upslope.solve(Lottery, against=lambda obs: obs > 0.5, seed=seed, **options)
     gap = solution.evaluation.minus(solution.evaluation.against["<lambda>"])
     return gap.interval is not None and gap.interval[0] > 0, solution.improved
 
@@ -185,7 +185,7 @@ def grid_costs(kp, ki, kd, starts):
 def rule(flags):
     """Both are scored on the episodes that the grid was searched on, which favours the grid."""
     starts = np.random.default_rng(0).uniform(-1, 1, (100, 2))
-    ranges = {"kp": (4, 25), "ki": (0, 20), "kd": (1, 10)}
+    ranges = {"kp": (4, 25), "ki": (0, 20), "kd": (1, 15)}
     table.print_head(("parameters", "as given", "grid", "mean excess", "worst excess", "most seconds"), names=1)
     for names, points in ((("kp", "kd"), 100), (("kp", "ki", "kd"), 30)):
         given, search = vars(PID()), {name: ranges[name] for name in names}

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from upslope.cli.parser import build
+from upslope.cli.parser import build, with_rule_marked
 from upslope.registry import ALGORITHMS, settings_class
 from upslope.settings.options import Options
 from upslope.training.request import read_request
@@ -37,7 +37,7 @@ def test_the_commands_parse(monkeypatch):
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("upslope ")]
     assert len(commands) > 10
     for words in commands:
-        flags = vars(build().parse_args(words))
+        flags = vars(build().parse_args(with_rule_marked(words)))
         if flags.pop("command") == "train":
             flags.pop("seeds", None)
             read_request(flags.pop("env"), flags.pop("algorithm"), flags)

@@ -1,5 +1,6 @@
 """`solve`, with its worker in this process."""
 
+import functools
 import json
 import shlex
 import signal
@@ -18,7 +19,7 @@ from upslope.solver import jobs, race, runner
 from upslope.solver.budget import Allowance
 from upslope.solver.commands import commands
 from upslope.solver.journal import RaceJournal
-from upslope.solver.problem import Problem
+from upslope.solver.problem import Probe, Problem
 from upslope.solver.recipes import recipes
 
 pytestmark = pytest.mark.slow
@@ -115,7 +116,7 @@ def test_a_run_that_the_clock_cuts_short_is_repeated_by_its_config(recipe, monke
     monkeypatch.setattr(jobs, "clock", lambda: next(ticks))
     monkeypatch.setattr(jobs, "_ON_TIME", (0, np.inf))
     options = Options(eval_episodes=0, env_backend="gymnasium")
-    simulator = jobs.Simulator("control:Track", Track, options, None, None, 0, np.inf, 1e-4, 5)
+    simulator = jobs.Simulator("control:Track", Track, options, None, None, 0, np.inf, Probe(1e-4, 5, 0, 5, 0, 0), 5)
     made = jobs.make(jobs.Job(simulator, Allowance(seconds=6), 1, 2, recipes()[recipe], step_seconds=5e-4)).result
     assert made.config.options.steps < made.config.options.schedule_steps / 2
     Path("cut.toml").write_text(made.config.to_toml())
@@ -128,7 +129,9 @@ def test_a_run_far_from_its_pace_starts_again(monkeypatch):
     options = Options(eval_episodes=0, env_backend="gymnasium")
     monkeypatch.setattr(jobs, "clock", lambda: 2e-3 * Path("steps").stat().st_size)
     Path("steps").touch()
-    simulator = jobs.Simulator(None, lambda: Counted("steps"), options, None, None, 0, np.inf, 5e-5, 5)
+    simulator = jobs.Simulator(
+        None, lambda: Counted("steps"), options, None, None, 0, np.inf, Probe(5e-5, 5, 0, 5, 0, 0), 5
+    )
     made = jobs.make(jobs.Job(simulator, Allowance(seconds=20), 1, 2, recipes()["ppo"])).result
     assert made.step_seconds == pytest.approx(2e-3)
     assert 7000 < (made.config.options.schedule_steps or made.config.options.steps) < 10_000
@@ -136,7 +139,7 @@ def test_a_run_far_from_its_pace_starts_again(monkeypatch):
 
 def test_an_episode_stops_when_the_time_is_spent():
     options = Options(eval_episodes=0, env_backend="gymnasium")
-    simulator = jobs.Simulator(None, Endless, options, None, None, 0, np.inf, 1e-5, 5)
+    simulator = jobs.Simulator(None, Endless, options, None, None, 0, np.inf, Probe(1e-5, 5, 0, 5, 0, 0), 5)
     who = load_controller("random")
     done = jobs.play(jobs.Match(simulator, Allowance(seconds=0.05), who, 0, 10, real=(Endless, options)))
     assert (done.result, 0 < done.steps < 1_000_000) == ([], True)
@@ -262,3 +265,52 @@ def test_the_report_draws_the_race(cli):
     page = Path("a/report.html").read_text()
     assert (page.count("<svg"), "The winner beats your rule" in page) == (2, True)
     assert all(each.name in page for each in solution.candidates)
+
+
+def test_a_folder_tells_rules_of_one_name_apart():
+    pairs = [
+        (functools.partial(line, slope=1.0), functools.partial(line, slope=2.0)),
+        (Line(slope=1.0), Line(slope=2.0)),
+        tuple(solve(Track, steps=1000, seed=seed).policy for seed in (0, 1)),
+    ]
+    for index, (rule, other) in enumerate(pairs):
+        assert bits(solve(Track, steps=1000, against=rule, out=f"{index}")) == bits(
+            solve(Track, steps=1000, against=rule, out=f"{index}")
+        )
+        with pytest.raises(upslope.UsageError, match="its against is"):
+            solve(Track, steps=1000, against=other, out=f"{index}")
+
+
+def test_a_rule_named_like_a_baseline_is_not_lost():
+    def constant(obs):
+        return exact(obs)
+
+    solution = solve(Track, steps=10_000, against=constant)
+    assert (list(solution.evaluation.against), solution.improved) == (["your constant", "constant", "random"], False)
+
+
+def test_a_small_extension_keeps_the_verdict():
+    first = solve(Track, steps=30_000, against=line, out="a")
+    assert solve(Track, steps=30_500, against=line, out="a").evaluation == first.evaluation
+
+
+def test_it_says_when_there_was_no_time_to_tune_the_rule(capsys):
+    solution = solve(Slow, seconds=0.5, against=line, search="slope=0:4", progress=True)
+    assert (solution.rule_settings, "NOT tuned" in capsys.readouterr().err) == ({"slope": 0.5}, True)
+
+
+def test_one_round_shows_no_trend():
+    assert solve(Track, steps=10_000, against=line).still_improving is None
+
+
+def test_rollouts_shrink_to_fit_a_small_budget():
+    solution = solve("Pendulum-v1", steps=3000)
+    assert solution.steps <= 3000
+    assert solution.evaluation
+
+
+def test_several_agents_get_no_recipe_with_memory():
+    spread = pytest.importorskip("mpe2.simple_spread_v4")
+    solution = solve(lambda: spread.parallel_env(max_cycles=5), steps=ALL_ROUNDS // 2 + 25_000)
+    assert {"ppo-wide", "ppo-exploring"} & {each.recipe for each in solution.candidates}
+    assert not [each for each in solution.candidates if each.failure]

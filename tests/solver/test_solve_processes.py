@@ -54,3 +54,21 @@ def test_neither_cores_nor_a_kill_change_the_winner(alone, cli):
 def test_ray_gives_the_same_winner(alone):
     pytest.importorskip("ray")
     assert bits(solve("control:Free", steps=STEPS, against="control:line", ray="local", workers=2)) == bits(alone)
+
+
+def test_a_scripts_own_class_reaches_workers_from_a_spawned_process():
+    Path("script.py").write_text("""
+import multiprocessing, control, upslope
+
+class Own(control.Free):
+    pass
+
+def main():
+    print(upslope.solve(Own, steps=1000, workers=1, progress=False).stop_reason)
+
+if __name__ == "__main__":
+    multiprocessing.get_context("spawn").Process(target=main).start()
+""")
+    environ = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, env=environ)
+    assert done.stdout.strip() == "finished", done.stderr

@@ -34,6 +34,7 @@ from upslope.settings.search import RULE_OPTIONS, SearchOptions
 from upslope.workers.job_pool import JobPool
 
 _SET_STEPS, _SET_EPISODES = 2000, (2, 100)  # a set of episodes has about so many steps
+_LASTING = 25  # times as long, at most, under better parameters
 _TRIALS_EACH = 40  # for each parameter, and as many again
 _SHARED = -1  # what the seed is folded with for the trials' episodes
 
@@ -86,9 +87,11 @@ class RulePlan:
             self.task_name, self._spaces = task.name, f"{task.observation_space} to {task.action_space}"
             with contextlib.closing(task.open_real(1)) as envs:
                 who = NamedController(self.name, self.tuned(self.first), {})
-                self.first_length = play_any(who, envs, task, keys.fold(self.seed, _SHARED), 1).lengths[0]
-            self.length = task.limit or self.first_length
-        self.episodes = options.eval_episodes or int(np.clip(_SET_STEPS // self.first_length, *_SET_EPISODES))
+                (self.first_length,) = play_any(who, envs, task, keys.fold(self.seed, _SHARED), 1).lengths
+            self.length = min(
+                task.limit or self.first_length, _LASTING * self.first_length
+            )  # of a tuned rule's episode
+        self.episodes = options.eval_episodes or int(np.clip(_SET_STEPS // self.length, *_SET_EPISODES))
 
     def tuned(self, values: dict[str, Any]) -> TunedRule:
         return TunedRule(self.rule, self._held | values)
@@ -187,4 +190,4 @@ def _play(job: _Job) -> TrialOutput:
                 result = play_any(NamedController(job.name, job.make(), {}), envs, task, job.key, job.episodes)
         except (UsageError, RunError, ArithmeticError) as error:
             return TrialOutput(clock() - began, failure=str(error) or type(error).__name__)
-    return TrialOutput(clock() - began, (result.mean_return,) * (1 + job.unseen))
+    return TrialOutput(clock() - began, (result.mean_return,) * (1 + job.unseen), steps=sum(result.lengths))

@@ -69,6 +69,7 @@ class Runner:
         self._running: dict[futures.Future[TrialOutput], TrialResult] = {}
         self._best: dict[int, tuple[TrialResult, PolicyCore]] = {}  # of each trial's runs since this process began
         self._told = set[str]()
+        self.steps: dict[tuple[str, int, int], int] = {}  # that each run of a rule played
         self._origin: float | None = None
 
     @property
@@ -152,6 +153,7 @@ class Runner:
         scores = dict(zip(("score", "unseen"), output.scores, strict=False))
         result = order._replace(**scores, seconds=output.seconds, failure=output.failure)  # type: ignore[arg-type]
         self.journal.add(result, self.seconds)
+        self.steps[result.key] = output.steps
         best = self._best.get(result.trial)
         if output.policy and (not best or standing(result) > standing(best[0])):
             self._best[result.trial] = result, output.policy

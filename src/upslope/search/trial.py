@@ -48,6 +48,7 @@ class TrialOutput(NamedTuple):
     policy: PolicyCore | None = None
     failure: str | None = None
     warnings: tuple[str, ...] = ()
+    steps: int = 0  # that a rule played
 
 
 def run_trial(job: Job) -> TrialOutput:

@@ -11,9 +11,9 @@ from upslope.evaluation.scoring import Comparison
 from upslope.kernels import keys
 from upslope.solver import jobs
 from upslope.solver.playing import joined
-from upslope.solver.race import PLAYOFF_SHARE, REPORT, SELECTION, Race
+from upslope.solver.race import PLAYOFF_SHARE, REPORT, SELECTION, Race, student
 from upslope.solver.results import CONSTANT, Candidate
-from upslope.solver.standings import champion, lead, ranked
+from upslope.solver.standings import CLEAR_FROM, champion, lead, ranked
 
 WINNER = "the winner"
 _FINALISTS, _PLAYOFF_EPISODES, _REPORT_EPISODES = 4, 20_000, 1000  # at most
@@ -24,19 +24,19 @@ _MATTERS = 0.01  # of the winner's gain over a constant action
 def choose(race: Race, holder: Candidate | None) -> tuple[Candidate, bool | None]:
     """The winner, and whether the longest runs beat the shorter ones. `holder` won before this extension."""
     order = ranked(race.candidates)
-    shorter = next((each for each in order if each.round < race.final and each.recipe != CONSTANT), None)
+    trained = [each for each in order if each.recipe != CONSTANT and each is not student(race.candidates)]
+    shorter = next((each for each in trained if each.round < race.final), None)
     finalists = list(dict.fromkeys([*filter(None, (holder, shorter)), *order]))[:_FINALISTS]
     finalists = list(dict.fromkeys([order[0], *finalists]))
     if len(finalists) > 1:
         finalists = _play_on(race, finalists)
     by_name = {each.name: each for each in finalists}
     winner = champion(finalists, holder and by_name[holder.name])
-    if not (shorter and winner.returns and (shorter := by_name[shorter.name]).returns) or winner.recipe == CONSTANT:
+    longer = any(each.round == race.final and each.returns for each in trained) and winner.recipe != CONSTANT
+    if not (shorter and longer) or min(len(winner.returns), len(by_name[shorter.name].returns)) < CLEAR_FROM:
         return winner, None
     floor = next((each for each in order if each.recipe == CONSTANT and each.returns), None)
-    gap, error = lead(winner.returns, shorter.returns)
-    if min(len(winner.returns), len(shorter.returns)) < 2:
-        return winner, None
+    gap, error = lead(winner.returns, by_name[shorter.name].returns)
     return winner, gap > max(2 * error, _MATTERS * lead(winner.returns, floor.returns)[0] if floor else 0)
 
 
@@ -62,21 +62,30 @@ def measure(race: Race, winner: Candidate) -> Comparison | None:
     constant = next((each for each in race.candidates if each.recipe == CONSTANT and not each.failure), None)
     field += [NamedController(CONSTANT, journal.policy(constant.name), {})] if constant else []
     field.append(NamedController(RANDOM, RANDOM, {}))
-    left, length = race.end - budget.spent, winner.length or race.length
+    # All must play the same episodes, so those whose episodes cost more get more.
+    length, known = winner.length or race.length, {CONSTANT: constant and constant.length, RANDOM: race.probe.length}
+    acting = [race.probe.rule_seconds * (who is problem.rule) for who in field]
+    costs = [
+        budget.cost(known.get(who.name) or length, race.real_step_seconds + seconds, 1)
+        for who, seconds in zip(field, acting, strict=True)
+    ]
+    width, left = budget.width if budget.by_time else 1, race.end - budget.spent - race.to_set_up(len(field))
     left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
-    while len(field) > 1 and budget.cost(length, race.real_step_seconds, len(field)) > left:
+    while len(field) > 1 and _longest_load(costs[: len(field)], width) > left:
         field.pop()
+    costs = costs[: len(field)]
+    spare = left - _longest_load(costs, width)
+    weights = [max(cost, max(costs) / 4) for cost in costs]  # the lengths are guesses
+    amounts = [
+        cost + spare * weight / _longest_load(weights, width) for cost, weight in zip(costs, weights, strict=True)
+    ]
 
     env, made_by = problem.options.for_evaluation(problem.portable)
     real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
     most, key = problem.options.eval_episodes or _REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
-    # All must play the same episodes, so those whose episodes are longer get more.
-    lengths = {CONSTANT: constant.length if constant else 0, RANDOM: race.random_length}
-    weights = [max(lengths.get(who.name) or length, length / 4) for who in field]
-    shares = [weight / _longest_load(weights, budget.width if budget.by_time else 1) for weight in weights]
-    order = sorted(range(len(field)), key=lambda index: -shares[index])
+    order = sorted(range(len(field)), key=lambda index: -amounts[index])
     matches = [
-        jobs.Match(race.runner.simulator, budget.each(shares[n] * left, 1), field[n], key, most, 0, real) for n in order
+        jobs.Match(race.runner.simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real) for n in order
     ]
     played = [batches for _, batches in sorted(zip(order, race.runner.play(matches), strict=True))]
     if not played[0]:

@@ -27,6 +27,7 @@ from upslope.settings.options import EnvOptions, Options
 from upslope.solver.budget import Allowance, Meter, compile_seconds
 from upslope.solver.constant import best_constant
 from upslope.solver.playing import joined, play_within
+from upslope.solver.problem import Probe
 from upslope.solver.recipes import Recipe
 from upslope.training.build import Components
 from upslope.training.config import Config
@@ -44,6 +45,7 @@ _SCORING, _MOST_SCORING = 0.12, 0.4  # shares of a job: as a rule, and at most f
 _CHECK_AT, _ON_TIME, _CUT_AT = 0.1, (0.8, 1.12), 1.12  # shares of a run's time
 _ASKING, _UPDATE = 25e-6, 60e-6  # seconds of imitation: for each step beside the simulator's, and for each update
 _VISIT = 35e-6  # seconds to translate a node. All workers must choose alike, so they count, and do not time.
+_FEWEST_ITERATIONS, _MAKING = 6, 0.2  # in a run; and the most of its time for making copies of the simulator
 _LESSONS, _UPDATES = 100_000, (200, 40_000)
 
 # A worker serves one `solve`. This is its compiled task, or None once `auto` has left the class to Python.
@@ -61,8 +63,8 @@ class Simulator(NamedTuple):
     limit: int | None
     compile_for: float  # the steps that could repay compiling
     translating: float  # about the most seconds for one translation of its class, which no cache keeps
-    step_seconds: float  # in Python
-    length: float  # of an episode
+    probe: Probe
+    length: float  # of an episode, as far as is known by now
 
 
 class Job(NamedTuple):
@@ -135,12 +137,11 @@ def play(match: Match) -> Done:
     series = match.episodes, match.most, match.first
     if not match.real:
         return _metered(match.simulator, match.allowance, lambda tasks, meter: _play(match.who, tasks, meter, *series))
-    compiled, meter = compile_seconds(), Meter(match.allowance)
+    compiled = compile_seconds()
     with collected_warnings() as records, quietly(), contextlib.ExitStack() as stack:
         task = stack.enter_context(contextlib.closing(Task(*match.real, match.simulator.limit)))
-        batches = play_within(
-            match.who, stack.enter_context(contextlib.closing(task.open_real(1))), task, meter, *series
-        )
+        envs = stack.enter_context(contextlib.closing(task.open_real(1)))
+        batches = play_within(match.who, envs, task, meter := Meter(match.allowance), *series)
     told = tuple(record.getMessage() for record in records)
     return Done(batches, meter.steps, meter.seconds, compile_seconds() - compiled, None, told)
 
@@ -173,16 +174,18 @@ def _tasks(simulator: Simulator) -> Iterator[Tasks]:
 
 def _make(job: Job, tasks: Tasks, meter: Meter) -> Made:
     simulator, task = job.simulator, tasks.training
-    step_seconds = simulator.step_seconds * (NATIVE_STEP if task.backend == "native" else 1)
+    step_seconds = simulator.probe.step_seconds * (NATIVE_STEP if task.backend == "native" else 1)
     an_episode = 1.1 * simulator.length / max(job.allowance.buys(step_seconds), 1)
     scoring = max(_SCORING, an_episode) if an_episode < _MOST_SCORING else 0
     meter.allowance = job.allowance * (1 - scoring)
     if not job.recipe:
         made = _constant(job, task, meter, step_seconds)
     elif isinstance(job.start, NamedController):
-        made = _imitate(job, job.start, meter)
+        made = _imitate(job, job.start, task, meter)
     else:
-        made = _train(job, job.recipe, tasks, meter, job.step_seconds or step_seconds + 1e-6 * job.recipe.learning)
+        made = _train(
+            job, job.recipe, tasks, meter, job.step_seconds or step_seconds + job.recipe.learning_seconds(task.spec)
+        )
     assert made.policy
     # A run that is late still gets its score.
     meter.allowance = job.allowance._replace(seconds=meter.seconds + (job.allowance * scoring).seconds)
@@ -210,15 +213,15 @@ def _constant(job: Job, task: Task, meter: Meter, step_seconds: float) -> Made:
     return Made(policy)
 
 
-def _imitate(job: Job, rule: NamedController, meter: Meter) -> Made:
-    simulator, left = job.simulator, meter.left
-    lessons = (left * (0.4 if math.isinf(left.steps) else 1)).buys(simulator.step_seconds + _ASKING)
-    steps = int(max(min(lessons - ROUNDS * simulator.length, _LESSONS), 1))  # each round finishes its last episode
+def _imitate(job: Job, rule: NamedController, task: Task, meter: Meter) -> Made:
+    simulator, probe, left = job.simulator, job.simulator.probe, meter.left
+    lessons = (left * (0.4 if math.isinf(left.steps) else 1)).buys(probe.step_seconds + probe.rule_seconds + _ASKING)
+    steps = int(max(min(lessons - ROUNDS * probe.longest, _LESSONS), 1))  # each round finishes its last episode
     updates = steps if math.isinf(left.seconds) else 0.5 * left.seconds / _UPDATE
     flags: dict[str, Any] = {"steps": steps, "updates": int(min(max(updates, _UPDATES[0]), _UPDATES[1]))}
     flags |= {"seed": job.seed, "eval_episodes": 0, "max_episode_steps": simulator.limit}
     teacher = Policy(rule.controller) if isinstance(rule.controller, PolicyCore) else rule.controller
-    if hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False):
+    if (hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False)) and not task.multi_agent:
         flags |= {"frame_stack": 4, "observe_action": True}
     made_by = {name: getattr(simulator.options, name) for name in ("env_kwargs", "wrapper", "skip_check")}
     run = imitate(teacher, simulator.portable, progress=False, **flags, **made_by)
@@ -227,12 +230,20 @@ def _imitate(job: Job, rule: NamedController, meter: Meter) -> Made:
     return Made(core_of(run.policy), _as_named(config, job))
 
 
-def _config(job: Job, algorithm: str, settings: dict[str, Any], task: Task, steps: int) -> Config:
+def _config(job: Job, recipe: Recipe, task: Task, left: Allowance, step_seconds: float) -> Config:
     """Its `env` has the user's name, which may have a tuned preset."""
     simulator, start = job.simulator, job.start if isinstance(job.start, PolicyCore) else None
-    flags = settings | {"max_episode_steps": simulator.limit}
+    steps, making = max(int(left.buys(step_seconds)), 1), simulator.probe.make_seconds * (task.backend != "native")
     options = replace(simulator.options, steps=steps, seed=job.seed, init=start and Policy(start))
-    return resolve(replace(read_request(simulator.env, algorithm, flags), options=options), task.spec, start)
+    flags = recipe.flags(task.spec) | {"max_episode_steps": simulator.limit}
+    config = resolve(replace(read_request(simulator.env, recipe.algorithm, flags), options=options), task.spec, start)
+    if isinstance(rollouts := config.needs.job, Rollouts) and not task.fixed_count:
+        affordable = max(min(_MAKING * left.seconds / max(making, 1e-9), steps / _FEWEST_ITERATIONS), 1)
+        config = config.with_settings(n_envs=int(min(rollouts.n_envs, affordable)))
+    if isinstance(rollouts := config.needs.job, Rollouts) and config.needs.head == PLAIN:  # nothing stops one midway
+        longest = max(steps // (_FEWEST_ITERATIONS * rollouts.n_envs), 1)
+        config = config.with_settings(n_steps=min(rollouts.n_steps, longest))
+    return config
 
 
 def _as_named(config: Config, job: Job) -> Config:
@@ -243,9 +254,7 @@ def _train(job: Job, recipe: Recipe, tasks: Tasks, meter: Meter, step_seconds: f
     """Schedules must end with the run, so one that turns out too slow or too quick for its time starts again."""
     task, backend = tasks.training, tasks.training.backend
     for may_restart in (True, False):
-        config = _config(
-            job, recipe.algorithm, recipe.flags(task.spec), task, max(int(meter.left.buys(step_seconds)), 1)
-        )
+        config = _config(job, recipe, task, meter.left, step_seconds)
         start = job.start.copy() if isinstance(job.start, PolicyCore) else None
         with contextlib.ExitStack() as stack:
             components = Components(config, tasks, start, stack, check_compiled=job.thorough)

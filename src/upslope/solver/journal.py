@@ -101,7 +101,11 @@ class RaceJournal(JournalFile):
         self.candidates = {candidate.name: candidate for candidate in map(_candidate, records)}
         self.seconds = max(self.seconds, float(attributes.get("seconds", 0)))
         probe, backend, rule, began, result = RaceState(**attributes.get("race", {}))
-        conform([probe or [0.0, 0.0, 0], backend or ["", ""], began or 0], [[0.0, 0.0, 0], ["", ""], 0.0], "its state")
+        conform(
+            [probe or [0] * len(Probe._fields), backend or ["", ""], began or 0],
+            [[0.0] * len(Probe._fields), ["", ""], 0.0],
+            "its state",
+        )
         if rule:
             conform([rule["values"], rule["conclusion"], rule["steps"]], [{}, "", 0], "its rule")
         self.state = RaceState(probe and Probe(*probe), backend, rule, began, result and _result(result))

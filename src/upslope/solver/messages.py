@@ -86,12 +86,12 @@ def _span(interval: tuple[float, float] | None) -> str:
 def verdicts(journal: RaceJournal, result: Result) -> list[str]:
     """In plain words."""
     evaluation, winner = result.evaluation, journal.candidates[result.winner]
-    said = [f"Your rule was tuned first. {journal.state.rule['conclusion']}"] if journal.state.rule else []
+    said = [journal.state.rule["conclusion"]] if journal.state.rule else []
     if not evaluation:
+        endless = "" if winner.returns else " If episodes do not end, set --max-episode-steps."
         return [
             *said,
-            "The winner finished no episode within the budget, so nothing is known of its return. Give it a larger"
-            " budget, or set --max-episode-steps if episodes do not end.",
+            f"The budget did not cover a fresh episode for the winner: measure it with upslope eval.{endless}",
         ]
     count, rule = len(evaluation.returns), next((name for name in evaluation.against if name not in LABELS), None)
     if winner.recipe == CONSTANT:
@@ -110,7 +110,7 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
     else:
         beaten = "your rule" if rule else " and ".join(map(LABELS.__getitem__, evaluation.against))
         said += [f"The winner beats {beaten}, on {count:,} fresh episodes."] if beaten else []
-    if journal.about["against"] and not rule:
+    if journal.about.get("against") and not rule:
         said.append("Your rule finished no episode within the budget.")
     return [*said, _TREND[result.still_improving]]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import math
 import statistics
@@ -20,9 +21,11 @@ from upslope.envs.checks.same_spaces import check_same_spaces
 from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
-from upslope.evaluation.against import rule_for
-from upslope.evaluation.controllers import NamedController
+from upslope.evaluation.against import call_seconds, check_rule, checksum
+from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
 from upslope.interfaces import FILLER, RUNNING
+from upslope.jit.clock import clock
+from upslope.policy.core import PolicyCore
 from upslope.registry import owners
 from upslope.search.rule_plan import RulePlan
 from upslope.settings import ES
@@ -31,6 +34,7 @@ from upslope.settings.options import Options
 from upslope.settings.private import with_digests
 from upslope.settings.solve import RUN_OPTIONS, SolveOptions
 from upslope.solver.budget import Allowance, Meter
+from upslope.solver.results import CONSTANT
 from upslope.spaces.actions import Actions
 from upslope.training.config import Config
 from upslope.training.identity import identify
@@ -38,6 +42,7 @@ from upslope.training.tasks import open_tasks
 
 _EPISODES, _FEWEST_STEPS, _FEW_STEPS, _ENOUGH_STEPS = 5, 10, 2 * FIRST_STEPS, 3000  # of random play
 _SLOW = 2e-3  # seconds for a step, beside which the checks of the first steps cost little
+_LASTING = 25  # times as long as random play, where episodes can end early
 _FOR_TIMING, _FOR_AN_EPISODE = 0.01, 0.1  # shares of the budget
 
 
@@ -47,6 +52,9 @@ class Probe(NamedTuple):
     step_seconds: float  # in Python
     length: float  # of an episode; a guess, if none ended
     steps: int
+    longest: float  # a guess at the episodes of a good controller
+    make_seconds: float  # for a copy of the simulator
+    rule_seconds: float  # for an action
 
 
 class Problem:
@@ -83,10 +91,15 @@ class Problem:
             flags |= {"search": self.asked.search, "max_episode_steps": self.limit}
             self.rule_plan = plan = RulePlan(self.env, options.against, flags)
             self.use_rule(plan.first)
+            self._rule_checksum = checksum(plan.rule)
         elif options.against is not None:
-            self.rule = rule_for(options.against, evaluation, options)
-            if self.rule.is_random:
+            self.rule = rule = load_controller(options.against)
+            if rule.is_random:
                 raise UsageError("solve compares the winner with random play anyway: against is for your own rule")
+            self._rule_checksum = checksum(rule.controller)
+            check_rule(copy.deepcopy(rule), evaluation, options)  # calling it may change it
+            if rule.name in (CONSTANT, RANDOM):
+                self.rule = rule._replace(name=f"your {rule.name}")
 
     def use_rule(self, values: dict[str, Any]) -> None:
         """With these values of the parameters that are searched."""
@@ -99,13 +112,14 @@ class Problem:
         return Config(self.env, ES.complete(max_episode_steps=self.limit), options)
 
     def about(self) -> dict[str, Any]:
-        """All that must be the same for a race to go on. It may be passed on, so it holds no text of the user's."""
+        """All that must be the same for a race to go on."""
         options, plan = self.options, self.rule_plan
         about = {"algorithm": "solve", "name": self.name, "spaces": " to ".join(map(str, self.spec[:2]))}
         names = ("seed", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs", "env_backend")
         about |= {name: getattr(options, name) for name in names}
         more = {"budget": self.asked.unit, "max_episode_steps": self.limit, "search": plan and plan.about()["search"]}
-        more["against"] = plan.spelt(plan.first) if plan else self.rule and self.rule.name
+        if self.rule:
+            more["against"] = f"{plan.spelt(plan.first) if plan else self.rule.name} (checksum {self._rule_checksum})"
         text = json.dumps(about | more, default=lambda thing: getattr(thing, "__name__", type(thing).__name__))
         return with_digests(json.loads(text))
 
@@ -137,4 +151,18 @@ class Problem:
                     raise EndlessEpisodeError.after(MOST_STEPS)
         length = statistics.fmean(lengths) if lengths else task.limit or 2.0 * math.ceil(ages.max())
         later = durations[len(durations) // 2 :]  # the first are watched, and workers that start may hold up a few
-        return Probe(min(statistics.fmean(later), 2 * statistics.median(later)), length, meter.steps)
+        step_seconds = min(statistics.fmean(later), 2 * statistics.median(later))
+        longest = (
+            length if len(set(lengths)) < 2 < len(lengths) else min(task.limit or _LASTING * length, _LASTING * length)
+        )
+        return Probe(step_seconds, length, meter.steps, longest, *self._other_times(task))
+
+    def _other_times(self, task: Task) -> tuple[float, float]:
+        """Of making a copy, and of the rule's action. A budget of steps has no use for them."""
+        if self.asked.steps:
+            return 0.0, 0.0
+        began = clock()
+        if task.copyable:
+            task.source.make().close()
+        making, is_rule = clock() - began, self.rule and not isinstance(self.rule.controller, PolicyCore)
+        return making, call_seconds(copy.deepcopy(self.rule), task) if self.rule and is_rule else 0.0

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from upslope.errors import UsageError
 from upslope.evaluation.stats import ENOUGH_EPISODES
+from upslope.imitation.trainer import ROUNDS
 from upslope.interfaces import PLAIN
 from upslope.kernels import keys
 from upslope.registry import algorithm_class, settings_class
@@ -30,7 +31,8 @@ _MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget o
 _CONSTANT_SHARE, _IMITATION_SHARE = 0.04, 0.12  # of the race, where there is no screening for them to be part of
 _CONSTANT_EPISODES = 4  # the fewest with which one is searched for
 PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.3)  # of the race; the second at least and at most
-_ACTING = 15e-6  # seconds that a controller in Python adds to a step
+_ACTING, _WATCHING = 15e-6, 0.05  # seconds: that a controller in Python adds to a step, and the checks to a job
+_MAKES = 15  # a run is worth at least so many times the making of a simulator
 _TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
 _RESCREEN = 3  # an extension screens again if it is this many times what has been spent
 
@@ -61,18 +63,23 @@ class Race:
         self.round = result.rounds if result else 0  # how many have been run
         self.final = self.round + [each.kind for each in _ROUNDS].index("final") + 1
         self._is_short_extension = bool(result) and self.size < _RESCREEN * began
-        self.kind = "starting"
+        self.kind, self.probe = "starting", runner.simulator.probe
 
     @property
     def reserve(self) -> float:
         """For measuring the winner: enough for a verdict, unless that would leave too little to train."""
         episodes, players = self.problem.options.eval_episodes or ENOUGH_EPISODES, 3 + bool(self.problem.rule)
-        wanted = self.budget.cost(1.15 * episodes * self.length, self.real_step_seconds, players)
+        slowest = self.real_step_seconds + self.probe.rule_seconds
+        wanted = self.budget.cost(1.15 * episodes * self.length, slowest, players) + self.to_set_up(players)
         return min(max(wanted, _REPORT_SHARE[0] * self.size), _REPORT_SHARE[1] * self.size)
+
+    def to_set_up(self, jobs: int) -> float:
+        """What it costs so many jobs to make the simulator, and to watch its first steps."""
+        return self.budget.cost(1, self.probe.make_seconds + _WATCHING, jobs) if self.budget.by_time else 0
 
     @property
     def real_step_seconds(self) -> float:
-        return self.runner.simulator.step_seconds + _ACTING
+        return self.probe.step_seconds + _ACTING
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -82,18 +89,16 @@ class Race:
     @property
     def step_seconds(self) -> float:
         """As candidates are scored."""
-        native = (self.journal.state.backend or ("",))[0] == "native"
-        return self.runner.simulator.step_seconds * (jobs.NATIVE_STEP if native else 1)
+        return self.probe.step_seconds * (jobs.NATIVE_STEP if self.is_native else 1)
+
+    @property
+    def is_native(self) -> bool:
+        return (self.journal.state.backend or ("",))[0] == "native"
 
     @property
     def length(self) -> float:
         """Of an episode: learning to survive makes it longer."""
-        return max([self.random_length, *(each.length for each in ranked(self.candidates)[:1])])
-
-    @property
-    def random_length(self) -> float:
-        assert self.journal.state.probe
-        return self.journal.state.probe.length
+        return max([self.probe.length, *(each.length for each in ranked(self.candidates)[:1])])
 
     def run(self) -> None:
         for index, (kind, runs, _) in enumerate(_ROUNDS):
@@ -113,7 +118,9 @@ class Race:
         found, ppo = {}, next(iter(recipes().values()))
         shortest = max(_SHORTEST, _FEWEST_EPISODES * self.length)
         for each in rounds:
-            runs = min(int(self._steps(ppo, self.budget.pooled(each.share * self.size)) / shortest), each.runs)
+            pooled = self.budget.pooled(each.share * self.size)
+            making = 0 if self.is_native else _MAKES * self.probe.make_seconds
+            runs = int(min(self._steps(ppo, pooled) / shortest, pooled.seconds / max(making, 1e-9), each.runs))
             if each.kind == "final":
                 found[each.kind] = each._replace(runs=max(runs, 2))
             elif each.kind == "refining":
@@ -154,19 +161,19 @@ class Race:
         earlier, fit = self.candidates, self._fit(allowance)
         if kind == "refining":
             return self._refiners()
-        if kind == "final" and not _student(earlier):  # the rule's recipe would only imitate
+        if kind == "final" and not student(earlier):  # the rule's recipe would only imitate
             fit = [each for each in fit if not each.start]
-        if all(each.recipe == CONSTANT or each is _student(earlier) for each in ranked(earlier)):
+        if all(each.recipe == CONSTANT or each is student(earlier) for each in ranked(earlier)):
             return fit
         refiner = [each for each in self._refiners()[:1] if each.algorithm == "es"]
         if kind == "semifinal":
-            return promoted(earlier, fit, runs - len(refiner), False, self.random_length) + refiner
-        return promoted(earlier, fit + refiner, runs, kind == "final", self.random_length)
+            return promoted(earlier, fit, runs - len(refiner), False, self.probe.length) + refiner
+        return promoted(earlier, fit + refiner, runs, kind == "final", self.probe.length)
 
     def _order(self, slot: int, recipe: Recipe | None, earlier: list[Candidate]) -> Candidate:
         if not recipe:
             return Candidate(self.round, slot, CONSTANT, self._seed(slot))
-        start = ranked(earlier)[0] if recipe.start == "leader" else _student(earlier) if recipe.start else None
+        start = ranked(earlier)[0] if recipe.start == "leader" else student(earlier) if recipe.start else None
         return Candidate(self.round, slot, recipe.name, self._seed(slot), start and start.name)
 
     def _job(self, order: Candidate, allowance: Allowance, earlier: list[Candidate]) -> jobs.Job:
@@ -182,7 +189,7 @@ class Race:
         return keys.reset_seed(keys.fold(keys.fold(keys.fold(self.problem.options.seed, _SEEDS), self.round), slot))
 
     def _steps(self, recipe: Recipe, allowance: Allowance) -> float:
-        return allowance.buys(self.step_seconds + 1e-6 * recipe.learning)
+        return allowance.buys(self.step_seconds + recipe.learning_seconds(self.problem.spec))
 
     def _fit(self, allowance: Allowance) -> list[Recipe]:
         """The recipes that suit the task and a run of this size, in order of priority."""
@@ -203,23 +210,25 @@ class Race:
         problem, steps = self.problem, self._steps(recipe, allowance)
         if steps < recipe.episodes * self.length or (start and start.recipe == CONSTANT):
             return False
+        if recipe.start == "rule" and not student(self.candidates):  # each round of imitation finishes an episode
+            return allowance.buys(self.real_step_seconds + self.probe.rule_seconds) >= 2 * ROUNDS * self.probe.longest
         if _replays(recipe):  # whose updates would take most of the time
             ppo_steps = self._steps(next(iter(recipes().values())), allowance)
             if steps < _LEAST_OFF_POLICY * ppo_steps if math.isinf(allowance.steps) else steps > _MOST_OFF_POLICY:
                 return False
         try:
             request = read_request(problem.env, recipe.algorithm, recipe.flags(problem.spec))
-            resolve(request, problem.spec, start and self.journal.policy(start.name))
+            settings = resolve(request, problem.spec, start and self.journal.policy(start.name)).settings
         except UsageError:  # as for SAC with discrete actions
             return False
-        return True
+        return not (problem.spec.multi_agent and (settings.frame_stack > 1 or settings.memory()["recurrent"]))
 
 
 def _replays(recipe: Recipe) -> bool:
     return algorithm_class(recipe.algorithm).needs(settings_class(recipe.algorithm)()).head != PLAIN
 
 
-def _student(candidates: list[Candidate]) -> Candidate | None:
+def student(candidates: list[Candidate]) -> Candidate | None:
     """The best imitation of the rule, which is what that recipe's first run makes."""
     from_rule = {name for name, recipe in recipes().items() if recipe.start == "rule"}
     return next((each for each in ranked(candidates) if each.recipe in from_rule and not each.start), None)

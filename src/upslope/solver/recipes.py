@@ -11,6 +11,11 @@ from typing import Any, NamedTuple
 
 from upslope.envs.task import EnvSpec
 from upslope.spaces.actions import Actions
+from upslope.spaces.images import is_image
+from upslope.spaces.observations import Observations
+from upslope.spaces.tree import leaves
+
+_WITH_IMAGES, _USUAL_FEATURES = 2000, 100  # times as slow, and the features from which an MLP is slower
 
 
 class Recipe(NamedTuple):
@@ -24,6 +29,12 @@ class Recipe(NamedTuple):
     start: str | None = None
     settings: Mapping[str, Any] = MappingProxyType({})
     continuous: Mapping[str, Any] = MappingProxyType({})
+
+    def learning_seconds(self, env: EnvSpec) -> float:
+        """A first guess, for each step."""
+        if any(is_image(leaf.space) for leaf in leaves(env.observation_space)):
+            return 1e-6 * self.learning * _WITH_IMAGES
+        return 1e-6 * self.learning * max(Observations(env.observation_space).size / _USUAL_FEATURES, 1)
 
     def flags(self, env: EnvSpec) -> dict[str, Any]:
         return {**self.settings, **(self.continuous if Actions(env.action_space).n_continuous else {})}

@@ -5,20 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-import math
-from dataclasses import replace
 from pathlib import Path
 
 from upslope.console import log_to_stderr
 from upslope.errors import RunError, UsageError
 from upslope.formatting import format_duration, format_number
 from upslope.policy.policy import Policy
-from upslope.search import rule_study, stages
 from upslope.search import runner as search_runner
-from upslope.search.journal import Journal
-from upslope.search.progress import first_difference, row, summary
-from upslope.search.rule_plan import RulePlan
-from upslope.solver import finish, jobs, messages
+from upslope.search.progress import first_difference, summary
+from upslope.solver import finish, jobs, messages, rule_tuning
 from upslope.solver.budget import Budget, compile_seconds
 from upslope.solver.commands import commands
 from upslope.solver.journal import COMMANDS, RaceJournal, Result
@@ -29,12 +24,11 @@ from upslope.solver.runner import Runner
 from upslope.solver.standings import ranked
 from upslope.storage import run_folder
 from upslope.training import identity, signals
-from upslope.workers.job_pool import JobPool, start_pool
+from upslope.workers.job_pool import start_pool
 
 log = logging.getLogger("upslope")
 
-_RULE_SHARE = 0.2  # of the budget, at most, for tuning the rule
-_WORTH_TELLING = 0.02  # of the budget, in compiling
+_WORTH_TELLING, _LATE = 0.02, 1.1  # of the budget: in compiling, and in all
 
 
 def execute(problem: Problem, out: Path | None, progress: bool, began: float) -> Solution:
@@ -45,8 +39,8 @@ def execute(problem: Problem, out: Path | None, progress: bool, began: float) ->
             pool.submit(jobs.warm_up, None)
         compiled = compile_seconds()
         problem.open(stack)
-        if problem.rule_plan:
-            _bound_rule_search(problem.rule_plan, budget)
+        if problem.rule_plan and not budget.by_time:
+            rule_tuning.check_affordable(problem.rule_plan, budget)
         journal = _open(problem, out, budget, stack)
         if journal.state.rule:
             problem.use_rule(journal.state.rule["values"])
@@ -64,6 +58,8 @@ def execute(problem: Problem, out: Path | None, progress: bool, began: float) ->
         headline = f"Finished {len(journal.candidates)} runs in {format_duration(journal.seconds)}"
         if (compiled := budget.compiled + compile_seconds() - compiled) > _WORTH_TELLING * journal.seconds:
             headline += f", and {format_duration(compiled)} on top to compile, which later runs reuse"
+        if budget.by_time and journal.seconds > _LATE * budget.total:
+            headline += ". Starting, or the shortest run, took longer than the budget allowed"
         return _solution(problem, journal, out, headline)
 
 
@@ -108,7 +104,7 @@ def _open(problem: Problem, out: Path | None, budget: Budget, stack: contextlib.
 def _race(runner: Runner, progress: bool) -> None:
     problem, journal, budget = runner.problem, runner.journal, runner.budget
     if problem.rule_plan and not journal.state.rule:
-        _tune_rule(problem, journal, budget, runner.pool, runner.received)
+        rule_tuning.tune(runner)
     runner.prepare()
     state = journal.state
     assert state.probe
@@ -126,8 +122,9 @@ def _race(runner: Runner, progress: bool) -> None:
         winner, still_improving = finish.choose(race, holder)
         race.kind = "measuring the winner"
         evaluation = finish.measure(race, winner)
-    journal.publish(winner.name, problem.config().to_toml())
-    journal.write(COMMANDS, "".join(f"{command}\n" for command in commands(problem, journal, winner.name)))
+    if state.result and state.result.winner == winner.name:  # a small extension measures it on fewer episodes
+        evaluation = max(evaluation, state.result.evaluation, key=lambda each: len(each.returns) if each else 0)
+    _publish(problem, journal, winner.name)
     journal.tick(budget.seconds)
     journal.note(
         began=None, result=Result(budget.total, winner.name, evaluation, still_improving, race.round, budget.steps)
@@ -137,34 +134,12 @@ def _race(runner: Runner, progress: bool) -> None:
 def _publish_leader(problem: Problem, journal: RaceJournal) -> None:
     """So that the folder holds a policy, however the race ends. An earlier winner stays until it has been beaten."""
     if not journal.state.result and (order := ranked(list(journal.candidates.values()))):
-        journal.publish(order[0].name, problem.config().to_toml())
+        _publish(problem, journal, order[0].name)
 
 
-def _tune_rule(problem: Problem, journal: RaceJournal, budget: Budget, pool: JobPool, received: list[str]) -> None:
-    plan = problem.rule_plan
-    assert plan
-    (record := Journal(None)).begin(plan.about(), plan.ranges)
-    rule_study.conclude(plan, stages.Search(search_runner.Runner(plan, record, pool, received)))
-    values, steps = rule_study.winning_values(plan, record), len(record.results) * plan.episodes * plan.length
-    problem.use_rule(values)
-    journal.note(rule={"values": values, "conclusion": record.standing.conclusion, "steps": steps})
-    journal.tick(budget.seconds)
-    log.info(row("rule", f"tuned to {plan.spelt(values)}"))
-
-
-def _bound_rule_search(plan: RulePlan, budget: Budget) -> None:
-    """To fit a share of the steps, the sets of episodes shrink first, and then the number of trials."""
-    share, most = _RULE_SHARE * budget.total, plan.options.most_trials
-    if budget.by_time:
-        plan.options = replace(plan.options, tune_seconds=share)
-        return
-    episodes = share / plan.length
-    plan.episodes = max(min(plan.episodes, math.floor(episodes / (most + stages.most_after(most)))), 1)
-    fitting = (n for n in range(2, most + 1) if (n + stages.most_after(n)) * plan.episodes <= episodes)
-    if not (trials := max(fitting, default=0)):
-        least = math.ceil((2 + stages.most_after(2)) * plan.length / _RULE_SHARE)
-        raise UsageError(f"steps: tuning the rule first takes a budget of at least {least:,}")
-    plan.options = replace(plan.options, trials=trials)
+def _publish(problem: Problem, journal: RaceJournal, name: str) -> None:
+    journal.publish(name, problem.config().to_toml())
+    journal.write(COMMANDS, "".join(f"{command}\n" for command in commands(problem, journal, name)))
 
 
 def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline: str) -> Solution:

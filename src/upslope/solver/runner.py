@@ -49,7 +49,7 @@ class Runner:
             problem.limit,
             budget.total / probe.step_seconds if budget.by_time else budget.total,
             _TRANSLATING * budget.total if budget.by_time and options.env_backend == "auto" else math.inf,
-            probe.step_seconds,
+            probe,
             probe.length,
         )
 

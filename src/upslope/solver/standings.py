@@ -12,6 +12,7 @@ from upslope.solver.recipes import Recipe
 from upslope.solver.results import CONSTANT, Candidate
 
 _LEVEL = 0.03  # of the leader's gain over a constant action: less than this is no gain
+CLEAR_FROM = 3  # episodes; fewer say nothing of the noise
 _IN_REACH = 0.75  # likewise: a recipe with less does not get the longest runs
 
 
@@ -43,7 +44,7 @@ def champion(finalists: Sequence[Candidate], holder: Candidate | None) -> Candid
     if not holder or not (holder.returns and best.returns):
         return holder if holder and not best.returns else best
     gap, error = lead(best.returns, holder.returns)
-    return best if gap > 2 * error else holder
+    return best if gap > 2 * error and min(len(best.returns), len(holder.returns)) >= CLEAR_FROM else holder
 
 
 def promoted(

@@ -34,6 +34,8 @@ def _registrations() -> list[bytes]:
 
 def pack(cargo: Any) -> bytes:
     """Lambdas and classes of the main script go by value, and files named as `file.py:callable` as source."""
+    if script := sys.modules.get("__mp_main__"):  # its name in a process that `multiprocessing` spawned
+        cloudpickle.register_pickle_by_value(script)
     try:
         pickled = cloudpickle.dumps(cargo)
     except Exception as error:
