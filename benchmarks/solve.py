@@ -156,7 +156,7 @@ class Lottery(gymnasium.Env):
 
 def claims(seed):
     """Whether the summary says that the winner beats the rule, and whether the solution counts as improved."""
-    options = {"steps": 70_000, "workers": 1, "env_backend": "gymnasium", "progress": False}
+    options = {"steps": 20_000, "workers": 1, "env_backend": "gymnasium", "progress": False}
     solution = upslope.solve(Lottery, against=lambda obs: obs > 0.5, seed=seed, **options)
     gap = solution.evaluation.minus(solution.evaluation.against["<lambda>"])
     return gap.interval is not None and gap.interval[0] > 0, solution.improved

@@ -1,4 +1,4 @@
-"""Plants whose best controllers are known, and rules for them."""
+"""Plants whose best controllers are known, and rules for them. Stored races hold checksums of Track and `line`."""
 
 import time
 from pathlib import Path

@@ -172,3 +172,19 @@ def test_a_saved_a2c_agent():
     assert agent.step == 6
     agent.learn(np.array(expected["obs"]), np.zeros(6, int), advantages=np.ones(6), target_values=np.ones(6))
     assert agent.step == 12
+
+
+@pytest.mark.slow
+def test_a_race_reopens_and_is_extended():
+    expected = unpack("search3-solve")
+    options = {"against": "control:line", "workers": 1, "out": "a", "progress": False}
+    finished = upslope.solve("control:Free", steps=6000, **options)
+    assert (finished.winner.name, finished.evaluation.mean_return) == (expected["winner"], expected["mean_return"])
+    longer = upslope.solve("control:Free", steps=9000, **options)
+    assert set(finished.candidates) < set(longer.candidates)
+
+
+def test_a_rules_search_reopens():
+    expected, options = unpack("search3-rule"), {"trials": 4, "eval_episodes": 2, "out": "a", "progress": False}
+    study = upslope.tune("control:Free", "control:line", search=["slope=0:4", "offset=-2:2"], **options)
+    assert study.settings == expected["settings"]

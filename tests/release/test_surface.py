@@ -14,6 +14,7 @@ from upslope.registry import ALGORITHMS, settings_class
 from upslope.settings import imitation
 from upslope.settings.options import Options
 from upslope.settings.search import UNFIT, SearchOptions
+from upslope.settings.solve import RUN_OPTIONS, SolveOptions
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/documented-names.json").read_text())
 # CHANGELOG.md has the upgrade step of each.
@@ -46,6 +47,7 @@ def test_the_typed_keywords_are_the_settings_and_options():
     of_a_run = SETTINGS | {*Options.names(), "config", "no_preset"}
     assert keywords.TrainKeywords.__optional_keys__ == of_a_run
     assert keywords.TuneKeywords.__optional_keys__ == of_a_run - UNFIT.keys() | {*SearchOptions.names()}
+    assert keywords.SolveKeywords.__optional_keys__ == {*SolveOptions.names(), *RUN_OPTIONS}
     assert keywords.ImitateKeywords.__optional_keys__ == {*imitation.SETTINGS, *imitation.OPTIONS}
     assert {*Options.names(on_resume="free")} <= keywords.ResumeKeywords.__optional_keys__ <= of_a_run
 

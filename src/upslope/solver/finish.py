@@ -18,6 +18,7 @@ from upslope.solver.standings import CLEAR_FROM, champion, lead, ranked
 WINNER = "the winner"
 _FINALISTS, _PLAYOFF_EPISODES, _REPORT_EPISODES = 4, 20_000, 1000  # at most
 _WHEN_LATE = 0.04  # of the time, which is better than no report
+_ROUNDING = 1e-9  # of a return
 _MATTERS = 0.01  # of the winner's gain over a constant action
 
 
@@ -71,6 +72,8 @@ def measure(race: Race, winner: Candidate) -> Comparison | None:
     ]
     width, left = budget.width if budget.by_time else 1, race.end - budget.spent - race.to_set_up(len(field))
     left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
+    if problem.rule and costs[1] > left:  # a slow rule must not take the baselines with it
+        del field[1], costs[1]
     while len(field) > 1 and _longest_load(costs[: len(field)], width) > left:
         field.pop()
     costs = costs[: len(field)]
@@ -103,11 +106,8 @@ def _longest_load(jobs: list[float], workers: int) -> float:
     return max(loads)
 
 
-def is_ahead(evaluation: Comparison, name: str) -> bool:
-    gap = evaluation.minus(evaluation.against[name])
-    return gap.episodes >= stats.ENOUGH_EPISODES and min(gap.interval or [gap.mean]) > 0
-
-
-def is_behind(evaluation: Comparison, name: str) -> bool:
-    gap = evaluation.minus(evaluation.against[name])
-    return gap.episodes >= stats.ENOUGH_EPISODES and max(gap.interval or [gap.mean]) < 0
+def standing(evaluation: Comparison, name: str) -> int:
+    """1 if the winner is shown to be ahead of this rival, -1 if behind, and otherwise 0."""
+    gap, rounding = evaluation.minus(evaluation.against[name]), _ROUNDING * max(map(abs, evaluation.returns))
+    low, high = gap.interval or (gap.mean, gap.mean)
+    return (low > rounding) - (high < -rounding) if gap.episodes >= stats.ENOUGH_EPISODES else 0

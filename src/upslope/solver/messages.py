@@ -10,7 +10,7 @@ from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
 from upslope.search.progress import StatusLine, row
-from upslope.solver.finish import WINNER, is_ahead, is_behind
+from upslope.solver.finish import WINNER, standing
 from upslope.solver.journal import RaceJournal, Result
 from upslope.solver.problem import Problem
 from upslope.solver.race import Race
@@ -98,12 +98,12 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
         said.append("No run did better than a constant action, so the policy is that action.")
     if count < stats.ENOUGH_EPISODES:
         said.append(f"A verdict takes {stats.ENOUGH_EPISODES} fresh episodes, and there were {count}.")
-    elif rule and is_behind(evaluation, rule):
+    elif rule and standing(evaluation, rule) < 0:
         said.append(f"Your rule is still better than the winner, on {count:,} fresh episodes. Keep the rule.")
-    elif rule and not is_ahead(evaluation, rule):
+    elif rule and standing(evaluation, rule) <= 0:
         said.append(f"These {count:,} fresh episodes do not tell the winner from your rule.")
     elif level := [
-        label for name, label in LABELS.items() if name in evaluation.against and not is_ahead(evaluation, name)
+        label for name, label in LABELS.items() if name in evaluation.against and standing(evaluation, name) <= 0
     ]:
         beats = "The winner beats your rule, but" if rule else "The winner"
         said.append(f"{beats} is not shown to be better than {' or '.join(level)}, on {count:,} fresh episodes.")

@@ -157,7 +157,7 @@ def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline
         evaluation,
         journal.candidates[result.winner],
         sorted(journal.candidates.values()),
-        bool(evaluation and improved and all(finish.is_ahead(evaluation, name) for name in evaluation.against)),
+        bool(evaluation and improved and all(finish.standing(evaluation, name) > 0 for name in evaluation.against)),
         result.still_improving,
         rule and rule["values"],
         again,
