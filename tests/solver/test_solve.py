@@ -15,11 +15,13 @@ from toys import Constant, Cue, Endless, Faulty, Gates, bits
 import upslope
 from upslope.evaluation.controllers import load_controller
 from upslope.settings.options import Options
-from upslope.solver import jobs, race, runner
+from upslope.solver import jobs, making, race, runner
 from upslope.solver.budget import Allowance
 from upslope.solver.commands import commands
 from upslope.solver.journal import RaceJournal
-from upslope.solver.problem import Probe, Problem
+from upslope.solver.orders import Job, Made, Match, Simulator
+from upslope.solver.probe import Probe
+from upslope.solver.problem import Problem
 from upslope.solver.recipes import recipes
 
 pytestmark = pytest.mark.slow
@@ -113,11 +115,11 @@ def test_commands_train_each_kind_of_candidate_again_bit_for_bit(backend, cli):
 def test_a_run_that_the_clock_cuts_short_is_repeated_by_its_config(recipe, monkeypatch):
     """On a clock by which each iteration takes a second."""
     ticks = iter(range(10**6))
-    monkeypatch.setattr(jobs, "clock", lambda: next(ticks))
-    monkeypatch.setattr(jobs, "_ON_TIME", (0, np.inf))
+    monkeypatch.setattr(making, "clock", lambda: next(ticks))
+    monkeypatch.setattr(making, "_ON_TIME", (0, np.inf))
     options = Options(eval_episodes=0, env_backend="gymnasium")
-    simulator = jobs.Simulator("control:Track", Track, options, None, None, 0, np.inf, Probe(1e-4, 5, 0, 5, 0, 0), 5)
-    made = jobs.make(jobs.Job(simulator, Allowance(seconds=6), 1, 2, recipes()[recipe], step_seconds=5e-4)).result
+    simulator = Simulator("control:Track", Track, options, None, None, 0, np.inf, Probe(1e-4, 5, 0, 5), 5)
+    made = jobs.make(Job(simulator, Allowance(seconds=6), 1, 2, recipes()[recipe], step_seconds=5e-4)).result
     assert made.config.options.steps < made.config.options.schedule_steps / 2
     Path("cut.toml").write_text(made.config.to_toml())
     again = upslope.train(Track, made.config.settings.name, config="cut.toml", progress=False)
@@ -127,21 +129,19 @@ def test_a_run_that_the_clock_cuts_short_is_repeated_by_its_config(recipe, monke
 def test_a_run_far_from_its_pace_starts_again(monkeypatch):
     """Its schedules must end with it. The first guess is 40 times too quick."""
     options = Options(eval_episodes=0, env_backend="gymnasium")
-    monkeypatch.setattr(jobs, "clock", lambda: 2e-3 * Path("steps").stat().st_size)
+    monkeypatch.setattr(making, "clock", lambda: 2e-3 * Path("steps").stat().st_size)
     Path("steps").touch()
-    simulator = jobs.Simulator(
-        None, lambda: Counted("steps"), options, None, None, 0, np.inf, Probe(5e-5, 5, 0, 5, 0, 0), 5
-    )
-    made = jobs.make(jobs.Job(simulator, Allowance(seconds=20), 1, 2, recipes()["ppo"])).result
+    simulator = Simulator(None, lambda: Counted("steps"), options, None, None, 0, np.inf, Probe(5e-5, 5, 0, 5), 5)
+    made = jobs.make(Job(simulator, Allowance(seconds=20), 1, 2, recipes()["ppo"])).result
     assert made.step_seconds == pytest.approx(2e-3)
     assert 7000 < (made.config.options.schedule_steps or made.config.options.steps) < 10_000
 
 
 def test_an_episode_stops_when_the_time_is_spent():
     options = Options(eval_episodes=0, env_backend="gymnasium")
-    simulator = jobs.Simulator(None, Endless, options, None, None, 0, np.inf, Probe(1e-5, 5, 0, 5, 0, 0), 5)
+    simulator = Simulator(None, Endless, options, None, None, 0, np.inf, Probe(1e-5, 5, 0, 5), 5)
     who = load_controller("random")
-    done = jobs.play(jobs.Match(simulator, Allowance(seconds=0.05), who, 0, 10, real=(Endless, options)))
+    done = jobs.play(Match(simulator, Allowance(seconds=0.05), who, 0, 10, real=(Endless, options)))
     assert (done.result, 0 < done.steps < 1_000_000) == ([], True)
 
 
@@ -188,7 +188,7 @@ def test_a_larger_budget_extends_it_and_a_smaller_one_changes_nothing(monkeypatc
         assert (bits(again), again.evaluation, journal("a")) == (bits(first), first.evaluation, kept)
 
     with monkeypatch.context() as patch:  # an extension in which every run fails
-        patch.setattr(jobs, "_make", lambda *_: jobs.Made(failure="it diverged"))
+        patch.setattr(jobs, "_make", lambda *_: Made(failure="it diverged"))
         assert bits(solve(Track, steps=30_000, out="a")) == bits(first)
     longer = solve(Track, steps=150_000, out="a")
     assert journal("a")[: len(kept)] == kept

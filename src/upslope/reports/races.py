@@ -75,12 +75,16 @@ def _race(scored: list[Candidate], colours: dict[str, str], winner: str | None) 
             axes.axhline(points[runs[0].name][1], color=_INK, linestyle="dashed", linewidth=1)
             continue
         best = {each.round: points[each.name] for each in reversed(runs)}
-        axes.plot(*zip(*sorted(best.values()), strict=True), color=colour, linewidth=1.3)
+        axes.plot(
+            *zip(*sorted(best.values()), strict=True), color=colour, linewidth=1.3, label=recipe * (recipe in colours)
+        )
         for each in runs:
             if each.start in points:
                 axes.plot(*zip(points[each.start], points[each.name], strict=True), ":", color=colour, linewidth=1.3)
             marker, size = ("*", 14) if each.name == winner else ("v" if scores[each.name] < floor else "o", 5)
             axes.plot(*points[each.name], marker, color=colour, markersize=size)
+    if colours.keys() - {CONSTANT}:
+        axes.legend(loc="lower right", fontsize=8, frameon=False, labelcolor=_INK, reverse=True, borderaxespad=1.5)
     axes.set_xticks(range(len(rounds)), map(str, rounds))
     axes.set_xlim(-0.3, len(rounds) - 0.7)
     axes.yaxis.set_major_formatter("{x:.4g}")
@@ -89,10 +93,9 @@ def _race(scored: list[Candidate], colours: dict[str, str], winner: str | None) 
 
 def _leads(evaluation: Comparison, rival: str) -> str:
     axes, gaps = new_axes(3), np.subtract(evaluation.returns, evaluation.against[rival].returns)
-    middle, spread = gaps.mean(), max(np.ptp(gaps), 0.05 * np.abs(gaps).max()) or 1
-    axes.hist(
-        gaps, 30, range=(min(gaps.min(), middle - spread / 2), max(gaps.max(), middle + spread / 2)), color=COLOURS[0]
-    )
+    low, high = min(gaps.min(), 0), max(gaps.max(), 0)
+    margin = (high - low) / 10 or 1
+    axes.hist(gaps, 31, range=(low - margin, high + margin), color=COLOURS[0])
     axes.axvline(0, color=_INK, linewidth=1)
     axes.xaxis.set_major_formatter("{x:.4g}")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -9,14 +9,14 @@ from upslope.evaluation import stats
 from upslope.evaluation.controllers import RANDOM, NamedController
 from upslope.evaluation.scoring import Comparison
 from upslope.kernels import keys
-from upslope.solver import jobs
+from upslope.solver.orders import Match
 from upslope.solver.playing import joined
-from upslope.solver.race import PLAYOFF_SHARE, REPORT, SELECTION, Race, student
+from upslope.solver.race import REPORT, REPORT_EPISODES, SELECTION, Race, student
 from upslope.solver.results import CONSTANT, Candidate
 from upslope.solver.standings import CLEAR_FROM, champion, lead, ranked
 
 WINNER = "the winner"
-_FINALISTS, _PLAYOFF_EPISODES, _REPORT_EPISODES = 4, 20_000, 1000  # at most
+_FINALISTS, _PLAYOFF_EPISODES = 4, 20_000  # at most
 _WHEN_LATE = 0.04  # of the time, which is better than no report
 _ROUNDING = 1e-9  # of a return
 _MATTERS = 0.01  # of the winner's gain over a constant action
@@ -44,12 +44,12 @@ def choose(race: Race, holder: Candidate | None) -> tuple[Candidate, bool | None
 def _play_on(race: Race, finalists: list[Candidate]) -> list[Candidate]:
     """Each goes on through the series that scored it."""
     budget, key = race.budget, keys.fold(race.problem.options.seed, SELECTION)
-    allowance = budget.each(min(PLAYOFF_SHARE * race.size, race.end - race.reserve - budget.spent), len(finalists))
+    allowance = budget.each(min(race.for_playoff, race.end - race.reserve - budget.spent), len(finalists))
     if allowance.buys(race.step_seconds) < race.length:
         return finalists
     players = [NamedController(each.name, race.journal.policy(each.name), {}) for each in finalists]
     matches = [
-        jobs.Match(race.runner.simulator, allowance, who, key, _PLAYOFF_EPISODES, len(each.returns))
+        Match(race.runner.simulator, allowance, who, key, _PLAYOFF_EPISODES, len(each.returns))
         for who, each in zip(players, finalists, strict=True)
     ]
     more = [joined(batches).returns for batches in race.runner.play(matches)]
@@ -63,39 +63,40 @@ def measure(race: Race, winner: Candidate) -> Comparison | None:
     constant = next((each for each in race.candidates if each.recipe == CONSTANT and not each.failure), None)
     field += [NamedController(CONSTANT, journal.policy(constant.name), {})] if constant else []
     field.append(NamedController(RANDOM, RANDOM, {}))
-    # All must play the same episodes, so those whose episodes cost more get more.
-    length, known = winner.length or race.length, {CONSTANT: constant and constant.length, RANDOM: race.probe.length}
-    acting = [race.probe.rule_seconds * (who is problem.rule) for who in field]
-    costs = [
-        budget.cost(known.get(who.name) or length, race.real_step_seconds + seconds, 1)
-        for who, seconds in zip(field, acting, strict=True)
-    ]
-    width, left = budget.width if budget.by_time else 1, race.end - budget.spent - race.to_set_up(len(field))
-    left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
-    if problem.rule and costs[1] > left:  # a slow rule must not take the baselines with it
-        del field[1], costs[1]
-    while len(field) > 1 and _longest_load(costs[: len(field)], width) > left:
-        field.pop()
-    costs = costs[: len(field)]
-    spare = left - _longest_load(costs, width)
-    weights = [max(cost, max(costs) / 4) for cost in costs]  # the lengths are guesses
-    amounts = [
-        cost + spare * weight / _longest_load(weights, width) for cost, weight in zip(costs, weights, strict=True)
-    ]
+    field, amounts = _shared_out(race, field, {WINNER: winner.length, CONSTANT: constant.length if constant else 0})
 
     env, made_by = problem.options.for_evaluation(problem.portable)
     real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
-    most, key = problem.options.eval_episodes or _REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
+    most, key = problem.options.eval_episodes or REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
     order = sorted(range(len(field)), key=lambda index: -amounts[index])
-    matches = [
-        jobs.Match(race.runner.simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real) for n in order
-    ]
+    matches = [Match(race.runner.simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real) for n in order]
     played = [batches for _, batches in sorted(zip(order, race.runner.play(matches), strict=True))]
     if not played[0]:
         return None
     common = min(len(batches) for batches in played if batches)
     results = {who.name: joined(batches[:common]) for who, batches in zip(field, played, strict=True) if batches}
     return Comparison(**vars(results.pop(WINNER)), name=WINNER, against=results)
+
+
+def _shared_out(
+    race: Race, field: list[NamedController], lengths: dict[str, float]
+) -> tuple[list[NamedController], list[float]]:
+    """Those who can play, and each one's part of what is left. All need the same episodes, which cost some more."""
+    budget, rule, lengths = race.budget, race.problem.rule, lengths | {RANDOM: race.probe.length}
+    width, left = budget.width if budget.by_time else 1, race.end - budget.spent - race.to_set_up(len(field))
+    left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
+
+    def cost(who: NamedController) -> float:
+        length = lengths.get(who.name) or lengths[WINNER] or race.length
+        return budget.cost(length, race.real_step_seconds + race.probe.rule_seconds * (who is rule), 1)
+
+    field = [who for who in field if who is not rule or cost(who) <= left]  # or it would take the baselines with it
+    while len(field) > 1 and _longest_load([*map(cost, field)], width) > left:
+        field.pop()
+    costs = [*map(cost, field)]
+    weights = [max(each, max(costs) / 4) for each in costs]  # the lengths are guesses
+    spare = (left - _longest_load(costs, width)) / _longest_load(weights, width)
+    return field, [each + spare * weight for each, weight in zip(costs, weights, strict=True)]
 
 
 def _longest_load(jobs: list[float], workers: int) -> float:

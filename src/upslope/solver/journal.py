@@ -12,7 +12,7 @@ from upslope.evaluation.scoring import Comparison, Evaluation
 from upslope.policy.core import PolicyCore
 from upslope.search.journal_file import JournalFile
 from upslope.settings.search import BEST_CONFIG
-from upslope.solver.problem import Probe
+from upslope.solver.probe import Probe
 from upslope.solver.results import Candidate
 from upslope.storage import run_folder
 from upslope.storage.validation import conform, conform_each

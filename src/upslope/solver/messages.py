@@ -40,11 +40,16 @@ class Progress(StatusLine):
         spent = budget.spent
         if not budget.by_time:  # a round's steps join the budget's when it ends
             spent = max(spent, sum(each.spent for each in race.candidates))
-        if not (leaders := [each for each in ranked(race.candidates) if each.returns]) or spent <= self._from[1]:
+        if spent <= self._from[1]:
             return None
+        leaders = [each for each in ranked(race.candidates) if each.returns]
         best = {each.recipe: each for each in reversed(leaders)}
         shown = [each for each in leaders if best[each.recipe] is each][:_LEADERS]
-        line = f"{race.kind}: " + ", ".join(f"{each.recipe} {format_number(each.score or 0)}" for each in shown)
+        line = (
+            race.kind
+            + ": " * bool(shown)
+            + ", ".join(f"{each.recipe} {format_number(each.score or 0)}" for each in shown)
+        )
         pace = (budget.seconds - self._from[0]) / (spent - self._from[1])
         return min(spent / budget.total, 1), max(budget.total - spent, 0) * pace, line
 

@@ -19,7 +19,7 @@ from upslope.interfaces import Array, Envs
 from upslope.policy.core import PolicyCore
 from upslope.solver.budget import Meter
 
-_GROWTH = 4  # a batch has one episode for every so many before it
+_GROWTH = 10  # a batch has one episode for every so many before it
 _NATIVE_STEP = 1e-7  # seconds, at least
 
 

@@ -5,27 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-import math
-import statistics
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
-from upslope.envs.checks.monitor import FIRST_STEPS
-from upslope.envs.checks.random_play import play
 from upslope.envs.checks.same_spaces import check_same_spaces
-from upslope.envs.episodes import MOST_STEPS
-from upslope.envs.task import Task
-from upslope.errors import EndlessEpisodeError, UsageError
-from upslope.evaluation.against import call_seconds, check_rule, checksum
+from upslope.errors import UsageError
+from upslope.evaluation.against import check_rule, checksum
 from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
-from upslope.interfaces import FILLER, RUNNING
-from upslope.jit.clock import clock
-from upslope.policy.core import PolicyCore
 from upslope.registry import owners
 from upslope.search.rule_plan import RulePlan
 from upslope.settings import ES
@@ -33,28 +22,12 @@ from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
 from upslope.settings.private import with_digests
 from upslope.settings.solve import RUN_OPTIONS, SolveOptions
-from upslope.solver.budget import Allowance, Meter
+from upslope.solver.budget import Allowance
+from upslope.solver.probe import Probe, probe
 from upslope.solver.results import CONSTANT
-from upslope.spaces.actions import Actions
 from upslope.training.config import Config
 from upslope.training.identity import identify
 from upslope.training.tasks import open_tasks
-
-_EPISODES, _FEWEST_STEPS, _FEW_STEPS, _ENOUGH_STEPS = 5, 10, 2 * FIRST_STEPS, 3000  # of random play
-_SLOW = 2e-3  # seconds for a step, beside which the checks of the first steps cost little
-_LASTING = 25  # times as long as random play, where episodes can end early
-_FOR_TIMING, _FOR_AN_EPISODE = 0.01, 0.1  # shares of the budget
-
-
-class Probe(NamedTuple):
-    """What a moment of random play shows."""
-
-    step_seconds: float  # in Python
-    length: float  # of an episode; a guess, if none ended
-    steps: int
-    longest: float  # a guess at the episodes of a good controller
-    make_seconds: float  # for a copy of the simulator
-    rule_seconds: float  # for an action
 
 
 class Problem:
@@ -124,45 +97,4 @@ class Problem:
         return with_digests(json.loads(text))
 
     def probe(self, allowance: Allowance) -> Probe:
-        """Play at random, under the checks of a run: long enough to time a step, and to see how long episodes are."""
-        task: Task = self._tasks.training
-        meter, lengths, durations = Meter(allowance * _FOR_AN_EPISODE), list[int](), list[float]()
-        with contextlib.closing(task.open_real(1, learning=True)) as envs:
-            moments, ages = play(envs, Actions(task.action_space), 0), np.zeros(len(envs.obs), int)
-            next(moments)
-            for moment in moments:
-                real, ended = moment.outcomes != FILLER, ~np.isin(moment.outcomes, (RUNNING, FILLER))
-                ages += real
-                lengths += ages[ended].tolist()
-                ages[ended] = 0
-                meter.steps += len(real)
-                durations.append(moment.seconds / len(real))
-                short = allowance * _FOR_TIMING
-                timed = meter.steps >= min(short.steps, _ENOUGH_STEPS) or meter.seconds >= short.seconds
-                slow = (
-                    math.isinf(allowance.steps)
-                    and len(durations) >= _FEWEST_STEPS
-                    and statistics.median(durations[-_FEWEST_STEPS:]) > _SLOW
-                )
-                enough = (timed or len(lengths) >= _EPISODES) and (lengths or task.limit)
-                if (enough and (len(durations) >= _FEW_STEPS or slow)) or not min(meter.left):
-                    break
-                if ages.max() >= MOST_STEPS and not task.limit:
-                    raise EndlessEpisodeError.after(MOST_STEPS)
-        length = statistics.fmean(lengths) if lengths else task.limit or 2.0 * math.ceil(ages.max())
-        later = durations[len(durations) // 2 :]  # the first are watched, and workers that start may hold up a few
-        step_seconds = min(statistics.fmean(later), 2 * statistics.median(later))
-        longest = (
-            length if len(set(lengths)) < 2 < len(lengths) else min(task.limit or _LASTING * length, _LASTING * length)
-        )
-        return Probe(step_seconds, length, meter.steps, longest, *self._other_times(task))
-
-    def _other_times(self, task: Task) -> tuple[float, float]:
-        """Of making a copy, and of the rule's action. A budget of steps has no use for them."""
-        if self.asked.steps:
-            return 0.0, 0.0
-        began = clock()
-        if task.copyable:
-            task.source.make().close()
-        making, is_rule = clock() - began, self.rule and not isinstance(self.rule.controller, PolicyCore)
-        return making, call_seconds(copy.deepcopy(self.rule), task) if self.rule and is_rule else 0.0
+        return probe(self._tasks.training, self.rule, allowance)

@@ -17,6 +17,7 @@ from upslope.kernels import keys
 from upslope.registry import algorithm_class, settings_class
 from upslope.solver import jobs
 from upslope.solver.budget import Allowance
+from upslope.solver.orders import Job
 from upslope.solver.recipes import Recipe, recipes
 from upslope.solver.results import CONSTANT, Candidate
 from upslope.solver.runner import Runner
@@ -30,8 +31,10 @@ _DEAR = 40_000  # steps of PPO in a screening run, below which off-policy learni
 _MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget of steps; else as a share of PPO's
 _CONSTANT_SHARE, _IMITATION_SHARE = 0.04, 0.12  # of the race, where there is no screening for them to be part of
 _CONSTANT_EPISODES = 4  # the fewest with which one is searched for
-PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.35)  # of the race; the second at least and at most
+_PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.35)  # of the race; the second at least and at most
 _ACTING, _WATCHING = 15e-6, 0.05  # seconds: that a controller in Python adds to a step, and the checks to a job
+REPORT_EPISODES, _SLACK = 1000, 5  # at most; and how many times dearer than their steps they may be, with resets
+_MARGIN = 1.06  # on the cost of an episode
 _MAKES = 15  # a run is worth at least so many times the making of a simulator
 _TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
 _RESCREEN = 3  # an extension screens again if it is this many times what has been spent
@@ -70,8 +73,17 @@ class Race:
         """For measuring the winner: enough for a verdict, unless that would leave too little to train."""
         episodes, players = self.problem.options.eval_episodes or ENOUGH_EPISODES, 3 + bool(self.problem.rule)
         slowest = self.real_step_seconds + self.probe.rule_seconds
-        wanted = self.budget.cost(1.15 * episodes * self.length, slowest, players) + self.to_set_up(players)
-        return min(max(wanted, _REPORT_SHARE[0] * self.size), _REPORT_SHARE[1] * self.size)
+        each, setting_up = self.budget.cost(_MARGIN * self.length, slowest, players), self.to_set_up(players)
+        usual = min(_REPORT_SHARE[0] * self.size, _SLACK * REPORT_EPISODES * each + setting_up)
+        most = _REPORT_SHARE[1] * self.size
+        episodes = min(episodes, (most - setting_up) // each)
+        return max(episodes * each + setting_up, usual) if episodes > 0 else most
+
+    @property
+    def for_playoff(self) -> float:
+        """Nothing, if that would not cover an episode for each finalist."""
+        amount = _PLAYOFF_SHARE * self.size
+        return amount * (self.budget.each(amount, 2).buys(self.step_seconds) >= self.length)
 
     def to_set_up(self, jobs: int) -> float:
         """What it costs so many jobs to make the simulator, and to watch its first steps."""
@@ -131,7 +143,7 @@ class Race:
 
     def _run_round(self, kind: str, runs: int, share: float) -> None:
         """It takes this `share` of what is left. The search for a constant action is one of the race's first runs."""
-        amount = share * (self.end - self.reserve - PLAYOFF_SHARE * self.size - self.budget.spent)
+        amount = share * (self.end - self.reserve - self.for_playoff - self.budget.spent)
         allowance, with_constant = self.budget.each(amount, runs), kind == "screening" and not self.candidates
         entrants = itertools.islice(itertools.cycle(self._entrants(kind, runs, allowance)), runs - with_constant)
         is_late = amount <= 0 and any(each.recipe != CONSTANT for each in ranked(self.candidates))
@@ -176,14 +188,14 @@ class Race:
         start = ranked(earlier)[0] if recipe.start == "leader" else student(earlier) if recipe.start else None
         return Candidate(self.round, slot, recipe.name, self._seed(slot), start and start.name)
 
-    def _job(self, order: Candidate, allowance: Allowance, earlier: list[Candidate]) -> jobs.Job:
+    def _job(self, order: Candidate, allowance: Allowance, earlier: list[Candidate]) -> Job:
         recipe, episodes = recipes().get(order.recipe), keys.fold(self.problem.options.seed, SELECTION)
         rule = self.problem.rule if recipe and recipe.start == "rule" else None
         start = self.journal.policy(order.start) if order.start else rule
         timed = [each.step_seconds for each in earlier if each.recipe == order.recipe and each.step_seconds]
         thorough = self.kind == "final" and order.slot == 1
         step_seconds = timed[-1] if timed else None
-        return jobs.Job(self.runner.simulator, allowance, order.seed, episodes, recipe, start, step_seconds, thorough)
+        return Job(self.runner.simulator, allowance, order.seed, episodes, recipe, start, step_seconds, thorough)
 
     def _seed(self, slot: int) -> int:
         return keys.reset_seed(keys.fold(keys.fold(keys.fold(self.problem.options.seed, _SEEDS), self.round), slot))

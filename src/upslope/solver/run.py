@@ -150,14 +150,14 @@ def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline
     log.info(
         messages.summary(headline, journal, result, rule=problem.rule and problem.rule.name, spent=spent, saved=out)
     )
-    expected = {*filter(None, [problem.rule and problem.rule.name])}
-    improved = bool(evaluation and evaluation.against and expected <= evaluation.against.keys())
+    ahead = {name: finish.standing(evaluation, name) > 0 for name in evaluation.against} if evaluation else {}
+    improved = bool(ahead) and all(ahead.values()) and (not problem.rule or problem.rule.name in ahead)
     return Solution(
         Policy(journal.policy(result.winner)),
         evaluation,
         journal.candidates[result.winner],
         sorted(journal.candidates.values()),
-        bool(evaluation and improved and all(finish.standing(evaluation, name) > 0 for name in evaluation.against)),
+        improved,
         result.still_improving,
         rule and rule["values"],
         again,

@@ -18,6 +18,7 @@ from upslope.settings.options import Options
 from upslope.solver import jobs
 from upslope.solver.budget import Budget
 from upslope.solver.journal import RaceJournal
+from upslope.solver.orders import Done, Job, Made, Match, Simulator
 from upslope.solver.problem import Problem
 from upslope.solver.results import Candidate
 from upslope.workers.job_pool import JobPool
@@ -41,7 +42,7 @@ class Runner:
         assert probe
         wrappers = options.wrapper and tuple(map(lookup.wrapper, options.wrapper))
         made_by = {name: getattr(options, name) for name in ("env_kwargs", "skip_check", "env_backend")}
-        self.simulator = jobs.Simulator(
+        self.simulator = Simulator(
             problem.env,
             problem.portable,
             Options(**made_by, wrapper=wrappers, eval_episodes=0),
@@ -61,11 +62,11 @@ class Runner:
         self.journal.note(backend=backend)
         log.info(row("backend", "{} ({})".format(*backend)))
 
-    def make(self, orders: Sequence[tuple[Candidate, jobs.Job]]) -> None:
+    def make(self, orders: Sequence[tuple[Candidate, Job]]) -> None:
         """Each candidate goes into the journal as soon as it is made."""
         for index, done in self._completed(jobs.make, [job for _, job in orders]):
             order = orders[index][0]
-            made: jobs.Made = done.result
+            made: Made = done.result
             config = made.config and made.config.with_options(**self._evaluation_options())
             if made.policy:
                 origin = made.policy.origin
@@ -88,11 +89,11 @@ class Runner:
                 self._tell(f"A run of {order.recipe} is dropped: {made.failure.rstrip('.')}.")
             self.on_candidate()
 
-    def play(self, matches: Sequence[jobs.Match]) -> list[Any]:
+    def play(self, matches: Sequence[Match]) -> list[Any]:
         """Each one's batches of episodes."""
         results = dict(self._completed(jobs.play, matches))
         for done in results.values():
-            if isinstance(done.result, jobs.Made):
+            if isinstance(done.result, Made):
                 raise RunError(f"in evaluation, {done.result.failure}")
         self.budget.steps += sum(done.steps for done in results.values())
         return [results[index].result for index in range(len(matches))]
@@ -100,7 +101,7 @@ class Runner:
     def _evaluation_options(self) -> dict[str, Any]:
         return {name: getattr(self.problem.options, name) for name in ("eval_env", "eval_env_kwargs")}
 
-    def _completed(self, function: Callable[[Any], jobs.Done], work: Sequence[Any]) -> Iterator[tuple[int, jobs.Done]]:
+    def _completed(self, function: Callable[[Any], Done], work: Sequence[Any]) -> Iterator[tuple[int, Done]]:
         running = {self.pool.submit(function, job): index for index, job in enumerate(work)}
         compiled = list[float]()
         before = self.budget.compiled
@@ -112,7 +113,7 @@ class Runner:
                 try:
                     outcome = future.result()
                 except WorkerLostError as error:  # as when the system kills it for its memory
-                    outcome = jobs.Done(jobs.Made(failure=f"its worker {error}"), 0, 0.0, 0.0, None, ())
+                    outcome = Done(Made(failure=f"its worker {error}"), 0, 0.0, 0.0, None, ())
                 compiled.append(outcome.compiled)
                 self.budget.compiled = before + max(sum(compiled) / self.pool.size, *compiled)  # side by side
                 for warning in outcome.warnings:

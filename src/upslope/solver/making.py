@@ -1,0 +1,140 @@
+"""The three ways to make a candidate's policy within what a meter allows."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import replace
+from typing import Any
+
+from upslope.envs.checks.random_play import quietly
+from upslope.envs.task import Task
+from upslope.errors import DivergedError
+from upslope.evaluation.controllers import NamedController
+from upslope.gym_wrappers import preprocessing
+from upslope.imitation.run import imitate
+from upslope.imitation.trainer import ROUNDS
+from upslope.interfaces import PLAIN, Rollouts
+from upslope.jit.clock import clock
+from upslope.policy.core import PolicyCore
+from upslope.policy.origin import Origin
+from upslope.policy.policy import Policy, core_of
+from upslope.solver.budget import Allowance, Meter
+from upslope.solver.constant import best_constant
+from upslope.solver.orders import Job, Made
+from upslope.solver.recipes import Recipe
+from upslope.training.build import Components
+from upslope.training.config import Config
+from upslope.training.loop import Loop
+from upslope.training.recorder import Recorder
+from upslope.training.request import read_request
+from upslope.training.resolve import resolve
+from upslope.training.run import Run
+from upslope.training.tasks import Tasks
+from upslope.workers.server import WorkerLostError
+
+_CHECK_AT, _ON_TIME, _CUT_AT = 0.1, (0.8, 1.12), 1.12  # shares of a run's time
+_ASKING, _UPDATE = 25e-6, 60e-6  # seconds of imitation: for each step beside the simulator's, and for each update
+_FEWEST_ITERATIONS, _MAKING = 6, 0.2  # in a run; and the most of its time for making copies of the simulator
+_LESSONS, _UPDATES = 100_000, (200, 40_000)
+
+
+def constant(job: Job, task: Task, meter: Meter, step_seconds: float) -> Made:
+    episodes = meter.left.buys(step_seconds) / job.simulator.length
+    with quietly(), contextlib.closing(task.open(1) if task.backend == "native" else task.open_real(1)) as envs:
+        policy = best_constant(task, envs, meter, job.seed, episodes)
+    policy.origin = Origin(algorithm="constant", preprocessing=preprocessing(task.first))
+    return Made(policy)
+
+
+def imitation(job: Job, rule: NamedController, task: Task, meter: Meter) -> Made:
+    simulator, probe, left = job.simulator, job.simulator.probe, meter.left
+    lessons = (left * (0.4 if math.isinf(left.steps) else 1)).buys(probe.step_seconds + probe.rule_seconds + _ASKING)
+    steps = int(max(min(lessons - ROUNDS * probe.longest, _LESSONS), 1))  # each round finishes its last episode
+    updates = steps if math.isinf(left.seconds) else 0.5 * left.seconds / _UPDATE
+    flags: dict[str, Any] = {"steps": steps, "updates": int(min(max(updates, _UPDATES[0]), _UPDATES[1]))}
+    flags |= {"seed": job.seed, "eval_episodes": 0, "max_episode_steps": simulator.limit}
+    teacher = Policy(rule.controller) if isinstance(rule.controller, PolicyCore) else rule.controller
+    if (hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False)) and not task.multi_agent:
+        flags |= {"frame_stack": 4, "observe_action": True}
+    made_by = {name: getattr(simulator.options, name) for name in ("env_kwargs", "wrapper", "skip_check")}
+    run = imitate(teacher, simulator.portable, progress=False, **flags, **made_by)
+    meter.steps += run.steps
+    config = Config(simulator.env, run.settings, replace(simulator.options, steps=steps, seed=job.seed))
+    return Made(core_of(run.policy), _as_named(config, job))
+
+
+def _config(job: Job, recipe: Recipe, task: Task, left: Allowance, step_seconds: float) -> Config:
+    """Its `env` has the user's name, which may have a tuned preset."""
+    simulator, start = job.simulator, job.start if isinstance(job.start, PolicyCore) else None
+    steps, making = max(int(left.buys(step_seconds)), 1), simulator.probe.make_seconds * (task.backend != "native")
+    options = replace(simulator.options, steps=steps, seed=job.seed, init=start and Policy(start))
+    flags = recipe.flags(task.spec) | {"max_episode_steps": simulator.limit}
+    config = resolve(replace(read_request(simulator.env, recipe.algorithm, flags), options=options), task.spec, start)
+    if isinstance(rollouts := config.needs.job, Rollouts) and not task.fixed_count:
+        affordable = max(min(_MAKING * left.seconds / max(making, 1e-9), steps / _FEWEST_ITERATIONS), 1)
+        config = config.with_settings(n_envs=int(min(rollouts.n_envs, affordable)))
+    if isinstance(rollouts := config.needs.job, Rollouts) and config.needs.head == PLAIN:  # nothing stops one midway
+        longest = max(steps // (_FEWEST_ITERATIONS * rollouts.n_envs), 1)
+        config = config.with_settings(n_steps=min(rollouts.n_steps, longest))
+    return config
+
+
+def _as_named(config: Config, job: Job) -> Config:
+    return config.with_options(init=None, wrapper=job.simulator.wrapper)
+
+
+def trained(job: Job, recipe: Recipe, tasks: Tasks, meter: Meter, step_seconds: float) -> Made:
+    """Schedules must end with the run, so one that turns out too slow or too quick for its time starts again."""
+    task, backend = tasks.training, tasks.training.backend
+    for may_restart in (True, False):
+        config = _config(job, recipe, task, meter.left, step_seconds)
+        start = job.start.copy() if isinstance(job.start, PolicyCore) else None
+        with contextlib.ExitStack() as stack:
+            components = Components(config, tasks, start, stack, check_compiled=job.thorough)
+            meter.steps += components.evaluator.spent
+            components.start(None)
+            recorder, pace = Recorder(components, None, None), _Pace(config, meter, may_restart)
+            Loop(recorder, [pace]).train()
+        run, step_seconds = recorder.run, pace.step_seconds or step_seconds
+        meter.steps += run.steps
+        if run.stop_reason == "diverged":
+            raise DivergedError
+        if run.stop_reason not in ("steps", "callback"):  # a scheduler signals every process of a job
+            raise WorkerLostError(f"was {run.stop_reason}")
+        if not pace.off_pace:
+            break
+    if run.stop_reason == "callback":
+        config = config.with_options(steps=run.steps, schedule_steps=config.options.steps)
+    config = _as_named(config, job)
+    if config.options.env_backend == "auto" and (task.compiled or backend != "native"):  # which depends on the steps
+        config = config.with_options(env_backend=backend)
+    recorder.stamp()
+    return Made(components.policy, config if task.backend == backend else None, step_seconds=step_seconds)
+
+
+class _Pace:
+    """A watcher that stops a run before it overspends, or early on if it is far from the pace that was planned."""
+
+    def __init__(self, config: Config, meter: Meter, may_restart: bool) -> None:
+        self._planned, self._left = config.options.steps, meter.left
+        self._warm_up = config.needs.warmup_steps  # which are quick, since nothing is learned yet
+        self._exact = config.needs.head != PLAIN  # off-policy learning ends on its last step, within an iteration
+        self._may_restart = may_restart and math.isfinite(self._left.seconds)
+        self._began, self._first, self._last = clock(), (0, 0.0), (0, 0.0)
+        self.step_seconds, self.off_pace = 0.0, False
+
+    def __call__(self, run: Run) -> bool:
+        steps, seconds, (before, then) = run.steps, clock() - self._began, self._last
+        self._last = steps, seconds
+        if not self._first[0] or steps <= self._warm_up:  # the first iteration is checked, and loads kernels
+            self._first = self._last
+        else:
+            self.step_seconds = (seconds - self._first[1]) / (steps - self._first[0])
+        if self._may_restart and self.step_seconds and seconds >= _CHECK_AT * self._left.seconds:
+            self._may_restart, share = False, self._planned * self.step_seconds / self._left.seconds
+            early = seconds < 3 * _CHECK_AT * self._left.seconds
+            self.off_pace = early and not _ON_TIME[0] <= share <= _ON_TIME[1] and steps < self._planned
+        following = min(steps - before, self._planned - steps) if self._exact else steps - before
+        late = seconds + (seconds - then) * following / (steps - before) > _CUT_AT * self._left.seconds
+        return self.off_pace or late or steps + following > self._left.steps
