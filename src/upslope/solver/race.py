@@ -76,7 +76,7 @@ class Race:
         each, setting_up = self.budget.cost(_MARGIN * self.length, slowest, players), self.to_set_up(players)
         usual = min(_REPORT_SHARE[0] * self.size, _SLACK * REPORT_EPISODES * each + setting_up)
         most = _REPORT_SHARE[1] * self.size
-        episodes = min(episodes, (most - setting_up) // each)
+        episodes = min(episodes, math.floor((most - setting_up) / each))
         return max(episodes * each + setting_up, usual) if episodes > 0 else most
 
     @property
