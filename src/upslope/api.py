@@ -102,13 +102,12 @@ def tune(env: Any, algorithm: Any = "ppo", *, progress: bool = True, **options: 
     """
     from upslope.search import plan, rule_plan, rule_study, study  # these load Optuna
 
-    out = None if options.get("out") is None else Path(Options.read("out", options["out"]))
     with _exiting_if_terminated():
         if is_rule(algorithm):
-            return rule_study.execute(rule_plan.RulePlan(env, algorithm, options), out, progress)
+            of_rule = rule_plan.RulePlan(env, algorithm, options)
+            return rule_study.execute(of_rule, _folder(of_rule.run_options), progress)
         planned = plan.Plan(env, algorithm, options)
-        out = None if planned.preset.options.out is None else Path(planned.preset.options.out)
-        return study.execute(planned, out, progress)
+        return study.execute(planned, _folder(planned.preset.options), progress)
 
 
 def solve(env: Any, *, progress: bool = True, **options: Unpack[SolveKeywords]) -> Solution:
@@ -125,7 +124,11 @@ def solve(env: Any, *, progress: bool = True, **options: Unpack[SolveKeywords]) 
 
     with _exiting_if_terminated():
         asked = problem.Problem(env, options)
-        return run.execute(asked, None if asked.options.out is None else Path(asked.options.out), progress, began)
+        return run.execute(asked, _folder(asked.options), progress, began)
+
+
+def _folder(options: Options) -> Path | None:
+    return None if options.out is None else Path(options.out)
 
 
 @contextlib.contextmanager

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from upslope.quoting import quote_path
+from upslope.quoting import quote, quote_json, quote_path
 
 if TYPE_CHECKING:
     from upslope.training.run import Run
@@ -28,6 +29,13 @@ def suggest(*commands: str) -> None:
     print("Next:", *(f"  upslope {command}" for command in commands), sep="\n", file=sys.stderr)
 
 
+def env_flags(env_kwargs: Any, wrappers: Sequence[str] | None, limit: int | None) -> str:
+    """What a suggested command needs to make the same environment."""
+    flags = f" --env-kwargs {quote_json(env_kwargs)}" if env_kwargs else ""
+    flags += f" --wrapper {' '.join(map(quote, wrappers))}" if wrappers else ""
+    return flags + (f" --max-episode-steps {limit}" if limit else "")
+
+
 def conclude(run: Run) -> Outcome:
     out = quote_path(str(run.out))
     commands = [f"eval {out}", f"report {out}"]
@@ -37,9 +45,7 @@ def conclude(run: Run) -> Outcome:
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
     suggest(*commands)
-    from upslope.cli.evaluate import as_data  # which loads Numba
+    from upslope.cli.evaluate import as_data  # which imports this module
 
-    compared = as_data(run.evaluation) if run.evaluation else {}
-    return Outcome(
-        run.summary() | {name: compared[name] for name in compared.keys() & {"against"}}, code=exit_code(run)
-    )
+    against = as_data(run.evaluation).get("against") if run.evaluation else None
+    return Outcome(run.summary() | ({"against": against} if against else {}), code=exit_code(run))

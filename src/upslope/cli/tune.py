@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from upslope.cli.new_folder import RUNS, new_folder
-from upslope.cli.outcome import EXIT_CODES, Outcome, suggest
+from upslope.cli.outcome import EXIT_CODES, Outcome, env_flags, suggest
 from upslope.cli.parser import RULE
-from upslope.quoting import quote, quote_json, quote_path
+from upslope.quoting import quote, quote_path
 from upslope.search import rule_study
 from upslope.search.plan import Plan
 from upslope.search.results import Study
@@ -35,9 +35,7 @@ def _tune_rule(env: str, rule: str, **flags: Any) -> Outcome:
     plan = RulePlan(env, rule, flags)
     options, limit = plan.run_options, plan.setup.limit
     study = rule_study.execute(plan, None if options.out is None else Path(options.out), progress=True)
-    tuned, made_by = quote_path(plan.spelt(study.settings)), f" --max-episode-steps {limit}" if limit else ""
-    made_by += f" --env-kwargs {quote_json(options.env_kwargs)}" if options.env_kwargs else ""
-    made_by += f" --wrapper {' '.join(map(quote, options.wrapper))}" if options.wrapper else ""
+    tuned, made_by = quote_path(plan.spelt(study.settings)), env_flags(options.env_kwargs, options.wrapper, limit)
     commands = [f"eval {tuned} --env {quote(env)}{made_by}", f"solve {quote(env)} --against {tuned}{made_by}"]
     suggest(*commands, *([f"report {quote_path(str(study.out))}"] if study.out else []))
     data = study.summary() | {"rule": plan.spelt(study.settings)}

@@ -70,14 +70,13 @@ class RulePlan:
         refuse_unknown(flags, [*own, *RULE_OPTIONS, "max_episode_steps"], "a rule's search")
         self.options = SearchOptions(**{name: flags[name] for name in own if name in flags})
         self.run_options = options = Options(**{name: flags[name] for name in RULE_OPTIONS if name in flags})
-        self.seed, self.max_restarts, self.env = options.seed, options.max_restarts, env
+        self.seed, self.max_restarts = options.seed, options.max_restarts
         limit = read_as("max_episode_steps", optional(integer(1)), flags.get("max_episode_steps"))
         if options.eval_episodes == 0:
             raise UsageError("eval_episodes: a search scores its trials by them, so it needs at least 1")
 
-        self.source = with_arguments(rule)[0] if isinstance(rule, str) else None  # its name on the command line
         self.rule, self._held = _unbound(rule)
-        self.name = self.source or _name(self.rule)
+        self.name = with_arguments(rule)[0] if isinstance(rule, str) else _name(self.rule)
         self._read_ranges(self.options.search or {})
         if not (self.options.trials or self.options.tune_seconds):
             self.options = replace(self.options, trials=_TRIALS_EACH * (len(self.ranges) + 1))

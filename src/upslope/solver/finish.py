@@ -88,7 +88,7 @@ def _shared_out(
 
     def cost(who: NamedController) -> float:
         length = lengths.get(who.name) or lengths[WINNER] or race.length
-        return budget.cost(length, race.real_step_seconds + race.probe.rule_seconds * (who is rule), 1)
+        return budget.cost(length, race.probe.played_seconds + race.probe.rule_seconds * (who is rule), 1)
 
     field = [who for who in field if who is not rule or cost(who) <= left]  # or it would take the baselines with it
     while len(field) > 1 and _longest_load([*map(cost, field)], width) > left:

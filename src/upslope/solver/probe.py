@@ -27,6 +27,7 @@ _EPISODES, _STEPS = 5, 3000  # either of which is enough
 _FEW_STEPS = 2 * FIRST_STEPS  # the first are watched, and so say little of the time
 _SLOW, _FEW_SLOW_STEPS = 2e-3, 10  # seconds for a step, beside which watching costs little
 _LASTING = 25  # times as long as random play, where episodes can end early
+_ACTING = 15e-6  # seconds that a controller in Python adds to a step
 _USUAL_SHARE, _MOST_SHARE = 0.01, 0.1  # of the budget; the second to see an episode end
 
 
@@ -37,6 +38,11 @@ class Probe(NamedTuple):
     longest: float  # a guess at the episodes of a good controller
     make_seconds: float = 0.0  # for a copy of the simulator. A budget of steps has no use for this or the next.
     rule_seconds: float = 0.0  # for an action
+
+    @property
+    def played_seconds(self) -> float:
+        """For a step in Python, with the controller's share."""
+        return self.step_seconds + _ACTING
 
 
 def probe(task: Task, rule: NamedController | None, budget: Allowance) -> Probe:

@@ -32,7 +32,7 @@ _MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget o
 _CONSTANT_SHARE, _IMITATION_SHARE = 0.04, 0.12  # of the race, where there is no screening for them to be part of
 _CONSTANT_EPISODES = 4  # the fewest with which one is searched for
 _PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.35)  # of the race; the second at least and at most
-_ACTING, _WATCHING = 15e-6, 0.05  # seconds: that a controller in Python adds to a step, and the checks to a job
+_WATCHING = 0.05  # seconds that the checks add to a job
 REPORT_EPISODES, _SLACK = 1000, 5  # at most; and how many times dearer than their steps they may be, with resets
 _MARGIN = 1.06  # on the cost of an episode
 _MAKES = 15  # a run is worth at least so many times the making of a simulator
@@ -72,7 +72,7 @@ class Race:
     def reserve(self) -> float:
         """For measuring the winner: enough for a verdict, unless that would leave too little to train."""
         episodes, players = self.problem.options.eval_episodes or ENOUGH_EPISODES, 3 + bool(self.problem.rule)
-        slowest = self.real_step_seconds + self.probe.rule_seconds
+        slowest = self.probe.played_seconds + self.probe.rule_seconds
         each, setting_up = self.budget.cost(_MARGIN * self.length, slowest, players), self.to_set_up(players)
         usual = min(_REPORT_SHARE[0] * self.size, _SLACK * REPORT_EPISODES * each + setting_up)
         most = _REPORT_SHARE[1] * self.size
@@ -88,10 +88,6 @@ class Race:
     def to_set_up(self, jobs: int) -> float:
         """What it costs so many jobs to make the simulator, and to watch its first steps."""
         return self.budget.cost(1, self.probe.make_seconds + _WATCHING, jobs) if self.budget.by_time else 0
-
-    @property
-    def real_step_seconds(self) -> float:
-        return self.probe.step_seconds + _ACTING
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -223,7 +219,9 @@ class Race:
         if steps < recipe.episodes * self.length or (start and start.recipe == CONSTANT):
             return False
         if recipe.start == "rule" and not student(self.candidates):  # each round of imitation finishes an episode
-            return allowance.buys(self.real_step_seconds + self.probe.rule_seconds) >= 2 * ROUNDS * self.probe.longest
+            return (
+                allowance.buys(self.probe.played_seconds + self.probe.rule_seconds) >= 2 * ROUNDS * self.probe.longest
+            )
         if _replays(recipe):  # whose updates would take most of the time
             ppo_steps = self._steps(next(iter(recipes().values())), allowance)
             if steps < _LEAST_OFF_POLICY * ppo_steps if math.isinf(allowance.steps) else steps > _MOST_OFF_POLICY:

@@ -18,7 +18,7 @@ from upslope.solver.runner import Runner
 log = logging.getLogger("upslope")
 
 _SHARE = 0.2
-_ACTING, _A_RUN = 15e-6, 0.015  # seconds: that playing a rule adds to a step, and the search to each of its runs
+_A_RUN = 0.015  # seconds that the search adds to each of its runs
 _NOT_TUNED = "Your rule was NOT tuned, since the time did not cover a search and its verdict. It plays as you gave it."
 
 
@@ -51,7 +51,7 @@ def tune(runner: Runner) -> None:
 def _fit(plan: RulePlan, runner: Runner) -> bool:
     """Shrink the sets of episodes, and then the number of trials. False if not even a verdict fits."""
     budget, probe, most = runner.budget, runner.simulator.probe, plan.options.most_trials
-    whole, step_seconds = budget.pooled(_SHARE * budget.total), probe.step_seconds + probe.rule_seconds + _ACTING
+    whole, step_seconds = budget.pooled(_SHARE * budget.total), probe.played_seconds + probe.rule_seconds
     after = stages.runs_after if budget.by_time else stages.most_after  # under the clock, the search stops itself
 
     def fits(trials: int, episodes: int) -> bool:
