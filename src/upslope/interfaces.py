@@ -1,7 +1,7 @@
 """The records and protocols through which the layers talk.
 
 Shapes use T for steps, N for environments or their agents, D for observation features, L for logits, A for
-action parts and C for the hidden state, of width 0 in a network that has none.
+action parts, R for requirements and C for the hidden state, of width 0 in a network that has none.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from upslope.kernels.figures import Gauges
     from upslope.objectives import Objective
 
 Array: TypeAlias = "NDArray[Any]"
@@ -40,6 +41,8 @@ class Rollout(NamedTuple):
     final_masks: Array  # (T, N, L): the mask that came with it; (T, N, 0) without either
     hidden_states: Array  # (T, N, C): from before each step
     endings: Array  # (T, N): where rows are agents, the outcome of each one's whole game; else (T, 0)
+    signals: Array  # (T, N, R): each step's own value of what a requirement is about
+    figures: Array  # (T, N, R): the requirement's figure, for the episode up to that step
     next_obs: Array  # (N, D): where the next rollout starts
     next_hidden_state: Array  # (N, C)
     restarted: Array  # (N,): the episode that the last rollout left off in was lost, and a new one began
@@ -81,6 +84,7 @@ class Scores(NamedTuple):
     returns: Array  # (members, episodes each)
     lengths: Array  # (members, episodes each)
     capped: Array  # (members, episodes each): upslope ended the episode, not the environment
+    figures: Array  # (members, episodes each, R)
     moments: Array  # (members, 2, D): sum and sum of squares of (observation - the normaliser's mean)
 
 
@@ -116,6 +120,7 @@ class Needs(NamedTuple):
     sample_efficient: bool = False  # it is for expensive steps, so a run also reports those spent on evaluation
     eval_share: float | None = None  # of the run's steps, that evaluation should keep to
     preserves_imitation: bool = True  # whether its first updates leave the result of imitation intact
+    constrained: bool = False  # whether it can train under requirements
 
 
 class Envs(Protocol):
@@ -123,6 +128,10 @@ class Envs(Protocol):
 
     obs: Array  # (N, D)
     replayable: bool  # whether each episode is reset by its own key, and can be stepped alone
+
+    @property
+    def gauges(self) -> Gauges | None:
+        """Where there are requirements."""
 
     @property
     def masks(self) -> Array:

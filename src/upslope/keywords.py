@@ -39,6 +39,7 @@ class _Run(_Shared, total=False):
     config: FilePath | None
     no_preset: bool
     env_schedule: Mapping[str, Scheduled] | Sequence[str] | None
+    require: str | Sequence[str] | None
     model: Any
     loss: Any
     init: Any
@@ -152,6 +153,7 @@ class SolveKeywords(TypedDict, total=False):
     seconds: float | None
     steps: Count | None
     against: Any
+    require: str | Sequence[str] | None
     search: Mapping[str, Any] | Sequence[str] | None
     seed: int
     out: FilePath | None

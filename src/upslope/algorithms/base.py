@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from upslope.algorithms.lagrangian import Lagrangian
 from upslope.interfaces import Iteration, Needs, State, Workers
 from upslope.optim.flat import Optimizer
 from upslope.policy.core import PolicyCore
@@ -27,6 +28,7 @@ class RunContext(NamedTuple):
     frames: int = 1  # in the stack of each image that the network sees
     agents: int = 1  # rows of a rollout for each environment
     compute_reward: Callable[..., Any] | None = None  # the environment's, if it has goals
+    lagrangian: Lagrangian | None = None  # where there are requirements
 
 
 class Sizes(NamedTuple):

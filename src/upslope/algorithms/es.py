@@ -22,7 +22,7 @@ class ESAlgorithm(Algorithm[ES]):
 
     @staticmethod
     def needs(settings: ES) -> Needs:
-        return Needs(Episodes(settings.population, observing=bool(settings.normalize_obs)))
+        return Needs(Episodes(settings.population, observing=bool(settings.normalize_obs)), constrained=True)
 
     @staticmethod
     def ram_usage(settings: ES, sizes: Sizes) -> dict[str, float]:
@@ -61,7 +61,7 @@ class ESAlgorithm(Algorithm[ES]):
             context.seed,
         )
         self.optimizer = Optimizer(settings, context.policy.weights[: context.policy.network.actor_size], context.steps)
-        self.sigma = schedules.over(settings.sigma, context.steps)
+        self.sigma, self.lagrangian = schedules.over(settings.sigma, context.steps), context.lagrangian
         self._grad = np.zeros_like(self.optimizer.weights)
 
     def iterate(self, step: int) -> Iteration:
@@ -72,7 +72,10 @@ class ESAlgorithm(Algorithm[ES]):
         seconds = clock() - began
         if scores.capped.any():
             raise EndlessEpisodeError.after(int(scores.lengths.max()))
-        rewards = (scores.returns + settings.alive_bonus_offset * scores.lengths).mean(axis=1)
+        rewards = scores.returns + settings.alive_bonus_offset * scores.lengths
+        if self.lagrangian:
+            rewards = self.lagrangian.penalized_returns(rewards, scores.figures)
+        rewards = rewards.mean(axis=1)
 
         kept = fitness.best_members(rewards, members.noise, settings.top_k)
         utilities = fitness.TRANSFORMS[settings.fitness_transform](rewards[kept])

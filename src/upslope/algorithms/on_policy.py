@@ -32,7 +32,7 @@ class OnPolicy(Algorithm[S]):
     def needs(settings: S) -> Needs:
         job = Rollouts(settings.n_envs, settings.n_steps, settings.noise_persistence)
         own: dict[str, Any] = {"log_std": settings.log_std_init, "centered": settings.center_values}
-        return Needs(job, learner=True, critic=True, preserves_imitation=False, **own)
+        return Needs(job, learner=True, critic=True, preserves_imitation=False, constrained=True, **own)
 
     @staticmethod
     def warm_start(preset: dict[str, Any], policy: PolicyCore) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class OnPolicy(Algorithm[S]):
         self.kl_control: KLControl | None = None
         sums = [part.sums for part in (self.centering, self.advantage_floor) if part]
         self.rollback = Rollback(self.shaping.novelty, self.policy, sums) if self.shaping.novelty else None
-        self.rollouts = 0
+        self.lagrangian, self.rollouts = context.lagrangian, 0
         self.running = np.zeros((settings.n_envs * context.agents, 3))  # each episode in progress: see rollouts.tally
         size = settings.n_steps * len(self.running)
         self._rows, self._finished = np.zeros(size, np.int64), np.zeros((2, size))
@@ -154,7 +154,7 @@ class OnPolicy(Algorithm[S]):
         if novelty and novelty.unit:
             rewards = rewards.copy()
             novelty.add_bonus(self._batch.obs, rewards.reshape(-1))
-        return rewards
+        return self.lagrangian.penalized_rewards(rollout, rewards) if self.lagrangian else rewards
 
     def shuffle(self, rows: Array, key: int) -> None:
         """In place. For a recurrent network, the steps of an episode stay together and in order."""

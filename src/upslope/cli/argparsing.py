@@ -43,6 +43,7 @@ class Parser(argparse.ArgumentParser):
             if default and field.default is not None and field.name not in helps:
                 values = field.default if isinstance(field.default, tuple) else [field.default]
                 text += f" ({default}: {' '.join(map(str, values)).lower()})"
+            text = text.replace("%", "%%")
             options = {"metavar": "X", **field.metadata["flag"]}
             if field.metadata["read"] is boolean:
                 options = {"action": argparse.BooleanOptionalAction}

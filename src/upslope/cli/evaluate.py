@@ -10,22 +10,25 @@ from upslope.cli.outcome import Outcome
 from upslope.console import log_to_stderr
 from upslope.evaluation import stats
 from upslope.evaluation.evaluate import evaluate
+from upslope.evaluation.requirements import explained, shown
 from upslope.evaluation.scoring import Comparison, Evaluation
 from upslope.formatting import format_number
+from upslope.settings.requirements import parse
 
 
 def run(policy: str, **flags: Any) -> Outcome:
     with log_to_stderr():
         result = evaluate(policy, **flags)
-    lines = [as_text(result)]
+    lines = [as_text(result), *map(explained, result.requirements)]
     lines += [f"Filmed the first episode in {flags['video']}"] if "video" in flags else []
     lines += [f"Recorded in {flags['record']}"] if "record" in flags else []
-    return Outcome(as_data(result), "\n".join(lines))
+    return Outcome(as_data(result), "\n".join(lines), int(result.certified is False))
 
 
 def as_data(result: Evaluation) -> dict[str, Any]:
     names = ("mean_return", "interval", "std_return", "success_rate")
     data = {name: getattr(result, name) for name in (*names, *(each.name for each in dataclasses.fields(Evaluation)))}
+    data["requirements"] = [each._asdict() for each in result.requirements]
     if isinstance(result, Comparison):
         data["against"] = [
             {"name": name, **as_data(other), "difference": result.minus(other)._asdict()}
@@ -52,6 +55,9 @@ def _table(results: dict[str, Evaluation]) -> list[str]:
         "worst episode": [format_number(min(result.returns)) for result in each],
         "mean length": [format_number(statistics.fmean(result.lengths)) for result in each],
     }
+    for tested in zip(*(result.requirements for result in each), strict=True) if len(results) > 1 else ():
+        requirement = parse(tested[0].text)
+        rows[requirement.text] = [f"{one.verdict} ({shown(requirement, one.value)})" for one in tested]
     for name in dict.fromkeys(name for result in each for name in result.info):
         label = f"info/{name if name.isprintable() else ascii(name)}"
         rows[label] = [format_number(result.info[name]) if name in result.info else "-" for result in each]

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from upslope.quoting import quote, quote_json, quote_path
 
 if TYPE_CHECKING:
+    from upslope.evaluation.scoring import Evaluation
     from upslope.training.run import Run
 
 
 EXIT_CODES = {"diverged": 1, "interrupted": 130, "terminated": 143}
+_WORTH_SUGGESTING = 1_000_000  # episodes
 
 
 class Outcome(NamedTuple):
@@ -22,7 +24,26 @@ class Outcome(NamedTuple):
 
 
 def exit_code(run: Run) -> int:
-    return EXIT_CODES.get(run.stop_reason or "", 0)
+    return code_for(run.stop_reason, run.evaluation, bool(run.require) and run.evaluates)
+
+
+def code_for(stop_reason: str | None, evaluation: Evaluation | None, required: bool) -> int:
+    """1 too if there are requirements, and they are not all shown to be met."""
+    return EXIT_CODES.get(stop_reason or "", int(required and not (evaluation and evaluation.certified)))
+
+
+def require_flags(texts: Sequence[str] | None) -> str:
+    return f" --require {' '.join(map(quote, texts))}" if texts else ""
+
+
+def ways_to_look(out: str, texts: Sequence[str] | None, evaluation: Evaluation | None) -> str:
+    """The `eval` command for a folder's policy. Where its requirements are not met, it settles or shows them."""
+    results = evaluation.requirements if evaluation else []
+    command = f"eval {out}{require_flags(texts)}"
+    if any(each.met is False for each in results):
+        return f"{command} --record worst.html"
+    needed = max((each.needed or 0 for each in results), default=0)
+    return command + f" --episodes {needed}" * (0 < needed <= _WORTH_SUGGESTING)
 
 
 def suggest(*commands: str) -> None:
@@ -38,9 +59,9 @@ def env_flags(env_kwargs: Any, wrappers: Sequence[str] | None, limit: int | None
 
 def conclude(run: Run) -> Outcome:
     out = quote_path(str(run.out))
-    commands = [f"eval {out}", f"report {out}"]
+    commands = [ways_to_look(out, run.require, run.evaluation), f"report {out}"]
     # A diagnosis is a reason to look before shipping, but for one that says the best policy took the last one's place.
-    if len(run.diagnosis) <= (run.policy is not run.last_policy):
+    if len(run.diagnosis) <= (run.policy is not run.last_policy and not run.require) and exit_code(run) != 1:
         commands.append(f"export {out} policy.onnx")
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")

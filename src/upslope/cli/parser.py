@@ -206,7 +206,11 @@ def _eval(commands: Any) -> None:
     command.add_argument("--against", metavar="OTHER", nargs="+", action="extend", help=against)
     command.add_argument("--record", metavar="FILE", help="write every step as .csv or .npz, or draw them as .html")
     command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")
-    command.add_argument("--episodes", metavar="N", help="episodes to play (default: 100)")
+    command.add_argument(
+        "--episodes",
+        metavar="N",
+        help="episodes to play (default: 100; with --require, as many as a pilot finds are needed)",
+    )
     command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
     command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
     command.add_fields(EnvOptions.fields())

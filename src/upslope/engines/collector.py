@@ -38,6 +38,7 @@ class Collector:
         self.policy, self.envs, self.keys = policy, envs, keys
         self.heads = policy.heads._replace(persistence=persistence)
         count, f32 = len(keys), np.float32
+        required = len(envs.gauges.sources) if envs.gauges else 0
         self._packing = None if final_obs else policy.packing  # a replay buffer packs for itself
         width, dtype = (self._packing.width, np.uint8) if self._packing else (envs.obs.shape[1], envs.obs.dtype)
         self.rollout = Rollout(
@@ -53,6 +54,8 @@ class Collector:
             final_masks=np.ones((n_steps, count, envs.masks.shape[1] * final_obs), bool),
             hidden_states=np.zeros((n_steps, count, policy.actor.hidden_state_size), f32),
             endings=np.zeros((n_steps, count * isinstance(envs, AgentRows)), np.int8),
+            signals=np.zeros((n_steps, count, required)),
+            figures=np.zeros((n_steps, count, required)),
             next_obs=envs.obs,
             next_hidden_state=np.zeros((count, policy.actor.hidden_state_size), f32),
             restarted=np.zeros(count, bool),
@@ -76,7 +79,7 @@ class Collector:
         envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
         outputs, controls, hidden_state = self.outputs, self.controls, rollout.next_hidden_state
         infos: list[Metrics] = []
-        masks = envs.masks
+        masks, gauges = envs.masks, envs.gauges
         for t, outcomes in enumerate(rollout.outcomes):
             if self._packing:
                 self._packing.pack(envs.obs, rollout.obs[t])
@@ -93,6 +96,8 @@ class Collector:
             eventful = envs.step(controls, rollout.rewards[t], outcomes)
             if envs.masks is not masks:
                 masks, rollout = envs.masks, self._make_room_for_masks()
+            if gauges:
+                rollout.signals[t], rollout.figures[t] = gauges.signals, gauges.figures
             if isinstance(envs, AgentRows):
                 rollout.endings[t] = envs.endings
             if eventful:

@@ -15,9 +15,13 @@ from upslope.kernels.distributions import greedy, sample
 from upslope.policy.core import PolicyCore
 
 
-def blank_scores(members: Members, features: int) -> Scores:
+def blank_scores(members: Members, features: int, envs: Envs) -> Scores:
     shape = members.episodes.shape
-    return Scores(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros((shape[0], 2, features)))
+    figures, sums = (
+        np.zeros((*shape, len(envs.gauges.sources) if envs.gauges else 0)),
+        np.zeros((shape[0], 2, features)),
+    )
+    return Scores(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), figures, sums)
 
 
 class Player:
@@ -44,7 +48,7 @@ class Player:
         self._greedy = steady(greedy)
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
-        scores, count = blank_scores(members, self.features), len(members.noise)
+        scores, count = blank_scores(members, self.features, self.envs), len(members.noise)
         infos: list[Metrics] = []
         for first in range(0, count, len(self._twins)):
             wave = range(first, min(first + len(self._twins), count))
@@ -58,8 +62,9 @@ class Player:
                 if self.strict and any(result.capped for result in results):
                     raise EndlessEpisodeError.after(max(result.length for result in results))
                 for m, result in zip(wave, results, strict=True):
-                    scores.returns[m, episode], scores.lengths[m, episode], scores.capped[m, episode], info = result
-                    infos += [info] if info else []
+                    scores.returns[m, episode], scores.lengths[m, episode], scores.capped[m, episode] = result[:3]
+                    scores.figures[m, episode] = result.figures
+                    infos += [result.info] if result.info else []
         return scores, infos
 
     def _actor(self, keys: Array, sums: Array) -> Act:

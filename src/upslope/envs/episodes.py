@@ -20,6 +20,7 @@ class EpisodeResult(NamedTuple):
     length: int
     capped: bool  # upslope ended it, not the environment
     info: Metrics  # the numbers in its last info
+    figures: list[float]  # one for each requirement
 
 
 def play_episodes(envs: Envs, keys: Array, act: Act, cap: int | None) -> list[EpisodeResult]:
@@ -38,10 +39,10 @@ def play_episodes(envs: Envs, keys: Array, act: Act, cap: int | None) -> list[Ep
             returns[n] += rewards.item(n)
         if ended or age == cap:
             for n in live:
-                if outcomes[n] != RUNNING:
-                    results[n] = EpisodeResult(returns[n], age, False, envs.infos[n])
-                elif age == cap:
-                    results[n] = EpisodeResult(returns[n], age, True, {})
+                if (capped := bool(outcomes[n] == RUNNING)) and age != cap:
+                    continue
+                figures = envs.gauges.figures[n].tolist() if envs.gauges else []
+                results[n] = EpisodeResult(returns[n], age, capped, {} if capped else envs.infos[n], figures)
             if live := [n for n in live if n not in results]:
                 envs.restart()
     return [results[n] for n in range(len(keys))]

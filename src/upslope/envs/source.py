@@ -90,7 +90,7 @@ class Source:
         self.copyable = not made or isinstance(self._env, NativeEnv)
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
-        self.schedule = options.env_schedule
+        self.schedule, self.require = options.env_schedule, options.require
         self.env_schedule: EnvSchedule | None = None  # known once an environment is made
         self.last: Any = None  # the core of the newest copy
         self._unused: tuple[int, Any] | None = None
@@ -104,6 +104,7 @@ class Source:
             env_kwargs=self.kwargs,
             wrapper=tuple(self.wrappers),
             env_schedule=self.schedule,
+            require=self.require,
             skip_check=self.skipped or None,
         )
         return self._env, options, self.limit
@@ -141,6 +142,8 @@ class Source:
             if self.copyable:
                 unless_made.callback(env.close)
             env = self._wrapped(env)
+            if self.require and isinstance(env, SequentialEnv):
+                raise UsageError("require is for one agent's episodes, and does not take a PettingZoo environment")
             if self.schedule:
                 if isinstance(env, VectorEnv):
                     raise UsageError(_VECTOR_SCHEDULE)

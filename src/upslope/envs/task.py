@@ -15,6 +15,8 @@ from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.checks import findings
+from upslope.envs.checks.info_names import check_figures
+from upslope.envs.figures import Figures, MeasuredEnvs
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
@@ -25,6 +27,7 @@ from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
 from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
+from upslope.spaces.actions import Actions
 from upslope.spaces.goals import has_goals
 from upslope.spaces.tree import Space
 
@@ -71,6 +74,7 @@ class Task:
         if not source.atari and (self.vector or not self.copyable):
             self.fixed_count = first.num_envs if self.vector else 1
         del first  # `auto` counts who holds it
+        self.figures = Figures(source.require, Actions(self.action_space)) if source.require else None
         self._native: NativeEnv | None = None
         self.compiled: CompiledClass | None = None
         self._compilable = not (self.vector or self.multi_agent)  # for all that is known
@@ -130,14 +134,16 @@ class Task:
             if self.backend == "native":
                 scheduled = self.end_values() if scheduled is None else scheduled
                 if self.compiled:
-                    return self.compiled.open(count, first, scheduled)
-                return NativeEnvs(self._program, self.limit, count, first, scheduled)
+                    return self.compiled.open(count, first, scheduled, self.figures)
+                return NativeEnvs(self._program, self.limit, count, first, scheduled, self.figures)
             if self.backend == "envpool":
                 options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
-                return VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options))
+                return self._measured(VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options)))
         return self.open_real(count, first, scheduled, learning=True)
 
-    def open_real(self, count: int, first: int = 0, scheduled: Array | None = None, learning: bool = False) -> RealEnvs:
+    def open_real(
+        self, count: int, first: int = 0, scheduled: Array | None = None, learning: bool = False, measured: bool = True
+    ) -> RealEnvs:
         """Environments through Gymnasium's own API, whatever the backend. What float32 loses spoils only `learning`."""
         source = self.source
         with findings.skipping(source.skipped + ("precision",) * (not learning)), contextlib.ExitStack() as unless_open:
@@ -152,7 +158,10 @@ class Task:
                 else PythonEnvs(envs, first, self.copyable, source.env_schedule, scheduled, source.generators)
             )
             unless_open.pop_all()
-        return opened
+        return self._measured(opened, first) if measured else opened
+
+    def _measured(self, envs: RealEnvs, first: int = 0) -> RealEnvs:
+        return cast(RealEnvs, MeasuredEnvs(envs, self.figures, first)) if self.figures else envs
 
     def open_agents(self, rows: range) -> AgentRows:
         """Copies of a PettingZoo environment, for these rows of a rollout."""
@@ -196,7 +205,7 @@ class Task:
     def _program(self) -> Program:
         assert self._native
         scheduled = self.source.env_schedule.names if self.source.env_schedule else []
-        return FunctionsProgram(self._native, self._native is not self.first.unwrapped, scheduled)
+        return FunctionsProgram(self._native, self._native is not self.first.unwrapped, scheduled, bool(self.figures))
 
     def _choose(self, backend: str, steps: float | None) -> tuple[str, str]:
         """The backend, and why."""
@@ -221,6 +230,9 @@ class Task:
         except choice.DeclinedError as declined:
             self._compilable, self._would_differ = declined.compilable, str(declined) not in choice.FORMALITIES
             return "gymnasium", str(declined)
+        except choice.MissingInfoError:
+            check_figures(self)
+            raise
         return "native", "your class, compiled"
 
     def _if_it_pays(self, steps: float | None) -> CompiledClass:

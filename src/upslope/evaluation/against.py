@@ -14,7 +14,7 @@ import numpy as np
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
-from upslope.evaluation import stats
+from upslope.evaluation import certificate, stats
 from upslope.evaluation.as_trained import check_teacher
 from upslope.evaluation.controllers import NamedController, load_controller
 from upslope.evaluation.rules import RuleController
@@ -81,7 +81,8 @@ class Rival:
         """`result` is a policy's, on the first episodes of the series `key`."""
         if (played := (key, len(result.returns))) not in self._played:
             with quietly(), contextlib.closing(self._task.open_real(1)) as envs:
-                self._played[played] = play_any(self.who, envs, self._task, *played)
+                other = play_any(self.who, envs, self._task, *played)
+            self._played[played] = certificate.judged(other, self.who, self._task) if result.requirements else other
         return Comparison(**vars(result), name="the policy", against={self.who.name: self._played[played]})
 
 
@@ -89,4 +90,8 @@ def verdict(result: Comparison) -> str:
     """The other's return, and who is ahead."""
     ((name, other),) = result.against.items()
     text = stats.of_pairs(result.name, name, result.minus(other))
-    return f"{name} returns {format_number(other.mean_return)} on the same episodes. {text[0].upper()}{text[1:]}"
+    broken = " and ".join(each.text for each in other.requirements if each.met is False)
+    broken = broken and f" But {name} breaks {broken}."
+    return (
+        f"{name} returns {format_number(other.mean_return)} on the same episodes. {text[0].upper()}{text[1:]}{broken}"
+    )

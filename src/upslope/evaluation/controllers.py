@@ -45,7 +45,7 @@ def open_policy(policy: Policy | str | os.PathLike[str], model: Any = None) -> t
     loaded = load(policy, lookup.resolved(model))
     if (last := loaded.origin.last_steps) is not None:
         steps = f"{loaded.origin.steps:,}", f"{last:,}"
-        log.info("%s is its run's best policy, from step %s. The last, at step %s, was clearly worse.", policy, *steps)
+        log.info("%s is its run's best policy, from step %s. The last, at step %s, was worse.", policy, *steps)
     return loaded, config
 
 

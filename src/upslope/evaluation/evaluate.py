@@ -11,16 +11,18 @@ from typing import Any, cast
 
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.info_names import check_figures
 from upslope.envs.checks.randomness import ADVICE
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation import as_trained
+from upslope.evaluation import as_trained, certificate
 from upslope.evaluation import video as filming
 from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.controllers import NamedController, load_controller
 from upslope.evaluation.recording import columns, writing
 from upslope.evaluation.recording.recorded_envs import RecordedEnvs
+from upslope.evaluation.recording.worst_episodes import WorstEpisodes
 from upslope.evaluation.scoring import Comparison, Evaluation, play_any
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -30,11 +32,13 @@ from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
 
+_EPISODES = 100
+
 
 def evaluate(
     policy: Any,
     env: Any = None,
-    episodes: int = 100,
+    episodes: int | None = None,
     seed: int = 0,
     *,
     env_kwargs: Any = None,
@@ -46,9 +50,10 @@ def evaluate(
     env_schedule: Any = None,
     skip_check: Any = None,
     against: Any = None,
+    require: Any = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Play `episodes` episodes in the real Gymnasium environment: greedy, or with `sample` as in training.
+    """Play `episodes` episodes, or 100, in the real Gymnasium environment: greedy, or with `sample` as in training.
 
     `policy` is a policy, its file or a run folder; a function of the observation, or an object with `predict`;
     or "random". A function with a `mask` parameter is given the mask, and an object's `reset` is called before
@@ -56,10 +61,14 @@ def evaluate(
 
     `against` lists others to play the same episodes, or maps names to them. The result then has theirs in `against`.
     `record` names a .csv, .npz or .html file for every step, and `video` an .mp4 or .gif for the first episode.
+
+    With `require`, the result has a verdict on each in `requirements`. A pilot then chooses the number of episodes.
     """
-    episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
-    check_ram(100 * episodes, "episodes")
-    given = EnvOptions(env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, skip_check=skip_check)
+    asked, seed = read_as("episodes", optional(integer(1)), episodes), read_as("seed", integer(0), seed)
+    check_ram(100 * (episodes := asked or _EPISODES), "episodes")
+    given = EnvOptions(
+        env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, require=require, skip_check=skip_check
+    )
     field, sample = _field(load_controller(policy, model), against), read_as("sample", boolean, sample)
     policies = [who for who in field if isinstance(who.controller, PolicyCore)]
     if sample and not all(who.controller.samples for who in policies):
@@ -74,6 +83,7 @@ def evaluate(
     }
     setups[lead.name], key = common, keys.fold(seed, keys.EVALUATION)
     total = episodes * len(field)
+    only_worst = bool(given.require) and record is not None and Path(record).suffix.lower() == ".html"
 
     if video is not None:
         filming.prepare(Path(video))
@@ -83,7 +93,7 @@ def evaluate(
                 play_any(field[0], cast(RealEnvs, filmed), task, key, 1, sample)
                 filmed.keep()
 
-    results, tapes, opened = {}, {}, dict[Task, RealEnvs]()
+    results, tapes, opened, pilot = {}, dict[str, RecordedEnvs](), dict[Task, RealEnvs](), None
     with Findings(interleaved=False), contextlib.ExitStack() as stack:
         shared, tasks = stack.enter_context(contextlib.closing(Task(*common))), {}
         for who in field:
@@ -102,12 +112,23 @@ def evaluate(
                 if not (only_one and task in opened):
                     opened[task] = (stack if only_one else playing).enter_context(contextlib.closing(task.open_real(1)))
                 envs = opened[task]
-                if record is not None or len(field) > 1:
-                    tapes[who.name] = RecordedEnvs(envs, task, record is not None, total)
+                if given.require and not asked and who is field[0]:
+                    pilot = certificate.run_pilot(
+                        certificate.series(who, envs, task, keys.fold(seed, certificate.PILOT), sample)
+                    )
+                    episodes = certificate.episodes_after(pilot.figures if pilot else {})
+                if only_worst:
+                    tapes[who.name] = WorstEpisodes(envs, task, tapes.get(field[0].name))
+                elif record is not None or len(field) > 1:
+                    tapes[who.name] = RecordedEnvs(envs, task, record is not None, episodes * len(field))
                 played = cast(RealEnvs, tapes.get(who.name, envs))
-                results[who.name] = play_any(who, played, task, key, episodes, sample)
+                if pilot and who is field[0]:
+                    result = certificate.run_test(certificate.series(who, played, task, key, sample), episodes, task)
+                else:
+                    result = play_any(who, played, task, key, episodes, sample)
+            results[who.name] = certificate.judged(result, who, task, pilot if who is field[0] else None)
     if record is not None:
-        writing.write(Path(record), shared.name, {name: tape.table() for name, tape in tapes.items()})
+        writing.write(Path(record), shared.name, {name: tape.table() for name, tape in tapes.items()}, results)
     if any(tape.starts != tapes[lead.name].starts for name, tape in tapes.items() if tasks[name] is shared):
         log.warning("One seed began differently for two controllers, so their episodes are not the same. %s", ADVICE)
     first = results.pop(field[0].name)
@@ -134,5 +155,6 @@ def _check(
         as_trained.check_preprocessing(who, task, options, as_trained.trained_preprocessing(lead) or [])
     if isinstance(who.controller, PolicyCore):
         check_fit(who.controller, task)
+    check_figures(task)
     if record is not None:
         writing.prepare(Path(record), task, episodes)

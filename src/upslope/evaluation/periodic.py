@@ -13,7 +13,9 @@ from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
+from upslope.evaluation import certificate
 from upslope.evaluation.behaviour import WatchedEnvs
+from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import ParallelEvaluator, Score
 from upslope.evaluation.scoring import Evaluation, play_by
 from upslope.interfaces import Envs, Job, Needs, Rollouts, State
@@ -27,7 +29,7 @@ _FEWEST_OF_A_SHARE = 3  # where it has only `eval_share` of the steps
 _EVALUATIONS = 20  # in a run, that more episodes in each should still leave room for
 _FINAL_SHARE = 0.05  # of the steps trained
 _FEW_STEPS, _MOST_PYTHON_STEPS = 2000, 20_000  # the second after compiled training, beside which Python is slow
-_FRESH = -10  # what the seed is folded with, beside the purposes in kernels.keys and those of a search
+_FRESH, _GREEDY = -10, -11  # what the seed is folded with, beside the purposes in kernels.keys and those of a search
 _LEAST_PATIENCE, _FINAL_PATIENCE = 10_000, 100_000  # steps that a periodic episode is given to end, and a final one
 
 
@@ -86,6 +88,8 @@ class RunEvaluator:
         self.last_step = self.last_cost = self.spent = self._periodic_episodes = 0
         self.lengths: Sequence[float] = ()  # of recent training episodes, which price an evaluation
         self._pool: ParallelEvaluator | None = None
+        self._opened: dict[Task, Envs] = {}
+        self.can_play_midway = can_evaluate_midway(needs.job, self._training, self._training)  # where it trains
         self._alike = False  # whether the last periodic episodes all returned the same
 
     def prepare(self, start_pool: Callable[[], Score] | None) -> None:
@@ -93,6 +97,7 @@ class RunEvaluator:
         if self.enabled:
             self.envs = self._stack.enter_context(contextlib.closing(self.task.open_real(1)))
             self._pool = ParallelEvaluator(start_pool) if start_pool else None
+            self._opened |= {} if self._native else {self.task: self.envs}
 
     def due(self, steps: int) -> bool:
         options = self.options
@@ -122,7 +127,7 @@ class RunEvaluator:
         watched = WatchedEnvs(self.envs)
         score = choice.player(policy, watched, self.task.limit).score
         with contextlib.suppress(EndlessEpisodeError):
-            self.spent += sum(play_by(score, keys.fold(self.options.seed, keys.PERIODIC), 2).lengths)
+            self.spent += sum(play_by(score, self.task, keys.fold(self.options.seed, keys.PERIODIC), 2).lengths)
         return len(watched.endings) > 1 and len(set(watched.endings)) == 1
 
     def where_trained(self, policy: PolicyCore, steps: int, episodes: int, first: int = 0) -> Evaluation | None:
@@ -130,22 +135,46 @@ class RunEvaluator:
         task, key = self._training, keys.fold(keys.fold(self.options.seed, _FRESH), steps)
         if task.copyable:
             with contextlib.suppress(EndlessEpisodeError), contextlib.closing(task.open(1)) as envs:
-                result = play_by(choice.player(policy, envs, task.limit).score, key, episodes, first)
+                result = play_by(choice.player(policy, envs, task.limit).score, task, key, episodes, first)
                 self.spent += sum(result.lengths)
                 return result
         return None
+
+    def greedy(self, policy: PolicyCore, episodes: int, first: int) -> Evaluation | None:
+        """Of the series that sets the Lagrange multipliers, in the training environment."""
+        return self._try(policy, keys.fold(self.options.seed, _GREEDY), episodes, first, self._training)
 
     def fresh(self, policy: PolicyCore, steps: int, episodes: int, first: int = 0) -> Evaluation | None:
         """Policies that are given the same `steps` play the same episodes."""
         return self._try(policy, keys.fold(keys.fold(self.options.seed, _FRESH), steps), episodes, first)
 
     def final(self, policy: PolicyCore, steps: int) -> tuple[Evaluation, WatchedEnvs]:
-        """Always in the real Gymnasium environment. Also gives what the policy was seen to do there."""
-        watched, key = WatchedEnvs(self.envs), keys.fold(self.options.seed, keys.EVALUATION)
-        score = self._scorer(policy, watched, self.final_patience)
-        result = play_by(score, key, self.affordable(steps, in_python=True))
+        """Always in the real Gymnasium environment. Also gives what the policy was seen to do there.
+
+        Under requirements this is their test.
+        """
+        watched, count, pilot = WatchedEnvs(self.envs), self.affordable(steps, in_python=True), None
+        score = self._scorer(policy, watched, self.task, self.final_patience, True)
+        play = functools.partial(play_by, score, self.task, self.final_key(steps))
+        if self.task.figures:
+            key, cheap = keys.fold(self.options.seed, certificate.PILOT), steps / self.episode_length(steps)
+            pilot = certificate.run_pilot(functools.partial(self._try, policy, key), int(cheap) * self._native)
+            result = certificate.run_test(
+                play, max(count, certificate.episodes_after(pilot.figures if pilot else {})), self.task
+            )
+        else:
+            result = play(count)
         self.spent += sum(result.lengths)
-        return result, watched
+        return certificate.judged(result, NamedController("", policy, {}), self.task, pilot), watched
+
+    def final_key(self, steps: int) -> int:
+        """A run that is extended is tested on new episodes, and so is its policy by `upslope eval`."""
+        seed = self.options.seed
+        return (
+            keys.fold(keys.fold(seed, certificate.TEST), steps)
+            if self.task.figures
+            else keys.fold(seed, keys.EVALUATION)
+        )
 
     @property
     def final_patience(self) -> int:
@@ -161,7 +190,7 @@ class RunEvaluator:
 
     def affordable(self, steps: int, policies: int = 1, in_python: bool = False) -> int:
         """The episodes that fit in that budget. Of a share, `policies` that are compared split one."""
-        asked, length = self.options.eval_episodes, self._length(steps)
+        asked, length = self.options.eval_episodes, self.episode_length(steps)
         if self.share:
             return min(asked or _MOST, max(int(self.budget(steps) / policies / length), _FEWEST_OF_A_SHARE))
         return asked or int(np.clip(self.budget(steps, in_python) / length, FEWEST, _MOST))
@@ -174,7 +203,7 @@ class RunEvaluator:
         self.last_step, self.last_cost, self.spent = state["last_step"], state["last_cost"], state["steps"]
         self._periodic_episodes = min(state["periodic_episodes"], self.options.eval_episodes or _MOST_PERIODIC)
 
-    def _length(self, steps: int) -> float:
+    def episode_length(self, steps: int) -> float:
         """Of an evaluation's episode, as far as is known."""
         seen = [self.last_cost / self._periodic_episodes] if self.last_cost and self._periodic_episodes else []
         seen += [sum(self.lengths) / len(self.lengths)] if self.lengths else []
@@ -188,7 +217,7 @@ class RunEvaluator:
         if self.share:
             return min(options.eval_episodes or FEWEST, _FEWEST_OF_A_SHARE)
         between = options.eval_every or (options.schedule_steps or options.steps) / _EVALUATIONS
-        length = self.task.limit or self._length(options.steps)
+        length = self.task.limit or self.episode_length(options.steps)
         return options.eval_episodes or int(np.clip(between / self._ratio / length, FEWEST, _MOST_PERIODIC))
 
     def _patience(self, least: int = _LEAST_PATIENCE) -> int:
@@ -196,11 +225,14 @@ class RunEvaluator:
         longest = MOST_STEPS if self.options.holds_out else 10 * max(self.lengths, default=0)
         return int(np.clip(longest, least, MOST_STEPS))
 
-    def _try(self, policy: PolicyCore, key: int, episodes: int, first: int = 0) -> Evaluation | None:
-        patience = self._patience()
+    def _try(
+        self, policy: PolicyCore, key: int, episodes: int, first: int = 0, task: Task | None = None
+    ) -> Evaluation | None:
+        task, patience = task or self.task, self._patience()
         try:
-            result = play_by(self._scorer(policy, self._quickest, patience), key, episodes, first)
-            if not self.task.limit and max(result.lengths) > patience:  # other processes wait longer
+            envs, shared = self._quickest(task), task is self.task and not self._native
+            result = play_by(self._scorer(policy, envs, task, patience, shared), task, key, episodes, first)
+            if not task.limit and max(result.lengths) > patience:  # other processes wait longer
                 raise EndlessEpisodeError
         except EndlessEpisodeError:
             self.spent += patience
@@ -208,12 +240,15 @@ class RunEvaluator:
         self.spent += sum(result.lengths)
         return result
 
-    def _scorer(self, policy: PolicyCore, envs: Envs, most_steps: int) -> Score:
-        here = choice.player(policy, envs, self.task.limit, most_steps=most_steps).score
-        if not self._pool or policy is not self.policy or (self._native and envs is self._quickest):
+    def _scorer(self, policy: PolicyCore, envs: Envs, task: Task, most_steps: int, shared: bool) -> Score:
+        """If `shared`, other processes may play some of the episodes."""
+        here = choice.player(policy, envs, task.limit, most_steps=most_steps).score
+        if not (self._pool and shared and policy is self.policy):
             return here
         return functools.partial(self._pool.score, here, int(isinstance(envs, WatchedEnvs)))
 
-    @functools.cached_property
-    def _quickest(self) -> Envs:
-        return self.task.open(1) if self._native else self.envs
+    def _quickest(self, task: Task) -> Envs:
+        if task not in self._opened:
+            envs = task.open(1) if task.backend == "native" else task.open_real(1)
+            self._opened[task] = self._stack.enter_context(contextlib.closing(envs))
+        return self._opened[task]

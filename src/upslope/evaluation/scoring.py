@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import statistics
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,10 +18,12 @@ from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import Score
+from upslope.evaluation.requirements import RequirementResult, restored_results
 from upslope.evaluation.rules import RandomController, RuleController, play_rule
-from upslope.interfaces import Envs, Members, Metrics
+from upslope.interfaces import Array, Envs, Members, Metrics, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
+from upslope.storage.validation import conform, conform_each
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Evaluation:
     lengths: list[int]
     capped: int  # episodes that were cut short, for want of a time limit. Only 0.1.0 stored results that have some.
     info: Metrics  # the mean of each number in the episodes' last infos
+    figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # of each requirement, by episode
+    requirements: list[RequirementResult] = field(default_factory=list, kw_only=True)  # the certificate
 
     @property
     def mean_return(self) -> float:
@@ -50,6 +56,11 @@ class Evaluation:
     def std_return(self) -> float:
         return statistics.stdev(self.returns) if len(self.returns) > 1 else 0.0
 
+    @property
+    def certified(self) -> bool | None:
+        """Whether every requirement is met; None if there are none."""
+        return all(each.met for each in self.requirements) if self.requirements else None
+
     def minus(self, other: Evaluation) -> stats.Difference:
         """The paired difference from an evaluation of the same episodes."""
         if len(other.returns) != len(self.returns):
@@ -65,6 +76,15 @@ class Comparison(Evaluation):
     against: dict[str, Evaluation]
 
 
+def restored(stored: State) -> Evaluation:
+    """From its fields, as a checkpoint or a journal holds them. Raises ValueError or TypeError if they are no such."""
+    result, count = Evaluation(**stored), max(len(stored["returns"]), 1)
+    conform([result.returns, result.lengths, result.capped], [[0.0] * count, [0] * count, 0], "evaluation")
+    conform_each({**result.info}, math.nan, "evaluation/info")
+    conform_each({**result.figures}, [0.0] * count, "evaluation/figures")
+    return replace(result, requirements=restored_results(result.requirements))
+
+
 def _means(infos: list[Metrics]) -> Metrics:
     means = RunningMeans()
     for info in infos:
@@ -72,19 +92,37 @@ def _means(infos: list[Metrics]) -> Metrics:
     return means.take()
 
 
+def joined(batches: list[Evaluation]) -> Evaluation:
+    info = RunningMeans()
+    for batch in batches:
+        for _ in batch.returns:
+            info.add(batch.info)
+    returns, lengths = [x for batch in batches for x in batch.returns], [n for batch in batches for n in batch.lengths]
+    texts = batches[0].figures if batches else {}
+    figures = {text: [x for batch in batches for x in batch.figures[text]] for text in texts}
+    return Evaluation(returns, lengths, 0, info.take(), figures=figures)
+
+
 def play(
-    policy: PolicyCore, envs: Envs, limit: int | None, key: int, episodes: int, sample: bool = False, first: int = 0
+    policy: PolicyCore, envs: Envs, task: Task, key: int, episodes: int, sample: bool = False, first: int = 0
 ) -> Evaluation:
-    return play_by(choice.player(policy, envs, limit, sampling=sample).score, key, episodes, first)
+    return play_by(choice.player(policy, envs, task.limit, sampling=sample).score, task, key, episodes, first)
 
 
-def play_by(score: Score, key: int, episodes: int, first: int = 0) -> Evaluation:
+def play_by(score: Score, task: Task, key: int, episodes: int, first: int = 0) -> Evaluation:
     """A key names a series of episodes, of which this plays some from the `first` on."""
     members = Members(np.zeros(episodes, np.int64), np.zeros(episodes), keys.spawn(key, episodes, first)[:, None])
     scores, infos = score(members)
     if scores.capped.any():
         raise EndlessEpisodeError.after(int(scores.lengths.max()))
-    return Evaluation(scores.returns.ravel().tolist(), scores.lengths.ravel().tolist(), 0, _means(infos))
+    figures = _by_requirement(task, scores.figures[:, 0])
+    return Evaluation(
+        scores.returns.ravel().tolist(), scores.lengths.ravel().tolist(), 0, _means(infos), figures=figures
+    )
+
+
+def _by_requirement(task: Task, rows: Sequence[Sequence[float]] | Array) -> dict[str, list[float]]:
+    return dict(zip(task.source.require or (), np.transpose(rows).tolist(), strict=True))
 
 
 def play_any(
@@ -92,9 +130,9 @@ def play_any(
 ) -> Evaluation:
     """A policy, a rule or chance: one key gives them all the same episodes."""
     if isinstance(who.controller, PolicyCore):
-        return play(who.controller, envs, task.limit, key, episodes, sample, first)
+        return play(who.controller, envs, task, key, episodes, sample, first)
     space, slots = task.action_space, len(envs.obs)
     rule = RandomController(space, slots) if who.is_random else RuleController(who.controller, who.name, space, slots)
     results = play_rule(rule, envs, keys.spawn(key, episodes, first), None if task.limit else MOST_STEPS)
-    returns, lengths, _, infos = map(list, zip(*results, strict=True))
-    return Evaluation(returns, lengths, 0, _means(infos))
+    returns, lengths, _, infos, figures = map(list, zip(*results, strict=True))
+    return Evaluation(returns, lengths, 0, _means(infos), figures=_by_requirement(task, figures))

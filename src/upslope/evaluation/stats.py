@@ -26,24 +26,24 @@ def iqm(values: Any, axis: int = 0) -> Any:
     return ordered.take(range(count // 4, count - count // 4), axis).mean(axis)
 
 
-def t_quantile(df: int) -> float:
-    """The 97.5% point of Student's t distribution.
+def t_quantile(df: int, level: float = 0.975) -> float:
+    """A quantile of Student's t distribution, above its median.
 
     >>> round(t_quantile(9), 3)
     2.262
     """
     if df > 300:  # Fisher's expansion, which is good to five digits from here
-        z = NormalDist().inv_cdf(0.975)
+        z = NormalDist().inv_cdf(level)
         return z + (z**3 + z) / (4 * df) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * df**2)
-    return _exact_t_quantile(df)
+    return _exact_t_quantile(df, level)
 
 
 @functools.cache
-def _exact_t_quantile(df: int) -> float:
+def _exact_t_quantile(df: int, level: float) -> float:
     """With t = sqrt(df) * tan(angle), the density is cos(angle)^(df - 1), which is smooth on a finite range."""
     edges = np.linspace(0, np.pi / 2, 20_001)
     mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (df - 1)))
-    return math.sqrt(df) * math.tan(np.interp(0.95 * mass[-1], mass, edges))
+    return math.sqrt(df) * math.tan(np.interp((2 * level - 1) * mass[-1], mass, edges))
 
 
 def _estimate(values: Any, trimmed: bool) -> tuple[Any, Any, int]:
@@ -70,11 +70,11 @@ def interval(values: Any, trimmed: bool = False) -> Any:
     """
     middle, variance, df = _estimate(values, trimmed)
     t, error = t_quantile(df), np.sqrt(variance)
-    shift = 0 if trimmed else _skewness(values) * (2 * t**2 + 1) / (6 * math.sqrt(len(values)))
+    shift = 0 if trimmed else skewness(values) * (2 * t**2 + 1) / (6 * math.sqrt(len(values)))
     return np.array([middle + error * (np.minimum(shift, 0) - t), middle + error * (np.maximum(shift, 0) + t)])
 
 
-def _skewness(values: Any) -> Any:
+def skewness(values: Any) -> Any:
     centered = np.asarray(values, float) - np.mean(values, axis=0)
     deviation = centered.std(axis=0)
     return ((centered / np.where(deviation, deviation, 1)) ** 3).mean(axis=0)

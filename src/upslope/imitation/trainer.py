@@ -57,7 +57,7 @@ class ImitationTrainer:
                 lengths: list[float] = []
                 while sum(lengths) < steps / ROUNDS:
                     key = keys.fold(key, keys.NEXT)
-                    played = play(self.policy, cast(Envs, asking), task.limit, key, len(envs.obs), sample=True)
+                    played = play(self.policy, cast(Envs, asking), task, key, len(envs.obs), sample=True)
                     returns, lengths = returns + played.returns, [*lengths, *played.lengths]
                 parts.append(new := Demonstrations.of(self.policy, *asking.take()))
                 against, seconds = against + student.allow_taught(self.policy, new), clock() - began

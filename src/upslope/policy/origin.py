@@ -24,10 +24,11 @@ class Origin:
     eval_env_kwargs: dict[str, Any] | None = None
     preprocessing: Sequence[str] | None = None  # its environment's observation and action wrappers
     max_episode_steps: int | None = None
+    certificate: Sequence[dict[str, Any]] = ()  # each requirement's result, if this very policy was tested
     needed_again: Sequence[str] = ()  # the options that were Python objects, or that a file left out
 
     def shareable(self) -> dict[str, Any]:
         """For a file that may be passed on: without the arguments that hold text, which could be a password."""
-        values = asdict(self)
+        values = asdict(self) | {"certificate": list(self.certificate)}
         private = [name for name, value in values.items() if holds_text(name, value)]
         return values | dict.fromkeys(private) | {"needed_again": [*self.needed_again, *private]}

@@ -13,13 +13,14 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from upslope.evaluation import stats
 from upslope.interfaces import Array
 from upslope.reports.groups import Group
+from upslope.settings.requirements import parse
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 DASHES = ("solid", "dashed", "dotted")
 PHASES = {"collect": "#4c6a92", "update": "#9db4d0", "eval": "#e0c391"}
 POINTS = 120  # along a curve, however long the run
-_INK = "#5b6472"
+_INK, _LIMIT = "#5b6472", "#c62828"
 
 
 def style(index: int) -> tuple[str, str]:
@@ -82,6 +83,9 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
             axes.fill_between(grid, *stats.interval(values, trimmed=True), color=colour, alpha=0.16, linewidth=0)
         if y == "eval_return" and (rule := group.scores("against_return")):
             axes.axhline(stats.iqm(rule), color=_INK, linestyle="dashed", linewidth=1, gid="rule")
+        if y.startswith("figure/"):
+            limit = parse(y.removeprefix("figure/")).limit
+            axes.axhline(limit, color=_LIMIT, linestyle="dashed", linewidth=1.2, gid="limit")
         if y == "fitness_mean":
             spread = (_aligned(group, x, f"fitness_{side}") for side in ("min", "max"))
             axes.fill_between(

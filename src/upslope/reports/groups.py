@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from upslope.errors import UsageError
+from upslope.evaluation.requirements import RequirementResult, restored_results
 from upslope.interfaces import Array, Metrics
 from upslope.settings.config_file import BOOKKEEPING
 from upslope.settings.options import EnvOptions, Options
 from upslope.settings.private import holds_text, masked
-from upslope.storage import run_folder
+from upslope.storage import container, run_folder
 from upslope.storage.run_folder import JOURNAL
 from upslope.training import identity
 from upslope.training.identity import Identity
@@ -28,7 +29,8 @@ _OF_THE_TASK = {"env", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs"}
 
 def _task(config: dict[str, Any], role: str) -> tuple[Any, EnvOptions, Any]:
     """What a config says of the environment that a run was trained on, or evaluated on."""
-    options = Options(**{name: config[name] for name in (*_OF_THE_TASK - {"env"}, "env_schedule") if name in config})
+    names = (*_OF_THE_TASK - {"env"}, "env_schedule", "require")
+    options = Options(**{name: config[name] for name in names if name in config})
     if role == "training":
         options = replace(options, eval_env=None, eval_env_kwargs=None)
     separate = role == "evaluation" and "eval_env" in config.get("needed_again", ())
@@ -41,6 +43,7 @@ class RunRecord:
     """One run as its folder has it."""
 
     name: str
+    path: Path
     config: dict[str, Any]
     rows: list[Metrics]
     identities: dict[str, Identity]  # none for a run of 0.1.0
@@ -58,6 +61,13 @@ class RunRecord:
         # What was a Python object is known only by what its copies hold.
         objects = {*self.config.get("needed_again", ()), *other.config.get("needed_again", ())} & _OF_THE_TASK
         return not objects or bool(ours and theirs and ours.data is not None and theirs.data is not None)
+
+    def certificate(self) -> list[RequirementResult]:
+        """What its policy's file records."""
+        if not (self.config.get("require") and (path := self.path / run_folder.POLICY).exists()):
+            return []
+        with container.reading(path, "policy") as (_, description):
+            return restored_results(RequirementResult(**each) for each in description["origin"].get("certificate", ()))
 
     def series(self, x: str, y: str) -> Array:
         """(2, points), from the rows that have both."""
@@ -115,7 +125,7 @@ def find(folders: Sequence[str | os.PathLike[str]]) -> list[Group]:
     for path in found:
         config, rows = run_folder.read_config(path / run_folder.CONFIG), run_folder.read_metrics(path)
         parent = path.parent if path.name.startswith("seed-") else None
-        run = RunRecord(path.relative_to(root).as_posix(), config, rows, identity.read(path), parent)
+        run = RunRecord(path.relative_to(root).as_posix(), path, config, rows, identity.read(path), parent)
         settings = {name: value for name, value in run.config.items() if name not in _INCIDENTAL}
         group = next((group for group in groups if group.settings == settings and _alike(group.runs[0], run)), None)
         if group is None:

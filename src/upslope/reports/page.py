@@ -13,9 +13,12 @@ import numpy as np
 
 from upslope.errors import UsageError
 from upslope.evaluation import stats
+from upslope.evaluation.requirements import explained
 from upslope.formatting import format_duration
 from upslope.reports import charts
 from upslope.reports.groups import Group, by_task, differences, find, find_searches, titles
+from upslope.settings.options import Options
+from upslope.settings.requirements import Requirement, parse
 from upslope.storage import outputs
 from upslope.training.history import History
 
@@ -63,6 +66,12 @@ def _row(index: int, group: Group, measure: str) -> dict[str, Any]:
     }
 
 
+def _of_figure(requirement: Requirement) -> str:
+    share = requirement.share
+    which = f"the figure that {100 * share:g}% of greedy episodes keep to" if share else "the mean of greedy episodes"
+    return f"{which}; the limit in red"
+
+
 def _section(env: str, groups: list[Group]) -> dict[str, Any]:
     evaluated = all(group.scores("eval_return") for group in groups if group.scores("episode_return"))
     measure = "eval_return" if evaluated else "episode_return"
@@ -73,6 +82,8 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
     ]
     if not (evaluated or all(groups[0].runs[0].shares_task(group.runs[0], "training") for group in groups)):
         verdicts = ["These trained on different tasks, and some have no evaluation, so they are not ranked."]
+    elif verdicts and any(not each.met for group in ranked for run in group.runs for each in run.certificate()):
+        verdicts = ["Some of these do not meet the requirements, so they are not ranked by return."]
     elif len(verdicts) > 3 and len(ranked[0].scores(measure)) < stats.ENOUGH_SEEDS:
         verdicts = [
             f"There are too few seeds to tell {ranked[0].letter} from the others: {stats.ENOUGH_SEEDS} each are needed."
@@ -83,13 +94,20 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
             table = [(title, note + "; the rule in grey" * (y == "eval_return"), x, y) for title, note, x, y in table]
         return [(title, note, svg) for title, note, x, y in table if (svg := charts.curves(groups, x, y, band))]
 
-    known = _UNCHARTED | {y for *_, y in _RETURNS + _DIAGNOSTICS}
+    required = [parse(text) for text in Options.read("require", groups[0].settings.get("require")) or ()]
+    limits = [(each.text, _of_figure(each), "steps", f"figure/{each.text}") for each in required]
+    limits += [(each.text, "its Lagrange multiplier", "steps", f"multiplier/{each.text}") for each in required]
+    known = _UNCHARTED | {y for *_, y in _RETURNS + _DIAGNOSTICS + limits}
     others = {name for group in groups for run in group.runs for row in run.rows for name in row} - known
     return {
         "env": env,
         "measure": "Latest evaluation" if evaluated else "Latest training return",
         "rows": [_row(index, group, measure) for index, group in enumerate(groups)],
         "verdicts": verdicts,
+        "certificates": [
+            (run.name, explained(each)) for group in groups for run in group.runs for each in run.certificate()
+        ],
+        "requirements": drawn(limits, band=False),
         "returns": drawn(_RETURNS, band=True),
         "diagnostics": drawn(_DIAGNOSTICS, band=False),
         "others": drawn([(name, "", "steps", name) for name in sorted(others)], band=False),

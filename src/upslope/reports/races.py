@@ -53,7 +53,8 @@ def _row(candidate: Candidate, colours: dict[str, str]) -> dict[str, str]:
     return {
         "name": candidate.name,
         "colour": colours.get(candidate.recipe, _DROPPED),
-        "score": candidate.failure or ("none" if candidate.score is None else format_number(candidate.score)),
+        "score": (candidate.failure or ("none" if candidate.score is None else format_number(candidate.score)))
+        + messages.figures(candidate),
         "episodes": f"{len(candidate.returns):,}",
         "steps": f"{candidate.steps:,}",
         "time": format_duration(candidate.seconds),

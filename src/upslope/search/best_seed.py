@@ -13,6 +13,7 @@ from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.as_trained import Setup
+from upslope.evaluation.requirements import violation
 from upslope.evaluation.scoring import play
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -60,10 +61,11 @@ def _is_taken(path: Path, *names: str) -> bool:
     return any(os.path.lexists(path / name) for name in names)
 
 
-def _score(job: tuple[PolicyCore, Setup, int, int]) -> float:
+def _score(job: tuple[PolicyCore, Setup, int, int]) -> tuple[float, float]:
     policy, setup, key, episodes = job
     with quietly(), contextlib.closing(Task(*setup)) as task, contextlib.closing(task.open_real(1)) as envs:
         try:
-            return play(policy, envs, task.limit, key, episodes).mean_return
+            result = play(policy, envs, task, key, episodes)
         except EndlessEpisodeError:
-            return -math.inf
+            return -math.inf, -math.inf
+    return -violation(result.figures), result.mean_return

@@ -79,7 +79,7 @@ class Journal(JournalFile):
     def _result(self, stored: Any) -> TrialResult:
         result = TrialResult(**stored)
         conform(list(result.key), ["", 0, 0], "a run")
-        conform_each([result.seconds, result.score or 0, result.unseen or 0], 0.0, "a run's numbers")
+        conform_each([result.seconds, result.score or 0, result.unseen or 0, result.violation], 0.0, "a run's numbers")
         scored = [result.score] + [result.unseen] * (result.stage == "verdict")
         if any((score is None) != bool(result.failure) for score in scored):
             raise ValueError("a run has neither a score nor a failure")
@@ -92,7 +92,7 @@ def _plain(record: Any) -> dict[str, Any]:
 
 def _verdict(stored: Any) -> Verdict:
     verdict = Verdict(**stored)
-    conform(list(verdict), [0, 0, math.nan, math.nan, math.nan, math.nan, False], "its verdict")
+    conform(list(verdict), [0, 0, math.nan, math.nan, math.nan, math.nan, False, 0, 0], "its verdict")
     return verdict
 
 

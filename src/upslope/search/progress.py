@@ -8,6 +8,8 @@ import textwrap
 import time
 from typing import Any, Self
 
+from upslope.evaluation.requirements import explained
+from upslope.evaluation.scoring import Evaluation
 from upslope.formatting import format_duration, format_number
 from upslope.search.plan import Plan
 from upslope.search.results import TrialResult, Verdict
@@ -119,6 +121,7 @@ def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
         "preset": plan.preset.preset or "none",
         "coupled": "; ".join(plan.preset.couplings),
         "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
+        "require": "; ".join(options.require or ()),
         "held": ", ".join(plan.held),
         "resumed": earlier and f"after {earlier} runs",
     }
@@ -136,12 +139,33 @@ def conclusion(verdict: Verdict | None, challenged: bool) -> str:
     returns = f"{ours} against {theirs} on {verdict.seeds} unseen seeds"
     span = f"95% interval {format_number(verdict.low)} to {format_number(verdict.high)}"
     span = "the same on each" if verdict.low == verdict.high else span
+    if verdict.kept != verdict.preset_kept:
+        return by_requirements(verdict, "the preset", "unseen seeds")
     if not verdict.gain:
         difference = f"a difference of {format_number(gap)} ({span})"
         return f"The preset is kept. The best trial, {verdict.trial}, proved no better: {returns}, {difference}."
     if verdict.low <= 0:
         return f"Trial {verdict.trial} replaces the preset, which failed on all {verdict.seeds} unseen seeds."
     return f"Trial {verdict.trial} is better than the preset: {returns}, a gain of {format_number(gap)} ({span})."
+
+
+def by_requirements(verdict: Verdict, baseline: str, runs: str) -> str:
+    """The conclusion, where one side kept the requirements more often."""
+    outcome = f"Trial {verdict.trial} replaces {baseline}" if verdict.gain else f"{baseline.capitalize()} is kept"
+    counts = f"{verdict.kept} of {verdict.seeds} {runs}, and {baseline} on {verdict.preset_kept}"
+    returns = f"{format_number(verdict.mean_return)} against {format_number(verdict.preset_return)}"
+    return f"{outcome}. Trial {verdict.trial} kept the requirements on {counts}. It returned {returns}."
+
+
+def only_one_within(trial: int, verdict: Verdict | None) -> str | None:
+    """The conclusion, where the winner is not the verdict's."""
+    if trial == (verdict.trial if verdict and verdict.gain else 0):
+        return None
+    return f"Trial {trial} is taken, since a run of it kept the requirements and none of the verdict's choice did."
+
+
+def certificate(result: Evaluation) -> str:
+    return "\n".join(textwrap.fill(explained(each), 100, break_on_hyphens=False) for each in result.requirements)
 
 
 def changes(plan: Plan, result: TrialResult) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.evaluation.scoring import Comparison
+from upslope.evaluation.scoring import Evaluation
 
 
 class TrialResult(NamedTuple):
@@ -21,6 +21,7 @@ class TrialResult(NamedTuple):
     unseen: float | None = None  # in the verdict, that over episodes of this seed's own
     seconds: float = 0.0
     failure: str | None = None  # why it has no score
+    violation: float = 0.0  # 0 if it looks as if it would meet every requirement, which comes before any score
 
     @property
     def key(self) -> tuple[str, int, int]:
@@ -30,6 +31,10 @@ class TrialResult(NamedTuple):
     def merit(self) -> float:
         """A run that failed is the worst."""
         return -math.inf if self.score is None else self.score
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        return -math.inf if self.failure else -self.violation, self.merit
 
 
 class Verdict(NamedTuple):
@@ -42,6 +47,8 @@ class Verdict(NamedTuple):
     low: float  # the 95% interval of the first less the second
     high: float
     gain: bool
+    kept: int = 0  # of its runs, how many looked within the requirements
+    preset_kept: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Study:
     seconds: float
     stop_reason: str  # finished, interrupted or terminated
     out: Path | None
-    evaluation: Comparison | None = field(default=None, repr=False)  # of the policy beside `against`
+    evaluation: Evaluation | None = field(default=None, repr=False)  # with `against` or `require`
 
     @property
     def improved(self) -> bool:
@@ -64,6 +71,7 @@ class Study:
 
     def summary(self) -> dict[str, Any]:
         settings = self.settings if isinstance(self.settings, dict) else self.settings.values()
+        results = self.evaluation.requirements if self.evaluation else []
         return {
             "improved": self.improved,
             "verdict": self.verdict and self.verdict._asdict(),
@@ -73,7 +81,7 @@ class Study:
             "seconds": self.seconds,
             "stop_reason": self.stop_reason,
             "out": self.out and str(self.out),
-        }
+        } | ({"requirements": [each._asdict() for each in results]} if results else {})
 
 
 def _plain(value: Any) -> Any:

@@ -15,11 +15,13 @@ import numpy as np
 
 from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.info_names import check_figures
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError, did_you_mean
 from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.controllers import NamedController, find_rule, with_parameters
+from upslope.evaluation.requirements import violation
 from upslope.evaluation.scoring import play_any
 from upslope.jit.clock import clock
 from upslope.kernels import keys
@@ -34,6 +36,7 @@ from upslope.settings.search import RULE_OPTIONS, SearchOptions
 from upslope.workers.job_pool import JobPool
 
 _SET_STEPS, _SET_EPISODES = 2000, (2, 100)  # a set of episodes has about so many steps
+_UNDER_REQUIREMENTS = 40  # episodes at least, to see the tail of a figure
 _LASTING = 25  # times as long, at most, under better parameters
 _TRIALS_EACH = 40  # for each parameter, and as many again
 _SHARED = -1  # what the seed is folded with for the trials' episodes
@@ -84,13 +87,15 @@ class RulePlan:
         self.setup = Setup(lookup.portable(env), options, limit)
         with Findings(interleaved=False), contextlib.closing(Task(*self.setup)) as task:
             self.task_name, self._spaces = task.name, f"{task.observation_space} to {task.action_space}"
+            check_figures(task)
             with contextlib.closing(task.open_real(1)) as envs:
                 who = NamedController(self.name, self.tuned(self.first), {})
                 (self.first_length,) = play_any(who, envs, task, keys.fold(self.seed, _SHARED), 1).lengths
             self.length = min(
                 task.limit or self.first_length, _LASTING * self.first_length
             )  # of a tuned rule's episode
-        self.episodes = options.eval_episodes or int(np.clip(_SET_STEPS // self.length, *_SET_EPISODES))
+        fewest = _UNDER_REQUIREMENTS if options.require else _SET_EPISODES[0]
+        self.episodes = options.eval_episodes or int(np.clip(_SET_STEPS // self.length, fewest, _SET_EPISODES[1]))
 
     def tuned(self, values: dict[str, Any]) -> TunedRule:
         return TunedRule(self.rule, self._held | values)
@@ -114,6 +119,7 @@ class RulePlan:
         about |= {"seed": self.seed, "episodes": self.episodes, "max_episode_steps": self.setup.limit}  # type: ignore[dict-item]
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
         given = {"start": self._held | self.first, "env_kwargs": options.env_kwargs, "wrapper": options.wrapper}
+        given |= {"require": options.require} if options.require else {}
         return with_digests(json.loads(json.dumps(about | given, default=_name)))
 
     def _read_ranges(self, asked: dict[str, Any]) -> None:
@@ -189,4 +195,5 @@ def _play(job: _Job) -> TrialOutput:
                 result = play_any(NamedController(job.name, job.make(), {}), envs, task, job.key, job.episodes)
         except (UsageError, RunError, ArithmeticError) as error:
             return TrialOutput(clock() - began, failure=str(error) or type(error).__name__)
-    return TrialOutput(clock() - began, (result.mean_return,) * (1 + job.unseen), steps=sum(result.lengths))
+    scores = (result.mean_return,) * (1 + job.unseen)
+    return TrialOutput(clock() - began, scores, steps=sum(result.lengths), violation=violation(result.figures))

@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from upslope.console import log_to_stderr
+from upslope.envs.task import Task
 from upslope.errors import UsageError
+from upslope.evaluation import certificate
+from upslope.evaluation.controllers import NamedController
 from upslope.formatting import format_duration, format_number
 from upslope.search import progress as messages
 from upslope.search.journal import Journal, SearchState
@@ -51,9 +54,9 @@ def conclude(plan: RulePlan, search: Search) -> None:
     journal = search.runner.journal
     search.run()
     verdict, earlier = search.verdict, journal.standing.earlier
-    winner = journal.trials()[verdict.trial if verdict and verdict.gain else 0]
-    conclusion = _conclusion(plan.baseline, verdict, plan.episodes)
-    if earlier and earlier.winner and earlier.winner.merit > winner.merit:  # all trials play the same episodes
+    winner = journal.trials()[search.winning_trial()]
+    conclusion = messages.only_one_within(winner.trial, verdict) or _conclusion(plan.baseline, verdict, plan.episodes)
+    if earlier and earlier.winner and earlier.winner.rank > winner.rank:  # all trials play the same episodes
         winner, verdict, conclusion = earlier.winner, earlier.verdict, earlier.conclusion
     journal.stand(SearchState(journal.standing.bounds, len(search.orders_of("trial")), winner, verdict, conclusion))
 
@@ -84,6 +87,8 @@ def _conclusion(baseline: str, verdict: Verdict | None, episodes: int) -> str:
     kept = f"{baseline.capitalize()} is kept."
     if not verdict:
         return f"{kept} No other parameters came to a verdict."
+    if verdict.kept != verdict.preset_kept:
+        return messages.by_requirements(verdict, baseline, "sets of fresh episodes")
     ours, theirs, low, high = map(
         format_number, (verdict.mean_return, verdict.preset_return, verdict.low, verdict.high)
     )
@@ -106,4 +111,9 @@ def _report(plan: RulePlan, journal: Journal, out: Path | None, headline: str, r
         rows["note"] = f"{' and '.join(edges)} ended at the edge of the range, so a wider one may do better"
     text = standing.conclusion or ("The same command goes on from here." if out else "")
     log.info(messages.summary(headline, text, **rows, saved=out))
-    return Study(values, plan.tuned(values), verdict, trials, len(journal.results), journal.seconds, reason, out)
+    rule, evaluation = plan.tuned(values), None
+    if plan.run_options.require and reason == "finished":
+        with contextlib.closing(Task(*plan.setup)) as task:
+            evaluation, _ = certificate.certify(NamedController(plan.name, plan.tuned(values), {}), task, plan.seed)
+        log.info(messages.certificate(evaluation))
+    return Study(values, rule, verdict, trials, len(journal.results), journal.seconds, reason, out, evaluation)

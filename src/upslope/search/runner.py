@@ -151,7 +151,7 @@ class Runner:
         if self._origin is None and output.seconds:
             self._origin = monotonic() - output.seconds - self.journal.seconds
         scores = dict(zip(("score", "unseen"), output.scores, strict=False))
-        result = order._replace(**scores, seconds=output.seconds, failure=output.failure)  # type: ignore[arg-type]
+        result = order._replace(**scores, seconds=output.seconds, failure=output.failure, violation=output.violation)  # type: ignore[arg-type]
         self.journal.add(result, self.seconds)
         self.steps[result.key] = output.steps
         best = self._best.get(result.trial)
@@ -170,6 +170,6 @@ def _is_first(order: TrialResult) -> bool:
     return order.stage == "trial" and order.trial == 0
 
 
-def standing(result: TrialResult) -> tuple[float, int]:
+def standing(result: TrialResult) -> tuple[float, float, int]:
     """Orders runs in a way that does not depend on which ended first."""
-    return result.merit, result.seed
+    return *result.rank, result.seed

@@ -12,6 +12,7 @@ from upslope.search.results import TrialResult
 from upslope.settings.ranges import Choices, Range
 
 _AT_RANDOM = 6  # results that TPE needs before it has a say
+_BELOW_ALL = 1e200
 
 
 class Sampler:
@@ -24,7 +25,8 @@ class Sampler:
     def show(self, result: TrialResult) -> None:
         places = {name: each.place(result.values[name]) for name, each in self._ranges.items()}
         if None not in places.values():  # the preset's value may be none of the choices
-            trial = optuna.trial.create_trial(params=places, distributions=self._space, value=result.merit)
+            value = -_BELOW_ALL * (1 + result.violation) if result.violation else result.merit  # TPE goes by rank
+            trial = optuna.trial.create_trial(params=places, distributions=self._space, value=value)
             self._study.add_trial(trial)
 
     def draw(self, seed: int) -> dict[str, Any]:

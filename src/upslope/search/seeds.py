@@ -20,6 +20,7 @@ from upslope.envs import lookup
 from upslope.errors import RunError, UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.against import verdict
+from upslope.evaluation.requirements import explained
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_number
 from upslope.jit import threads
@@ -118,7 +119,9 @@ def _outcome(future: futures.Future[_Trained | None], seed: int, received: list[
             run.stop_reason = received[0] if received else "interrupted"
         score = "no evaluation" if run.mean_return is None else f"return {format_number(run.mean_return)}"
         log.info("  seed %d: %s. %s", seed, score, headline(run))
-        for text in [*([verdict(run.evaluation)] if isinstance(run.evaluation, Comparison) else []), *run.diagnosis]:
+        said = [explained(each) for each in run.evaluation.requirements] if run.evaluation else []
+        said += [verdict(run.evaluation)] if isinstance(run.evaluation, Comparison) else []
+        for text in said + run.diagnosis:
             log.info(textwrap.indent(textwrap.fill(text, 96, break_on_hyphens=False), "    "))
     return run
 

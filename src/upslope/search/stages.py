@@ -10,7 +10,7 @@ from typing import Any
 from upslope.errors import UsageError
 from upslope.kernels import keys
 from upslope.search.results import TrialResult, Verdict
-from upslope.search.runner import OutOfTimeError, Runner
+from upslope.search.runner import OutOfTimeError, Runner, standing
 from upslope.search.sampler import Sampler
 from upslope.search.verdict import LOOKS, is_final, judge
 
@@ -34,10 +34,10 @@ def most_after(trials: int) -> int:
     return sum(size * seeds for size, seeds in rounds(trials)) + 2 * max(LOOKS)
 
 
-def _form(runs: list[TrialResult]) -> tuple[float, float]:
-    """The fewer failures the better, and then the higher the mean score."""
+def _form(runs: list[TrialResult]) -> tuple[float, float, float]:
+    """The fewer failures the better, then the less violation of any requirements, then the higher the mean score."""
     scores = [run.merit for run in runs if not run.failure]
-    return len(scores) / len(runs), statistics.fmean(scores)
+    return len(scores) / len(runs), -statistics.fmean(run.violation for run in runs), statistics.fmean(scores)
 
 
 class Search:
@@ -64,6 +64,13 @@ class Search:
                 return False
             self.compare(challenger)
         return True
+
+    def winning_trial(self) -> int:
+        """The verdict's, unless none of its runs keeps the requirements and another trial's does."""
+        trial = self.verdict.trial if self.verdict and self.verdict.gain else 0
+        best = max(self.results(), key=standing)
+        own = max((run for run in self.results() if run.trial == trial), key=standing)
+        return best.trial if own.violation and not best.violation and not best.failure else trial
 
     def explore(self, count: int | None) -> None:
         """Trials: `count` of them, or as many as the bounds allow.

@@ -13,13 +13,13 @@ from upslope.envs import lookup
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.task import Task
 from upslope.errors import RunError, UsageError
-from upslope.evaluation import against
+from upslope.evaluation import against, certificate
 from upslope.evaluation.controllers import load_controller
-from upslope.evaluation.scoring import Comparison, play_any
+from upslope.evaluation.scoring import Evaluation, play_any
 from upslope.formatting import format_duration
 from upslope.kernels import keys
 from upslope.policy.networks.models import copied
-from upslope.policy.policy import Policy, load
+from upslope.policy.policy import Policy, core_of, load
 from upslope.search import progress as messages
 from upslope.search.journal import Journal, SearchState
 from upslope.search.plan import Plan
@@ -46,7 +46,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
         winner = None if journal.asks_for_more(plan.options) else before.winner
         if out and winner and (out / run_folder.POLICY).exists() and (out / BEST_CONFIG).exists():
             policy = _saved_policy(plan, out)
-            return _report(plan, journal, out, policy, "This search has finished. More trials or time extend it.")
+            return _report(plan, journal, folder, policy, "This search has finished. More trials or time extend it.")
 
         pool = start_pool(stack, plan.preset.options, "worker_timeout" in plan.preset.given)
         messages.announce(plan, pool, len(journal.results))
@@ -64,7 +64,7 @@ def execute(plan: Plan, out: Path | None, progress: bool) -> Study:
                 return _report_stop(plan, search, out, received[0])
         trials = len(search.results("trial"))
         counts = f"{trials} trials and {len(search.results()) - trials} more runs"
-        return _report(plan, journal, out, policy, f"Finished {counts} in {format_duration(journal.seconds)}")
+        return _report(plan, journal, folder, policy, f"Finished {counts} in {format_duration(journal.seconds)}")
 
 
 def is_unfinished(plan: Plan, path: Path) -> bool:
@@ -98,11 +98,11 @@ def _open(plan: Plan, folder: run_folder.RunFolder | None) -> Journal:
 def _conclude(plan: Plan, search: Search, folder: run_folder.RunFolder | None) -> Policy:
     """Run what is left of the three stages, and save the winner."""
     runner, journal, challenged = search.runner, search.runner.journal, search.run()
-    verdict = search.verdict
-    trial = verdict.trial if verdict and verdict.gain else 0
+    verdict, trial = search.verdict, search.winning_trial()
     winner = max((result for result in search.results() if result.trial == trial), key=standing)
-    conclusion, earlier = messages.conclusion(verdict, challenged), journal.standing.earlier
-    if earlier and earlier.winner and earlier.winner.merit >= winner.merit:  # all runs play the same episodes
+    conclusion = messages.only_one_within(trial, verdict) or messages.conclusion(verdict, challenged)
+    earlier = journal.standing.earlier
+    if earlier and earlier.winner and earlier.winner.rank >= winner.rank:  # all runs play the same episodes
         winner, verdict, conclusion = earlier.winner, earlier.verdict, earlier.conclusion
         conclusion += "" if conclusion.endswith(_NO_BETTER) else _NO_BETTER
         if folder and all((folder.path / name).exists() for name in (run_folder.POLICY, BEST_CONFIG)):
@@ -127,7 +127,8 @@ def _conclude(plan: Plan, search: Search, folder: run_folder.RunFolder | None) -
     return Policy(policy)
 
 
-def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, headline: str) -> Study:
+def _report(plan: Plan, journal: Journal, folder: run_folder.RunFolder | None, policy: Policy, headline: str) -> Study:
+    out = folder.path if folder else None
     _, _, winner, verdict, conclusion, _ = journal.standing
     assert winner
     settings, trials = plan.config(winner.trial, winner.values).settings, journal.trials()
@@ -135,21 +136,30 @@ def _report(plan: Plan, journal: Journal, out: Path | None, policy: Policy, head
     if verdict and not verdict.gain and verdict.mean_return > verdict.preset_return:
         rows["unproven"] = messages.changes(plan, trials[verdict.trial])
     log.info(messages.summary(headline, conclusion, **rows, saved=out))
-    runs, evaluation = len(journal.results), _beside_rule(plan, policy)
+    runs, evaluation = len(journal.results), _evaluation(plan, policy)
+    if plan.preset.options.require:
+        certificate.record_in(core := core_of(policy), evaluation)
+        if folder:
+            folder.save(core, run_folder.POLICY)
     return Study(settings, policy, verdict, trials, runs, journal.seconds, "finished", out, evaluation)
 
 
-def _beside_rule(plan: Plan, policy: Policy) -> Comparison | None:
-    """On the episodes of `upslope eval`, which no run was scored on."""
+def _evaluation(plan: Plan, policy: Policy) -> Evaluation | None:
+    """Against the requirements and the rule, on episodes that no run was scored on."""
     config, options = plan.preset, plan.preset.options
-    if options.against is None:
+    if options.against is None and not options.require:
         return None
     with contextlib.closing(Task(*options.for_evaluation(config.env), config.settings.max_episode_steps)) as task:
         key, who = keys.fold(options.seed, keys.EVALUATION), load_controller(policy)
-        with quietly(), contextlib.closing(task.open_real(1)) as envs:
-            own = play_any(who, envs, task, key, options.eval_episodes or _COMPARED_EPISODES)
-        result = against.Rival(load_controller(options.against), task).beside(own, key)
-    log.info(textwrap.fill(against.verdict(result), 100, break_on_hyphens=False))
+        if options.require:
+            result, key = certificate.certify(who, task, options.seed)
+            log.info(messages.certificate(result))
+        else:
+            with quietly(), contextlib.closing(task.open_real(1)) as envs:
+                result = play_any(who, envs, task, key, options.eval_episodes or _COMPARED_EPISODES)
+        if options.against is not None:
+            result = against.Rival(load_controller(options.against), task).beside(result, key)
+            log.info(textwrap.fill(against.verdict(result), 100, break_on_hyphens=False))
     return result
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import logging
 import logging.handlers
-import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from upslope.engines import choice
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, EndlessEpisodeError, UsageError, is_of_compiled_code
-from upslope.evaluation.scoring import play_by
+from upslope.evaluation.requirements import violation
+from upslope.evaluation.scoring import Evaluation, joined, play_by
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -49,6 +49,7 @@ class TrialOutput(NamedTuple):
     failure: str | None = None
     warnings: tuple[str, ...] = ()
     steps: int = 0  # that a rule played
+    violation: float = 0.0
 
 
 def run_trial(job: Job) -> TrialOutput:
@@ -82,10 +83,11 @@ def _attempt(job: Job, records: list[logging.LogRecord]) -> TrialOutput:
             if recorder.run.stop_reason != "steps":  # a scheduler signals every process of a job
                 raise WorkerLostError(f"was {recorder.run.stop_reason}")
             try:
-                scores = _scores(components, judge, job)
+                results = _scores(components, policy := recorder.selection.chosen, judge, job)
             except EndlessEpisodeError:  # a greedy policy that is stuck, which other settings may not give
                 return TrialOutput(0, failure="an episode did not end: set --max-episode-steps")
-            return TrialOutput(0, scores, components.policy)
+            scores = tuple(result.mean_return for result in results)
+            return TrialOutput(0, scores, policy, violation=violation(joined(results).figures))
     except DivergedError:
         return TrialOutput(0, failure="it diverged")
     except MemoryError:
@@ -109,36 +111,36 @@ def _open_tasks(job: Job, stack: contextlib.ExitStack) -> Tasks:
     )
 
 
-def _scores(components: Components, task: Task, job: Job) -> tuple[float, ...]:
+def _scores(components: Components, policy: PolicyCore, task: Task, job: Job) -> list[Evaluation]:
     try:
-        scores = tuple(_score(components, task, key, job.config) for key in job.episodes)
+        scores = [_score(components, policy, task, key, job.config) for key in job.episodes]
         components.compiled_check.compare_branches(job.config.options.steps)
     except Exception as error:
         if not (task.compiled and components.may_fall_back and is_of_compiled_code(error)):
             raise
         logging.getLogger("upslope").warning("A trial is scored in Python: %s", str(error).partition("\n")[0])
         task.use_python()
-        return tuple(_score(components, task, key, job.config) for key in job.episodes)
+        return [_score(components, policy, task, key, job.config) for key in job.episodes]
     return scores
 
 
-def _score(components: Components, task: Task, key: int, config: Config) -> float:
-    """The mean greedy return. Unless the user counts them, episodes double until they have taken enough steps.
+def _score(components: Components, policy: PolicyCore, task: Task, key: int, config: Config) -> Evaluation:
+    """Greedy play. Unless the user counts them, episodes double until they have taken enough steps.
 
     A compiled step without learning is nearly free, so there that is all of the run's steps, and elsewhere a tenth.
     A class that `auto` compiled counts as Python, since that must not change which trial wins.
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
-        score = choice.player(components.policy, envs, task.limit, most_steps=components.evaluator.final_patience).score
+        score = choice.player(policy, envs, task.limit, most_steps=components.evaluator.final_patience).score
         if options.eval_episodes:
-            return play_by(score, key, options.eval_episodes).mean_return
-        returns: list[float] = []
+            return play_by(score, task, key, options.eval_episodes)
+        batches, played = list[Evaluation](), 0
         left = options.steps / (1 if native and not (task.compiled and options.env_backend == "auto") else 10)
-        while left > 0 and len(returns) < _MOST_EPISODES:
-            more = play_by(score, keys.fold(key, len(returns)), len(returns) or _FIRST_EPISODES)
-            returns, left = returns + more.returns, left - sum(more.lengths)
-    return statistics.fmean(returns)
+        while left > 0 and played < _MOST_EPISODES:
+            batches.append(more := play_by(score, task, keys.fold(key, played), played or _FIRST_EPISODES))
+            played, left = played + len(more.returns), left - sum(more.lengths)
+    return joined(batches)
 
 
 @contextlib.contextmanager

@@ -33,9 +33,13 @@ def judge(challenger: list[TrialResult], preset: list[TrialResult], worst: float
     low, high = interval([a - b for a, b in zip(ours, theirs, strict=True)])
     rescue = all(run.failure for run in preset) and not all(run.failure for run in challenger)
     means = statistics.fmean(ours), statistics.fmean(theirs)
-    return Verdict(challenger[0].trial, len(ours), *means, low, high, low > 0 or rescue)
+    gain, kept = low > 0 or rescue, [0, 0]
+    if any(run.violation for run in challenger + preset):  # keeping the requirements comes first
+        kept = [sum(not (run.violation or run.failure) for run in side) for side in (challenger, preset)]
+        gain = kept[0] > kept[1] or (gain and kept[0] == kept[1] > 0) or rescue
+    return Verdict(challenger[0].trial, len(ours), *means, low, high, gain, *kept)
 
 
 def is_final(verdict: Verdict) -> bool:
     """More seeds are worth their time only while the challenger is ahead, and not yet clearly."""
-    return verdict.gain or verdict.mean_return <= verdict.preset_return
+    return verdict.gain or verdict.kept < verdict.preset_kept or verdict.mean_return <= verdict.preset_return

@@ -11,6 +11,7 @@ from typing import Any
 from upslope import schedules
 from upslope.errors import UsageError
 from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
+from upslope.settings.requirements import read_requirements
 
 # The checks that refuse on evidence, not on proof.
 SKIPPABLE_CHECKS = (
@@ -92,6 +93,15 @@ class EnvOptions(Validated):
         metavar="NAME=SCHEDULE",
         nargs="+",
         action="extend",
+    )
+    require: tuple[str, ...] | None = setting(
+        None,
+        read_requirements,
+        'constraints to keep and certify, on numbers in info, as in "max(temperature) <= 375 in 99%" "sum(cost) <= 25"',
+        metavar="TEXT",
+        nargs="+",
+        action="extend",
+        everyday=True,
     )
     skip_check: tuple[str, ...] | None = setting(
         None,
@@ -221,6 +231,7 @@ class Options(EnvOptions):
             env_kwargs=(({} if held_out else self.env_kwargs or {}) | changed) or None,
             wrapper=self.wrapper,
             env_schedule=tuple(each for each in scheduled if each.partition("=")[0] not in changed),
+            require=self.require,
             skip_check=self.skip_check,
         )
 

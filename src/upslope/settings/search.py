@@ -22,7 +22,7 @@ UNFIT = {
 }
 # The options of a run that the search of a rule takes.
 _OF_WORKERS = ("workers", "ray", "worker_timeout", "max_restarts")
-RULE_OPTIONS = ("env_kwargs", "wrapper", "skip_check", "seed", "out", "eval_episodes", *_OF_WORKERS)
+RULE_OPTIONS = ("env_kwargs", "wrapper", "require", "skip_check", "seed", "out", "eval_episodes", *_OF_WORKERS)
 
 
 def is_rule(algorithm: Any) -> bool:

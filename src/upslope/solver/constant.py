@@ -12,6 +12,7 @@ import numpy as np
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, RunError
 from upslope.evaluation.controllers import NamedController
+from upslope.evaluation.requirements import violation
 from upslope.interfaces import Array, Envs
 from upslope.policy.core import PolicyCore
 from upslope.solver.budget import Meter
@@ -22,6 +23,7 @@ _LEVELS = (0.5, 0, 1, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875)  # shares of the r
 _SMALL = (1 / 16, 1 / 64, 1 / 256)  # likewise, from the action nearest zero: bounds may be a formality
 _FEW_OPTIONS, _FINEST = 32, 1 / 512
 _TRIES, _MOST_EPISODES = 50, 200  # that the episodes of each try should leave room for
+_FAILED = -math.inf, -math.inf
 
 
 def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: float) -> PolicyCore:
@@ -31,7 +33,7 @@ def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: floa
     )
     policy.weights[:], policy.masked = 0, bool(envs.masks.size)
     actions, play = policy.actions, player(NamedController("", policy, {}), envs, task, meter)
-    count, tried = int(np.clip(episodes / _TRIES, 1, _MOST_EPISODES)), dict[tuple[float, ...], float]()
+    count, tried = int(np.clip(episodes / _TRIES, 1, _MOST_EPISODES)), dict[tuple[float, ...], tuple[float, float]]()
 
     def better(places: Array) -> bool:
         """Try an action, given as a share of each part's range."""
@@ -39,11 +41,12 @@ def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: floa
         if (point := tuple(places)) in tried:
             return False
         _hold(policy, places)
-        best = max(tried.values(), default=-math.inf)
+        best = max(tried.values(), default=_FAILED)
         try:
-            tried[point] = play(key, count, 0).mean_return
+            result = play(key, count, 0)
+            tried[point] = -violation(result.figures), result.mean_return
         except (EndlessEpisodeError, RunError, ArithmeticError):  # a simulator may well blow up at a corner
-            tried[point] = -math.inf
+            tried[point] = _FAILED
         return tried[point] > best
 
     def leader() -> Array:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from upslope.envs import lookup
-from upslope.evaluation import stats
+from upslope.evaluation import certificate, requirements, stats
 from upslope.evaluation.controllers import RANDOM, NamedController
-from upslope.evaluation.scoring import Comparison
+from upslope.evaluation.scoring import Comparison, Evaluation, joined
 from upslope.kernels import keys
+from upslope.settings.options import EnvOptions
 from upslope.solver.orders import Match
-from upslope.solver.playing import joined
 from upslope.solver.race import REPORT, REPORT_EPISODES, SELECTION, Race, student
 from upslope.solver.results import CONSTANT, Candidate
 from upslope.solver.standings import CLEAR_FROM, champion, lead, ranked
+from upslope.workers.remote import shares
 
 WINNER = "the winner"
 _FINALISTS, _PLAYOFF_EPISODES = 4, 20_000  # at most
@@ -34,7 +36,11 @@ def choose(race: Race, holder: Candidate | None) -> tuple[Candidate, bool | None
     by_name = {each.name: each for each in finalists}
     winner = champion(finalists, holder and by_name[holder.name])
     longer = any(each.round == race.final and each.returns for each in trained) and winner.recipe != CONSTANT
-    if not (shorter and longer) or min(len(winner.returns), len(by_name[shorter.name].returns)) < CLEAR_FROM:
+    if (
+        not (shorter and longer)
+        or winner.violation != by_name[shorter.name].violation
+        or min(len(winner.returns), len(by_name[shorter.name].returns)) < CLEAR_FROM
+    ):
         return winner, None
     floor = next((each for each in order if each.recipe == CONSTANT and each.returns), None)
     gap, error = lead(winner.returns, by_name[shorter.name].returns)
@@ -52,30 +58,53 @@ def _play_on(race: Race, finalists: list[Candidate]) -> list[Candidate]:
         Match(race.runner.simulator, allowance, who, key, _PLAYOFF_EPISODES, len(each.returns))
         for who, each in zip(players, finalists, strict=True)
     ]
-    more = [joined(batches).returns for batches in race.runner.play(matches)]
-    return [each._replace(returns=(*each.returns, *new)) for each, new in zip(finalists, more, strict=True)]
+    return [each.after(joined(new)) for each, new in zip(finalists, race.runner.play(matches), strict=True)]
 
 
 def measure(race: Race, winner: Candidate) -> Comparison | None:
     """Beside the rule and the baselines, or as many of them as can play an episode. None if the winner cannot."""
     problem, budget, journal = race.problem, race.budget, race.journal
     field = [NamedController(WINNER, journal.policy(winner.name), {}), *filter(None, [problem.rule])]
+    env, made_by = problem.options.for_evaluation(problem.portable)
+    real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
+    tested = _test(race, winner, field[0], real) if problem.options.require else None
     constant = next((each for each in race.candidates if each.recipe == CONSTANT and not each.failure), None)
     field += [NamedController(CONSTANT, journal.policy(constant.name), {})] if constant else []
     field.append(NamedController(RANDOM, RANDOM, {}))
     field, amounts = _shared_out(race, field, {WINNER: winner.length, CONSTANT: constant.length if constant else 0})
 
-    env, made_by = problem.options.for_evaluation(problem.portable)
-    real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
     most, key = problem.options.eval_episodes or REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
     order = sorted(range(len(field)), key=lambda index: -amounts[index])
     matches = [Match(race.runner.simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real) for n in order]
     played = [batches for _, batches in sorted(zip(order, race.runner.play(matches), strict=True))]
     if not played[0]:
-        return None
+        return Comparison(**vars(tested), name=WINNER, against={}) if tested else None
     common = min(len(batches) for batches in played if batches)
     results = {who.name: joined(batches[:common]) for who, batches in zip(field, played, strict=True) if batches}
-    return Comparison(**vars(results.pop(WINNER)), name=WINNER, against=results)
+    own = replace(results.pop(WINNER), requirements=tested.requirements if tested else [])
+    identical = any(each.identical for each in own.requirements)
+    results = {
+        name: replace(other, requirements=requirements.judge(other.figures, identical and not other.interval))
+        for name, other in results.items()
+    }
+    return Comparison(**vars(own), name=WINNER, against=results)
+
+
+def _test(race: Race, winner: Candidate, who: NamedController, real: tuple[Any, EnvOptions]) -> Evaluation | None:
+    """Its certificate, on episodes of its own: as many as it needs, or as the budget has left."""
+    budget, count = race.budget, certificate.episodes_after(dict(winner.figures))  # whose episodes are the pilot
+    left = race.end - budget.spent - (race.reserve - race.for_certificate)
+    parts, key = (
+        budget.width if budget.by_time else 1,
+        keys.fold(keys.fold(race.problem.options.seed, certificate.TEST), race.round),
+    )
+    allowance = budget.each(max(left, _WHEN_LATE * race.size * budget.by_time), parts)
+    matches = [
+        Match(race.runner.simulator, allowance, who, key, part.stop, part.start, real) for part in shares(count, parts)
+    ]
+    if not (batches := [batch for played in race.runner.play(matches) for batch in played]):
+        return None
+    return race.problem.judged(joined(batches), who)
 
 
 def _shared_out(
@@ -107,8 +136,15 @@ def _longest_load(jobs: list[float], workers: int) -> float:
     return max(loads)
 
 
+def _breaks(result: Evaluation) -> bool:
+    return any(each.met is False for each in result.requirements)
+
+
 def standing(evaluation: Comparison, name: str) -> int:
-    """1 if the winner is shown to be ahead of this rival, -1 if behind, and otherwise 0."""
+    """1 if the winner is shown to be ahead of this rival, -1 if behind, and otherwise 0. Requirements come first."""
+    ours, theirs = (_breaks(each) for each in (evaluation, evaluation.against[name]))
+    if ours != theirs:
+        return -1 if ours else int(bool(evaluation.certified))
     gap, rounding = evaluation.minus(evaluation.against[name]), _ROUNDING * max(map(abs, evaluation.returns))
     low, high = gap.interval or (gap.mean, gap.mean)
     return (low > rounding) - (high < -rounding) if gap.episodes >= stats.ENOUGH_EPISODES else 0

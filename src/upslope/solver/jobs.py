@@ -11,12 +11,12 @@ from upslope.envs.checks.random_play import quietly
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, EndlessEpisodeError, is_of_compiled_code
 from upslope.evaluation.controllers import NamedController
-from upslope.evaluation.scoring import Evaluation
+from upslope.evaluation.scoring import Evaluation, joined
 from upslope.search.trial import collected_warnings
 from upslope.solver import making
 from upslope.solver.budget import Allowance, Meter, compile_seconds
 from upslope.solver.orders import Done, Job, Made, Match, Simulator
-from upslope.solver.playing import joined, play_within
+from upslope.solver.playing import play_within
 from upslope.training.tasks import Tasks, open_tasks
 
 _MOST_EPISODES = 2000  # that score a candidate

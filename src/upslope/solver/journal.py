@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.evaluation.scoring import Comparison, Evaluation
+from upslope.evaluation.scoring import Comparison, restored
 from upslope.policy.core import PolicyCore
 from upslope.search.journal_file import JournalFile
+from upslope.settings.requirements import parse
 from upslope.settings.search import BEST_CONFIG
 from upslope.solver.probe import Probe
 from upslope.solver.results import Candidate
@@ -88,9 +88,9 @@ class RaceJournal(JournalFile):
         path = self.path and self.path.parent / CANDIDATES / f"{name}.toml"
         return path if path and path.exists() else None
 
-    def publish(self, name: str, otherwise: str) -> None:
+    def publish(self, name: str, otherwise: str, again: bool) -> None:
         """Make this the folder's policy. If it has no config, `otherwise` is one that names its simulator."""
-        if self._folder and name != self._published:
+        if self._folder and (again or name != self._published):
             self._published, config = name, self.config_path(name)
             self._folder.save(self.policy(name), run_folder.POLICY)
             self._folder.write(BEST_CONFIG, config.read_bytes() if config else otherwise.encode())
@@ -121,7 +121,9 @@ def _candidate(stored: Any) -> Candidate:
     conform_each([*candidate.returns, candidate.length, candidate.seconds, candidate.step_seconds], 0.0, "a candidate")
     if not re.fullmatch(r"[\w-]+", candidate.recipe):  # it is part of a file's name
         raise ValueError(f"no recipe is named {candidate.recipe!r:.60}")
-    return candidate._replace(returns=tuple(candidate.returns))
+    figures = tuple((parse(text).text, tuple(each)) for text, each in candidate.figures)
+    conform_each([list(each) for _, each in figures], [0.0] * len(candidate.returns), "a candidate's figures")
+    return candidate._replace(returns=tuple(candidate.returns), figures=figures)
 
 
 def _plain(evaluation: Comparison | None) -> Any:
@@ -133,9 +135,8 @@ def _result(stored: Any) -> Result:
     conform([result.budget, result.rounds, result.steps], [0.0, 0, 0], "its result")
     if not (plain := stored["evaluation"]):
         return result
-    against = {str(name): Evaluation(**other) for name, other in plain["against"].items()}
-    evaluation, count = Comparison(**plain | {"against": against}), max(len(plain["returns"]), 1)
-    for each in (evaluation, *against.values()):
-        conform([each.returns, each.lengths], [[0.0] * count, [0] * count], "its evaluation")
-        conform_each({**each.info}, math.nan, "its evaluation")
-    return result._replace(evaluation=evaluation)
+    against = {str(name): restored(other) for name, other in plain["against"].items()}
+    own = restored({name: part for name, part in plain.items() if name not in ("name", "against")})
+    if any(len(other.returns) != len(own.returns) for other in against.values()):
+        raise ValueError("its evaluation is not of the same episodes for all")
+    return result._replace(evaluation=Comparison(**vars(own), name=plain["name"], against=against))

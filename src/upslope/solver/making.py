@@ -26,10 +26,12 @@ from upslope.solver.recipes import Recipe
 from upslope.training.build import Components
 from upslope.training.config import Config
 from upslope.training.loop import Loop
+from upslope.training.multiplier_updates import TRAINED_PER_GREEDY
 from upslope.training.recorder import Recorder
 from upslope.training.request import read_request
 from upslope.training.resolve import resolve
 from upslope.training.run import Run
+from upslope.training.shortlist import CHOOSING_SHARE
 from upslope.training.tasks import Tasks
 from upslope.workers.server import WorkerLostError
 
@@ -80,6 +82,15 @@ def _config(job: Job, recipe: Recipe, task: Task, left: Allowance, step_seconds:
     return config
 
 
+def _for_training(job: Job, task: Task, left: Allowance, step_seconds: float) -> Allowance:
+    """Under requirements, greedy episodes take steps all through a run, and time at its end."""
+    if not task.figures:
+        return left
+    choosing = CHOOSING_SHARE * job.simulator.probe.played_seconds * (task.backend != "native")
+    steps = left.steps / (1.05 + 1 / TRAINED_PER_GREEDY + CHOOSING_SHARE)
+    return Allowance(steps, left.seconds * max(step_seconds / (step_seconds + choosing), 0.5) * 0.97)
+
+
 def _as_named(config: Config, job: Job) -> Config:
     return config.with_options(init=None, wrapper=job.simulator.wrapper)
 
@@ -88,16 +99,18 @@ def trained(job: Job, recipe: Recipe, tasks: Tasks, meter: Meter, step_seconds: 
     """Schedules must end with the run, so one that turns out too slow or too quick for its time starts again."""
     task, backend = tasks.training, tasks.training.backend
     for may_restart in (True, False):
-        config = _config(job, recipe, task, meter.left, step_seconds)
+        left = _for_training(job, task, meter.left, step_seconds)
+        config = _config(job, recipe, task, left, step_seconds)
         start = job.start.copy() if isinstance(job.start, PolicyCore) else None
         with contextlib.ExitStack() as stack:
             components = Components(config, tasks, start, stack, check_compiled=job.thorough)
-            meter.steps += components.evaluator.spent
+            meter.steps += (probed := components.evaluator.spent)
             components.start(None)
-            recorder, pace = Recorder(components, None, None), _Pace(config, meter, may_restart)
+            pace = _Pace(config, _for_training(job, task, meter.left, step_seconds), may_restart)
+            recorder = Recorder(components, None, None)
             Loop(recorder, [pace]).train()
         run, step_seconds = recorder.run, pace.step_seconds or step_seconds
-        meter.steps += run.steps
+        meter.steps += run.steps + components.evaluator.spent - probed
         if run.stop_reason == "diverged":
             raise DivergedError
         if run.stop_reason not in ("steps", "callback"):  # a scheduler signals every process of a job
@@ -110,14 +123,14 @@ def trained(job: Job, recipe: Recipe, tasks: Tasks, meter: Meter, step_seconds: 
     if config.options.env_backend == "auto" and (task.compiled or backend != "native"):  # which depends on the steps
         config = config.with_options(env_backend=backend)
     recorder.stamp()
-    return Made(components.policy, config if task.backend == backend else None, step_seconds=step_seconds)
+    return Made(recorder.selection.chosen, config if task.backend == backend else None, step_seconds=step_seconds)
 
 
 class _Pace:
     """A watcher that stops a run before it overspends, or early on if it is far from the pace that was planned."""
 
-    def __init__(self, config: Config, meter: Meter, may_restart: bool) -> None:
-        self._planned, self._left = config.options.steps, meter.left
+    def __init__(self, config: Config, left: Allowance, may_restart: bool) -> None:
+        self._planned, self._left = config.options.steps, left
         self._warm_up = config.needs.warmup_steps  # which are quick, since nothing is learned yet
         self._exact = config.needs.head != PLAIN  # off-policy learning ends on its last step, within an iteration
         self._may_restart = may_restart and math.isfinite(self._left.seconds)

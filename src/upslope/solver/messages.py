@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import textwrap
 
+from upslope.algorithms.safety_margin import headline
 from upslope.evaluation import stats
 from upslope.evaluation.controllers import RANDOM
+from upslope.evaluation.requirements import beside_limit, explained
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
 from upslope.search.progress import StatusLine, row
+from upslope.settings.requirements import parse
 from upslope.solver.finish import WINNER, standing
 from upslope.solver.journal import RaceJournal, Result
 from upslope.solver.problem import Problem
@@ -48,10 +51,19 @@ class Progress(StatusLine):
         line = (
             race.kind
             + ": " * bool(shown)
-            + ", ".join(f"{each.recipe} {format_number(each.score or 0)}" for each in shown)
+            + ", ".join(f"{each.recipe} {format_number(each.score or 0)}{figures(each)}" for each in shown)
         )
         pace = (budget.seconds - self._from[0]) / (spent - self._from[1])
         return min(spent / budget.total, 1), max(budget.total - spent, 0) * pace, line
+
+
+def figures(candidate: Candidate) -> str:
+    """Each against its limit."""
+    shown = [
+        f"{parse(text).figure} {beside_limit(parse(text), headline(parse(text), each))}"
+        for text, each in candidate.figures
+    ]
+    return f" ({', '.join(shown)})" if shown else ""
 
 
 def announce(problem: Problem, journal: RaceJournal, pool: JobPool) -> None:
@@ -62,6 +74,8 @@ def announce(problem: Problem, journal: RaceJournal, pool: JobPool) -> None:
     step, length = format_number(1000 * probe.step_seconds), f"{probe.length:,.0f}"
     log.info(row("a step", f"{step} ms in Python; about {length} to an episode of random play"))
     log.info(row("workers", f"{pool.size} ({pool.where})"))
+    for text in problem.options.require or ():
+        log.info(row("require", text))
     if journal.candidates:
         log.info(row("resumed", f"after {len(journal.candidates)} runs and {format_duration(journal.seconds)}"))
 
@@ -76,11 +90,13 @@ def described(candidate: Candidate) -> str:
 def table(evaluation: Comparison) -> list[tuple[str, ...]]:
     """Each controller's mean return, and the winner's lead over it."""
     rows: list[tuple[str, ...]] = [("", "mean return", "95% interval", "the winner's lead", "95% interval")]
+    rows[0] += ("requirements",) * bool(evaluation.requirements)
     for name, result in {WINNER: evaluation, **evaluation.against}.items():
         gap = evaluation.minus(result)
         lead = (f"{'+' * (gap.mean > 0)}{format_number(gap.mean)}", _span(gap.interval))
         cells = format_number(result.mean_return), _span(result.interval), *(("", "") if name == WINNER else lead)
-        rows.append((WINNER if name == WINNER else LABELS.get(name, "your rule"), *cells))
+        verdicts = [", ".join(each.verdict for each in result.requirements)] * bool(evaluation.requirements)
+        rows.append((WINNER if name == WINNER else LABELS.get(name, "your rule"), *cells, *verdicts))
     return rows
 
 
@@ -92,6 +108,9 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
     """In plain words."""
     evaluation, winner = result.evaluation, journal.candidates[result.winner]
     said = [journal.state.rule["conclusion"]] if journal.state.rule else []
+    said += map(explained, evaluation.requirements) if evaluation else []
+    if journal.about.get("require") and not (evaluation and evaluation.requirements):
+        said.append("The budget did not cover a test of the requirements, so they are not shown.")
     if not evaluation:
         endless = "" if winner.returns else " If episodes do not end, set --max-episode-steps."
         return [
@@ -101,7 +120,13 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
     count, rule = len(evaluation.returns), next((name for name in evaluation.against if name not in LABELS), None)
     if winner.recipe == CONSTANT:
         said.append("No run did better than a constant action, so the policy is that action.")
-    if count < stats.ENOUGH_EPISODES:
+    if rule and (broken := [each.text for each in evaluation.against[rule].requirements if each.met is False]):
+        said.append(f"Your rule breaks {' and '.join(broken)}.")
+    if evaluation.requirements and not evaluation.certified:
+        said.append("So the winner is not certified: do not ship it as it stands.")
+    elif rule and broken:
+        said.append("The winner beats your rule, since it keeps the requirements.")
+    elif count < stats.ENOUGH_EPISODES:
         said.append(f"A verdict takes {stats.ENOUGH_EPISODES} fresh episodes, and there were {count}.")
     elif rule and standing(evaluation, rule) < 0:
         said.append(f"Your rule is still better than the winner, on {count:,} fresh episodes. Keep the rule.")

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from upslope.averaging import RunningMeans
 from upslope.engines import choice
 from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.native.batch import NativeEnvs
@@ -58,7 +57,7 @@ def player(who: NamedController, envs: Any, task: Task, meter: Meter) -> Callabl
         if not min(meter.left):
             raise SpentError
         try:
-            result = play_by(score, key, count, first)
+            result = play_by(score, task, key, count, first)
         except EndlessEpisodeError:
             meter.steps += most
             raise
@@ -82,12 +81,3 @@ def play_within(
             batches.append(play(key, count, done))
             done += count
     return batches
-
-
-def joined(batches: list[Evaluation]) -> Evaluation:
-    info = RunningMeans()
-    for batch in batches:
-        for _ in batch.returns:
-            info.add(batch.info)
-    returns, lengths = [x for batch in batches for x in batch.returns], [n for batch in batches for n in batch.lengths]
-    return Evaluation(returns, lengths, 0, info.take())

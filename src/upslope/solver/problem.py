@@ -11,10 +11,13 @@ from typing import Any
 
 from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.info_names import check_figures
 from upslope.envs.checks.same_spaces import check_same_spaces
 from upslope.errors import UsageError
+from upslope.evaluation import certificate
 from upslope.evaluation.against import check_rule, checksum
 from upslope.evaluation.controllers import RANDOM, NamedController, load_controller
+from upslope.evaluation.scoring import Evaluation
 from upslope.registry import owners
 from upslope.search.rule_plan import RulePlan
 from upslope.settings import ES
@@ -58,9 +61,13 @@ class Problem:
         task, evaluation = self._tasks
         self.name, self.spec = task.name, task.spec
         check_same_spaces(task.spec[:2], evaluation.spec[:2], evaluation.name)
+        for each in dict.fromkeys(self._tasks):
+            check_figures(each)
         self.identities = identify(self._tasks, replace(options, workers=None, ray=None), stack)
         if self.asked.search:
-            flags = {name: getattr(options, name) for name in ("env_kwargs", "wrapper", "skip_check", "seed")}
+            flags = {
+                name: getattr(options, name) for name in ("env_kwargs", "wrapper", "require", "skip_check", "seed")
+            }
             flags |= {"search": self.asked.search, "max_episode_steps": self.limit}
             self.rule_plan = plan = RulePlan(self.env, options.against, flags)
             self.use_rule(plan.first)
@@ -91,10 +98,15 @@ class Problem:
         names = ("seed", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs", "env_backend")
         about |= {name: getattr(options, name) for name in names}
         more = {"budget": self.asked.unit, "max_episode_steps": self.limit, "search": plan and plan.about()["search"]}
+        if options.require:
+            more["require"] = options.require
         if self.rule:
             more["against"] = f"{plan.spelt(plan.first) if plan else self.rule.name} (checksum {self._rule_checksum})"
         text = json.dumps(about | more, default=lambda thing: getattr(thing, "__name__", type(thing).__name__))
         return with_digests(json.loads(text))
+
+    def judged(self, result: Evaluation, who: NamedController) -> Evaluation:
+        return certificate.judged(result, copy.deepcopy(who), self._tasks.evaluation)
 
     def probe(self, allowance: Allowance) -> Probe:
         return probe(self._tasks.training, self.rule, allowance)

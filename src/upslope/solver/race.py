@@ -10,6 +10,8 @@ import math
 from typing import NamedTuple
 
 from upslope.errors import UsageError
+from upslope.evaluation import certificate
+from upslope.evaluation.requirements import enough_episodes
 from upslope.evaluation.stats import ENOUGH_EPISODES
 from upslope.imitation.trainer import ROUNDS
 from upslope.interfaces import PLAIN
@@ -32,6 +34,7 @@ _MOST_OFF_POLICY, _LEAST_OFF_POLICY = 100_000, 0.1  # its steps under a budget o
 _CONSTANT_SHARE, _IMITATION_SHARE = 0.04, 0.12  # of the race, where there is no screening for them to be part of
 _CONSTANT_EPISODES = 4  # the fewest with which one is searched for
 _PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.35)  # of the race; the second at least and at most
+_TEST_SHARE, _LIKELY_TEST = 0.3, 3  # of the race at most; and times the episodes that choosing a policy takes
 _WATCHING = 0.05  # seconds that the checks add to a job
 REPORT_EPISODES, _SLACK = 1000, 5  # at most; and how many times dearer than their steps they may be, with resets
 _MARGIN = 1.06  # on the cost of an episode
@@ -77,7 +80,17 @@ class Race:
         usual = min(_REPORT_SHARE[0] * self.size, _SLACK * REPORT_EPISODES * each + setting_up)
         most = _REPORT_SHARE[1] * self.size
         episodes = min(episodes, math.floor((most - setting_up) / each))
-        return max(episodes * each + setting_up, usual) if episodes > 0 else most
+        return (max(episodes * each + setting_up, usual) if episodes > 0 else most) + self.for_certificate
+
+    @property
+    def for_certificate(self) -> float:
+        """What the test of any requirements is likely to take."""
+        if not (require := self.problem.options.require):
+            return 0
+        episodes = _LIKELY_TEST * max(enough_episodes(require), certificate.FEWEST_EPISODES)
+        width = self.budget.width if self.budget.by_time else 1
+        cost = self.budget.cost(_MARGIN * episodes * self.length / width, self.probe.played_seconds, 1)
+        return min(cost + self.to_set_up(width), _TEST_SHARE * self.size)
 
     @property
     def for_playoff(self) -> float:
@@ -227,7 +240,9 @@ class Race:
             if steps < _LEAST_OFF_POLICY * ppo_steps if math.isinf(allowance.steps) else steps > _MOST_OFF_POLICY:
                 return False
         try:
-            request = read_request(problem.env, recipe.algorithm, recipe.flags(problem.spec))
+            request = read_request(
+                problem.env, recipe.algorithm, recipe.flags(problem.spec) | {"require": problem.options.require}
+            )
             settings = resolve(request, problem.spec, start and self.journal.policy(start.name)).settings
         except UsageError:  # as for SAC with discrete actions
             return False

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from upslope.evaluation.scoring import Comparison
+from upslope.evaluation import requirements
+from upslope.evaluation.scoring import Comparison, Evaluation
 from upslope.policy.policy import Policy
 
 CONSTANT = "constant"  # in place of a recipe: the best constant action
@@ -28,6 +30,7 @@ class Candidate(NamedTuple):
     spent: int = 0  # steps, with those of scoring and of any false start
     step_seconds: float = 0.0  # of training
     failure: str | None = None  # why it has no policy
+    figures: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each requirement's, in those episodes
 
     @property
     def name(self) -> str:
@@ -38,8 +41,25 @@ class Candidate(NamedTuple):
         """Its mean return. The best of many scores flatters, so report the solution's `evaluation` instead."""
         return statistics.fmean(self.returns) if self.returns else None
 
+    @property
+    def violation(self) -> float:
+        """0 if it looks as if it would be certified, which comes before any score. From 1 up, it looks broken."""
+        return _violation(self.figures)
+
+    def after(self, more: Evaluation | None) -> Candidate:
+        """With more episodes of the series."""
+        if not (more and more.returns):
+            return self
+        figures = tuple((text, (*dict(self.figures).get(text, ()), *new)) for text, new in more.figures.items())
+        return self._replace(returns=(*self.returns, *more.returns), figures=figures)
+
     def __repr__(self) -> str:
         return f"Candidate({self.name!r}, steps={self.steps}, score={self.score}, failure={self.failure!r})"
+
+
+@functools.lru_cache(256)
+def _violation(figures: tuple[tuple[str, tuple[float, ...]], ...]) -> float:
+    return requirements.violation(dict(figures))
 
 
 @dataclass(frozen=True)
@@ -50,7 +70,7 @@ class Solution:
     evaluation: Comparison | None = field(repr=False)  # on fresh episodes, against the rule, "constant" and "random"
     winner: Candidate | None
     candidates: list[Candidate] = field(repr=False)
-    improved: bool  # whether the evaluation shows the winner to be ahead of all of those
+    improved: bool  # whether the winner is shown to meet any requirements, and to be ahead of all that break none
     still_improving: bool | None  # whether the last round beat the shorter ones before it; None if that is not known
     rule_settings: dict[str, Any] | None  # the rule's parameters, if they were searched
     commands: list[str] = field(repr=False)  # which train the winner again, if there is a folder
@@ -61,7 +81,7 @@ class Solution:
 
     def summary(self) -> dict[str, Any]:
         names = ("improved", "still_improving", "rule_settings", "commands", "steps", "seconds", "stop_reason")
-        shown = ("name", "recipe", "round", "seed", "start", "steps", "score", "failure")
+        shown = ("name", "recipe", "round", "seed", "start", "steps", "score", "violation", "failure")
         return {
             "winner": self.winner and self.winner.name,
             **{name: getattr(self, name) for name in names},

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from upslope.console import log_to_stderr
 from upslope.errors import RunError, UsageError
+from upslope.evaluation import certificate
+from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
 from upslope.policy.policy import Policy
 from upslope.search import runner as search_runner
@@ -123,12 +125,18 @@ def _race(runner: Runner, progress: bool) -> None:
         race.kind = "measuring the winner"
         evaluation = finish.measure(race, winner)
     if state.result and state.result.winner == winner.name:  # a small extension measures it on fewer episodes
-        evaluation = max(evaluation, state.result.evaluation, key=lambda each: len(each.returns) if each else 0)
-    _publish(problem, journal, winner.name)
+        evaluation = max(evaluation, state.result.evaluation, key=_episodes)
+    certificate.record_in(journal.policy(winner.name), evaluation)
+    _publish(problem, journal, winner.name, again=bool(problem.options.require))
     journal.tick(budget.seconds)
     journal.note(
         began=None, result=Result(budget.total, winner.name, evaluation, still_improving, race.round, budget.steps)
     )
+
+
+def _episodes(evaluation: Comparison | None) -> int:
+    """Those of its certificate, if it has one."""
+    return max([each.episodes for each in evaluation.requirements] or [len(evaluation.returns)]) if evaluation else 0
 
 
 def _publish_leader(problem: Problem, journal: RaceJournal) -> None:
@@ -137,8 +145,8 @@ def _publish_leader(problem: Problem, journal: RaceJournal) -> None:
         _publish(problem, journal, order[0].name)
 
 
-def _publish(problem: Problem, journal: RaceJournal, name: str) -> None:
-    journal.publish(name, problem.config().to_toml())
+def _publish(problem: Problem, journal: RaceJournal, name: str, again: bool = False) -> None:
+    journal.publish(name, problem.config().to_toml(), again)
     journal.write(COMMANDS, "".join(f"{command}\n" for command in commands(problem, journal, name)))
 
 
@@ -152,8 +160,10 @@ def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline
     )
     ahead = {name: finish.standing(evaluation, name) > 0 for name in evaluation.against} if evaluation else {}
     improved = bool(ahead) and all(ahead.values()) and (not problem.rule or problem.rule.name in ahead)
+    improved &= not problem.options.require or bool(evaluation and evaluation.certified)
+    certificate.record_in(policy := journal.policy(result.winner), evaluation)
     return Solution(
-        Policy(journal.policy(result.winner)),
+        Policy(policy),
         evaluation,
         journal.candidates[result.winner],
         sorted(journal.candidates.values()),

@@ -41,7 +41,7 @@ class Runner:
         probe, options = journal.state.probe, problem.options
         assert probe
         wrappers = options.wrapper and tuple(map(lookup.wrapper, options.wrapper))
-        made_by = {name: getattr(options, name) for name in ("env_kwargs", "skip_check", "env_backend")}
+        made_by = {name: getattr(options, name) for name in ("env_kwargs", "require", "skip_check", "env_backend")}
         self.simulator = Simulator(
             problem.env,
             problem.portable,
@@ -77,13 +77,12 @@ class Runner:
                 )
             candidate = order._replace(
                 steps=made.policy.origin.steps if made.policy else 0,
-                returns=tuple(made.scored.returns) if made.scored else (),
                 length=statistics.fmean(made.scored.lengths) if made.scored else 0.0,
                 seconds=done.seconds,
                 spent=done.steps,
                 step_seconds=made.step_seconds,
                 failure=made.failure,
-            )
+            ).after(made.scored)
             self.journal.add(candidate, made.policy, config.to_toml() if config else None, self.budget.seconds)
             if made.failure:
                 self._tell(f"A run of {order.recipe} is dropped: {made.failure.rstrip('.')}.")

@@ -28,12 +28,15 @@ def lead(returns: Sequence[float], others: Sequence[float]) -> tuple[float, floa
 
 
 def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those with a policy, best first, by their leads over the one that has played most. Ties go to longer runs."""
+    """Those with a policy, best first, by their leads over the one that has played most. Ties go to longer runs.
+
+    Any that keeps the requirements comes before any that does not.
+    """
     scored = [each for each in candidates if each.returns]
     most = max((each.returns for each in scored), key=len, default=())
     unscored = [each for each in candidates if not (each.returns or each.failure)]
     return [
-        *sorted(scored, key=lambda each: (-lead(each.returns, most)[0], -each.round, each.slot)),
+        *sorted(scored, key=lambda each: (each.violation, -lead(each.returns, most)[0], -each.round, each.slot)),
         *sorted(unscored, key=lambda each: (each.recipe == CONSTANT, -each.round, each.slot)),
     ]
 
@@ -43,6 +46,8 @@ def champion(finalists: Sequence[Candidate], holder: Candidate | None) -> Candid
     best = ranked(finalists)[0]
     if not holder or not (holder.returns and best.returns):
         return holder if holder and not best.returns else best
+    if best.violation != holder.violation:
+        return best
     gap, error = lead(best.returns, holder.returns)
     return best if gap > 2 * error and min(len(best.returns), len(holder.returns)) >= CLEAR_FROM else holder
 
@@ -58,7 +63,9 @@ def promoted(
     by_name, order = {recipe.name: recipe for recipe in recipes}, ranked(candidates)
     floor = next((each for each in order if each.recipe == CONSTANT and each.returns), None)
     runs = [each for each in order if each.recipe in by_name and each.returns]
-    gains = _gains(runs, floor)
+    if runs and runs[0].violation < 1:  # a return that came from breaking the requirements is no yardstick
+        runs = [each for each in runs if each.violation < 1]
+    gains = _gains(runs, floor if floor and floor.violation < 1 and not (runs and runs[0].violation >= 1) else None)
     leaders = [by_name[name] for name, gain in gains.items() if gain >= (_IN_REACH if last else _LEVEL)]
     if survivor := _survivor(runs, random_length):
         leaders = [by_name[survivor.recipe], *(recipe for recipe in leaders if recipe.name != survivor.recipe)]

@@ -17,8 +17,8 @@ from upslope.interfaces import Array, State
 from upslope.registry import settings_class
 from upslope.settings.private import with_digests
 
-FORMAT = 4  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3.
-JOURNAL_FORMAT = 3  # which added the searches of a rule and of `solve`
+FORMAT = 5  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3, and 4 is of 5.
+JOURNAL_FORMAT = 4  # 3 added the searches of a rule and of `solve`, and 4 their requirements
 
 
 def migrate_policy(format: int, tensors: dict[str, Array], description: dict[str, Any]) -> None:
@@ -33,6 +33,8 @@ def migrate_state(format: int, kind: str, state: State) -> None:
     if kind == "checkpoint":
         state.setdefault("compiled", False)  # one that does not say is from when auto compiled no class
         state["algorithm"].setdefault("time_limit", None)  # which is then looked for from here on
+    if format < 5 and kind == "checkpoint":
+        state |= {"best_violation": 0.0, "multipliers": None}
 
 
 def migrate_config(table: dict[str, Any], name: str) -> None:
@@ -41,6 +43,8 @@ def migrate_config(table: dict[str, Any], name: str) -> None:
         if table.get("no_preset") is True and "algorithm" in table and {"env", "needed_again"} & table.keys():
             _fill_defaults_3(table, table.get("needed_again", []))
             table["format"] = FORMAT
+    elif table["format"] == 4:
+        table["format"] = FORMAT
     elif table["format"] != FORMAT:
         raise UsageError(f"{name} has format {table['format']!r:.20}, and this upslope reads {FORMAT}: upgrade it")
 

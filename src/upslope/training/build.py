@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from upslope.algorithms.base import Algorithm, RunContext
+from upslope.algorithms.lagrangian import Lagrangian
 from upslope.engines import choice
 from upslope.envs import lookup
+from upslope.envs.checks.info_names import check_figures
 from upslope.errors import require
 from upslope.evaluation.against import Rival, rule_for
 from upslope.evaluation.compiled_check import CompiledEnvCheck
@@ -23,6 +25,7 @@ from upslope.training import ram_estimate, worker_setup
 from upslope.training.action_range import narrow_actions
 from upslope.training.config import Config
 from upslope.training.initial_policy import initial_policy
+from upslope.training.multiplier_updates import MultiplierUpdates
 from upslope.training.resolve import choose_engine
 from upslope.training.summary import announce
 from upslope.training.tasks import Tasks
@@ -38,6 +41,8 @@ def check_buildable(config: Config, tasks: Tasks) -> None:
         require("torch", choose_engine(config.options, config.network)[1] or "the torch engine", "torch")
     ram_estimate.check_sizes(config, tasks.training)
     check_evaluates(config.settings, config.options, can_evaluate_midway(config.needs.job, *tasks))
+    for task in dict.fromkeys(tasks):
+        check_figures(task)
 
 
 class Components:
@@ -45,6 +50,7 @@ class Components:
 
     algorithm: Algorithm[Any]
     iterate: Callable[[int], Iteration]
+    multipliers: MultiplierUpdates | None
 
     def __init__(
         self,
@@ -133,6 +139,10 @@ class Components:
             key = keys.fold(options.seed, keys.DROPOUT)
             learner = choice.learner(config.engine, self.policy, lookup.resolved(options.loss), key)
         lengths, refining = (options.schedule_steps or options.steps, options.steps), options.init is not None
+        job, lagrangian, self.multipliers = config.needs.job, None, None
+        if task.figures:
+            lagrangian = Lagrangian(task.figures.requirements, job.n_envs if isinstance(job, Rollouts) else 0)
+            self.multipliers = MultiplierUpdates(lagrangian, self.evaluator, lengths[0])
         context = RunContext(
             self.policy,
             workers,
@@ -143,6 +153,7 @@ class Components:
             ram_estimate.frames(config, task),
             task.agents,
             task.compute_reward,
+            lagrangian,
         )
         self.algorithm = config.algorithm(config.settings, context)
         self.iterate = self.algorithm.iterate
@@ -157,6 +168,8 @@ class Components:
             self.algorithm.optimizer.restore(saved["optimizer"])
             self.algorithm.restore(saved["algorithm"])
             self.evaluator.restore(saved["evaluator"])
+            if self.multipliers:
+                self.multipliers.restore(saved["multipliers"])
 
     def state(self) -> State:
         return {
@@ -165,6 +178,7 @@ class Components:
             "algorithm": self.algorithm.state(),
             "episodes": self.episodes and self.episodes.state(),
             "evaluator": self.evaluator.state(),
+            "multipliers": self.multipliers and self.multipliers.state(),
             "compiled": bool(self.task.compiled),
         }
 

@@ -39,6 +39,8 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
     if rewards_cancel(components.task):  # so no return says anything of the policy
         constant = _constant_action(recorder.selection.chosen, watched) if watched and watched.endings else None
         return [*filter(None, [constant]), _ZERO_SUM]
+    if run.require:
+        return [text for text in _under_requirements(recorder, watched) if text]
     if recorder.selection.fell:
         found.append(_fall(recorder))
     if watched and watched.endings and (result := run.evaluation):
@@ -53,6 +55,19 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
         evaluated = any("eval_return" in row for row in run.history)
         found.append(learning_curve.advice(run, recorder.history, components.config, evaluated))
     return [text for text in found if text]
+
+
+def _under_requirements(recorder: Recorder, watched: WatchedEnvs | None) -> list[str | None]:
+    """A return that falls, or that a constant action matches, may be the price of the limits."""
+    result = recorder.run.evaluation
+    found: list[str | None] = [*recorder.components.algorithm.remarks()]
+    if not (watched and result):
+        return [*found, "There was no final evaluation, so the requirements are not certified. Use eval --require."]
+    if any(each.met is False for each in result.requirements):
+        found.append("Training did not bring it within its limits. If any policy can keep them, try more --steps.")
+    if watched.endings:
+        found += [_constant_action(recorder.selection.chosen, watched), _ends_on_purpose(recorder, watched, result)]
+    return found
 
 
 def _fall(recorder: Recorder) -> str:
@@ -162,7 +177,8 @@ def _ends_on_purpose(recorder: Recorder, watched: WatchedEnvs, result: Evaluatio
         return None
     return (
         f"It ends its episodes on purpose, after {format_number(length)} steps: no reward is positive, so stopping"
-        " costs less than going on. Penalise the termination more, or add a reward for each step survived."
+        " costs less than going on. Penalise the termination more, add a reward for each step survived, or"
+        ' require a length, as in --require "length >= 500 in 99%".'
     )
 
 
@@ -180,7 +196,7 @@ def _below_training(recorder: Recorder, result: Evaluation) -> str | None:
         if task.copyable:  # which tells another environment from another way of acting
             with contextlib.suppress(Exception), contextlib.closing(task.open(1)) as envs:
                 played = play(
-                    policy, envs, task.limit, keys.fold(options.seed, keys.EVALUATION), min(len(result.returns), FEWEST)
+                    policy, envs, task, keys.fold(options.seed, keys.EVALUATION), min(len(result.returns), FEWEST)
                 )
                 greedy, components.evaluator.spent = (
                     played.mean_return,

@@ -43,8 +43,7 @@ class History:
         totals["iterations"] += 1
         totals["collect_seconds"] += iteration.collect_seconds
         totals["update_seconds"] += seconds - iteration.collect_seconds
-        self.means.add(iteration.metrics)
-        self._latest.update(iteration.metrics)
+        self.note(iteration.metrics)
         if count := len(iteration.returns):
             totals["episodes"] += count
             self.returns.extend(iteration.returns)
@@ -56,6 +55,10 @@ class History:
             self.means.add(episodes, count)
             for info in iteration.infos:
                 self.means.add({f"info/{name}": value for name, value in info.items()})
+
+    def note(self, metrics: Metrics) -> None:
+        self.means.add(metrics)
+        self._latest.update(metrics)
 
     @property
     def pending(self) -> bool:

@@ -8,7 +8,9 @@ import math
 from collections.abc import Callable, Iterator
 
 from upslope.errors import DivergedError, EndlessEpisodeError
+from upslope.evaluation import certificate
 from upslope.evaluation.behaviour import WatchedEnvs
+from upslope.evaluation.requirements import violation
 from upslope.evaluation.scoring import Evaluation
 from upslope.jit.clock import clock
 from upslope.kernels import keys, optimizers
@@ -107,6 +109,12 @@ class Loop:
         steps, rate = run.steps, self.components.algorithm.optimizer.learning_rate
         if steps >= self.options.steps:
             run.stop_reason = "steps"
+        if self.components.multipliers:
+            with self._evaluating():
+                self.history.note(self.components.multipliers.review(self.recorder.policy, steps))
+        if self.recorder.selection.wants(steps):
+            self.recorder.stamp()
+            self.recorder.selection.keep()
         self.components.compiled_check.compare_branches(steps)
         # The final evaluation stands in for a last periodic one, unless that would feed the plateau rule.
         if (not run.stop_reason or rate.plateau) and evaluator.due(steps):
@@ -114,26 +122,29 @@ class Loop:
                 result = evaluator.periodic(self.recorder.policy, steps)
             if result:
                 rate.see_return(result.mean_return, steps)
-                self.recorder.log_evaluation(self._beside_rival(result, keys.PERIODIC))
                 with self._evaluating():
-                    self.recorder.offer_as_best(result.mean_return)
+                    beside = self._beside_rival(result, keys.fold(self.options.seed, keys.PERIODIC))
+                self.recorder.log_evaluation(beside)
+                with self._evaluating():
+                    self.recorder.offer_as_best(result)
                     run.stop_reason = "target_return" if self._is_at_target(result) else run.stop_reason
                 return
         if run.stop_reason or self.history.due():
             self.recorder.log({})
 
-    def _beside_rival(self, result: Evaluation, purpose: int) -> Evaluation:
+    def _beside_rival(self, result: Evaluation, key: int) -> Evaluation:
         rival = self.components.rival
-        with self._evaluating():
-            return rival.beside(result, keys.fold(self.options.seed, purpose)) if rival else result
+        return rival.beside(result, key) if rival else result
 
     def _is_at_target(self, periodic: Evaluation) -> bool:
         """Some evaluation of many is lucky. So new episodes must show it beyond doubt."""
         target, evaluator, steps = self.options.target_return, self.components.evaluator, self.run.steps
-        if target is None or periodic.mean_return < target:
+        if target is None or periodic.mean_return < target or violation(periodic.figures):
             return False
         fresh = evaluator.fresh(self.recorder.policy, steps, evaluator.affordable(steps))
-        return fresh is not None and min(fresh.interval or [fresh.mean_return]) >= target
+        return (
+            fresh is not None and min(fresh.interval or [fresh.mean_return]) >= target and not violation(fresh.figures)
+        )
 
     def _conclude(self, evaluate: bool) -> None:
         run, recorder = self.run, self.recorder
@@ -143,17 +154,20 @@ class Loop:
         if evaluate:
             self.components.compiled_check.conclude(run.steps)
             with self._evaluating():
-                watched = self._choose_and_score() if self.components.evaluator.enabled else None
-                run.diagnosis += diagnose(recorder, watched)
+                if (enabled := self.components.evaluator.enabled) or run.require:
+                    self._choose()
+            with self._certifying() if run.require else self._evaluating():
+                run.diagnosis += diagnose(recorder, self._score() if enabled else None)
+                if run.evaluation:
+                    run.evaluation = self._beside_rival(run.evaluation, self.components.evaluator.final_key(run.steps))
             if run.evaluation:
-                run.evaluation = self._beside_rival(run.evaluation, keys.EVALUATION)
                 recorder.log_evaluation(run.evaluation)
         if run.stop_reason in FINISHED:
             recorder.save_policy()  # a checkpoint that says "finished" vouches for the policy file
             recorder.checkpoint()
 
-    def _choose_and_score(self) -> WatchedEnvs | None:
-        """Choose the policy to hand over, and only then play the episodes of its reported return."""
+    def _choose(self) -> None:
+        """The policy to hand over. Only then are the episodes of its reported return played."""
         run, selection, evaluator = self.run, self.recorder.selection, self.components.evaluator
         self.recorder.stamp()
         if run.stop_reason == "target_return":  # it has just been confirmed, whatever an earlier one scored
@@ -161,9 +175,14 @@ class Loop:
             selection.one_series = evaluator.replays_one_series(selection.best)
         selection.conclude(run.steps, [row["eval_return"] for row in run.history if "eval_return" in row])
         self.recorder.publish()
+
+    def _score(self) -> WatchedEnvs | None:
+        run, selection, evaluator = self.run, self.recorder.selection, self.components.evaluator
         try:
             run.evaluation, watched = evaluator.final(selection.chosen, run.steps)
             same = selection.fell or selection.best.origin.steps == run.steps
+            for policy in (selection.chosen, selection.best)[: 1 + same]:
+                certificate.record_in(policy, run.evaluation)
             if selection.fell or not selection.one_series:
                 best = run.evaluation if same else evaluator.final(selection.best, run.steps)[0]
                 run.best_return = best.mean_return
@@ -171,6 +190,17 @@ class Loop:
             run.diagnosis.append(f"In evaluation, {str(error).rstrip('.')}.")
             return None
         return watched
+
+    @contextlib.contextmanager
+    def _certifying(self) -> Iterator[None]:
+        """Its length has nothing to do with the training's, so it has a clock of its own."""
+        began = clock()
+        self.history.stopwatch.stop()
+        try:
+            yield
+        finally:
+            self.run.certificate_seconds = clock() - began
+            self.history.stopwatch.start()
 
     @contextlib.contextmanager
     def _evaluating(self) -> Iterator[None]:

@@ -8,9 +8,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
+from upslope.evaluation.requirements import beside_limit
 from upslope.formatting import format_duration, format_number
 from upslope.jit.clock import clock
 from upslope.settings.options import Options
+from upslope.settings.requirements import parse
 from upslope.training.run import Run
 
 log = logging.getLogger("upslope")
@@ -84,9 +86,11 @@ class Progress:
         parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
         parts += [] if run.stop_reason else [f"{format_duration(left)} left"]
         labels = {"episode_return": "return", "eval_return": "eval", "against_return": "rule"}
-        line = "  ".join(
-            parts + [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
-        )
+        parts += [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
+        for each in map(parse, run.require):
+            if (figure := metrics.get(f"figure/{each.text}")) is not None:
+                parts.append(f"{each.figure} {beside_limit(each, figure)}")
+        line = "  ".join(parts)
         if self._bar:
             self._bar.update(self._task, completed=done, description=line, refresh=True)
         else:

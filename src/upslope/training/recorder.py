@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import math
 
-from upslope.evaluation.scoring import Comparison, Evaluation
+from upslope.evaluation import certificate
+from upslope.evaluation.scoring import Comparison, Evaluation, restored
 from upslope.interfaces import Metrics, State
 from upslope.jit.clock import clock
 from upslope.policy.policy import Policy
 from upslope.storage import run_folder
-from upslope.storage.validation import conform, conform_each
+from upslope.storage.validation import conform_each
 from upslope.training.build import Components
 from upslope.training.history import History
 from upslope.training.run import Run
 from upslope.training.selection import Selection
+from upslope.training.shortlist import Shortlist
 from upslope.training.tensorboard import Events
 
 log = logging.getLogger("upslope")
@@ -34,11 +35,11 @@ class Recorder:
             components.config.engine,
             components.task.backend,
         )
-        run.out = folder.path if folder else None
-        self.policy = components.policy
-        self.selection = Selection(
-            self.policy, components.evaluator, components.config.options.init is not None and not saved
-        )
+        run.out, run.require = folder.path if folder else None, components.config.options.require or ()
+        self.policy, run.evaluates = components.policy, components.evaluator.enabled
+        self._selecting = Shortlist if components.task.figures else Selection
+        keep_start = components.config.options.init is not None and not saved
+        self.selection = self._selecting(self.policy, components.evaluator, keep_start)
         self._events: Events | None = None
         self._checkpointed = clock()
         self._checkpoint_steps: int | None = None
@@ -61,16 +62,14 @@ class Recorder:
         self.selection.restore(saved)
         self.publish()
         if saved["evaluation"] is not None:
-            run.evaluation = result = Evaluation(**saved["evaluation"])
-            like = Evaluation([0.0] * max(len(result.returns), 1), [0] * len(result.returns), 0, {})
-            conform(saved["evaluation"], dataclasses.asdict(like), "evaluation")
-            conform_each({**result.info}, math.nan, "evaluation/info")
+            run.evaluation = restored(saved["evaluation"])
+            certificate.record_in(self.selection.chosen, run.evaluation)
 
     def rewind(self, saved: State, rows: list[Metrics]) -> None:
         """Go back to an earlier `state` of this process, at which the components have just restarted."""
         history, self.run.env_backend = self.history, self.components.task.backend
         history.clear()
-        self.selection = Selection(self.policy, self.components.evaluator, keep_start=False)
+        self.selection = self._selecting(self.policy, self.components.evaluator, keep_start=False)
         self._restore(saved | {"seconds": history.stopwatch.earlier}, rows)
         self.reopen()
         if folder := self.folder:
@@ -98,6 +97,8 @@ class Recorder:
         """Take back what the run's end decided, since it goes on."""
         self.run.stop_reason = self.run.evaluation = self.run.best_return = None
         self.run.diagnosis, self.selection.fell = [], False
+        for policy in (self.policy, self.selection.best):
+            certificate.record_in(policy, None)
         self.publish()
 
     def forget_scores(self) -> None:
@@ -146,9 +147,9 @@ class Recorder:
             | {f"eval_info/{name}": value for name, value in result.info.items()}
         )
 
-    def offer_as_best(self, score: float) -> None:
+    def offer_as_best(self, result: Evaluation) -> None:
         self.stamp()
-        if self.selection.offer(score, self.run.steps):
+        if self.selection.offer(result, self.run.steps):
             self.publish()
             if self.folder:
                 self.folder.save(self.selection.best, run_folder.BEST)

@@ -197,6 +197,8 @@ def _check_fits(name: str, needs: Needs, options: Options, env: EnvSpec, start: 
         raise UsageError(f"{name} takes {_TAKES[head]}, not {env.action_space}: train with {others}")
     if env.multi_agent and head != PLAIN:
         raise UsageError(f"{name} trains one agent: train a PettingZoo environment with {_TRAINERS[PLAIN]}")
+    if options.require and not needs.constrained:
+        raise UsageError(f"{name} does not train under requirements: train with {_TRAINERS[PLAIN]}, which do")
     if start and start.head != head:
         raise UsageError(
             f"{name} cannot start from this policy, whose network has another kind of outputs:"

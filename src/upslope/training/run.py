@@ -17,7 +17,7 @@ from upslope.training.history import History
 
 # How the names of those metrics begin that a run may not have yet.
 _OF_EVALUATION = ("eval_info/", "eval_return", "eval_length", "against_return")
-_COME_LATER = ("info/", "episode_return", "episode_length", "plateau_cuts", *_OF_EVALUATION)
+_COME_LATER = ("info/", "figure/", "multiplier/", "episode_return", "episode_length", "plateau_cuts", *_OF_EVALUATION)
 
 
 class Run:
@@ -26,6 +26,9 @@ class Run:
     def __init__(self, policy: Policy, settings: Settings, history: History, engine: str, env_backend: str) -> None:
         self.policy, self.settings, self.engine, self.env_backend = policy, settings, engine, env_backend
         self.out: Path | None = None
+        self.require: tuple[str, ...] = ()  # their results are in the evaluation
+        self.certificate_seconds = 0.0  # that this process spent testing them, on top of `seconds`
+        self.evaluates = True  # unless evaluation is turned off
         self.stop_reason: str | None = None
         self.evaluation: Evaluation | None = None  # the final one
         self.last_policy = policy  # which is `policy` too, unless it ended clearly below the best
@@ -75,7 +78,9 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason", "diagnosis")
-        return {name: getattr(self, name) for name in names} | {"out": self.out and str(self.out)}
+        results = self.evaluation.requirements if self.evaluation else []
+        certificate = {"requirements": [each._asdict() for each in results]} if self.require else {}
+        return {name: getattr(self, name) for name in names} | {"out": self.out and str(self.out)} | certificate
 
     def __repr__(self) -> str:
         return f"Run({', '.join(f'{name}={value!r}' for name, value in self.summary().items())})"

@@ -7,6 +7,8 @@ import statistics
 
 from upslope.evaluation import stats
 from upslope.evaluation.periodic import FEWEST, RunEvaluator
+from upslope.evaluation.requirements import violation
+from upslope.evaluation.scoring import Evaluation
 from upslope.interfaces import State
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.models import copied
@@ -27,6 +29,7 @@ class Selection:
         self.latest, self._evaluator = latest, evaluator
         self.best = latest.copy() if keep_start and evaluator.enabled else latest
         self.score: float | None = None
+        self._violation = 0.0  # of any requirements, which comes before the score
         self.fell = False  # whether the run ended clearly below `best`
         self.contest: tuple[float, float] | None = None  # the returns of `best` and `latest` that showed it
         self.one_series = False  # whether the held-out data is one episode, which then scores as well as chooses
@@ -35,21 +38,31 @@ class Selection:
     def chosen(self) -> PolicyCore:
         return self.best if self.fell else self.latest
 
-    def offer(self, score: float, steps: int) -> bool:
-        """Take the latest policy's periodic score, and say if that made it the best."""
-        if self.score is None and self.best is not self.latest:  # the start, say, once episodes are priced
-            self.score = self._periodic(self.best, steps)
-        if self.score is not None and score < self.score:
+    def wants(self, steps: int) -> bool:
+        """Whether `keep` should be called."""
+        return False
+
+    def keep(self) -> None:
+        pass
+
+    def offer(self, result: Evaluation, steps: int) -> bool:
+        """Take the latest policy's periodic evaluation, and say if that made it the best."""
+        unscored = self.score is None and self.best is not self.latest  # the start, say, once episodes are priced
+        if unscored and (start := self._evaluator.periodic(self.best, steps)):
+            self.score, self._violation = start.mean_return, violation(start.figures)
+        score, broken = result.mean_return, violation(result.figures)
+        if self.score is not None and (-broken, score) < (-self._violation, self.score):
             return False
-        self.best, self.score = self.latest.copy(), score
+        self.best, self.score, self._violation = self.latest.copy(), score, broken
         return True
 
     def conclude(self, steps: int, scores: list[float]) -> None:
         """`scores` are the run's periodic ones. The latest becomes the best, unless that beats it on new episodes."""
         if self.best is self.latest or self.best.origin.steps == steps:
             return
-        if (score := self._periodic(self.latest, steps)) is not None and self.offer(score, steps):
+        if (result := self._evaluator.periodic(self.latest, steps)) and self.offer(result, steps):
             return
+        score = result.mean_return if result else None
         if self.score is None:
             return
         self.one_series = self._evaluator.replays_one_series(self.latest)
@@ -77,21 +90,21 @@ class Selection:
         self.contest = statistics.fmean(ours), statistics.fmean(theirs)
         return self.contest[0] - self.contest[1] > least
 
-    def _periodic(self, policy: PolicyCore, steps: int) -> float | None:
-        result = self._evaluator.periodic(policy, steps)
-        return result.mean_return if result else None
-
     def state(self) -> State:
         return {
             "best": None if self.best is self.latest else self.best.state(),
             "best_score": self.score,
+            "best_violation": self._violation,
             "fell": self.fell,
         }
 
     def restore(self, state: State) -> None:
-        conform_each([0.0 if state["best_score"] is None else state["best_score"]], 0.0, "best_score")
-        self.best = (
-            PolicyCore.restore(**state["best"], model=copied(self.latest.model)) if state["best"] else self.latest
-        )
-        self.best.origin = dataclasses.replace(self.latest.origin, steps=self.best.origin.steps)  # with its text
-        self.score, self.fell = state["best_score"], bool(state["fell"])
+        conform_each([state["best_score"] or 0.0, state["best_violation"]], 0.0, "best_score")
+        self.best = self._restored(state["best"]) if state["best"] else self.latest
+        self.score, self._violation, self.fell = state["best_score"], state["best_violation"], bool(state["fell"])
+
+    def _restored(self, state: State) -> PolicyCore:
+        policy = PolicyCore.restore(**state, model=copied(self.latest.model))
+        own: State = {"steps": policy.origin.steps, "certificate": policy.origin.certificate}
+        policy.origin = dataclasses.replace(self.latest.origin, **own)  # with its text
+        return policy

@@ -7,6 +7,7 @@ import textwrap
 
 from upslope.envs.task import Task
 from upslope.evaluation.against import verdict
+from upslope.evaluation.requirements import explained
 from upslope.evaluation.scoring import Comparison
 from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
@@ -38,6 +39,8 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
         log.info("  device   %s", policy.actor.weights.device)
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
+    for text in options.require or ():
+        log.info("  require  %s", text)
     if narrowed := narrowed_ranges(policy.actions):
         log.info("  actions  narrowed to %s", narrowed)
     for coupling in config.couplings:
@@ -70,6 +73,8 @@ def summary(run: Run, needs: Needs) -> str:
     lines = [headline(run), f"  speed    {metrics['steps_per_second']:,.0f} steps/s ({phases})"]
     if needs.sample_efficient and (spent := int(metrics.get("eval_steps", 0))):
         lines.append(f"  spent    {run.steps + spent:,} steps in all, {spent:,} of them in evaluation")
+    if run.certificate_seconds and run.evaluation:
+        lines.append(f"  tested   in {format_duration(run.certificate_seconds)} more, on the Python simulator")
     if result := run.evaluation:
         lines.append(f"  return   {of_episodes(result.returns)}")
         if result.success_rate is not None:
@@ -81,5 +86,6 @@ def summary(run: Run, needs: Needs) -> str:
             lines.append(f"  best     {format_number(run.best_return)}, from step {step:,}, but not clearly ahead")
     if run.out:
         lines.append(f"  saved    {run.out}")
-    said = [verdict(result)] if isinstance(result, Comparison) else []
+    said = [explained(each) for each in result.requirements] if result else []
+    said += [verdict(result)] if isinstance(result, Comparison) else []
     return "\n".join(lines + [textwrap.fill(text, 100, break_on_hyphens=False) for text in said + run.diagnosis])

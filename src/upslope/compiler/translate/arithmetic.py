@@ -204,7 +204,7 @@ def _power(c: Context, a: Run, b: Run, exponent: Value) -> Run:
         return result.of(_whole(c, operator.mul, result, result.operand(a), result.operand(a)))
     x, y = (result.operand(one) if result.type.real else numbers.real(c, one) for one in (a, b))
     word = code.op(f"fmul double {x}, {x}") if squared else code.math("pow", x, y)
-    c.rough |= np.float32 in result.type.kinds and not squared
+    c.rough |= np.float32 in result.type.kinds  # even a square goes through powf, if it is a scalar's
     negative: Bit = bool(known < 0) if known is not None else code.op(f"fcmp olt double {y}, 0.0")
     c.check(code.both(result.among(*INTEGERS), negative), ValueError, "NumPy's integers have no negative powers")
     python = result.among(*numbers.PYTHON)

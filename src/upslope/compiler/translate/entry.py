@@ -80,12 +80,17 @@ def generator_seed(seed: Any, stream: int) -> Any:
 
 
 def translate(
-    env: Any, seeded: list[Any] | None = None, parameters: Sequence[Parameter] = (), streams: Sequence[Any] = ()
+    env: Any,
+    seeded: list[Any] | None = None,
+    parameters: Sequence[Parameter] = (),
+    streams: Sequence[Any] = (),
+    every_info: bool = False,
 ) -> Translation:
     """Raises a RefusalError if the class cannot compile. It runs none of the class's code.
 
     It changes the instance only by making the generators that Gymnasium makes on first use. `seeded` gets the holders.
-    A generator's place among `streams` is the number of its stream.
+    A generator's place among `streams` is the number of its stream. With `every_info`, each step writes the
+    numbers in its info, and otherwise only an episode's last.
     """
     for cls in map(type, layers(env)):
         if hook := object_graph.sealing_hook(cls):
@@ -96,7 +101,7 @@ def translate(
         for _ in range(_MOST_PASSES):
             if visits > _most_visits.get():
                 raise RefusalError(facts.place, "it is too large to translate in the time given", "Allow more time")
-            facts.learned, attempt = False, _Pass(facts, env, parameters, streams)
+            facts.learned, attempt = False, _Pass(facts, env, parameters, streams, every_info)
             try:
                 result: Translation | RefusalError = attempt.run()
             except RefusalError as refusal:
@@ -174,8 +179,10 @@ def _refuse_shared_changes(c: Context) -> None:
 
 
 class _Pass:
-    def __init__(self, facts: Facts, env: Any, parameters: Sequence[Parameter], streams: Sequence[Any]) -> None:
-        self.c, self.env, self.parameters = Translator(facts, env), env, parameters
+    def __init__(
+        self, facts: Facts, env: Any, parameters: Sequence[Parameter], streams: Sequence[Any], every_info: bool
+    ) -> None:
+        self.c, self.env, self.parameters, self.every_info = Translator(facts, env), env, parameters, every_info
         self.actions, self.features = Actions(env.action_space), Observations(env.observation_space).size
         self.mask_size = self.actions.n_logits * facts.masked
         self.infos: dict[str, int] = {}
@@ -276,9 +283,12 @@ class _Pass:
         c.code.store("arrays", "%reward", 0, numbers.as_number(c, c.invoke(float, reward)).words[0], "double")
         over, cut = operators.truth(c, terminated), operators.truth(c, truncated)
         ended = c.code.any([over, cut, c.code.compare("eq", "%left", 0)])
+        if self.every_info:
+            flow.cases(c, info, self._write_info)
 
         def finish() -> None:
-            flow.cases(c, info, self._write_info)
+            if not self.every_info:
+                flow.cases(c, info, self._write_info)
             flow.branch(c, c.code.negate(over), lambda: self._write_final_mask(obs, info))
 
         flow.branch(c, ended, finish, lambda: self._write_mask(obs, info))

@@ -14,6 +14,7 @@ from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TRUNCATED, Array, Metrics, Rollout
 from upslope.jit.compiling import kernel, steady
 from upslope.kernels.distributions import Heads, sample
+from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.mlp import Mlp, apply, workspace
 
 
@@ -28,6 +29,7 @@ def _play(
     outputs: Array,
     controls: Array,
     infos: Array,
+    gauges: Gauges | None,
     start: int,
 ) -> int:
     """Gives how many rows of `infos` it filled, or -1 if the policy's outputs were not finite."""
@@ -52,6 +54,11 @@ def _play(
         ):
             return -1
         ended = step(batch, controls)
+        if gauges is not None:
+            measure(gauges, batch.infos, batch.rewards, controls, batch.outcomes)
+            for n in range(count):
+                for r in range(len(gauges.sources)):
+                    rollout.signals[t, n, r], rollout.figures[t, n, r] = gauges.signals[n, r], gauges.figures[n, r]
         for n in range(count):
             rollout.rewards[t, n], rollout.outcomes[t, n] = batch.rewards[n], batch.outcomes[n]
             if batch.outcomes[n] == TRUNCATED and rollout.final_obs.size:
@@ -84,6 +91,6 @@ class NativeCollector(Collector):
 
     @functools.cached_property
     def _play(self) -> Callable[[int], int]:
-        mlp, buffers = self.policy.mlp.mlp, (self.outputs, self.controls, self._infos)
+        mlp, buffers = self.policy.mlp.mlp, (self.outputs, self.controls, self._infos, self.envs.gauges)
         parts = (mlp, self.heads, self.envs.batch, self.rollout, self.keys, workspace(mlp), *buffers)
         return functools.partial(steady(_play), *parts)

@@ -16,6 +16,7 @@ from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, M
 from upslope.jit import threads
 from upslope.jit.compiling import helper, inline, kernel, use_widest_vectors
 from upslope.kernels.distributions import Heads, greedy
+from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.gru import Tape
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
@@ -103,6 +104,7 @@ def _play(
     lanes: _Lanes,
     stack: Stack | None,
     tape: Tape | None,
+    gauges: Gauges | None,
 ) -> bool:
     """What a policy has no use for is None, and Numba then compiles none of it."""
     count = len(batch.obs)
@@ -121,6 +123,9 @@ def _play(
                     scores.capped[m, episode] = batch.left[lane] == 0 and batch.outcomes[lane] == TRUNCATED
                     for j in range(infos.shape[2]):
                         infos[m, episode, j] = batch.infos[lane, j]
+                    if gauges is not None:
+                        for r in range(len(gauges.sources)):
+                            scores.figures[m, episode, r] = gauges.figures[lane, r]
                     lanes.episode[lane] += 1
                     if lanes.episode[lane] == members.episodes.shape[1]:
                         _release(lanes, lane, scores.moments[m])
@@ -133,6 +138,8 @@ def _play(
                 if lanes.member[lane] != _IDLE:
                     batch.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
                 lanes.returns[lane] = 0
+                if gauges is not None:
+                    gauges.ages[lane] = 0
             if not playing:
                 return True
             restart(batch, False)
@@ -153,6 +160,8 @@ def _play(
         if not greedy(heads, lanes.outputs, lanes.masks, lanes.controls):
             return False
         ended = step(batch, lanes.controls)
+        if gauges is not None:
+            measure(gauges, batch.infos, batch.rewards, lanes.controls, batch.outcomes)
         for lane in range(count):
             lanes.returns[lane] += batch.rewards[lane]
 
@@ -166,7 +175,7 @@ class NativePlayer:
         self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]] = {}
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
-        scores = blank_scores(members, self.features)
+        scores = blank_scores(members, self.features, self.envs)
         infos = np.zeros((*members.episodes.shape, self.envs.batch.infos.shape[1]))
 
         def play(part: slice) -> None:
@@ -176,9 +185,8 @@ class NativePlayer:
             envs, lanes, *memory = self._benches[part.start, count]
             envs.batch.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
-            if not envs.run(
-                _play, self.policy.mlp.mlp, self.policy.heads, envs.batch, *mine, infos[part], lanes, *memory
-            ):
+            actor = self.policy.mlp.mlp, self.policy.heads
+            if not envs.run(_play, *actor, envs.batch, *mine, infos[part], lanes, *memory, envs.gauges):
                 raise DivergedError(NOT_FINITE)
 
         threads.split(len(members.noise), play, LANES)

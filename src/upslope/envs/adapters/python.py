@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import gymnasium
@@ -37,7 +38,7 @@ class PythonEnvs:
     Without `generators`, those that `reset` does not seed are left alone.
     """
 
-    replayable = True
+    replayable, gauges = True, None
 
     def __init__(
         self,
@@ -119,6 +120,10 @@ class PythonEnvs:
 
     def given(self, index: int) -> RawStep:
         return RawStep(self._results[index][0], self._results[index][-1], self._masks.given[index])
+
+    def info(self, index: int) -> Mapping[str, Any]:
+        info = self._results[index][-1]
+        return info if type(info) is dict else faults.as_info(info)
 
     def single(self, index: int) -> PythonEnvs:
         one, span = copy.copy(self), slice(index, index + 1)

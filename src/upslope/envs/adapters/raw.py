@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from upslope.interfaces import Envs
@@ -18,3 +19,6 @@ class RawStep(NamedTuple):
 class RealEnvs(Envs, Protocol):
     def given(self, index: int) -> RawStep:
         """What an environment returned at the last `reset` or `step`."""
+
+    def info(self, index: int) -> Mapping[str, Any]:
+        """Only its info."""

@@ -13,7 +13,7 @@ from upslope.policy.core import PolicyCore
 class StackedEnvs:
     def __init__(self, envs: Envs, stack: stacking.Stack) -> None:
         self._envs, self._stack = envs, stack
-        self.obs, self.replayable = stack.rows, envs.replayable
+        self.obs, self.replayable, self.gauges = stack.rows, envs.replayable, envs.gauges
         self._outcomes = np.zeros(len(self.obs), np.int8)
         self._begin, self._advance = steady(stacking.begin), steady(stacking.advance)
 

@@ -44,6 +44,7 @@ def _entry(batched: Any, index: int) -> Any:
 
 class VectorEnvs:
     replayable = False  # it is seeded once, and resets itself
+    gauges = None
 
     def __init__(self, env: VectorEnv, owned: bool = True, generators: Generators | None = None) -> None:
         self.env, self._owned, count = env, owned, env.num_envs
@@ -157,10 +158,13 @@ class VectorEnvs:
         self._check(None)
 
     def given(self, index: int) -> RawStep:
-        obs, info = self._latest
+        return RawStep(self._own(self._latest[0], index), self.info(index), self._masks.given[index])
+
+    def info(self, index: int) -> Mapping[str, Any]:
+        info = self._latest[1]
         if self._ended[index] and self._mode is AutoresetMode.SAME_STEP:
             info = info.get("final_info", {})
-        return RawStep(self._own(obs, index), _entry(info, index), self._masks.given[index])
+        return faults.as_info(_entry(info, index))
 
     def single(self, index: int) -> NoReturn:
         raise TypeError("a vector environment cannot be taken apart")

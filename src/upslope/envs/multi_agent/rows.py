@@ -25,7 +25,7 @@ from upslope.spaces.observations import Observations
 class AgentRows:
     """A game's episode has the key of its first row. `first` is the run's index of the first game."""
 
-    replayable = True
+    replayable, gauges = True, None
 
     def __init__(self, games: list[MultiAgentEnv], first: int, owned: bool, generators: Generators) -> None:
         self.games, self._first, self._owned, self.agents = games, first, owned, len(games[0].names)

@@ -9,9 +9,11 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from upslope.envs import checks
+from upslope.envs.figures import Figures, one_row
 from upslope.envs.native.stepping import EnvBatch, NotFiniteError, restart, step
 from upslope.errors import of_compiled_code
 from upslope.interfaces import TERMINATED, Array, Metrics
+from upslope.kernels.figures import MissingFigureError, measure
 from upslope.spaces.observations import Observations
 
 NO_LIMIT = 2**62
@@ -46,9 +48,16 @@ class NativeEnvs:
     replayable = True
 
     def __init__(
-        self, program: Program, limit: int | None, count: int, first: int = 0, scheduled: Array | None = None
+        self,
+        program: Program,
+        limit: int | None,
+        count: int,
+        first: int = 0,
+        scheduled: Array | None = None,
+        measured: Figures | None = None,
     ) -> None:
-        self._program, self._limit, self._first = program, limit, first
+        self._program, self._limit, self._first, self._measured = program, limit, first, measured
+        self.gauges = measured.gauges(count, program.info_names) if measured else None
         self._observations = Observations(program.observation_space)
         self.obs = np.zeros((count, self._observations.size), np.float32)
         self.masks = np.ones((count, program.mask_size), bool)
@@ -76,7 +85,7 @@ class NativeEnvs:
 
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
-        return NativeEnvs(self._program, self._limit or cap, count, 0, self.batch.scheduled)
+        return NativeEnvs(self._program, self._limit or cap, count, 0, self.batch.scheduled, self._measured)
 
     def single(self, index: int) -> NativeEnvs:
         one, span = copy.copy(self), slice(index, index + 1)
@@ -85,10 +94,13 @@ class NativeEnvs:
             cursor=np.zeros(2, np.int64), **{name: getattr(self.batch, name)[span] for name in rows}
         )
         one.obs, one.masks, one.infos, one._first = one.batch.obs, one.batch.masks, [{}], self._first + index
+        one.gauges = self.gauges and one_row(self.gauges, index)
         return one
 
     def reset(self, episodes: list[int]) -> None:
         self.batch.episodes[:], self.batch.outcomes[:] = episodes, TERMINATED
+        if self.gauges:
+            self.gauges.ages[:] = 0
         self.run(restart, self.batch, False)
 
     def restart(self) -> None:
@@ -97,6 +109,8 @@ class NativeEnvs:
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         ended: bool = self.run(step, self.batch, controls)
         rewards[:], outcomes[:] = self.batch.rewards, self.batch.outcomes
+        if self.gauges:
+            self.run(measure, self.gauges, self.batch.infos, rewards, controls, outcomes)
         for index in np.flatnonzero(outcomes) if ended and self.batch.infos.size else ():
             self.infos[index] = next(iter(self.metrics(self.batch.infos[index : index + 1])), {})
         return ended
@@ -118,6 +132,10 @@ class NativeEnvs:
             return function(*args)
         except NotFiniteError:
             self._blame(*checks.first_nonfinite(self._observations, self.obs, self.batch.rewards))
+        except MissingFigureError:
+            assert self._measured
+            assert self.gauges
+            self._blame(*self._measured.missing(self.gauges))
         except Exception as error:
             self._blame(int(self.batch.cursor[0]), self.home.explain(error))
 

@@ -33,6 +33,10 @@ class DeclinedError(Exception):
         self.compilable = compilable
 
 
+class MissingInfoError(UsageError):
+    """A compiled form lacks a number that a requirement names. Most likely, so does the Python form."""
+
+
 def peeled(env: Any) -> Any:
     """An environment without its outer time limits and checks, which the engines see to."""
     return peeled(env.env) if type(env) in _TRANSPARENT else env

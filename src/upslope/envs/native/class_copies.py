@@ -14,6 +14,7 @@ import numpy as np
 
 from upslope.compiler.translate.entry import Parameter
 from upslope.envs.checks import randomness, reachable_state
+from upslope.envs.figures import Figures
 from upslope.envs.native import unlike
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.branches import Recording
@@ -25,6 +26,7 @@ from upslope.envs.source import Source
 from upslope.errors import UsageError
 from upslope.gym_wrappers import layers
 from upslope.interfaces import Array
+from upslope.settings.requirements import info_names
 
 _SAMPLES = 11  # copies to look at if making one may draw: they would all miss a fair coin once in 2,048 times
 _DRAWS = {"random", "default_rng", "np_random", "sample", "rvs", "RandomState", "Random", "urandom", "secrets"}
@@ -78,11 +80,11 @@ class CompiledClass:
         self.comparison = self._comparison(0)
         self.comparison.trial()
 
-    def open(self, count: int, first: int, scheduled: Array) -> NativeEnvs:
+    def open(self, count: int, first: int, scheduled: Array, measured: Figures | None) -> NativeEnvs:
         program = self.program
         if self.unlike:
             program = program.with_rows([self._comparison(index).program for index in range(first, first + count)])
-        return NativeEnvs(program, self.limit, count, first, scheduled)
+        return NativeEnvs(program, self.limit, count, first, scheduled, measured)
 
     def compare(self, recordings: list[Recording]) -> None:
         """Replay each that still has an arm to show. Raises a DifferenceError."""
@@ -123,7 +125,8 @@ class CompiledClass:
         self.translations += 1
         # In the order of their streams in the Python adapter, where the third is PyTorch's.
         streams = [np.random.mtrand._rand, random.random.__self__, None, *randomness.held_by(env).values()]  # type: ignore[attr-defined]
-        return ClassProgram(peeled(env), parameters, streams, index, self.program if index else None)
+        required = info_names(self._source.require)
+        return ClassProgram(peeled(env), parameters, streams, index, self.program if index else None, required)
 
     def _may_draw(self) -> bool:
         """Whether making a copy may. What it calls is not followed, so any function that the class has counts."""

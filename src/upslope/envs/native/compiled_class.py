@@ -19,7 +19,7 @@ from upslope.compiler.translate.entry import Parameter, translate
 from upslope.compiler.types import Number
 from upslope.envs.native import class_block as block
 from upslope.envs.native.branches import Branches
-from upslope.envs.native.choice import peeled
+from upslope.envs.native.choice import MissingInfoError, peeled
 from upslope.envs.native.stepping import SIGNATURE
 from upslope.errors import RunError, UsageError
 from upslope.interfaces import Array
@@ -36,6 +36,7 @@ class ClassProgram:
     """`env` is an instance that nothing else uses. Its state as it stands now is where every copy starts.
 
     `parameters` and `streams` are as for `translate`. The program for the run's copy `index` is `like` the first's.
+    The numbers in info that are `required` are kept up at every step.
     """
 
     def __init__(
@@ -45,11 +46,14 @@ class ClassProgram:
         streams: Sequence[Any] = (),
         index: int = 0,
         like: ClassProgram | None = None,
+        required: Sequence[str] = (),
     ) -> None:
-        self.env, self.observation_space, self.index = env, env.observation_space, index
+        self.env, self.observation_space, self.index, self.required = env, env.observation_space, index, required
         if Observations(env.observation_space).dtype == np.uint8:
             raise UsageError("an environment that observes images is not compiled; leave env_backend at auto")
-        self.translation = translation = translate(env, None, parameters, streams)
+        self.translation = translation = translate(env, None, parameters, streams, bool(required))
+        for name in (name for name in required if name not in translation.infos):
+            raise MissingInfoError(f"compiled code has no info[{name!r}], which a requirement names")
         self.context = c = translation.context
         self.branches: Branches = Branches(c.arms)
         if like and like.translation.text == translation.text:  # their rows may share a heap

@@ -146,10 +146,11 @@ def _mask_writer(mask: Any, space: Any) -> Any:
 class FunctionsProgram:
     """The compiled block of `env`, which is cached on disk. Unless it is built in, it is tried out and checked.
 
-    The params named in `scheduled` are read from the end of each environment's row of state.
+    The params named in `scheduled` are read from the end of each environment's row of state. Info is written at
+    an episode's end, or at `every_step`.
     """
 
-    def __init__(self, env: NativeEnv, built_in: bool, scheduled: list[str]) -> None:
+    def __init__(self, env: NativeEnv, built_in: bool, scheduled: list[str], every_step: bool) -> None:
         if not built_in:
             diagnosis.trial(env)
         self.observation_space, self.state_size = env.observation_space, len(env.state)
@@ -162,8 +163,8 @@ class FunctionsProgram:
         functions = _with_callees(given)
         compiled = _jitable(functions, checked=not built_in)
         parts = [compiled.get(function, function) for function in given]
-        block = _block(env, parts, self._parameters, built_in, scheduled)
-        sizes = env.state.shape, env.obs_shape, repr(env.action_space), tuple(scheduled)
+        block = _block(env, parts, self._parameters, built_in, scheduled, every_step)
+        sizes = env.state.shape, env.obs_shape, repr(env.action_space), tuple(scheduled), every_step
         name = stamp(built_in, given, self._parameters.built_in(), sizes)
         block.__qualname__ = f"block_{name}"  # this names its file in the cache
         self._dispatcher = numba.njit(**compiling.OPTIONS)(block)
@@ -185,11 +186,15 @@ def _state_reader(size: int, parameters: Parameters, scheduled: list[str]) -> An
     return _inlined(lambda state, i, params: (_row(state, i, shape)[:size], override(params, _row(state, i, shape))))
 
 
-def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool, scheduled: list[str]) -> Any:
+def _block(
+    env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in: bool, scheduled: list[str], every_step: bool
+) -> Any:
     reset, step, observe, mask, *numbers = compiled
     action, read, extras = _action_reader(env), parameters.reader(), bool(mask or numbers)
     write_mask, write_info = _mask_writer(mask, env.action_space), _info_writer(numbers)
     state_shape, obs_shape, obs_size = env.state.shape, env.obs_shape, math.prod(env.obs_shape)
+    whole = not isinstance(env.action_space, spaces.Discrete) and action_type(env.action_space) is np.int64
+    rounded = whole * math.prod(env.action_space.shape or ())
     own_of = _state_reader(len(env.state), parameters, scheduled)
 
     def block(
@@ -221,6 +226,8 @@ def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in
             own, params = own_of(state, i, shared)
             rewards[i], terminated = step(own, action(controls, i), params, generator(streams, i))
             outcomes[i] = TERMINATED if terminated else RUNNING
+            for j in range(rounded):  # back to floats, for whatever reads the controls after the step
+                controls[i, j] = controls.view(np.int64)[i, j]
         for i in range(len(outcomes)):
             if not built_in:
                 cursor[0] = i
@@ -234,7 +241,7 @@ def _block(env: NativeEnv, compiled: list[Any], parameters: Parameters, built_in
             last = not resetting and (outcomes[i] != RUNNING or left[i] <= 0)
             if resetting or outcomes[i] == RUNNING:  # DQN bootstraps over the mask at a time limit
                 write_mask(own, params, masks[i], last)
-            if last:
+            if last or (every_step and not resetting):
                 write_info(own, params, infos[i])
 
     return block

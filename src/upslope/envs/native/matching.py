@@ -12,11 +12,13 @@ from gymnasium.spaces import flatdim
 from upslope.compiler import layout, registry
 from upslope.compiler.layout import MisfitError, Record
 from upslope.compiler.types import MISSING, kind_of
+from upslope.envs.adapters.raw import RealEnvs
+from upslope.envs.checks.faults import numbers_in
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.compiled_class import ClassProgram
 from upslope.envs.native.equivalence import DifferenceError
 from upslope.envs.native.tolerances import Tolerances
-from upslope.interfaces import RUNNING, Envs
+from upslope.interfaces import RUNNING
 from upslope.spaces.tree import leaves
 
 _LONGEST_NAME = 200
@@ -38,7 +40,7 @@ class Matcher:
         fields = [(leaf.name("observation"), flatdim(leaf.space)) for leaf in leaves(program.observation_space)]
         self._features = [f"{name}[{index}]" if size > 1 else name for name, size in fields for index in range(size)]
 
-    def outputs(self, python: Envs, compiled: NativeEnvs, results: tuple[float, int] | None) -> None:
+    def outputs(self, python: RealEnvs, compiled: NativeEnvs, results: tuple[float, int] | None) -> None:
         """`results` is Python's reward and outcome."""
         batch, step, tolerances = compiled.batch, self.step, self.tolerances
         tolerances.see("observation", python.obs[0])
@@ -56,6 +58,11 @@ class Matcher:
         ):
             masks = python.masks[0].astype(int), compiled.masks[0].astype(int)
             raise DifferenceError.of(step, "the action mask", *masks)
+        for name in self._program.required if results and outcome == RUNNING else ():
+            ours = numbers_in(python.info(0)).get(name, math.nan)
+            tolerances.see(f"info[{name!r}]", 0.0 if math.isnan(ours) else ours)
+            if not math.isnan(ours) and ours != (theirs := batch.infos[0, self._program.info_names.index(name)]):
+                self._check(f"info[{name!r}]", ours, theirs, False, f"info[{name!r}]")
         for name in self._program.info_names if outcome != RUNNING else ():
             ours, theirs = (envs.infos[0].get(name, math.nan) for envs in (python, compiled))
             if not math.isnan(ours) and ours != theirs:

@@ -58,7 +58,7 @@ class EnvBatch(NamedTuple):
     scheduled: Array  # those for the episodes that begin now
     obs: Array
     masks: Array
-    infos: Array  # the numbers in each one's last info, with NaN for those that it lacks
+    infos: Array  # the numbers in each one's last info, or NaN. Under requirements, they are kept up at every step
     episodes: Array  # the key of each episode in progress
     streams: Array
     left: Array  # the steps that the time limit allows after the one in hand

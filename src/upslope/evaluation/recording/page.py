@@ -10,13 +10,17 @@ import numpy as np
 
 from upslope.evaluation import stats
 from upslope.evaluation.recording import columns
+from upslope.evaluation.requirements import explained
+from upslope.evaluation.scoring import Evaluation
 from upslope.formatting import format_number
 from upslope.interfaces import Array
+from upslope.settings.requirements import parse
 
 MOST_CHARTS = 36  # of each kind: actions, observations, and numbers in info
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")  # Okabe and Ito's
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 170, 62, 404, 8, 148
 _POINTS = 400  # stretches that a longer episode is cut into, each drawn by its least and its greatest
+_REQUIRED = "require."  # how the names of their columns begin
 _STYLE = """
 body { margin: 0; background: #f5f6f8; color: #1d232b; font: 15px/1.45 system-ui, sans-serif; }
 main { max-width: 1280px; margin: auto; padding: 20px 16px 40px; overflow-wrap: anywhere; }
@@ -31,22 +35,20 @@ figure, .card { margin: 0; padding: 10px 12px; border: 1px solid #e1e4e9; border
 i { display: inline-block; width: 20px; margin-right: 6px; border-top: 3px; vertical-align: middle; }
 svg { display: block; width: 100%; font-size: 12px; fill: #5b6472; }
 line { stroke: #e8eaee; }
+line.limit { stroke: #c62828; stroke-width: 1.4; stroke-dasharray: 6 3; }
+.card p { margin: 2px 0 2px 26px; }
 path { fill: none; stroke-width: 1.6; stroke-linecap: round; stroke-linejoin: round; }
 """
 
 
-def render(env: str, tables: dict[str, dict[str, Array]]) -> str:
-    """The first episode, and the one that went worst for the first controller, against the second if there is one."""
-    returns = [np.bincount(table["episode"], table["reward"]) for table in tables.values()]
-    names = list(tables)
-    worst = int(np.argmin(returns[0] - returns[1] if len(returns) > 1 else returns[0]))
-    against = f" against {names[1]}" if len(names) > 1 else ""
-    titles = {worst: f"Episode {worst}, the worst for {names[0]}{against}", 0: "Episode 0"}
+def render(env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> str:
+    titles = _titles(results)
     means = "".join(
-        f"<div>{_key(index, name)}: mean return {stats.of_episodes(each.tolist())}</div>"
-        for index, (name, each) in enumerate(zip(names, returns, strict=True))
+        f"<div>{_key(index, name)}: mean return {stats.of_episodes(result.returns)}</div>"
+        + "".join(f"<p>{escape(explained(each))}</p>" for each in result.requirements)
+        for index, (name, result) in enumerate(results.items())
     )
-    sections = "".join(_section(titles[episode], tables, episode) for episode in sorted(titles))
+    sections = "".join(_section(titles[episode], tables, episode) for episode in titles)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -55,6 +57,20 @@ def render(env: str, tables: dict[str, dict[str, Array]]) -> str:
         f"<header>upslope recording, drawn step by step</header><h1>{escape(env)}</h1>"
         f'<div class="card">{means}</div>{sections}</main></body></html>\n'
     )
+
+
+def _titles(results: dict[str, Evaluation]) -> dict[int, str]:
+    """The first episode, and the first controller's worst: for each requirement, or by its lead over the second."""
+    (name, first), *others = results.items()
+    if first.figures:
+        worst: dict[int, list[str]] = {}
+        for text, figures in first.figures.items():
+            worst.setdefault(int(np.argmax(parse(text).sign * np.array(figures))), []).append(text)
+        titles = {n: f"Episode {n}, the worst for {name} under {' and '.join(texts)}" for n, texts in worst.items()}
+        return titles | {0: titles.get(0, "Episode 0")}
+    number = int(np.argmin(np.subtract(first.returns, others[0][1].returns if others else 0)))
+    against = f" against {others[0][0]}" if others else ""
+    return {0: "Episode 0"} | ({number: f"Episode {number}, the worst for {name}{against}"} if number else {})
 
 
 def _line_style(index: int) -> tuple[str, bool]:
@@ -76,7 +92,8 @@ def _section(title: str, tables: dict[str, dict[str, Array]], episode: int) -> s
         ending = f"{'terminated' if own['terminated'][-1] else 'truncated'} after {len(own['step']):,} steps"
         keys += f"<span>{_key(index, name)} {format_number(own['reward'].sum())} <small>{ending}</small></span>"
     names, longest = dict.fromkeys(itertools.chain(*played)), max(len(own["step"]) for own in played)
-    groups = {"Rewards": ["reward", "return so far"]}
+    groups = {"Requirements": [name for name in names if name.startswith(_REQUIRED)]}
+    groups["Rewards"] = ["reward", "return so far"]
     for heading, root in {"Actions": "action", "Observations": "observation", "Info": "info"}.items():
         groups[heading] = [name for name in names if name.partition(".")[0] == root]
     parts = [f'<section><h2>{escape(title)}</h2><p class="keys">{keys}</p>']
@@ -100,6 +117,8 @@ def _chart(name: str, series: list[Array | None], longest: int) -> str:
     every = np.concatenate(list(curves.values()))
     if not (every := every[np.isfinite(every)].clip(-1e300, 1e300)).size:
         return ""
+    required = parse(name.removeprefix(_REQUIRED)) if name.startswith(_REQUIRED) else None
+    every = np.append(every, np.clip(required.limit, -1e300, 1e300)) if required else every
     low, high = float(every.min()), float(every.max())
     margin = max((high - low) / 20, 1e-12 * abs(high), 1e-300) if high > low else abs(high) / 10 or 1.0
     low, high = low - margin, high + margin
@@ -122,6 +141,11 @@ def _chart(name: str, series: list[Array | None], longest: int) -> str:
         colour, dashed = _line_style(index)
         dashes = ' stroke-dasharray="5 4"' if dashed else ""
         parts.append(f'<path stroke="{colour}"{dashes} d="{_path(x(steps), y(values))}"/>')
+    if required:
+        height = f"{y(required.limit):.1f}"
+        parts.append(f'<line class="limit" x1="{_LEFT}" x2="{_RIGHT}" y1="{height}" y2="{height}"/>')
+        shown = required.name if required.reduction in ("max", "min", "last") else f"{required.figure} so far"
+        name = f"{shown}, with its limit of {required.limit:,.12g}"
     drawing = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">{"".join(parts)}</svg>'
     return f"<figure><figcaption>{escape(name)}</figcaption>{drawing}</figure>"
 

@@ -42,6 +42,7 @@ class Step(NamedTuple):
     reward: float
     outcome: int
     info: Metrics
+    figures: Any = None  # what a page draws of each requirement
 
 
 class RecordedEnvs:
@@ -54,7 +55,7 @@ class RecordedEnvs:
         self._envs, self._whole, self._actions = envs, whole, Actions(task.action_space)
         self._seen = columns.fields(task.observation_space, "observation")
         self.starts: dict[int, int] = {}  # by each episode's key, a hash of its first observation
-        self._episodes: dict[int, list[Step]] = {}
+        self._episodes: dict[int, list[Step]] = {}  # by their numbers
         self._live: dict[int, list[Step]] = {}  # by slot
         self._expected, self._step_size = episodes, step_size(task) + _PER_NUMBER * envs.masks.shape[1]
         self._size = self._checked = 0
@@ -70,7 +71,7 @@ class RecordedEnvs:
             if key not in self.starts:  # slots that are left over repeat an episode
                 self.starts[key] = hash(self._envs.obs[slot].tobytes())
                 if self._whole:
-                    self._live[slot] = self._episodes[key] = []
+                    self._live[slot] = self._episodes[len(self.starts) - 1] = []
         self._before = {slot: self._look(slot) for slot in self._live}
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
@@ -78,8 +79,8 @@ class RecordedEnvs:
         taken = controls.copy()
         ended = envs.step(controls, rewards, outcomes)
         for slot, steps in list(self._live.items()):
-            outcome, info = outcomes.item(slot), numbers_in(envs.given(slot).info)
-            steps.append(Step(*self._before[slot], taken[slot], rewards.item(slot), outcome, info))
+            outcome, info = outcomes.item(slot), numbers_in(envs.info(slot))
+            steps.append(Step(*self._before[slot], taken[slot], rewards.item(slot), outcome, info, self._figures(slot)))
             self._size += self._step_size + _PER_INFO * len(info)
             if outcome == RUNNING:
                 self._before[slot] = self._look(slot)
@@ -94,9 +95,9 @@ class RecordedEnvs:
         """Each field, with a row for each step. A number that an info lacked is NaN."""
         lengths = [len(episode) for episode in self._episodes.values()]
         steps = [step for episode in self._episodes.values() for step in episode]
-        obs, masks, controls, rewards, outcomes, infos = zip(*steps, strict=True)
+        obs, masks, controls, rewards, outcomes, infos, _ = zip(*steps, strict=True)
         table = {
-            "episode": np.repeat(np.arange(len(lengths)), lengths),
+            "episode": np.repeat(list(self._episodes), lengths),
             "step": np.concatenate([np.arange(length) for length in lengths]),
         }
         for (name, leaf), values in zip(self._seen.items(), zip(*obs, strict=True), strict=True):
@@ -108,6 +109,9 @@ class RecordedEnvs:
         terminated, last = np.equal(outcomes, TERMINATED), np.diff(table["episode"], append=-1) != 0
         table |= {"reward": np.array(rewards), "terminated": terminated, "truncated": last & ~terminated}
         return table | _info_columns(infos)
+
+    def _figures(self, slot: int) -> Any:
+        return None
 
     def _foresee(self) -> None:
         """Judge by the shortest episode, since those to come may end early. This looks ever less often."""

@@ -17,6 +17,7 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.recording import columns, page
 from upslope.evaluation.recording.recorded_envs import check_size, step_size
+from upslope.evaluation.scoring import Evaluation
 from upslope.interfaces import Array
 from upslope.spaces.tree import leaves
 from upslope.storage import outputs
@@ -39,10 +40,10 @@ def prepare(path: Path, task: Task, episodes: int = 1) -> None:
     check_size(episodes * step_size(task))
 
 
-def write(path: Path, env: str, tables: dict[str, dict[str, Array]]) -> None:
+def write(path: Path, env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> None:
     """`tables` has each controller's steps under its name."""
     if path.suffix.lower() == ".html":
-        data = f"{page.render(env, tables)}<!-- {outputs.CHECKSUM} -->\n".encode(errors="replace")
+        data = f"{page.render(env, tables, results)}<!-- {outputs.CHECKSUM} -->\n".encode(errors="replace")
     else:
         data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
     outputs.write(path, "recording", data)

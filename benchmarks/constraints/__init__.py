@@ -1,0 +1,1 @@
+"""Training under requirements, against a swept penalty."""
