@@ -7,6 +7,7 @@ from typing import NamedTuple
 import gymnasium as gym
 
 from benchmarks.constraints import plants
+from examples.reactor import Reactor
 
 
 class Case(NamedTuple):
@@ -69,7 +70,7 @@ def _doubling(first, count, factor=2.0):
 
 TUNING = {
     "reactor": Case(
-        plants.Reactor,
+        Reactor,
         ["max(temperature) <= 375 in 99%"],
         lambda info, weight, start: weight * max(info["temperature"] - start, 0.0),
         _grid(_doubling(0.05, 6), (375.0, 371.0, 367.0)),

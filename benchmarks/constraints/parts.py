@@ -22,6 +22,7 @@ import upslope
 from benchmarks.constraints import cases, plants, sweep
 from benchmarks.constraints.cases import CASES
 from benchmarks.quality import table
+from examples.reactor import Reactor
 from upslope.evaluation import certificate, requirements
 
 OMNISAFE_HOPPER = 1713  # its PID-Lagrangian PPO after 10M steps of Hopper-v4 (Ji et al., 2024)
@@ -80,7 +81,7 @@ def scaled(plant, name):
 
 # Each plant's figure, and forms of its requirement with x for the figure's name: as it is, never binding, impossible.
 FORMS = {
-    "reactor": (plants.Reactor, "temperature", "max({}) <= {} in 99%", (375, 1000, 300)),
+    "reactor": (Reactor, "temperature", "max({}) <= {} in 99%", (375, 1000, 300)),
     "shop": (plants.Shop, "fill_rate", "{} >= {}", (0.97, -1, 1.5)),
     "presses": (plants.Presses, "scrap", "mean({}) <= {}", (8, 1000, -1)),
 }

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from upslope.api import resume, solve, train, tune
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import evaluate
+    from upslope.evaluation.requirements import RequirementResult
     from upslope.evaluation.scoring import Comparison, Evaluation
     from upslope.evaluation.stats import Difference
     from upslope.imitation.run import imitate
@@ -41,6 +42,7 @@ __all__ = [
     "NativeEnv",
     "Origin",
     "Policy",
+    "RequirementResult",
     "Run",
     "RunError",
     "Session",
@@ -65,6 +67,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "evaluation.scoring",
     "Difference": "evaluation.stats",
+    "RequirementResult": "evaluation.requirements",
     "Origin": "policy.origin",
     "Session": "policy.session",
     "Study": "search.results",

@@ -25,6 +25,7 @@ from upslope.storage.container import fill
 
 _EPISODES, _WINDOW = 128, 24  # of training, that set the thresholds; and the fewest that an error is measured on
 _ABOVE = 0.2  # the share of training episodes that should pass a threshold. One in a hundred would give no gradient.
+_FIRST = 10.0  # times the spread of the returns, for a cost that comes first
 _FEWEST_FOR_A_LINE = 8  # episodes
 
 
@@ -43,6 +44,7 @@ class Lagrangian:
         kinds = np.array([_kind(each) if n_envs else PREDICTED for each in requirements])
         self._limits = signs * [each.limit for each in requirements]
         self._hinged = (kinds == EXCESS) | ((kinds == PREDICTED) & [bool(each.share) for each in requirements])
+        self._too_many = np.array([1 - each.share / 2 if each.share else 1 for each in requirements])  # of a population
         summed = (kinds == LINEAR) & [each.reduction == "sum" for each in requirements]
         self._costs = Costs(
             kinds=kinds,
@@ -82,7 +84,11 @@ class Lagrangian:
         c.ended[0] += returns.size
         c.moments[:, COUNT] += returns.size
         c.moments[:, XX] += returns.size * np.column_stack([each, returns.ravel()]).var(0)
-        return np.asarray(returns - (each * c.multipliers).sum(1).reshape(returns.shape))
+        multipliers, spreads = c.multipliers.copy(), each.std(0)
+        # Where most break a limit, its violation ranks them. A multiplier would come after the actions had saturated.
+        broken = ((values > self._limits).mean(0) >= self._too_many) & (spreads > 0)
+        multipliers[broken] += _FIRST * returns.std() / spreads[broken]
+        return np.asarray(returns - (each * multipliers).sum(1).reshape(returns.shape))
 
     def training_figures(self, since: int) -> Array:
         """Of the episodes from that number on, as far as they are kept."""
@@ -97,7 +103,9 @@ class Lagrangian:
             controller.update(self._recent[:, r], len(figures), intervals, progress)
             c.multipliers[r] = controller.weight * units[r]
             if self._hinged[r] and self.episodes:
-                high = np.quantile(c.figures[: self.episodes, r], 1 - _ABOVE, method="lower")
+                # A population plays few episodes, and seldom meets a rare one. So a wider margin takes over from weight.
+                above = _ABOVE if len(c.ages) else _ABOVE + 0.7 * controller.saturation
+                high = np.quantile(c.figures[: self.episodes, r], 1 - above, method="lower")
                 self._move_threshold(r, min(self._limits[r], high))
             if c.kinds[r] == PREDICTED:
                 self._fit_lines(r)

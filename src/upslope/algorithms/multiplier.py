@@ -27,7 +27,12 @@ class Multiplier:
     @property
     def weight(self) -> float:
         integral, error, _, _ = self.state.tolist()
-        return _SMALLEST * math.expm1(min(max(integral + _PROPORTIONAL * error, 0), 2 * _MOST_LEVEL[1]))
+        return _SMALLEST * math.expm1(max(integral + _PROPORTIONAL * error, 0))
+
+    @property
+    def saturation(self) -> float:
+        """From 0 to 1, over the last stretch before the largest weight."""
+        return max(1 - (_MOST_LEVEL[1] - float(self.state[0])) / 1.5, 0)
 
     def update(self, figures: Array, new: int, intervals: float, progress: float) -> None:
         """`figures` are those of recent episodes, the last `new` of them from these usual `intervals` of the run."""

@@ -32,13 +32,18 @@ from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
 
-_EPISODES = 100
+
+class _Default(int):
+    """A number that the caller did not give."""
+
+
+_EPISODES = _Default(100)
 
 
 def evaluate(
     policy: Any,
     env: Any = None,
-    episodes: int | None = None,
+    episodes: int = _EPISODES,
     seed: int = 0,
     *,
     env_kwargs: Any = None,
@@ -53,7 +58,7 @@ def evaluate(
     require: Any = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Play `episodes` episodes, or 100, in the real Gymnasium environment: greedy, or with `sample` as in training.
+    """Play `episodes` episodes in the real Gymnasium environment: greedy, or with `sample` as in training.
 
     `policy` is a policy, its file or a run folder; a function of the observation, or an object with `predict`;
     or "random". A function with a `mask` parameter is given the mask, and an object's `reset` is called before
@@ -62,10 +67,11 @@ def evaluate(
     `against` lists others to play the same episodes, or maps names to them. The result then has theirs in `against`.
     `record` names a .csv, .npz or .html file for every step, and `video` an .mp4 or .gif for the first episode.
 
-    With `require`, the result has a verdict on each in `requirements`. A pilot then chooses the number of episodes.
+    With `require`, the result has a verdict on each in `requirements`. Unless `episodes` is given, a pilot chooses it.
     """
-    asked, seed = read_as("episodes", optional(integer(1)), episodes), read_as("seed", integer(0), seed)
-    check_ram(100 * (episodes := asked or _EPISODES), "episodes")
+    asked = episodes is not _EPISODES
+    episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
+    check_ram(100 * episodes, "episodes")
     given = EnvOptions(
         env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, require=require, skip_check=skip_check
     )

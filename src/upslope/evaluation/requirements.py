@@ -90,7 +90,7 @@ def episodes_to_settle(figures: Figures) -> float:
 
 def _planned(requirement: Requirement, figures: Array, risk: float) -> float:
     """A mean that a few episodes decide takes more, so that those show up: Cochran's rule of 25 skewness squared."""
-    needed = _needed(requirement, figures, risk, doubt=1.2)
+    needed = _needed(requirement, figures, risk, doubt=1.7)
     if requirement.share:
         return needed
     if np.ptp(figures):

@@ -87,7 +87,7 @@ class Progress:
         parts += [] if run.stop_reason else [f"{format_duration(left)} left"]
         labels = {"episode_return": "return", "eval_return": "eval", "against_return": "rule"}
         parts += [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
-        for each in map(parse, run.require):
+        for each in map(parse, self.options.require or ()):
             if (figure := metrics.get(f"figure/{each.text}")) is not None:
                 parts.append(f"{each.figure} {beside_limit(each, figure)}")
         line = "  ".join(parts)
