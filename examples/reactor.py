@@ -1,7 +1,7 @@
 """A reactor that must stay under 375 K: `python examples/reactor.py`. It needs SciPy.
 
-The hotter it runs, the purer its product, and the nearer it is to a runaway. This trains within the limit, and tests the
-policy and a hand-set rule against it. docs/requirements.md has the same steps as commands.
+The hotter it runs, the purer its product, and the nearer it is to a runaway. This trains within the limit, and tests
+the policy and a hand-set rule against it. docs/requirements.md has the same steps as commands.
 """
 
 import math

@@ -103,7 +103,7 @@ class Lagrangian:
             controller.update(self._recent[:, r], len(figures), intervals, progress)
             c.multipliers[r] = controller.weight * units[r]
             if self._hinged[r] and self.episodes:
-                # A population plays few episodes, and seldom meets a rare one. So a wider margin takes over from weight.
+                # A population plays few episodes, and seldom meets a rare one. So the margin widens too.
                 above = _ABOVE if len(c.ages) else _ABOVE + 0.7 * controller.saturation
                 high = np.quantile(c.figures[: self.episodes, r], 1 - above, method="lower")
                 self._move_threshold(r, min(self._limits[r], high))
