@@ -118,6 +118,7 @@ JUST_FAILING = {
     "flag of 1%, mean": ("x <= 0.00999", lambda rng, n: 1.0 * (rng.random(n) < 0.01)),
     "rare cost of 3%, mean": ("x <= 29.99", lambda rng, n: 1000 * rng.exponential(size=n) * (rng.random(n) < 0.03)),
     "rare cost of 0.3%, mean": ("x <= 2.999", lambda rng, n: 1000.0 * (rng.random(n) < 0.003)),
+    "length that falls short in 1%, mean": ("x >= 4.961", lambda rng, n: 5.0 - 4 * (rng.random(n) < 0.01)),
 }
 
 

@@ -47,7 +47,9 @@ def is_of_compiled_code(error: Exception) -> bool:
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
+    known = list(known)
+    nearest = [each for each in known if each != word and each.lower() == word.lower()]
+    nearest = nearest or difflib.get_close_matches(word, known, n=1, cutoff=cutoff)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 

@@ -138,3 +138,10 @@ def test_what_only_reset_reads_survives_a_difference_in_rounding():
     reset = "key = int(self.np_random.integers(3))\nself.visits[key] = self.visits.get(key, 0) + 1\n"
     reset += "self.z = np.full(8, 1 / self.visits[key])"
     assert compiled(written("self.z = self.matrix @ self.z + x; r = self.z", reset, init)).backend == "native"
+
+
+def test_the_square_of_a_float32_may_round_otherwise():
+    """NumPy takes a scalar's through powf, which now and then differs from a product."""
+    _compare(
+        compiled(written("self.a = [np.float32(self.np_random.random()) ** 2 for _ in range(500)]", "self.a = []"))
+    )

@@ -92,6 +92,8 @@ def test_the_pilot_shares_no_episode_with_the_test():
         ("x <= 0 in 95%", lambda rng, n: 1.0 * (rng.random(n) < 0.0501)),
         ("x <= 0.999", lambda rng, n: rng.exponential(size=n)),
         ("x <= 9.99", lambda rng, n: 1000.0 * (rng.random(n) < 0.01)),
+        ("x >= 4.97", lambda rng, n: 5.0 - 4 * (rng.random(n) < 0.01)),
+        ("x >= 5", lambda rng, n: 5.0 - 4 * (rng.random(n) < 0.01)),
     ],
 )
 def test_a_controller_that_just_fails_is_seldom_certified(text, draw):
@@ -106,13 +108,30 @@ def test_a_controller_that_just_fails_is_seldom_certified(text, draw):
 
 
 def test_one_episode_played_again_proves_nothing_of_a_share(cli):
-    texts = ["max(heat) <= 1 in 90%", "sum(heat) <= 5", "max(heat) <= 0.4 in 90%"]
+    texts = ["max(heat) <= 1 in 90%", "sum(heat) <= 5.1", "max(heat) <= 0.4 in 90%"]
     result = upslope.evaluate(steady, Throttle, env_kwargs={"noise": 0}, require=texts)
     assert [each.met for each in result.requirements] == [None, True, False]
     flags = "--env", "limits:Throttle", "--env-kwargs", '{"noise": 0}', "--require", texts[0]
     said = cli("eval", "limits:steady", *flags)
     assert said.code == 1
     assert "--vary" in said.out
+
+
+def test_a_few_episodes_that_are_all_alike_do_not_show_a_mean():
+    """A rare fault may be all that is random."""
+    result = only(upslope.evaluate(steady, Throttle, 10, env_kwargs={"noise": 0}, require="sum(heat) <= 6"))
+    assert (result.met, result.identical) == (None, True)
+
+
+def test_a_file_keeps_a_certificate_only_with_the_weights_that_were_tested():
+    policy = upslope.train(Throttle, steps=500, require="length >= 5", progress=False).policy
+    policy.save("tested.safetensors")
+    loaded = upslope.load("tested.safetensors")
+    assert loaded.origin.certificate[0]["met"]
+    for each in (policy, loaded):
+        each.weights[0] += 1
+        each.save("changed.safetensors")
+        assert not upslope.load("changed.safetensors").origin.certificate
 
 
 def test_episodes_that_only_score_the_same_do_prove_a_share():
@@ -168,6 +187,7 @@ class Sparse(Throttle):
     ("env", "text", "cause"),
     [
         (Throttle, "max(heet) <= 1", "Did you mean 'heat'.*are heat, total. Built in are return"),
+        (Throttle, "max(HEAT) <= 1", "Did you mean 'heat'"),
         (Throttle, "note <= 1", "no finite number named 'note'"),
         (Throttle, "max(return) <= 1", "without max"),
         (Sparse, "sum(total) <= 1", "every step's info.*without sum"),

@@ -184,6 +184,14 @@ def test_a_race_reopens_and_is_extended():
     assert set(finished.candidates) < set(longer.candidates)
 
 
+def test_a_race_reopens_with_its_certificate():
+    expected, options = unpack("search4-solve"), {"workers": 1, "out": "a", "progress": False}
+    finished = upslope.solve("Pendulum-v1", steps=60_000, require="action_travel <= 50", **options)
+    assert (finished.winner.name, finished.evaluation.mean_return) == (expected["winner"], expected["mean_return"])
+    assert finished.evaluation.requirements[0].episodes == expected["episodes"]
+    assert upslope.load("a").origin.certificate[0]["episodes"] == expected["episodes"]
+
+
 def test_a_rules_search_reopens():
     expected, options = unpack("search3-rule"), {"trials": 4, "eval_episodes": 2, "out": "a", "progress": False}
     study = upslope.tune("control:Free", "control:line", search=["slope=0:4", "offset=-2:2"], **options)

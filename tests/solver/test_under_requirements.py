@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 import pytest
-from limits import Throttle, steady
+from limits import Offers, Throttle, steady
 
 import upslope
 from upslope.search.results import TrialResult
@@ -73,3 +73,20 @@ def test_a_search_of_settings_ends_with_a_certificate(cli):
     said = cli("tune", "ppo", "limits:Throttle", *flags)
     assert (said.code, said.json["requirements"][0]["met"]) == (0, True)
     assert list(upslope.load("a").origin.certificate) == said.json["requirements"]
+    assert cli("report", "a").code == 0
+    assert "is met" in Path("a/report.html").read_text()
+
+
+class Hazard(Offers):
+    """Each offer that is taken has a small chance of an accident."""
+
+    def step(self, action):
+        *step, info = super().step(action)
+        return *step, {"accident": info["taken"] * (self.np_random.random() < 0.008)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_hazard_does_not_hide_the_constant_action_that_avoids_it(seed):
+    options = {"require": "sum(accident) <= 0 in 97%", "workers": 1, "progress": False}
+    assert not upslope.solve(Hazard, steps=100_000, seed=seed, **options).evaluation.against["constant"].mean_return

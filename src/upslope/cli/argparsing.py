@@ -27,6 +27,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1e3 is a value, not a flag
         self._brief = False
+        self._lists: list[str] = []  # the flags given that take any number of values
         self.advanced: list[tuple[argparse.Action, str]] = []  # the flags that only --help-all shows, and their help
 
     def add_help_all(self) -> None:
@@ -53,9 +54,13 @@ class Parser(argparse.ArgumentParser):
                 self.advanced.append((action, text))
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("the following arguments are required") and self._lists:
+            message += f". {self._lists[0]} takes all the words after it, so put it last"
         raise UsageError(f"{message}. See {self.prog} --help.")
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        flags = self._option_string_actions
+        self._lists = [word for word in args or () if word in flags and flags[word].nargs in ("+", "*")]
         parsed, rest = super().parse_known_args(args, namespace)
         if rest:
             word = rest[0].partition("=")[0]

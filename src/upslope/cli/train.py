@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from upslope.cli.new_folder import new_folder
-from upslope.cli.outcome import EXIT_CODES, Outcome, conclude, exit_code, suggest
+from upslope.cli.outcome import EXIT_CODES, Outcome, conclude, exit_code, suggest, ways_to_look
 from upslope.evaluation import stats
 from upslope.quoting import quote_path
 from upslope.search import best_seed
@@ -29,11 +29,12 @@ def _train(request: Request, seeds: str | None) -> Outcome:
 
     runs, out = execute_seeds(request, seeds, progress=True), str(request.options.out)
     winner = best_seed.named_in(Path(out))
-    suggest(f"report {quote_path(out)}", *[f"eval {quote_path(out)}"] * (winner is not None))
+    won = [run for run in runs if run.out and run.out.name == f"seed-{winner}"]
+    suggest(f"report {quote_path(out)}", *(ways_to_look(quote_path(out), run.require, run.evaluation) for run in won))
     scores = [run.mean_return for run in runs if run.mean_return is not None]
     interval = stats.interval(scores, trimmed=True).tolist() if len(set(scores)) > 1 else None
     data = {"iqm": stats.iqm(scores) if scores else None, "interval": interval, "winner": winner, "out": out}
     codes = [exit_code(run) for run in runs]
-    if winner is not None and all(run.stop_reason not in EXIT_CODES for run in runs):  # its certificate is what counts
-        codes = [code for code, run in zip(codes, runs, strict=True) if run.out and run.out.name == f"seed-{winner}"]
+    if won and all(run.stop_reason not in EXIT_CODES for run in runs):  # its certificate is what counts
+        codes = [exit_code(run) for run in won]
     return Outcome(data | {"runs": [run.summary() for run in runs]}, code=max(codes, default=0 if runs else 130))

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from upslope.envs.adapters.raw import RealEnvs
@@ -20,6 +21,7 @@ from upslope.formatting import format_duration
 from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
+from upslope.storage import container, run_folder
 
 log = logging.getLogger("upslope")
 
@@ -57,12 +59,9 @@ def episodes_after(pilot: requirements.Figures) -> int:
 def run_test(play: Callable[[int, int], Evaluation], episodes: int, task: Task) -> Evaluation:
     """All of them, whatever the first ones show. It says how long is left, if that is long."""
     log.info("Testing the requirements on %s fresh episodes.", f"{episodes:,}")
-    began, batches, size = (
-        clock(),
-        [],
-        episodes if task.vector else math.ceil(episodes / _BATCHES),
-    )  # its waves must not move
-    told = began
+    size = episodes if task.vector else math.ceil(episodes / _BATCHES)  # a vector's waves must not move
+    began = told = clock()
+    batches = []
     for first in range(0, episodes, size):
         batches.append(play(min(size, episodes - first), first))
         if (done := first + size) < episodes and clock() - told > _TELL_EVERY:
@@ -90,12 +89,17 @@ def certify(who: NamedController, task: Task, seed: int) -> tuple[Evaluation, in
 
 def record_in(policy: PolicyCore, result: Evaluation | None) -> None:
     """Have the policy, and so its file, say what was certified."""
-    stored = (
-        [each._asdict() | {"interval": each.interval and [*each.interval]} for each in result.requirements]
-        if result
-        else []
-    )
-    policy.origin = replace(policy.origin, certificate=stored)
+    results = result.requirements if result else []
+    policy.certify([each._asdict() | {"interval": each.interval and [*each.interval]} for each in results])
+
+
+def recorded_in(folder: Path) -> list[requirements.RequirementResult]:
+    """What the folder's policy file says, if it has one."""
+    if not (path := folder / run_folder.POLICY).exists():
+        return []
+    with container.reading(path, "policy") as (_, description):
+        stored = description["origin"].get("certificate", ())
+        return requirements.restored_results(requirements.RequirementResult(**each) for each in stored)
 
 
 def _repeats_itself(who: NamedController, task: Task) -> bool:

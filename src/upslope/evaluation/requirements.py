@@ -95,9 +95,9 @@ def _planned(requirement: Requirement, figures: Array, risk: float) -> float:
         return needed
     if np.ptp(figures):
         return max(needed, 25 * float(stats.skewness(figures)) ** 2)
-    if needed == math.inf or not _looks_met(requirement, figures):  # more of the same would show nothing new
+    if needed == math.inf:  # more of the same would show nothing new
         return FEWEST_FOR_A_MEAN
-    return needed if figures[0] else max(needed, _FOR_AN_UNSEEN_COST)
+    return max(needed, _FOR_AN_UNSEEN_COST * _looks_met(requirement, figures))
 
 
 def _looks_met(requirement: Requirement, figures: Array) -> bool:
@@ -108,42 +108,43 @@ def _looks_met(requirement: Requirement, figures: Array) -> bool:
 def _judge(requirement: Requirement, figures: Array, risk: float, identical: bool) -> RequirementResult:
     text, value, count, share = requirement.text, estimate(requirement, figures), len(figures), requirement.share
     interval: tuple[float, float] | None = None
-    if identical:  # its mean is known exactly, but one episode says nothing of a share of many
-        holds = _looks_met(requirement, figures)
-        return RequirementResult(text, None if holds and share else holds, value, None, count, None, True)
+    if identical and share:  # one episode says nothing of a share of many
+        return RequirementResult(text, None if value else False, value, None, count, None, True)
     if share:
         kept = round(value * count)
         interval = low, high = 1 - bounds.upper_rate(count - kept, count, risk), bounds.upper_rate(kept, count, risk)
         met = True if low >= share else False if high < share else None
     elif count > 1:
-        least, most = _extremes(figures)
+        least, most = _extremes(requirement, figures)
         interval = low, high = 0.0 - bounds.upper_mean(-figures, risk, -least), bounds.upper_mean(figures, risk, most)
         best, worst = sorted(requirement.sign * (end - requirement.limit) for end in interval)
         met = True if worst <= 0 and count >= FEWEST_FOR_A_MEAN else False if best > 0 else None
     else:
         met = None
     needed = _needed(requirement, figures, risk, 0) if met is None else math.inf
-    return RequirementResult(text, met, value, interval, count, _more(needed, count) if needed < _HOPELESS else None)
+    more = _more(needed, count) if needed < _HOPELESS else None
+    return RequirementResult(text, met, value, interval, count, more, identical)
 
 
 def _more(needed: float, count: int) -> int:
     return math.ceil(needed) if needed > count else 2 * count
 
 
-def _extremes(figures: Array) -> tuple[float, float]:
-    """A figure that is always 0, or always 1, may be a flag that has yet to change."""
+def _extremes(requirement: Requirement, figures: Array) -> tuple[float, float]:
+    """A figure that has yet to change may still do so: toward its limit, by its own size, or by 1 as a flag does."""
     least, most = float(figures.min()), float(figures.max())
-    return (0.0, 1.0) if least == most and least in (0, 1) else (least, most)
+    if least < most:
+        return least, most
+    other = most + requirement.sign * (1 if _looks_met(requirement, figures) else -1) * (abs(most) or 1)
+    return min(most, other), max(most, other)
 
 
 def _needed(requirement: Requirement, figures: Array, risk: float, doubt: float) -> float:
     """`doubt` moves the estimate toward the limit, by so many standard errors."""
     values, limit, count = requirement.sign * figures, requirement.sign * requirement.limit, len(figures)
     if requirement.share is None:
-        least, most = sorted(requirement.sign * end for end in _extremes(figures))
+        least, most = sorted(requirement.sign * end for end in _extremes(requirement, figures))
         mean, deviation = requirement.sign * estimate(requirement, figures), float(values.std())
-        if least == most:
-            return FEWEST_FOR_A_MEAN
         gap = abs(mean - limit) - doubt * deviation / math.sqrt(count)
         reach = most - mean if mean <= limit else mean - least
         return max(bounds.episodes_for_mean(gap, deviation, reach, risk), FEWEST_FOR_A_MEAN)
@@ -195,15 +196,13 @@ def explained(result: RequirementResult) -> str:
 
 
 def _advice(result: RequirementResult, requirement: Requirement) -> str:
-    if result.identical and result.met is None:
+    if result.identical and result.met is None and not result.needed:
         return (
-            " But the simulator plays the same episode every time, which proves nothing about a share of episodes."
+            " But the simulator played the same episode every time, which proves nothing about other episodes."
             " Draw its start or its parameters at random, as with --vary."
         )
-    if result.identical:
-        return " The simulator plays the same episode every time."
     if result.met is not None:
-        return ""
+        return " The simulator played the same episode every time." * result.identical
     if result.needed:
         return f" About {result.needed:,} episodes would settle it."
     if requirement.share:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import hashlib
 import itertools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,6 +79,7 @@ class PolicyCore:
         self.masked = False  # whether it trained with action masks
         self.mask_key = observed_mask(observation_space, self.actions)  # where its observations hold theirs
         self.origin = Origin()
+        self._tested = b""  # a digest of the tensors that its certificate is about
         self.decode = self.actions.decoder()
         self.has_memory = bool(self.frame_stack or self.network.recurrent)
 
@@ -180,9 +184,20 @@ class PolicyCore:
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
             "network": self.network.describe() | {"head": self.head} | self.memory(),
-            "origin": self.origin.shareable(),
+            "origin": self.origin.shareable() | ({} if self._is_as_tested() else {"certificate": []}),
             "masked": self.masked,
         }
+
+    def certify(self, certificate: Sequence[dict[str, Any]]) -> None:
+        """Its file records that for as long as the weights stay as they now are."""
+        self.origin = dataclasses.replace(self.origin, certificate=certificate)
+        self._tested = self._digest() if certificate else b""
+
+    def _is_as_tested(self) -> bool:
+        return bool(self._tested) and self._tested == self._digest()
+
+    def _digest(self) -> bytes:
+        return hashlib.sha256(b"".join(each.tobytes() for each in self.tensors().values())).digest()
 
     def state(self) -> State:
         return {"tensors": self.tensors(), "description": self.describe()}
@@ -212,6 +227,7 @@ class PolicyCore:
             _check_same_model(policy.tensors(), tensors)
         container.fill(policy.tensors(), tensors)
         policy.origin, policy.masked = Origin(**description["origin"]), bool(description["masked"])
+        policy.certify(policy.origin.certificate)
         return policy
 
     def __reduce__(self) -> tuple[Any, ...]:  # pickled as they are, the views would part from the weights

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from upslope.errors import UsageError
-from upslope.evaluation.requirements import RequirementResult, restored_results
+from upslope.evaluation.certificate import recorded_in
+from upslope.evaluation.requirements import RequirementResult
 from upslope.interfaces import Array, Metrics
 from upslope.settings.config_file import BOOKKEEPING
 from upslope.settings.options import EnvOptions, Options
 from upslope.settings.private import holds_text, masked
-from upslope.storage import container, run_folder
+from upslope.storage import run_folder
 from upslope.storage.run_folder import JOURNAL
 from upslope.training import identity
 from upslope.training.identity import Identity
@@ -63,11 +64,7 @@ class RunRecord:
         return not objects or bool(ours and theirs and ours.data is not None and theirs.data is not None)
 
     def certificate(self) -> list[RequirementResult]:
-        """What its policy's file records."""
-        if not (self.config.get("require") and (path := self.path / run_folder.POLICY).exists()):
-            return []
-        with container.reading(path, "policy") as (_, description):
-            return restored_results(RequirementResult(**each) for each in description["origin"].get("certificate", ()))
+        return recorded_in(self.path) if self.config.get("require") else []
 
     def series(self, x: str, y: str) -> Array:
         """(2, points), from the rows that have both."""
@@ -179,5 +176,7 @@ def _shown(name: str, value: Any, texts: list[str]) -> str:
     if value is None:
         return "-"
     value = Options.read(name, value) if name in _OF_THE_TASK - {"env"} else value
+    if name == "require":
+        return ", ".join(value)
     value = masked(value, texts) if holds_text(name, value) else list(value) if isinstance(value, tuple) else value
     return json.dumps(value) if isinstance(value, dict) else str(value)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from upslope.evaluation.certificate import recorded_in
+from upslope.evaluation.requirements import explained
 from upslope.formatting import format_duration
 from upslope.reports.charts import COLOURS, new_axes, to_svg
 from upslope.reports.influence import ENOUGH_TRIALS, influences
@@ -46,6 +48,7 @@ def section(folder: Path) -> dict[str, Any]:
         "failed": len(trials) - len(scored),
         "time": format_duration(journal.seconds),
         "conclusion": conclusion or "This search has not finished.",
+        "certificate": list(map(explained, recorded_in(folder))),
         "best": best,
         "colours": {"preset": _PRESET, "best": _CHALLENGER},
         "charts": charts,

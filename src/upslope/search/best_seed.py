@@ -13,7 +13,7 @@ from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.as_trained import Setup
-from upslope.evaluation.requirements import violation
+from upslope.evaluation.requirements import explained, violation
 from upslope.evaluation.scoring import play
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -55,6 +55,8 @@ def name_winner(request: Request, runs: dict[int, Run], pool: JobPool) -> None:
     log.info(
         "Seed %d is the winner, and the policy of %s: return %s.", seed, out, stats.of_episodes(scored[seed].returns)
     )
+    for each in scored[seed].requirements:
+        log.info("%s", explained(each))
 
 
 def _is_taken(path: Path, *names: str) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, RunError
 from upslope.evaluation.controllers import NamedController
-from upslope.evaluation.requirements import violation
+from upslope.evaluation.requirements import enough_episodes, violation
 from upslope.interfaces import Array, Envs
 from upslope.policy.core import PolicyCore
 from upslope.solver.budget import Meter
@@ -35,19 +35,20 @@ def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: floa
     actions, play = policy.actions, player(NamedController("", policy, {}), envs, task, meter)
     count, tried = int(np.clip(episodes / _TRIES, 1, _MOST_EPISODES)), dict[tuple[float, ...], tuple[float, float]]()
 
-    def better(places: Array) -> bool:
-        """Try an action, given as a share of each part's range."""
-        places = _snapped(actions, places)
-        if (point := tuple(places)) in tried:
-            return False
+    def score(places: Array, count: int) -> None:
         _hold(policy, places)
-        best = max(tried.values(), default=_FAILED)
         try:
             result = play(key, count, 0)
-            tried[point] = -violation(result.figures), result.mean_return
+            tried[tuple(places)] = -violation(result.figures), result.mean_return
         except (EndlessEpisodeError, RunError, ArithmeticError):  # a simulator may well blow up at a corner
-            tried[point] = _FAILED
-        return tried[point] > best
+            tried[tuple(places)] = _FAILED
+
+    def better(places: Array) -> bool:
+        """Try an action, given as a share of each part's range."""
+        places, best = _snapped(actions, places), max(tried.values(), default=_FAILED)
+        if tuple(places) not in tried:
+            score(places, count)
+        return tried[tuple(places)] > best
 
     def leader() -> Array:
         return np.array(max(tried, key=tried.__getitem__)) if tried else _nearest_zero(actions)
@@ -59,6 +60,12 @@ def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: floa
         while stride >= _FINEST:
             moves = itertools.product(np.eye(actions.size), (stride, -stride))
             stride /= 1 if sum(better(leader() + size * axis) for axis, size in moves) else 2
+        # A rare hazard hides in a few episodes, so each leader plays more, until one stays ahead.
+        enough = min(enough_episodes(task.source.require), int(episodes / 3)) if task.source.require else 0
+        confirmed = set()
+        while enough > count and (point := tuple(leader())) not in confirmed:
+            confirmed.add(point)
+            score(leader(), enough)
     _hold(policy, leader())
     return policy
 

@@ -118,6 +118,8 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
             f"The budget did not cover a fresh episode for the winner: measure it with upslope eval.{endless}",
         ]
     count, rule = len(evaluation.returns), next((name for name in evaluation.against if name not in LABELS), None)
+    if evaluation.against and any(each.episodes != count for each in evaluation.requirements):
+        said.append(f"The returns, and the others' verdicts, come from {count:,} other episodes.")
     if winner.recipe == CONSTANT:
         said.append("No run did better than a constant action, so the policy is that action.")
     if rule and (broken := [each.text for each in evaluation.against[rule].requirements if each.met is False]):
@@ -128,6 +130,11 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
         said.append("The winner beats your rule, since it keeps the requirements.")
     elif count < stats.ENOUGH_EPISODES:
         said.append(f"A verdict takes {stats.ENOUGH_EPISODES} fresh episodes, and there were {count}.")
+    elif rule and standing(evaluation, rule) < 0 and evaluation.certified and not evaluation.against[rule].certified:
+        said.append(
+            f"Your rule returns more than the winner, but its {count:,} fresh episodes do not show that it keeps the"
+            " requirements. Before you keep it, test it with upslope eval --require."
+        )
     elif rule and standing(evaluation, rule) < 0:
         said.append(f"Your rule is still better than the winner, on {count:,} fresh episodes. Keep the rule.")
     elif rule and standing(evaluation, rule) <= 0:

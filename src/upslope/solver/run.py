@@ -125,7 +125,7 @@ def _race(runner: Runner, progress: bool) -> None:
         race.kind = "measuring the winner"
         evaluation = finish.measure(race, winner)
     if state.result and state.result.winner == winner.name:  # a small extension measures it on fewer episodes
-        evaluation = max(evaluation, state.result.evaluation, key=_episodes)
+        evaluation = max(evaluation, state.result.evaluation, key=_weight)
     certificate.record_in(journal.policy(winner.name), evaluation)
     _publish(problem, journal, winner.name, again=bool(problem.options.require))
     journal.tick(budget.seconds)
@@ -134,9 +134,12 @@ def _race(runner: Runner, progress: bool) -> None:
     )
 
 
-def _episodes(evaluation: Comparison | None) -> int:
-    """Those of its certificate, if it has one."""
-    return max([each.episodes for each in evaluation.requirements] or [len(evaluation.returns)]) if evaluation else 0
+def _weight(evaluation: Comparison | None) -> tuple[bool, int]:
+    """More episodes count for more, but no other test outweighs one that found a requirement broken."""
+    if not evaluation:
+        return False, 0
+    episodes = [each.episodes for each in evaluation.requirements] or [len(evaluation.returns)]
+    return finish.breaks(evaluation), max(episodes)
 
 
 def _publish_leader(problem: Problem, journal: RaceJournal) -> None:

@@ -173,6 +173,8 @@ class Loop:
         if run.stop_reason == "target_return":  # it has just been confirmed, whatever an earlier one scored
             selection.best = selection.latest.copy()
             selection.one_series = evaluator.replays_one_series(selection.best)
+            if run.require:
+                return self.recorder.publish()
         selection.conclude(run.steps, [row["eval_return"] for row in run.history if "eval_return" in row])
         self.recorder.publish()
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+import statistics
+
 import numpy as np
 
 from upslope.algorithms.lagrangian import Lagrangian
 from upslope.evaluation.periodic import RunEvaluator
-from upslope.interfaces import Metrics, State
+from upslope.evaluation.scoring import Evaluation, joined
+from upslope.interfaces import Array, Metrics, State
 from upslope.policy.core import PolicyCore
 
 TRAINED_PER_GREEDY = 3  # steps
 _UPDATES, _USUAL_RUN = 100, 300_000  # a longer run is updated as often at first, since it may be stopped early
 _MOST_EPISODES, _MOST_INTERVALS = 300, 4  # of one update
+_SCOUTS = 1 / 16  # of its episodes
 
 
 class MultiplierUpdates:
@@ -30,16 +35,29 @@ class MultiplierUpdates:
             return {}
         if not evaluator.can_play_midway:
             figures, self._played = lagrangian.training_figures(self._played), lagrangian.episodes
-        elif count := min(int(since / TRAINED_PER_GREEDY / (self._length or evaluator.lengths[-1])), _MOST_EPISODES):
-            result, self._played = evaluator.greedy(policy, count, self._played), self._played + count
-            self._length = sum(result.lengths) / count if result else self._length + since
-            figures = np.transpose(list(result.figures.values()) if result else [])
         else:
-            return {}
+            figures = self._greedy_figures(policy, since / TRAINED_PER_GREEDY)
         if not len(figures):
             return {}
         self._last_step = steps
         return lagrangian.update(figures, min(since / interval, _MOST_INTERVALS), min(steps / self._total, 1))
+
+    def _greedy_figures(self, policy: PolicyCore, budget: float) -> Array:
+        """Of about so many steps. Where episodes may have grown much longer, a few go first to show that."""
+        evaluator, batches = self._evaluator, list[Evaluation]()
+        length = self._length or evaluator.lengths[-1]
+        for share in (1,) if length > (evaluator.task.limit or math.inf) / 2 else (_SCOUTS, 1):
+            room = min(int(budget / length), _MOST_EPISODES - sum(len(each.lengths) for each in batches))
+            if (count := math.ceil(share * room)) <= 0:
+                break
+            result, self._played = evaluator.greedy(policy, count, self._played), self._played + count
+            if not result:
+                self._length += TRAINED_PER_GREEDY * budget
+                break
+            batches.append(result)
+            budget -= sum(result.lengths)
+            self._length = length = statistics.fmean(joined(batches).lengths)
+        return np.transpose(list(joined(batches).figures.values()))
 
     def state(self) -> State:
         return {"last_step": self._last_step, "played": self._played, "length": self._length} | self._lagrangian.state()

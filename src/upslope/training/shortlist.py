@@ -32,14 +32,24 @@ class Shortlist(Selection):
     def conclude(self, steps: int, scores: list[float]) -> None:
         """All play a few episodes. Then each plays on, from the highest return down, until one looks safe."""
         field = list({each.origin.steps: each for each in (self.best, *self._kept, self.latest)}.values())[::-1]
-        affordable = int(CHOOSING_SHARE * steps / self._evaluator.episode_length(steps))
+        budget = CHOOSING_SHARE * steps
+        affordable = int(budget / self._evaluator.episode_length(steps))
         count = min(max(affordable // 3 // len(field), _FIRST_EPISODES[0]), _FIRST_EPISODES[1])
-        field = field[: affordable // count] if affordable >= 2 * count else []
-        results = {each: result for each in field if (result := self._evaluator.fresh(each, steps, count))}
+        results: dict[PolicyCore, Evaluation] = {}
+
+        def left() -> float:
+            """Steps, since a greedy episode may be far longer than one in training."""
+            return budget - sum(sum(result.lengths) for result in results.values())
+
+        for policy in field if affordable >= 2 * count else ():
+            if left() < max((sum(result.lengths) for result in results.values()), default=0):
+                break
+            if result := self._evaluator.fresh(policy, steps, count):
+                results[policy] = result
         order = sorted(results, key=lambda each: -results[each].mean_return)
         for policy in order:
-            left = affordable - sum(len(result.returns) for result in results.values())
-            results[policy] = self._played_on(policy, results[policy], min(count + left // 2, _MOST_EPISODES), steps)
+            more = int(left() / 2 * count / sum(results[policy].lengths))
+            results[policy] = self._played_on(policy, results[policy], min(count + more, _MOST_EPISODES), steps)
             if not requirements.violation(results[policy].figures):
                 break
         chosen = min(order, key=lambda each: requirements.violation(results[each].figures), default=self.latest)
