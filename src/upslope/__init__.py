@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from upslope.evaluation.requirements import RequirementResult
     from upslope.evaluation.scoring import Comparison, Evaluation
     from upslope.evaluation.stats import Difference
+    from upslope.evaluation.stress.result import StressTest
+    from upslope.evaluation.stress.run import stress
     from upslope.imitation.run import imitate
     from upslope.policy.origin import Origin
     from upslope.policy.policy import Policy, load
@@ -48,6 +50,7 @@ __all__ = [
     "Session",
     "Settings",
     "Solution",
+    "StressTest",
     "Study",
     "TrialResult",
     "UsageError",
@@ -59,6 +62,7 @@ __all__ = [
     "preset",
     "resume",
     "solve",
+    "stress",
     "train",
     "tune",
 ]
@@ -79,6 +83,8 @@ _HOMES = {
     "Policy": "policy.policy",
     "Run": "training.run",
     "evaluate": "evaluation.evaluate",
+    "stress": "evaluation.stress.run",
+    "StressTest": "evaluation.stress.result",
     "imitate": "imitation.run",
     "from_sb3": "policy.sb3",
     "load": "policy.policy",

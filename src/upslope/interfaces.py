@@ -84,6 +84,7 @@ class Scores(NamedTuple):
     returns: Array  # (members, episodes each)
     lengths: Array  # (members, episodes each)
     capped: Array  # (members, episodes each): upslope ended the episode, not the environment
+    travel: Array  # (members, episodes each): of the continuous actions, in ranges; 0 if they have none
     figures: Array  # (members, episodes each, R)
     moments: Array  # (members, 2, D): sum and sum of squares of (observation - the normaliser's mean)
 

@@ -15,7 +15,14 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Count: TypeAlias = int | float  # a whole number, which may be written as 1e6
 
 
-class _Shared(TypedDict, total=False):
+class _Plant(TypedDict, total=False):
+    vary: Mapping[str, float | tuple[float, float]] | str | Sequence[str] | None
+    sensor_noise: float | Sequence[float] | None
+    delay: int | tuple[int, int] | None
+    rate_limit: float | None
+
+
+class _Shared(_Plant, total=False):
     env_kwargs: Mapping[str, Any] | None
     wrapper: Any
     skip_check: str | Sequence[str] | None
@@ -149,7 +156,7 @@ class TuneKeywords(_Run, total=False):
     search: Mapping[str, Any] | Sequence[str] | None
 
 
-class SolveKeywords(TypedDict, total=False):
+class SolveKeywords(_Plant, total=False):
     seconds: float | None
     steps: Count | None
     against: Any

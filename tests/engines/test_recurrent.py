@@ -8,7 +8,7 @@ from toys import MEMORIES, Walk, small, train
 
 from upslope.engines import choice
 from upslope.engines.player import Player
-from upslope.envs.adapters.stacked import seen_by
+from upslope.envs.adapters.memory import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import FILLER, RUNNING, TERMINATED, TRUNCATED, Batch, Members, Sequences
 from upslope.kernels import keys, sequences

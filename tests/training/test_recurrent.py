@@ -15,7 +15,7 @@ from toys import MEMORIES, SMALL_RUNS, Cue, Toy, Walk, bits, one, small, train, 
 import upslope
 from upslope import PPO, UsageError
 from upslope.engines import choice
-from upslope.envs.adapters.stacked import seen_by
+from upslope.envs.adapters.memory import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import FILLER
 from upslope.kernels import keys

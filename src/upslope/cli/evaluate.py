@@ -55,6 +55,8 @@ def _table(results: dict[str, Evaluation]) -> list[str]:
         "worst episode": [format_number(min(result.returns)) for result in each],
         "mean length": [format_number(statistics.fmean(result.lengths)) for result in each],
     }
+    if any(result.action_travel is not None for result in each):
+        rows["action travel"] = ["-" if one.action_travel is None else format_number(one.action_travel) for one in each]
     for tested in zip(*(result.requirements for result in each), strict=True) if len(results) > 1 else ():
         requirement = parse(tested[0].text)
         rows[requirement.text] = [f"{one.verdict} ({shown(requirement, one.value)})" for one in tested]

@@ -62,7 +62,7 @@ def conclude(run: Run) -> Outcome:
     commands = [ways_to_look(out, run.require, run.evaluation), f"report {out}"]
     # A diagnosis is a reason to look before shipping, but for one that says the best policy took the last one's place.
     if len(run.diagnosis) <= (run.policy is not run.last_policy and not run.require) and exit_code(run) != 1:
-        commands.append(f"export {out} policy.onnx")
+        commands += [f"stress {out}", f"export {out} policy.onnx"]
     if run.stop_reason in ("interrupted", "terminated", "max_seconds"):
         commands.append(f"resume {out}")
     suggest(*commands)

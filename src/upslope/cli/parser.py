@@ -45,6 +45,12 @@ _IN_SOLVE = {
     "eval_episodes": "the most fresh episodes to report the winner on (default: 1,000)",
     "max_episode_steps": _LIMIT,
 }
+_IN_STRESS = {
+    "vary": "move these attributes through their ranges, as in mass=0.3:6",
+    "sensor_noise": "go up to this standard deviation: one for all, or one for each feature",
+    "delay": "try these steps between an action and its effect",
+    "require": "constraints to follow through the cases (default: the policy's own)",
+}
 RULE = "RULE"  # stands where an algorithm's name does
 
 
@@ -62,7 +68,7 @@ def build() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for add in (_check, _solve, _train, _tune, _resume, _imitate, _eval, _export, _report):
+    for add in (_check, _solve, _train, _tune, _resume, _imitate, _eval, _stress, _export, _report):
         add(commands)
     return parser
 
@@ -216,6 +222,26 @@ def _eval(commands: Any) -> None:
     command.add_fields(EnvOptions.fields())
     command.add_argument("--sample", action="store_true", help="draw actions as in training, not greedily")
     command.add_argument("--video", metavar="FILE", help="film the first episode into an .mp4 or .gif")
+    command.add_argument("--json", action="store_true", help=_JSON)
+
+
+def _stress(commands: Any) -> None:
+    command = commands.add_parser(
+        "stress",
+        help="test a policy's robustness to delay, noise and other parameters",
+        usage="%(prog)s POLICY [--against RULE] [flags]",
+        description="Move one thing at a time from the nominal case. With no --vary, --sensor-noise or --delay, try two"
+        " more steps of delay, noise in proportion to each feature's spread, and beyond each range that it trained on.",
+    )
+    command.add_argument("policy", metavar="POLICY", help=f"{_POLICY}; or a rule, as FILE.py:callable")
+    against = "your rule, or others, to play the same episodes"
+    command.add_argument("--against", metavar="OTHER", nargs="+", action="extend", help=against)
+    command.add_argument("--out", metavar="FILE.html", help="default: stress.html, inside POLICY if that is a folder")
+    command.add_argument("--env", help=f"{_ENV} (default: the one it was trained on)")
+    command.add_argument("--episodes", metavar="N", help="episodes of each case (default: 100)")
+    command.add_argument("--seed", metavar="N", help="chooses the episodes (default: 0)")
+    command.add_argument("--max-episode-steps", metavar="N", help=_LIMIT)
+    command.add_fields(EnvOptions.fields(), **_IN_STRESS)
     command.add_argument("--json", action="store_true", help=_JSON)
 
 

@@ -26,6 +26,7 @@ def run(env: str, **flags: Any) -> Outcome:
         suggest(
             f"report {out}",
             ways_to_look(out, require, solution.evaluation),
+            f"stress {out}" + (f" --against {quote_path(rule.name)}" if (rule := problem.rule) else ""),
             *[f"export {out} policy.onnx"] * solution.improved,
         )
     data = solution.summary() | {"evaluation": solution.evaluation and as_data(solution.evaluation)}

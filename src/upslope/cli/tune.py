@@ -14,6 +14,7 @@ from upslope.search.plan import Plan
 from upslope.search.results import Study
 from upslope.search.rule_plan import RulePlan
 from upslope.search.study import execute, is_unfinished
+from upslope.settings.disturbances import as_flags
 from upslope.settings.search import BEST_CONFIG
 from upslope.storage.run_folder import JOURNAL
 
@@ -41,7 +42,7 @@ def _tune_rule(env: str, rule: str, **flags: Any) -> Outcome:
     options, limit = plan.run_options, plan.setup.limit
     study = rule_study.execute(plan, None if options.out is None else Path(options.out), progress=True)
     tuned, made_by = quote_path(plan.spelt(study.settings)), env_flags(options.env_kwargs, options.wrapper, limit)
-    made_by += require_flags(options.require)
+    made_by += as_flags(options) + require_flags(options.require)
     commands = [f"eval {tuned} --env {quote(env)}{made_by}", f"solve {quote(env)} --against {tuned}{made_by}"]
     suggest(*commands, *([f"report {quote_path(str(study.out))}"] if study.out else []))
     data = study.summary() | {"rule": plan.spelt(study.settings)}

@@ -10,6 +10,7 @@ from upslope.engines.compiled.collector import NativeCollector
 from upslope.engines.compiled.learner import CompiledLearner
 from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import Player
+from upslope.envs.adapters.memory import bare
 from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.native.batch import NativeEnvs
 from upslope.interfaces import PLAIN, Array, Envs
@@ -39,8 +40,8 @@ def learner(engine: str, policy: PolicyCore, loss: Any, key: int) -> Any:
 def collector(
     policy: PolicyCore, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
 ) -> Collector:
-    """`envs` are as the policy sees them. With memory, learning costs so much more that fusing would gain little."""
-    fused = _fusable(envs, policy) and not policy.has_memory
+    """`envs` are as the policy sees them. With a GRU, learning costs so much more that fusing would gain little."""
+    fused = _fusable(bare(envs), policy) and not policy.network.recurrent
     return (NativeCollector if fused else Collector)(policy, envs, n_steps, keys, persistence, final_obs)
 
 

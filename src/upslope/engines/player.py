@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
-from upslope.envs.adapters.stacked import seen_by
+from upslope.envs.adapters.memory import seen_by
 from upslope.envs.episodes import Act, play_episodes
 from upslope.errors import DivergedError, EndlessEpisodeError
 from upslope.interfaces import Array, Envs, Members, Metrics, Scores
@@ -21,7 +21,7 @@ def blank_scores(members: Members, features: int, envs: Envs) -> Scores:
         np.zeros((*shape, len(envs.gauges.sources) if envs.gauges else 0)),
         np.zeros((shape[0], 2, features)),
     )
-    return Scores(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), figures, sums)
+    return Scores(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape), figures, sums)
 
 
 class Player:
@@ -45,7 +45,7 @@ class Player:
         self.strict = strict
         self.features = policy.inputs.size if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]
-        self._greedy = steady(greedy)
+        self._greedy, self._inverse_ranges = steady(greedy), policy.actions.inverse_ranges()
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores, count = blank_scores(members, self.features, self.envs), len(members.noise)
@@ -58,12 +58,13 @@ class Player:
                     twin.perturb(members.noise[m : m + 1], members.scales[m : m + 1])
             for episode in range(members.episodes.shape[1]):
                 keys = members.episodes[wave, episode]
-                results = play_episodes(self.envs, keys, self._actor(keys, scores.moments[first:]), self.cap)
+                act = self._actor(keys, scores.moments[first:])
+                results = play_episodes(self.envs, keys, act, self.cap, self._inverse_ranges)
                 if self.strict and any(result.capped for result in results):
                     raise EndlessEpisodeError.after(max(result.length for result in results))
                 for m, result in zip(wave, results, strict=True):
                     scores.returns[m, episode], scores.lengths[m, episode], scores.capped[m, episode] = result[:3]
-                    scores.figures[m, episode] = result.figures
+                    scores.travel[m, episode], scores.figures[m, episode] = result.travel, result.figures
                     infos += [result.info] if result.info else []
         return scores, infos
 

@@ -1,98 +1,99 @@
-"""Attributes and native parameters that follow a schedule, set at each episode's start."""
+"""Attributes and native parameters that are set at each episode's start: by a schedule, or by a draw."""
 
 from __future__ import annotations
 
+import copy
 import numbers
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from upslope import schedules
-from upslope.envs.native.env import NativeEnv
-from upslope.errors import UsageError, did_you_mean
+from upslope.envs.attributes import Attribute
+from upslope.errors import UsageError
 from upslope.interfaces import Array
+from upslope.kernels.disturbances import draw
 
 
-def _holders(env: Any) -> list[Any]:
-    """Where a name may be: on a wrapper, on the environment, or among a NativeEnv's params."""
-    if isinstance(env, gymnasium.Wrapper):
-        return [env, *_holders(env.env)]
-    return [env.params if isinstance(env, NativeEnv) else env]
+class Varied(NamedTuple):
+    """A number that each episode draws uniformly."""
 
+    name: str
+    low: float
+    high: float
+    kind: type = float  # or int or bool
+    nominal: Any = None  # its value as the environment is made, if that is known
+    by_constructor: bool = False
 
-def _names(holder: Any) -> list[str]:
-    return list(getattr(holder, "_fields", ())) if isinstance(holder, tuple) else dir(holder)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | np.bool_)
+    @property
+    def path(self) -> str:
+        """Where it is set: see `Remade`."""
+        return f"arguments[{self.name!r}]" if self.by_constructor else self.name
 
 
 class EnvSchedule:
-    """`assignments` are like "mass=linear:1:3". The environment `env` shows what each name is."""
+    """`assignments` are like "mass=linear:1:3". The environment `env` shows what each name is.
 
-    def __init__(self, assignments: tuple[str, ...], env: Any) -> None:
+    A row of values has those that are scheduled, then the low end of each that is `varied`.
+    """
+
+    def __init__(self, assignments: Sequence[str], env: Any, varied: Sequence[Varied] = ()) -> None:
         texts = dict(assignment.split("=", 1) for assignment in assignments)
         self.names, self._schedules = list(texts), [schedules.read(text) for text in texts.values()]
-        self.end = np.array([schedules.values(schedule)[-1] for schedule in self._schedules], float)
-        self._depths = [self._find(name, env) for name in self.names]
-        self._kinds = list(map(self._kind, self._schedules, self.read(env)))
+        self._lows = [each.low for each in varied]
+        self.end = np.array([schedules.values(schedule)[-1] for schedule in self._schedules] + self._lows, float)
+        self.attributes = [Attribute(name, env, "env_schedule") for name in self.names]
+        self.kinds = list(map(_kind, self._schedules, self.read(env))) + [each.kind for each in varied]
+        self.attributes += [Attribute(each.path, env, "vary") for each in varied]
+        self.spans = np.zeros((2, len(self.end)))  # as `draw` takes them
+        for place, each in enumerate(varied, len(texts)):
+            self.spans[:, place] = each.high - each.low, each.kind is not float
+
+    def without_draws(self) -> EnvSchedule:
+        """For episodes whose values are given whole."""
+        other = copy.copy(self)
+        other.spans = np.zeros_like(self.spans)
+        return other
 
     def at(self, step: int, steps: int) -> Array:
         """The values at `step`, where schedules that give no length last `steps`."""
-        return np.array([schedules.over(schedule, steps)(step) for schedule in self._schedules], float)
+        return np.array([schedules.over(schedule, steps)(step) for schedule in self._schedules] + self._lows, float)
 
     def read(self, env: Any) -> list[Any]:
-        holders = _holders(env)
-        return [getattr(holders[depth], name) for name, depth in zip(self.names, self._depths, strict=True)]
+        return [attribute.read(env) for attribute in self.attributes]
 
-    def write(self, env: Any, values: Array) -> None:
-        for name, depth, kind, value in zip(self.names, self._depths, self._kinds, values.tolist(), strict=True):
-            if isinstance(holder := _holders(env)[depth], tuple):
-                env.unwrapped.params = env.unwrapped.params._replace(**{name: kind(value)})
-            elif getattr(getattr(type(holder), name, None), "fset", True):
-                setattr(holder, name, kind(value))
-            else:
-                raise UsageError(f"env_schedule: {name} is a property with no setter")
-
-    def targets(self, env: Any) -> list[tuple[Any, str, type, str | None]]:
-        """For each value: its holder, name and type, and the holder's attribute if it is a field of a tuple there."""
-        holders = _holders(env)
-        return [
-            (env.unwrapped, name, kind, "params")
-            if isinstance(holders[depth], tuple)
-            else (holders[depth], name, kind, None)
-            for name, depth, kind in zip(self.names, self._depths, self._kinds, strict=True)
-        ]
+    def write(self, env: Any, values: Array, key: int | None = None) -> None:
+        """With the draws of the episode that has this `key`."""
+        if key is not None and self._lows:
+            draw(values := values.copy(), self.spans, key)
+        for attribute, kind, value in zip(self.attributes, self.kinds, values.tolist(), strict=True):
+            attribute.write(env, kind(value))
 
     def check_kept(self, env: Any, before: list[Any]) -> None:
         """After a reset: `before` is what was read as it began."""
-        for name, then, now in zip(self.names, before, self.read(env), strict=True):
+        for attribute, then, now in zip(self.attributes, before, self.read(env), strict=True):
             if now != then:
-                raise UsageError(
-                    f"env_schedule: reset changes {name} from {then} to {now}, so its schedule would have no effect."
-                    " Schedule an attribute that reset only reads."
+                option, what, verb = (
+                    ("env_schedule", "schedule", "Schedule")
+                    if attribute.name in self.names
+                    else ("vary", "draw", "Vary")
+                )
+                raise OverwrittenError(
+                    f"{option}: reset changes {attribute.name} from {then} to {now}, so its {what} would have no"
+                    f" effect. {verb} an attribute that reset only reads."
                 )
 
-    @staticmethod
-    def _find(name: str, env: Any) -> int:
-        holders = _holders(env)
-        depth = next((depth for depth, holder in enumerate(holders) if name in _names(holder)), None)
-        if depth is None:
-            own = ((each._asdict() if isinstance(each, tuple) else vars(type(each)) | vars(each)) for each in holders)  # type: ignore[attr-defined]
-            known = [key for each in own for key, value in each.items() if _is_number(value) and key[0] != "_"]
-            what = "parameter" if isinstance(env.unwrapped, NativeEnv) else "attribute"
-            advice = did_you_mean(name, known) or (f" Its numbers are {', '.join(known[:20])}." if known else "")
-            raise UsageError(f"env_schedule: the environment has no {what} {name!r} once it is made.{advice}")
-        if not _is_number(value := getattr(holders[depth], name)):
-            raise UsageError(f"env_schedule: {name} must be one number, and it is {value!r:.100}")
-        return depth
 
-    @staticmethod
-    def _kind(schedule: float | schedules.Schedule, value: Any) -> type:
-        """An integer stays one if every value is whole. `mass = 1` can still go through 1.5."""
-        stepped = isinstance(schedule, float | schedules.Piecewise)
-        if not (stepped and all(x.is_integer() for x in schedules.values(schedule))):
-            return float
-        return bool if isinstance(value, bool | np.bool_) else int if isinstance(value, numbers.Integral) else float
+class OverwrittenError(UsageError):
+    pass
+
+
+def _kind(schedule: float | schedules.Schedule, value: Any) -> type:
+    """An integer stays one if every value is whole. `mass = 1` can still go through 1.5."""
+    stepped = isinstance(schedule, float | schedules.Piecewise)
+    return kind_of(value) if stepped and all(x.is_integer() for x in schedules.values(schedule)) else float
+
+
+def kind_of(value: Any) -> type:
+    return bool if isinstance(value, bool | np.bool_) else int if isinstance(value, numbers.Integral) else float

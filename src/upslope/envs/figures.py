@@ -26,8 +26,8 @@ class Figures:
 
     def __init__(self, texts: Sequence[str], actions: Actions) -> None:
         self.requirements, self.names = list(map(parse, texts)), info_names(texts)
-        half_ranges = actions.mapping[1] * (np.arange(actions.size) >= len(actions.sizes))
-        self._inverse_ranges = np.divide(0.5, half_ranges, out=np.zeros(actions.size), where=half_ranges > 0)
+        inverse_ranges = actions.inverse_ranges()
+        self._inverse_ranges = np.zeros(actions.size) if inverse_ranges is None else inverse_ranges
 
     def gauges(self, count: int, columns: list[str]) -> Gauges:
         """For `count` environments, whose infos come as rows with these `columns`."""

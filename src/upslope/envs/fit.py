@@ -24,6 +24,8 @@ def check_fit(policy: PolicyCore, task: Task) -> None:
     ours, theirs = policy.observation_space, task.observation_space
     if _layout(describe(ours)) != _layout(describe(theirs)):
         raise UsageError(f"the policy observes {ours}, but {task.name} gives {theirs}")
+    if task.multi_agent and policy.rate_limit:
+        raise UsageError("a policy with a rate limit cannot play a PettingZoo environment")
     if task.multi_agent and policy.has_memory:
         raise UsageError("a policy with memory cannot play a PettingZoo environment: stack frames in a wrapper of it")
     if describe(policy.action_space) != describe(task.action_space):

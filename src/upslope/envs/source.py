@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from upslope.envs import lookup
+from upslope.envs import lookup, variation
 from upslope.envs.adapters import atari
+from upslope.envs.adapters.remade import Remade
 from upslope.envs.adapters.sb3 import VecEnvAdapter, is_vec_env
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.same_spaces import check_same_spaces
-from upslope.envs.env_schedule import EnvSchedule
+from upslope.envs.env_schedule import EnvSchedule, Varied
 from upslope.envs.generators import Generators
 from upslope.envs.multi_agent.game import MultiAgentEnv, is_game
 from upslope.envs.multi_agent.turns import SequentialEnv
@@ -23,8 +27,6 @@ from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError
 from upslope.gym_wrappers import layers
 from upslope.settings.options import EnvOptions
-
-_VECTOR_SCHEDULE = "env_schedule cannot reach inside a vector environment, which resets itself: pass a single one"
 
 
 def _check_call(function: Any, what: str, *args: Any, **kwargs: Any) -> None:
@@ -90,13 +92,22 @@ class Source:
         self.copyable = not made or isinstance(self._env, NativeEnv)
         # Wrappers and observation types are for the single environment, so with them it is made as any other.
         self.atari = atari.is_atari(self.id) and not self.wrappers and "obs_type" not in self.kwargs
-        self.schedule, self.require = options.env_schedule, options.require
+        self.schedule, self.require, self.vary = options.env_schedule, options.require, options.vary
+        self.sensor_noise, self.delay = options.sensor_noise, options.delay
+        self.setter = (
+            "vary" if self.vary else "env_schedule" if self.schedule else None
+        )  # an option that sets attributes
+        self.varied: list[Varied] = []
         self.env_schedule: EnvSchedule | None = None  # known once an environment is made
         self.last: Any = None  # the core of the newest copy
+        self._instance: Any = None  # the user's own, if its attributes are set
         self._unused: tuple[int, Any] | None = None
         self._spaces: tuple[Any, Any] | None = None  # of the first copy
         if render and not (made or self.atari) and (self.id or _takes_render_mode(self._env)):
             self.kwargs = self.kwargs | {"render_mode": "rgb_array"}
+        if self.vary:
+            with findings.skipping(self.skipped):
+                self.varied = variation.plan(self)
 
     def recipe(self) -> tuple[Any, EnvOptions, int | None]:
         """What another process needs to make the same environments, with every file already read."""
@@ -104,6 +115,9 @@ class Source:
             env_kwargs=self.kwargs,
             wrapper=tuple(self.wrappers),
             env_schedule=self.schedule,
+            vary=self.vary,
+            sensor_noise=self.sensor_noise,
+            delay=self.delay,
             require=self.require,
             skip_check=self.skipped or None,
         )
@@ -121,7 +135,7 @@ class Source:
             (_, env), self._unused = self._unused, None
             return env
         with findings.skipping(self.skipped):
-            return self.generators.make(lambda: self._make(count), index)
+            return self.generators.make(lambda: self._make(count, index), index)
 
     def take_back(self, env: Any, index: int) -> None:
         """Give out again a copy that was only looked at, since a factory may deal each its own data in turn."""
@@ -131,25 +145,69 @@ class Source:
         if self._unused:
             (_, env), self._unused = self._unused, None
             env.close()
+        if self._instance is not None and self.env_schedule:  # the user's own is left with the values that it had
+            for attribute, each in zip(self.env_schedule.attributes[::-1], self.varied[::-1], strict=False):
+                attribute.write(self._instance, each.nominal)
 
-    def _make(self, count: int) -> Any:
+    @property
+    def remakes(self) -> bool:
+        """Whether each episode has a new environment."""
+        return any(each.by_constructor for each in self.varied)
+
+    def constructor_defaults(self) -> dict[str, Any]:
+        """Each argument that the constructor names, with the value that it is to have."""
+        spec = gymnasium.spec(self.id) if self.id else None
+        maker = spec.entry_point if spec else self._env
+        maker = load_env_creator(maker) if isinstance(maker, str) else maker
+        named = inspect.signature(maker).parameters.values() if callable(maker) else ()
+        defaults = {
+            each.name: each.default for each in named if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        }
+        return defaults | (spec.kwargs if spec else {}) | self.kwargs
+
+    @contextlib.contextmanager
+    def borrowed(self, arguments: dict[str, Any] | None = None) -> Iterator[Any]:
+        """A copy with none of its attributes set, or the one instance."""
+        if self.atari:
+            self._check_reachable(None)
+        env = self._with_arguments(0, arguments or {})
+        with contextlib.closing(env) if self.copyable else contextlib.nullcontext():
+            self._check_reachable(env)
+            yield env
+
+    def _with_arguments(self, index: int, arguments: dict[str, Any]) -> Any:
+        with findings.skipping(self.skipped):
+            env = self.generators.make(lambda: self._wrapped(self._bare(self.kwargs | arguments)), index)
+        if self._spaces:
+            check_same_spaces(self._spaces, _spaces(env), f"{self.name}, given {arguments},")
+        return env
+
+    def _check_reachable(self, env: Any) -> None:
+        if self.setter and (self.atari or isinstance(env, VectorEnv)):
+            raise UsageError(
+                f"{self.setter} cannot reach inside a vector environment, which resets itself: pass a single one"
+            )
+        if self.setter and isinstance(env, SequentialEnv):
+            raise UsageError(f"{self.setter} does not reach a PettingZoo environment")
+
+    def _make(self, count: int, index: int) -> Any:
         if self.id and self.atari:
-            if self.schedule:
-                raise UsageError(_VECTOR_SCHEDULE)
+            self._check_reachable(None)
             return atari.make(self.id, count, self.kwargs, self.limit)
         with contextlib.ExitStack() as unless_made:
-            env = self._bare() if self._spaces is None else self._another()
+            if arguments := {each.name: each.kind(each.low) for each in self.varied if each.by_constructor}:
+                env: Any = Remade(functools.partial(self._with_arguments, index), arguments)
+            else:
+                env = self._bare(self.kwargs) if self._spaces is None else self._another()
             if self.copyable:
                 unless_made.callback(env.close)
-            env = self._wrapped(env)
+            env = env if arguments else self._wrapped(env)
             if self.require and isinstance(env, SequentialEnv):
                 raise UsageError("require is for one agent's episodes, and does not take a PettingZoo environment")
-            if self.schedule:
-                if isinstance(env, VectorEnv):
-                    raise UsageError(_VECTOR_SCHEDULE)
-                if isinstance(env, SequentialEnv):
-                    raise UsageError("env_schedule does not reach a PettingZoo environment")
-                self.env_schedule = self.env_schedule or EnvSchedule(self.schedule, env)
+            if self.setter:
+                self._check_reachable(env)
+                self.env_schedule = self.env_schedule or EnvSchedule(self.schedule or (), env, self.varied)
+                self._instance = None if self.copyable else env
                 self.env_schedule.write(env, self.env_schedule.end)
             self._spaces = self._spaces or _spaces(env)
             check_same_spaces(self._spaces, _spaces(env), self.name)
@@ -158,18 +216,18 @@ class Source:
 
     def _another(self) -> Any:
         try:
-            return self._bare()
+            return self._bare(self.kwargs)
         except Exception as error:
             if not isinstance(error, UsageError):
                 error.add_note(faults.WHY_COPIES)
             raise
 
-    def _bare(self) -> Any:
+    def _bare(self, kwargs: dict[str, Any]) -> Any:
         if self.id:
-            env = lookup.make_registered(self.id, self.kwargs, self.limit)
+            env = lookup.make_registered(self.id, kwargs, self.limit)
         elif callable(self._env):
-            _check_call(self._env, f"{self.name} with the env_kwargs {list(self.kwargs)}", **self.kwargs)
-            env = self._env(**self.kwargs)
+            _check_call(self._env, f"{self.name} with the env_kwargs {list(kwargs)}", **kwargs)
+            env = self._env(**kwargs)
         else:
             env = copy.deepcopy(self._env) if self.copyable else self._env
         if not _is_env(env):

@@ -16,11 +16,12 @@ from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.checks import findings
 from upslope.envs.checks.info_names import check_figures
+from upslope.envs.disturbances import DisturbedEnvs, Disturber
 from upslope.envs.figures import Figures, MeasuredEnvs
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
-from upslope.envs.native.batch import NativeEnvs, Program
+from upslope.envs.native.batch import Conditions, NativeEnvs, Program
 from upslope.envs.native.compiled_functions import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.source import Source, core, time_limit
@@ -75,9 +76,14 @@ class Task:
             self.fixed_count = first.num_envs if self.vector else 1
         del first  # `auto` counts who holds it
         self.figures = Figures(source.require, Actions(self.action_space)) if source.require else None
+        self._disturber: Disturber | None = None
+        if any(source.sensor_noise or ()) or any(source.delay or ()):
+            if self.multi_agent:
+                raise UsageError("sensor_noise and delay do not reach a PettingZoo environment: add them in a wrapper")
+            self._disturber = Disturber(source.sensor_noise, source.delay, self.observation_space, self.action_space)
         self._native: NativeEnv | None = None
         self.compiled: CompiledClass | None = None
-        self._compilable = not (self.vector or self.multi_agent)  # for all that is known
+        self._compilable = not (self.vector or self.multi_agent or source.remakes)  # for all that is known
         self._would_differ = False  # whether `auto` found that compiling changes more than the speed
         with findings.skipping(source.skipped):
             self.backend, self.reason = self._choose(backend, steps)
@@ -107,6 +113,11 @@ class Task:
         has_one = self.first.has_wrapper_attr("compute_reward")
         return cast(Callable[..., Any], self.first.get_wrapper_attr("compute_reward")) if has_one else None
 
+    @functools.cached_property
+    def has_travel(self) -> bool:
+        """Whether its actions have an `action_travel`."""
+        return Actions(self.action_space).ranges() is not None
+
     @property
     def players(self) -> int:
         """How many environments to play whole episodes in."""
@@ -133,12 +144,15 @@ class Task:
         with findings.skipping(self.source.skipped):
             if self.backend == "native":
                 scheduled = self.end_values() if scheduled is None else scheduled
+                spans = self.source.env_schedule.spans if self.source.env_schedule else None
+                conditions = Conditions(scheduled, spans, self._disturber)
                 if self.compiled:
-                    return self.compiled.open(count, first, scheduled, self.figures)
-                return NativeEnvs(self._program, self.limit, count, first, scheduled, self.figures)
+                    return self.compiled.open(count, first, conditions, self.figures)
+                return NativeEnvs(self._program, self.limit, count, first, conditions, self.figures)
             if self.backend == "envpool":
                 options = self.source.kwargs | ({"max_episode_steps": self.limit} if self.limit else {})
-                return self._measured(VectorEnvs(envpool.make(self.first, str(self.source.id), count, seed, options)))
+                pool = envpool.make(self.first, str(self.source.id), count, seed, options)
+                return self._measured(self._disturbed(VectorEnvs(pool)))
         return self.open_real(count, first, scheduled, learning=True)
 
     def open_real(
@@ -158,7 +172,10 @@ class Task:
                 else PythonEnvs(envs, first, self.copyable, source.env_schedule, scheduled, source.generators)
             )
             unless_open.pop_all()
-        return self._measured(opened, first) if measured else opened
+        return self._measured(self._disturbed(opened), first) if measured else opened
+
+    def _disturbed(self, envs: RealEnvs) -> RealEnvs:
+        return cast(RealEnvs, DisturbedEnvs(envs, self._disturber)) if self._disturber else envs
 
     def _measured(self, envs: RealEnvs, first: int = 0) -> RealEnvs:
         return cast(RealEnvs, MeasuredEnvs(envs, self.figures, first)) if self.figures else envs
@@ -204,7 +221,9 @@ class Task:
     @functools.cached_property
     def _program(self) -> Program:
         assert self._native
-        scheduled = self.source.env_schedule.names if self.source.env_schedule else []
+        scheduled = (
+            [each.steps[-1][1] for each in self.source.env_schedule.attributes] if self.source.env_schedule else []
+        )
         return FunctionsProgram(self._native, self._native is not self.first.unwrapped, scheduled, bool(self.figures))
 
     def _choose(self, backend: str, steps: float | None) -> tuple[str, str]:
@@ -212,8 +231,8 @@ class Task:
         source = self.source
         if backend == "envpool" and (not source.id or source.wrappers or source.atari):
             raise UsageError("the envpool backend takes a Gymnasium id outside ALE/, with no wrappers")
-        if backend == "envpool" and source.schedule:
-            raise UsageError("env_schedule cannot reach inside EnvPool's environments: leave env_backend at auto")
+        if backend == "envpool" and source.setter:
+            raise UsageError(f"{source.setter} cannot reach inside EnvPool's environments: leave env_backend at auto")
         if source.atari:
             return "gymnasium", "ale-py's vector environment, with the standard preprocessing"
         if backend in ("gymnasium", "envpool"):
@@ -222,6 +241,11 @@ class Task:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
         if self.multi_agent:
             return "gymnasium", f"a PettingZoo environment, whose {self.agents} agents share the policy"
+        if names := " and ".join(each.name for each in source.varied if each.by_constructor):
+            reason = f"each episode is made anew, to pass {names} to the constructor"
+            if backend == "native":
+                raise UsageError(f"{self.name} cannot be compiled, since {reason}. Derive what depends on it in reset.")
+            return "gymnasium", reason
         if functions := choice.functions_of(source, self.first):
             self._native, reason = functions
             return "native", reason

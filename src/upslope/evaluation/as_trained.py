@@ -14,12 +14,13 @@ from upslope.evaluation import sb3_models
 from upslope.evaluation.controllers import NamedController
 from upslope.gym_wrappers import PREPROCESSING, class_name, preprocessing
 from upslope.policy.core import PolicyCore
+from upslope.settings import disturbances
 from upslope.settings.literals import with_arguments
 from upslope.settings.options import EnvOptions, Options
 
 log = logging.getLogger("upslope")
 
-_INHERITED = ("env_kwargs", "wrapper", "env_schedule", "skip_check")
+_INHERITED = ("env_kwargs", "wrapper", "env_schedule", *disturbances.NAMES, "skip_check")
 _ANYWAY = "To play it in this environment all the same, pass --skip-check observation."
 
 
@@ -31,20 +32,28 @@ class Setup(NamedTuple):
     limit: Any
 
 
-def _record(who: NamedController) -> dict[str, Any]:
+def record_of(who: NamedController) -> dict[str, Any]:
     """How a policy was trained: by its folder's config, which alone may name code, or else by its own file."""
     return who.config or dataclasses.asdict(who.controller.origin) if isinstance(who.controller, PolicyCore) else {}
 
 
+def conditions(who: NamedController) -> EnvOptions:
+    """The disturbances and the requirements that a policy was trained under; none for a rule."""
+    record = record_of(who)
+    require = record.get("require") or [each.get("text") for each in record.get("certificate", ())] or None
+    values: dict[str, Any] = {name: record.get(name) for name in disturbances.NAMES} | {"require": require}
+    return EnvOptions(**values)
+
+
 def _wrappers(who: NamedController) -> tuple[str, ...] | None:
     """Those that it was trained with, or None if they were Python objects."""
-    record = _record(who)
+    record = record_of(who)
     return None if "wrapper" in record.get("needed_again", ()) else Options.read("wrapper", record.get("wrapper")) or ()
 
 
 def common_setup(first: NamedController, given: Setup) -> Setup:
     """Fill in what the caller left out from how `first`, a policy, was evaluated in its run."""
-    record, trusted = _record(first), bool(first.config)
+    record, trusted = record_of(first), bool(first.config)
     needed = set(record.get("needed_again", ()))
     run = Options(**{name: record[name] for name in (*_INHERITED, "eval_env", "eval_env_kwargs") if name in record})
     limit = record.get("max_episode_steps") if given.limit is None else given.limit
@@ -83,6 +92,9 @@ def common_setup(first: NamedController, given: Setup) -> Setup:
                 f"this policy was trained with {option} {json.dumps(value)}: if you trust that, pass {flag}"
             )
         values[option] = value
+    fixed = given.options.env_kwargs or {}
+    if given.options.vary is None and values["vary"]:  # an argument that is given is meant to hold
+        values["vary"] = tuple(each for each in values["vary"] if each.rpartition("=")[0] not in fixed)
     if held_out and given.options.env_kwargs is None:
         log.info("Playing in the run's evaluation environment, not the one that it trained on.")
     elif held_out:  # to change one argument must not bring back the training data
@@ -103,7 +115,7 @@ def _same_name(given: Any, stored: Any) -> bool:
 def own_setup(who: NamedController, first: NamedController, common: Setup, asked: bool) -> Setup:
     """A rival plays under its own observation and action wrappers. `asked`: the caller named the common ones."""
     own, theirs = _wrappers(who), _wrappers(first)
-    if _record(who) and (_record(who).get("env_kwargs") or None) != (_record(first).get("env_kwargs") or None):
+    if record_of(who) and (record_of(who).get("env_kwargs") or None) != (record_of(first).get("env_kwargs") or None):
         log.info("%s was trained with other env_kwargs than %s. Both play in one environment.", who.name, first.name)
     applied, skipped = common.options.wrapper or (), "observation" in (common.options.skip_check or ())
     if not isinstance(who.controller, PolicyCore) or own in (None, theirs, applied) or skipped:

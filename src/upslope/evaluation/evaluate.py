@@ -5,29 +5,27 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks.findings import Findings
-from upslope.envs.checks.info_names import check_figures
 from upslope.envs.checks.randomness import ADVICE
-from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation import as_trained, certificate
+from upslope.evaluation import certificate
 from upslope.evaluation import video as filming
 from upslope.evaluation.as_trained import Setup
-from upslope.evaluation.controllers import NamedController, load_controller
-from upslope.evaluation.recording import columns, writing
+from upslope.evaluation.controllers import NamedController
+from upslope.evaluation.field import check_plays, line_up
+from upslope.evaluation.recording import writing
 from upslope.evaluation.recording.recorded_envs import RecordedEnvs
 from upslope.evaluation.recording.worst_episodes import WorstEpisodes
 from upslope.evaluation.scoring import Comparison, Evaluation, play_any
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.ram import check_ram
-from upslope.settings.fields import boolean, integer, optional, read_as, several
+from upslope.settings.fields import boolean, integer, read_as
 from upslope.settings.options import EnvOptions
 
 log = logging.getLogger("upslope")
@@ -55,6 +53,9 @@ def evaluate(
     env_schedule: Any = None,
     skip_check: Any = None,
     against: Any = None,
+    vary: Any = None,
+    sensor_noise: Any = None,
+    delay: Any = None,
     require: Any = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
@@ -67,27 +68,26 @@ def evaluate(
     `against` lists others to play the same episodes, or maps names to them. The result then has theirs in `against`.
     `record` names a .csv, .npz or .html file for every step, and `video` an .mp4 or .gif for the first episode.
 
+    `vary`, `sensor_noise` and `delay` default to those of that run too. `()`, 0 and 0 turn them off.
     With `require`, the result has a verdict on each in `requirements`. Unless `episodes` is given, a pilot chooses it.
     """
     asked = episodes is not _EPISODES
     episodes, seed = read_as("episodes", integer(1), episodes), read_as("seed", integer(0), seed)
     check_ram(100 * episodes, "episodes")
     given = EnvOptions(
-        env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, require=require, skip_check=skip_check
+        env_kwargs=env_kwargs,
+        wrapper=wrapper,
+        env_schedule=env_schedule,
+        vary=vary,
+        sensor_noise=sensor_noise,
+        delay=delay,
+        require=require,
+        skip_check=skip_check,
     )
-    field, sample = _field(load_controller(policy, model), against), read_as("sample", boolean, sample)
-    policies = [who for who in field if isinstance(who.controller, PolicyCore)]
-    if sample and not all(who.controller.samples for who in policies):
+    field, lead, setups = line_up(policy, model, against, Setup(env, given, max_episode_steps))
+    common, key, sample = setups[lead.name], keys.fold(seed, keys.EVALUATION), read_as("sample", boolean, sample)
+    if sample and not all(who.controller.samples for who in field if isinstance(who.controller, PolicyCore)):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
-    if env is None and not policies:
-        raise UsageError(f"{field[0].name} is no trained policy, so it names no environment: pass --env")
-    lead, common = (policies or field)[0], Setup(env, given, max_episode_steps)
-    common = as_trained.common_setup(lead, common) if policies else common
-    common = common._replace(limit=read_as("max_episode_steps", optional(integer(1)), common.limit))
-    setups = {
-        who.name: as_trained.own_setup(who, lead, common, given.wrapper is not None) for who in field if who is not lead
-    }
-    setups[lead.name], key = common, keys.fold(seed, keys.EVALUATION)
     total = episodes * len(field)
     only_worst = bool(given.require) and record is not None and Path(record).suffix.lower() == ".html"
 
@@ -141,26 +141,9 @@ def evaluate(
     return Comparison(**vars(first), name=field[0].name, against=results) if results else first
 
 
-def _field(first: NamedController, against: Any) -> list[NamedController]:
-    """Everyone who plays, each under a name of their own."""
-    if isinstance(against, Mapping):
-        field = [first, *(load_controller(other)._replace(name=str(name)) for name, other in against.items())]
-    else:
-        field = [first, *(() if against is None else several(load_controller)(against))]
-    names = columns.distinct(who.name for who in field)
-    return [who._replace(name=name) for who, name in zip(field, names, strict=True)]
-
-
 def _check(
     who: NamedController, lead: NamedController, task: Task, options: EnvOptions, record: Any, episodes: int
 ) -> None:
-    """`lead` is the controller whose run chose the environment."""
-    if who is lead:
-        as_trained.check_first(who, task, options)
-    else:
-        as_trained.check_preprocessing(who, task, options, as_trained.trained_preprocessing(lead) or [])
-    if isinstance(who.controller, PolicyCore):
-        check_fit(who.controller, task)
-    check_figures(task)
+    check_plays(who, lead, task, options)
     if record is not None:
         writing.prepare(Path(record), task, episodes)

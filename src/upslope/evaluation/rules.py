@@ -128,7 +128,7 @@ def play_rule(
     results: list[EpisodeResult] = []
     for first in range(0, len(episodes), slots):
         keys = episodes[first : first + slots]
-        results += play_episodes(envs, keys, functools.partial(act, keys), cap)
+        results += play_episodes(envs, keys, functools.partial(act, keys), cap, rule.actions.inverse_ranges())
         if cap and any(result.capped for result in results[first:]):
             raise EndlessEpisodeError.after(cap)
     return results

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import Score
 from upslope.evaluation.requirements import RequirementResult, restored_results
 from upslope.evaluation.rules import RandomController, RuleController, play_rule
-from upslope.interfaces import Array, Envs, Members, Metrics, State
+from upslope.interfaces import Envs, Members, Metrics, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.storage.validation import conform, conform_each
@@ -32,6 +32,7 @@ class Evaluation:
     lengths: list[int]
     capped: int  # episodes that were cut short, for want of a time limit. Only 0.1.0 stored results that have some.
     info: Metrics  # the mean of each number in the episodes' last infos
+    action_travel: float | None = field(default=None, kw_only=True)  # an episode's mean, for bounded continuous actions
     figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # of each requirement, by episode
     requirements: list[RequirementResult] = field(default_factory=list, kw_only=True)  # the certificate
 
@@ -80,6 +81,7 @@ def restored(stored: State) -> Evaluation:
     """From its fields, as a checkpoint or a journal holds them. Raises ValueError or TypeError if they are no such."""
     result, count = Evaluation(**stored), max(len(stored["returns"]), 1)
     conform([result.returns, result.lengths, result.capped], [[0.0] * count, [0] * count, 0], "evaluation")
+    conform(result.action_travel or 0.0, 0.0, "evaluation/action_travel")
     conform_each({**result.info}, math.nan, "evaluation/info")
     conform_each({**result.figures}, [0.0] * count, "evaluation/figures")
     return replace(result, requirements=restored_results(result.requirements))
@@ -100,7 +102,9 @@ def joined(batches: list[Evaluation]) -> Evaluation:
     returns, lengths = [x for batch in batches for x in batch.returns], [n for batch in batches for n in batch.lengths]
     texts = batches[0].figures if batches else {}
     figures = {text: [x for batch in batches for x in batch.figures[text]] for text in texts}
-    return Evaluation(returns, lengths, 0, info.take(), figures=figures)
+    travels = [batch.action_travel for batch in batches for _ in batch.returns if batch.action_travel is not None]
+    travel = statistics.fmean(travels) if travels else None
+    return Evaluation(returns, lengths, 0, info.take(), action_travel=travel, figures=figures)
 
 
 def play(
@@ -115,14 +119,17 @@ def play_by(score: Score, task: Task, key: int, episodes: int, first: int = 0) -
     scores, infos = score(members)
     if scores.capped.any():
         raise EndlessEpisodeError.after(int(scores.lengths.max()))
-    figures = _by_requirement(task, scores.figures[:, 0])
-    return Evaluation(
-        scores.returns.ravel().tolist(), scores.lengths.ravel().tolist(), 0, _means(infos), figures=figures
-    )
+    returns, lengths, travel = (each[:, 0].tolist() for each in (scores.returns, scores.lengths, scores.travel))
+    return _evaluation(task, returns, lengths, travel, infos, scores.figures[:, 0])
 
 
-def _by_requirement(task: Task, rows: Sequence[Sequence[float]] | Array) -> dict[str, list[float]]:
-    return dict(zip(task.source.require or (), np.transpose(rows).tolist(), strict=True))
+def _evaluation(
+    task: Task, returns: list[float], lengths: list[int], travel: list[float], infos: list[Metrics], figures: Any
+) -> Evaluation:
+    """`figures` has a row for each episode."""
+    by_requirement = dict(zip(task.source.require or (), np.transpose(figures).tolist(), strict=True))
+    mean_travel = statistics.fmean(travel) if task.has_travel else None
+    return Evaluation(returns, lengths, 0, _means(infos), action_travel=mean_travel, figures=by_requirement)
 
 
 def play_any(
@@ -134,5 +141,5 @@ def play_any(
     space, slots = task.action_space, len(envs.obs)
     rule = RandomController(space, slots) if who.is_random else RuleController(who.controller, who.name, space, slots)
     results = play_rule(rule, envs, keys.spawn(key, episodes, first), None if task.limit else MOST_STEPS)
-    returns, lengths, _, infos, figures = map(list, zip(*results, strict=True))
-    return Evaluation(returns, lengths, 0, _means(infos), figures=_by_requirement(task, figures))
+    returns, lengths, _, travel, infos, figures = map(list, zip(*results, strict=True))
+    return _evaluation(task, returns, lengths, travel, infos, figures)

@@ -127,7 +127,7 @@ def _student(config: Config, task: Task, steps: int) -> PolicyCore:
     check_ram(64 * weights, "hidden, recurrent or frame_stack")
     check_ram(steps * (12 * features + 100), "steps or frame_stack")
     network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.settings.memory()
-    policy = PolicyCore(task.observation_space, task.action_space, network)
+    policy = PolicyCore(task.observation_space, task.action_space, network | {"rate_limit": config.options.rate_limit})
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.mlp.last_layer("critic")] = 0

@@ -16,6 +16,7 @@ import numpy as np
 from upslope.errors import UsageError, require
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, TERMINATED, Actor, Array, Network, State
 from upslope.kernels import distributions, moments, stacking
+from upslope.kernels.rate_limit import Limiter
 from upslope.policy.batches import predict_batch
 from upslope.policy.networks.critics import Critics
 from upslope.policy.networks.gru import GruNetwork
@@ -24,6 +25,7 @@ from upslope.policy.networks.models import copied
 from upslope.policy.normalizer import Normalizer
 from upslope.policy.origin import Origin
 from upslope.policy.session import Session
+from upslope.settings.fields import number, optional
 from upslope.spaces.actions import Actions
 from upslope.spaces.description import describe, rebuild
 from upslope.spaces.frame_stack import FrameStack
@@ -81,7 +83,9 @@ class PolicyCore:
         self.origin = Origin()
         self._tested = b""  # a digest of the tensors that its certificate is about
         self.decode = self.actions.decoder()
-        self.has_memory = bool(self.frame_stack or self.network.recurrent)
+        self.rate_limit: float | None = optional(number(0, 1, above=True))(network.get("rate_limit"))
+        self.limited_steps = self.actions.limited_steps(self.rate_limit) if self.rate_limit else np.zeros(0)
+        self.has_memory = bool(self.frame_stack or self.network.recurrent or self.rate_limit)
 
     def session(self) -> Session:
         return Session(self)
@@ -102,8 +106,9 @@ class PolicyCore:
     def _one_step(self, method: str) -> Session:
         if self.has_memory:
             raise UsageError(
-                "this policy has memory, so it must follow an episode from its start: make session = policy.session(),"
-                f" call session.{method}(obs) at each step, and session.reset() between episodes"
+                f"this policy has {'a rate limit' if self.rate_limit else 'memory'}, so it must follow an episode from"
+                f" its start: make session = policy.session(), call session.{method}(obs) at each step, and"
+                " session.reset() between episodes"
             )
         return Session(self)
 
@@ -124,6 +129,12 @@ class PolicyCore:
         return stacking.Stack(
             rows, action, self.frame_stack.first, self.frame_stack.later, self.actions.sizes, self.actions.mapping
         )
+
+    def limiter(self, count: int) -> Limiter | None:
+        """For `count` environments, at rest."""
+        if not self.rate_limit:
+            return None
+        return Limiter(np.tile(rest := self.actions.rest(), (count, 1)), rest, self.limited_steps)
 
     def inputs_after(self, last: tuple[Array, Array] | None, obs: Any) -> Array:
         """The network's row for a raw observation, given its last row and controls in the episode."""
@@ -183,7 +194,7 @@ class PolicyCore:
         return {
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
-            "network": self.network.describe() | {"head": self.head} | self.memory(),
+            "network": self.network.describe() | {"head": self.head} | self.memory() | {"rate_limit": self.rate_limit},
             "origin": self.origin.shareable() | ({} if self._is_as_tested() else {"certificate": []}),
             "masked": self.masked,
         }

@@ -20,6 +20,9 @@ class Origin:
     env_kwargs: dict[str, Any] | None = None
     wrapper: Sequence[str] | None = None
     env_schedule: Sequence[str] | None = None
+    vary: Sequence[str] | None = None
+    sensor_noise: Sequence[float] | None = None
+    delay: Sequence[int] | None = None
     eval_env: str | None = None
     eval_env_kwargs: dict[str, Any] | None = None
     preprocessing: Sequence[str] | None = None  # its environment's observation and action wrappers

@@ -48,6 +48,11 @@ class Policy:
     def origin(self) -> Origin:
         return self._core.origin
 
+    @property
+    def rate_limit(self) -> float | None:
+        """The most that a continuous action changes in a step, as a share of its range."""
+        return self._core.rate_limit
+
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The most likely action among those that `mask` allows."""
         return self._core.predict(obs, mask)

@@ -88,5 +88,8 @@ class Session:
             finite = distributions.sample(policy.heads, outputs, masks, key, 0, *unused, controls)
         if not finite:
             raise UsageError("the policy's output for this observation is not finite")
+        if policy.rate_limit:
+            last = self._last[1] if self._last else policy.actions.rest()
+            controls = controls.clip(last - policy.limited_steps, last + policy.limited_steps)
         self._last, self._hidden_state = (row, controls), hidden_state
         return policy.decode(controls[0])

@@ -16,6 +16,7 @@ from upslope.errors import UsageError
 from upslope.evaluation.certificate import recorded_in
 from upslope.evaluation.requirements import RequirementResult
 from upslope.interfaces import Array, Metrics
+from upslope.settings import disturbances
 from upslope.settings.config_file import BOOKKEEPING
 from upslope.settings.options import EnvOptions, Options
 from upslope.settings.private import holds_text, masked
@@ -30,7 +31,7 @@ _OF_THE_TASK = {"env", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs"}
 
 def _task(config: dict[str, Any], role: str) -> tuple[Any, EnvOptions, Any]:
     """What a config says of the environment that a run was trained on, or evaluated on."""
-    names = (*_OF_THE_TASK - {"env"}, "env_schedule", "require")
+    names = (*_OF_THE_TASK - {"env"}, "env_schedule", *disturbances.NAMES, "require")
     options = Options(**{name: config[name] for name in names if name in config})
     if role == "training":
         options = replace(options, eval_env=None, eval_env_kwargs=None)
@@ -176,7 +177,7 @@ def _shown(name: str, value: Any, texts: list[str]) -> str:
     if value is None:
         return "-"
     value = Options.read(name, value) if name in _OF_THE_TASK - {"env"} else value
-    if name == "require":
+    if name in ("require", "vary"):
         return ", ".join(value)
     value = masked(value, texts) if holds_text(name, value) else list(value) if isinstance(value, tuple) else value
     return json.dumps(value) if isinstance(value, dict) else str(value)

@@ -15,6 +15,7 @@ from upslope.search.plan import Plan
 from upslope.search.results import TrialResult, Verdict
 from upslope.search.stages import Search, runs_after
 from upslope.search.verdict import LOOKS
+from upslope.settings.disturbances import as_flags
 from upslope.settings.ranges import spelt
 from upslope.workers.job_pool import JobPool
 
@@ -121,6 +122,7 @@ def announce(plan: Plan, pool: JobPool, earlier: int) -> None:
         "preset": plan.preset.preset or "none",
         "coupled": "; ".join(plan.preset.couplings),
         "search": " ".join(f"{setting}={each}" for setting, each in plan.ranges.items()),
+        "under": as_flags(options).strip(),
         "require": "; ".join(options.require or ()),
         "held": ", ".join(plan.held),
         "resumed": earlier and f"after {earlier} runs",

@@ -27,6 +27,7 @@ from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.search.results import TrialResult
 from upslope.search.trial import TrialOutput
+from upslope.settings import disturbances
 from upslope.settings.fields import integer, number, optional, read_as, refuse_unknown
 from upslope.settings.literals import literal, with_arguments
 from upslope.settings.options import Options
@@ -119,7 +120,7 @@ class RulePlan:
         about |= {"seed": self.seed, "episodes": self.episodes, "max_episode_steps": self.setup.limit}  # type: ignore[dict-item]
         about |= {"search": " ".join(f"{name}={each}" for name, each in self.ranges.items())}
         given = {"start": self._held | self.first, "env_kwargs": options.env_kwargs, "wrapper": options.wrapper}
-        given |= {"require": options.require} if options.require else {}
+        given |= {name: value for name in (*disturbances.NAMES, "require") if (value := getattr(options, name))}
         return with_digests(json.loads(json.dumps(about | given, default=_name)))
 
     def _read_ranges(self, asked: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from upslope import schedules
 from upslope.errors import UsageError
+from upslope.settings.disturbances import ranges, read_delay, read_noise, read_vary
 from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
 from upslope.settings.requirements import read_requirements
 
@@ -25,6 +26,7 @@ SKIPPABLE_CHECKS = (
     "copies",
     "step",
     "vector",
+    "vary",
     "log-bounds",
     "log-episodes",
     "zoo-heading",
@@ -94,6 +96,31 @@ class EnvOptions(Validated):
         nargs="+",
         action="extend",
     )
+    vary: tuple[str, ...] | None = setting(
+        None,
+        read_vary,
+        "domain randomisation: draw these attributes for each episode, as in mass=1:3 or model.body_mass[2]=1:3",
+        metavar="NAME=LOW:HIGH",
+        nargs="+",
+        action="extend",
+        everyday=True,
+    )
+    sensor_noise: tuple[float, ...] | None = setting(
+        None,
+        read_noise,
+        "the standard deviation of Gaussian noise on observations: one for all, or one for each feature",
+        metavar="SIGMA",
+        nargs="+",
+        action="extend",
+        everyday=True,
+    )
+    delay: tuple[int, int] | None = setting(
+        None,
+        read_delay,
+        "steps between an action and its effect; a range is drawn for each episode",
+        metavar="LOW:HIGH",
+        everyday=True,
+    )
     require: tuple[str, ...] | None = setting(
         None,
         read_requirements,
@@ -115,6 +142,10 @@ class EnvOptions(Validated):
     )
     model: Any = setting(None, _anything, "your own PyTorch module", metavar="FILE.py:FACTORY")
 
+    def _check(self) -> None:
+        for name in ranges(self.vary).keys() & {each.partition("=")[0] for each in self.env_schedule or ()}:
+            raise UsageError(f"{name} is in both vary and env_schedule: choose one")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options(EnvOptions):
@@ -127,6 +158,13 @@ class Options(EnvOptions):
     )
     engine: str = setting("auto", choice("auto", "compiled", "torch"), "auto, compiled or torch", metavar="NAME")
     device: str = setting("cpu", choice("cpu", "cuda"), "cpu or cuda", metavar="NAME", on_resume="free")
+    rate_limit: float | None = setting(
+        None,
+        number(0, 1, above=True),
+        "the most that a continuous action may change in a step, as a share of its range; the policy keeps it",
+        metavar="SHARE",
+        everyday=True,
+    )
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")
     steps: int = setting(
         1_000_000, integer(1), "environment steps to train for", metavar="N", on_resume="free", everyday=True
@@ -231,6 +269,9 @@ class Options(EnvOptions):
             env_kwargs=(({} if held_out else self.env_kwargs or {}) | changed) or None,
             wrapper=self.wrapper,
             env_schedule=tuple(each for each in scheduled if each.partition("=")[0] not in changed),
+            vary=self.vary and tuple(each for each in self.vary if each.rpartition("=")[0] not in changed),
+            sensor_noise=self.sensor_noise,
+            delay=self.delay,
             require=self.require,
             skip_check=self.skip_check,
         )

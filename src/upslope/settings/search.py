@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from upslope.errors import UsageError
+from upslope.settings import disturbances
 from upslope.settings.common import Settings
 from upslope.settings.fields import Validated, integer, number, setting
 
@@ -22,7 +23,8 @@ UNFIT = {
 }
 # The options of a run that the search of a rule takes.
 _OF_WORKERS = ("workers", "ray", "worker_timeout", "max_restarts")
-RULE_OPTIONS = ("env_kwargs", "wrapper", "require", "skip_check", "seed", "out", "eval_episodes", *_OF_WORKERS)
+SIMULATOR_OPTIONS = ("env_kwargs", "wrapper", *disturbances.NAMES, "require", "skip_check")
+RULE_OPTIONS = (*SIMULATOR_OPTIONS, "seed", "out", "eval_episodes", *_OF_WORKERS)
 
 
 def is_rule(algorithm: Any) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from upslope.quoting import quote, quote_json, quote_path
 from upslope.settings import imitation
+from upslope.settings.disturbances import spelt_range
 from upslope.settings.options import Options
 from upslope.solver.journal import RaceJournal
 from upslope.solver.problem import Problem
@@ -42,6 +43,8 @@ def _flags(config: dict[str, object]) -> list[str]:
             words.append(flag)
         elif name == "env_kwargs" and value:
             words += [flag, quote_json(Options.read(name, value))]
+        elif name == "delay" and value:
+            words += [flag, spelt_range(*Options.read(name, value))]
         elif value is not None and value is not False:
             words += [flag, *(quote(str(part)) for part in (value if isinstance(value, list) else [value]))]
     return words

@@ -26,11 +26,12 @@ _TRIES, _MOST_EPISODES = 50, 200  # that the episodes of each try should leave r
 _FAILED = -math.inf, -math.inf
 
 
-def best_constant(task: Task, envs: Envs, meter: Meter, key: int, episodes: float) -> PolicyCore:
+def best_constant(
+    task: Task, envs: Envs, meter: Meter, key: int, episodes: float, rate_limit: float | None
+) -> PolicyCore:
     """Try a grid, then a compass search from its best point. The meter covers about so many `episodes` in all."""
-    policy = PolicyCore(
-        task.observation_space, task.action_space, {"critic": False, "hidden": (), "activation": "tanh"}
-    )
+    network = {"critic": False, "hidden": (), "activation": "tanh", "rate_limit": rate_limit}
+    policy = PolicyCore(task.observation_space, task.action_space, network)
     policy.weights[:], policy.masked = 0, bool(envs.masks.size)
     actions, play = policy.actions, player(NamedController("", policy, {}), envs, task, meter)
     count, tried = int(np.clip(episodes / _TRIES, 1, _MOST_EPISODES)), dict[tuple[float, ...], tuple[float, float]]()

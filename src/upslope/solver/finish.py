@@ -7,10 +7,12 @@ from typing import Any
 
 from upslope.envs import lookup
 from upslope.evaluation import certificate, requirements, stats
+from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.controllers import RANDOM, NamedController
 from upslope.evaluation.scoring import Comparison, Evaluation, joined
 from upslope.kernels import keys
 from upslope.settings.options import EnvOptions
+from upslope.solver import stressing
 from upslope.solver.orders import Match
 from upslope.solver.race import REPORT, REPORT_EPISODES, SELECTION, Race, student
 from upslope.solver.results import CONSTANT, Candidate
@@ -61,12 +63,27 @@ def _play_on(race: Race, finalists: list[Candidate]) -> list[Candidate]:
     return [each.after(joined(new)) for each, new in zip(finalists, race.runner.play(matches), strict=True)]
 
 
+def _real(race: Race) -> tuple[Any, EnvOptions]:
+    env, made_by = race.problem.options.for_evaluation(race.problem.portable)
+    return lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
+
+
+def stress(race: Race, winner: Candidate) -> str:
+    """One line on how it fares under delay and noise."""
+    (amount, episodes), problem = race.for_stress, race.problem
+    if not episodes or (not race.budget.by_time and race.budget.spent + amount > race.end):
+        return stressing.UNCOVERED
+    players = [NamedController(WINNER, race.journal.policy(winner.name), {})]
+    players += [problem.rule._replace(name="your rule")] if problem.rule else []
+    setup, key = Setup(*_real(race), problem.limit), keys.fold(problem.options.seed, REPORT)
+    return race.runner.stress(stressing.Order(setup, players, race.budget.each(amount, 1), key, episodes))
+
+
 def measure(race: Race, winner: Candidate) -> Comparison | None:
     """Beside the rule and the baselines, or as many of them as can play an episode. None if the winner cannot."""
     problem, budget, journal = race.problem, race.budget, race.journal
     field = [NamedController(WINNER, journal.policy(winner.name), {}), *filter(None, [problem.rule])]
-    env, made_by = problem.options.for_evaluation(problem.portable)
-    real = lookup.portable(env), replace(made_by, wrapper=race.runner.simulator.options.wrapper)
+    real = _real(race)
     tested = _test(race, winner, field[0], real) if problem.options.require else None
     constant = next((each for each in race.candidates if each.recipe == CONSTANT and not each.failure), None)
     field += [NamedController(CONSTANT, journal.policy(constant.name), {})] if constant else []
@@ -112,7 +129,10 @@ def _shared_out(
 ) -> tuple[list[NamedController], list[float]]:
     """Those who can play, and each one's part of what is left. All need the same episodes, which cost some more."""
     budget, rule, lengths = race.budget, race.problem.rule, lengths | {RANDOM: race.probe.length}
-    width, left = budget.width if budget.by_time else 1, race.end - budget.spent - race.to_set_up(len(field))
+    width, left = (
+        budget.width if budget.by_time else 1,
+        race.end - budget.spent - race.to_set_up(len(field)) - race.for_stress[0],
+    )
     left = max(left, _WHEN_LATE * race.size) if budget.by_time else left
 
     def cost(who: NamedController) -> float:

@@ -29,6 +29,7 @@ class Result(NamedTuple):
     still_improving: bool | None
     rounds: int  # that had been run by then
     steps: int
+    stress: str = ""  # a line on the winner under delay and noise
 
 
 class RaceState(NamedTuple):
@@ -132,7 +133,7 @@ def _plain(evaluation: Comparison | None) -> Any:
 
 def _result(stored: Any) -> Result:
     result = Result(**stored)
-    conform([result.budget, result.rounds, result.steps], [0.0, 0, 0], "its result")
+    conform([result.budget, result.rounds, result.steps, result.stress], [0.0, 0, 0, ""], "its result")
     if not (plain := stored["evaluation"]):
         return result
     against = {str(name): restored(other) for name, other in plain["against"].items()}

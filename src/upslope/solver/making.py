@@ -19,6 +19,7 @@ from upslope.jit.clock import clock
 from upslope.policy.core import PolicyCore
 from upslope.policy.origin import Origin
 from upslope.policy.policy import Policy, core_of
+from upslope.settings.imitation import OF_THE_TASK
 from upslope.solver.budget import Allowance, Meter
 from upslope.solver.constant import best_constant
 from upslope.solver.orders import Job, Made
@@ -29,7 +30,7 @@ from upslope.training.loop import Loop
 from upslope.training.multiplier_updates import TRAINED_PER_GREEDY
 from upslope.training.recorder import Recorder
 from upslope.training.request import read_request
-from upslope.training.resolve import resolve
+from upslope.training.resolve import memory_for, resolve
 from upslope.training.run import Run
 from upslope.training.shortlist import CHOOSING_SHARE
 from upslope.training.tasks import Tasks
@@ -44,7 +45,7 @@ _LESSONS, _UPDATES = 100_000, (200, 40_000)
 def constant(job: Job, task: Task, meter: Meter, step_seconds: float) -> Made:
     episodes = meter.left.buys(step_seconds) / job.simulator.length
     with quietly(), contextlib.closing(task.open(1) if task.backend == "native" else task.open_real(1)) as envs:
-        policy = best_constant(task, envs, meter, job.seed, episodes)
+        policy = best_constant(task, envs, meter, job.seed, episodes, job.simulator.options.rate_limit)
     policy.origin = Origin(algorithm="constant", preprocessing=preprocessing(task.first))
     return Made(policy)
 
@@ -59,7 +60,8 @@ def imitation(job: Job, rule: NamedController, task: Task, meter: Meter) -> Made
     teacher = Policy(rule.controller) if isinstance(rule.controller, PolicyCore) else rule.controller
     if (hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False)) and not task.multi_agent:
         flags |= {"frame_stack": 4, "observe_action": True}
-    made_by = {name: getattr(simulator.options, name) for name in ("env_kwargs", "wrapper", "skip_check")}
+    made_by = {name: getattr(simulator.options, name) for name in OF_THE_TASK}
+    flags |= memory_for(simulator.options)
     run = imitate(teacher, simulator.portable, progress=False, **flags, **made_by)
     meter.steps += run.steps
     config = Config(simulator.env, run.settings, replace(simulator.options, steps=steps, seed=job.seed))

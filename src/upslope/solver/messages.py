@@ -12,6 +12,7 @@ from upslope.evaluation.requirements import beside_limit, explained
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
 from upslope.search.progress import StatusLine, row
+from upslope.settings.disturbances import as_flags
 from upslope.settings.requirements import parse
 from upslope.solver.finish import WINNER, standing
 from upslope.solver.journal import RaceJournal, Result
@@ -74,6 +75,8 @@ def announce(problem: Problem, journal: RaceJournal, pool: JobPool) -> None:
     step, length = format_number(1000 * probe.step_seconds), f"{probe.length:,.0f}"
     log.info(row("a step", f"{step} ms in Python; about {length} to an episode of random play"))
     log.info(row("workers", f"{pool.size} ({pool.where})"))
+    if flags := as_flags(problem.options):
+        log.info(row("under", flags.strip()))
     for text in problem.options.require or ():
         log.info(row("require", text))
     if journal.candidates:
@@ -149,7 +152,7 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
         said += [f"The winner beats {beaten}, on {count:,} fresh episodes."] if beaten else []
     if journal.about.get("against") and not rule:
         said.append("Your rule finished no episode within the budget.")
-    return [*said, _TREND[result.still_improving]]
+    return [*said, _TREND[result.still_improving], *filter(None, [result.stress])]
 
 
 def summary(headline: str, journal: RaceJournal, result: Result, **rows: object) -> str:

@@ -20,14 +20,16 @@ from upslope.evaluation.controllers import RANDOM, NamedController, load_control
 from upslope.evaluation.scoring import Evaluation
 from upslope.registry import owners
 from upslope.search.rule_plan import RulePlan
-from upslope.settings import ES
+from upslope.settings import ES, disturbances
 from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
 from upslope.settings.private import with_digests
+from upslope.settings.search import SIMULATOR_OPTIONS
 from upslope.settings.solve import RUN_OPTIONS, SolveOptions
 from upslope.solver.budget import Allowance
 from upslope.solver.probe import Probe, probe
 from upslope.solver.results import CONSTANT
+from upslope.spaces.actions import Actions
 from upslope.training.config import Config
 from upslope.training.identity import identify
 from upslope.training.tasks import open_tasks
@@ -63,11 +65,11 @@ class Problem:
         check_same_spaces(task.spec[:2], evaluation.spec[:2], evaluation.name)
         for each in dict.fromkeys(self._tasks):
             check_figures(each)
+        if options.rate_limit:
+            Actions(task.action_space).limited_steps(options.rate_limit)
         self.identities = identify(self._tasks, replace(options, workers=None, ray=None), stack)
         if self.asked.search:
-            flags = {
-                name: getattr(options, name) for name in ("env_kwargs", "wrapper", "require", "skip_check", "seed")
-            }
+            flags = {name: getattr(options, name) for name in (*SIMULATOR_OPTIONS, "seed")}
             flags |= {"search": self.asked.search, "max_episode_steps": self.limit}
             self.rule_plan = plan = RulePlan(self.env, options.against, flags)
             self.use_rule(plan.first)
@@ -98,8 +100,9 @@ class Problem:
         names = ("seed", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs", "env_backend")
         about |= {name: getattr(options, name) for name in names}
         more = {"budget": self.asked.unit, "max_episode_steps": self.limit, "search": plan and plan.about()["search"]}
-        if options.require:
-            more["require"] = options.require
+        more |= {
+            name: value for name in (*disturbances.NAMES, "rate_limit", "require") if (value := getattr(options, name))
+        }
         if self.rule:
             more["against"] = f"{plan.spelt(plan.first) if plan else self.rule.name} (checksum {self._rule_checksum})"
         text = json.dumps(about | more, default=lambda thing: getattr(thing, "__name__", type(thing).__name__))

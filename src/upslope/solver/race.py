@@ -17,7 +17,7 @@ from upslope.imitation.trainer import ROUNDS
 from upslope.interfaces import PLAIN
 from upslope.kernels import keys
 from upslope.registry import algorithm_class, settings_class
-from upslope.solver import jobs
+from upslope.solver import jobs, stressing
 from upslope.solver.budget import Allowance
 from upslope.solver.orders import Job
 from upslope.solver.recipes import Recipe, recipes
@@ -37,7 +37,7 @@ _PLAYOFF_SHARE, _REPORT_SHARE = 0.025, (0.05, 0.35)  # of the race; the second a
 _TEST_SHARE, _LIKELY_TEST = 0.3, 3  # of the race at most; and times the episodes that choosing a policy takes
 _WATCHING = 0.05  # seconds that the checks add to a job
 REPORT_EPISODES, _SLACK = 1000, 5  # at most; and how many times dearer than their steps they may be, with resets
-_MARGIN = 1.06  # on the cost of an episode
+_MARGIN, _STRESS_MARGIN = 1.06, 1.4  # on the cost of an episode
 _MAKES = 15  # a run is worth at least so many times the making of a simulator
 _TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
 _RESCREEN = 3  # an extension screens again if it is this many times what has been spent
@@ -80,7 +80,21 @@ class Race:
         usual = min(_REPORT_SHARE[0] * self.size, _SLACK * REPORT_EPISODES * each + setting_up)
         most = _REPORT_SHARE[1] * self.size
         episodes = min(episodes, math.floor((most - setting_up) / each))
-        return (max(episodes * each + setting_up, usual) if episodes > 0 else most) + self.for_certificate
+        return (
+            (max(episodes * each + setting_up, usual) if episodes > 0 else most)
+            + self.for_certificate
+            + self.for_stress[0]
+        )
+
+    @property
+    def for_stress(self) -> tuple[float, int]:
+        """What the stress test takes, and its episodes of each case. Nothing, unless that covers a few."""
+        plays = stressing.cases(self.problem.options.delay) * (1 + bool(self.problem.rule))
+        step = self.probe.played_seconds + self.probe.rule_seconds / 2
+        each, setting_up = self.budget.cost(_STRESS_MARGIN * plays * self.length, step, 1), plays * self.to_set_up(1)
+        usual, most = (math.floor((share * self.size - setting_up) / each) for share in stressing.SHARES)
+        episodes = min(max(usual, stressing.FEWEST_EPISODES), stressing.MOST_EPISODES)
+        return (episodes * each + setting_up, episodes) if episodes <= most else (0, 0)
 
     @property
     def for_certificate(self) -> float:

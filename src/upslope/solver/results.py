@@ -78,9 +78,19 @@ class Solution:
     seconds: float
     stop_reason: str  # finished, interrupted or terminated
     out: Path | None
+    stress: str = field(default="", repr=False)  # a line on the winner under delay and noise
 
     def summary(self) -> dict[str, Any]:
-        names = ("improved", "still_improving", "rule_settings", "commands", "steps", "seconds", "stop_reason")
+        names = (
+            "improved",
+            "still_improving",
+            "rule_settings",
+            "commands",
+            "steps",
+            "seconds",
+            "stop_reason",
+            "stress",
+        )
         shown = ("name", "recipe", "round", "seed", "start", "steps", "score", "violation", "failure")
         return {
             "winner": self.winner and self.winner.name,

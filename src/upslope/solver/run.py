@@ -15,7 +15,7 @@ from upslope.formatting import format_duration, format_number
 from upslope.policy.policy import Policy
 from upslope.search import runner as search_runner
 from upslope.search.progress import first_difference, summary
-from upslope.solver import finish, jobs, messages, rule_tuning
+from upslope.solver import finish, jobs, messages, rule_tuning, stressing
 from upslope.solver.budget import Budget, compile_seconds
 from upslope.solver.commands import commands
 from upslope.solver.journal import COMMANDS, RaceJournal, Result
@@ -124,14 +124,16 @@ def _race(runner: Runner, progress: bool) -> None:
         winner, still_improving = finish.choose(race, holder)
         race.kind = "measuring the winner"
         evaluation = finish.measure(race, winner)
+        race.kind = "stress test"
+        stress = finish.stress(race, winner)
     if state.result and state.result.winner == winner.name:  # a small extension measures it on fewer episodes
         evaluation = max(evaluation, state.result.evaluation, key=_weight)
+        stress = state.result.stress or stress if stress == stressing.UNCOVERED else stress
     certificate.record_in(journal.policy(winner.name), evaluation)
     _publish(problem, journal, winner.name, again=bool(problem.options.require))
     journal.tick(budget.seconds)
-    journal.note(
-        began=None, result=Result(budget.total, winner.name, evaluation, still_improving, race.round, budget.steps)
-    )
+    result = Result(budget.total, winner.name, evaluation, still_improving, race.round, budget.steps, stress)
+    journal.note(began=None, result=result)
 
 
 def _weight(evaluation: Comparison | None) -> tuple[bool, int]:
@@ -178,6 +180,7 @@ def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline
         journal.seconds,
         "finished",
         out,
+        result.stress,
     )
 
 

@@ -15,7 +15,8 @@ from upslope.errors import RunError
 from upslope.search.progress import row
 from upslope.search.runner import StoppedError
 from upslope.settings.options import Options
-from upslope.solver import jobs
+from upslope.settings.search import SIMULATOR_OPTIONS
+from upslope.solver import jobs, stressing
 from upslope.solver.budget import Budget
 from upslope.solver.journal import RaceJournal
 from upslope.solver.orders import Done, Job, Made, Match, Simulator
@@ -41,11 +42,12 @@ class Runner:
         probe, options = journal.state.probe, problem.options
         assert probe
         wrappers = options.wrapper and tuple(map(lookup.wrapper, options.wrapper))
-        made_by = {name: getattr(options, name) for name in ("env_kwargs", "require", "skip_check", "env_backend")}
+        made_by = {name: getattr(options, name) for name in (*SIMULATOR_OPTIONS, "rate_limit", "env_backend")}
+        made_by["wrapper"] = wrappers
         self.simulator = Simulator(
             problem.env,
             problem.portable,
-            Options(**made_by, wrapper=wrappers, eval_episodes=0),
+            Options(**made_by, eval_episodes=0),
             options.wrapper,
             problem.limit,
             budget.total / probe.step_seconds if budget.by_time else budget.total,
@@ -96,6 +98,11 @@ class Runner:
                 raise RunError(f"in evaluation, {done.result.failure}")
         self.budget.steps += sum(done.steps for done in results.values())
         return [results[index].result for index in range(len(matches))]
+
+    def stress(self, order: stressing.Order) -> str:
+        ((_, done),) = self._completed(stressing.stress, [order])
+        self.budget.steps += done.steps
+        return done.result if isinstance(done.result, str) else f"In the stress test, {done.result.failure}."
 
     def _evaluation_options(self) -> dict[str, Any]:
         return {name: getattr(self.problem.options, name) for name in ("eval_env", "eval_env_kwargs")}

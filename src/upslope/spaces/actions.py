@@ -78,6 +78,38 @@ class Actions:
         raw: Array = (np.array(bounds) - offset) / np.where(scale > 0, scale, 1)
         return raw.astype(np.float32)
 
+    def rest(self) -> Array:
+        """The controls of no action: the first option of each choice, and otherwise the number nearest to zero."""
+        low, high = self.mapping[2:]
+        return np.asarray(np.where(np.arange(self.size) < len(self.sizes), low, np.clip(0.0, low, high)))
+
+    def ranges(self) -> Array | None:
+        """Of each control, with 0 for a choice. None unless there are continuous ones, all with finite bounds."""
+        low, high = self.mapping[2:]
+        if not self.n_continuous or (low <= -_UNBOUNDED).any() or (high >= _UNBOUNDED).any():
+            return None
+        return np.where(np.arange(self.size) < len(self.sizes), 0, high - low)
+
+    def inverse_ranges(self) -> Array | None:
+        """What turns a control's change into a share of its range."""
+        ranges = self.ranges()
+        return None if ranges is None else np.divide(1, ranges, out=np.zeros(self.size), where=ranges > 0)
+
+    def limited_steps(self, share: float) -> Array:
+        """The most that each control may change under a rate limit, with room for the rounding of floats."""
+        boxes = [(leaf.space, span) for leaf, span in zip(leaves(self.space), self.spans, strict=True)]
+        boxes = [(space, span) for space, span in boxes if isinstance(space, spaces.Box)]
+        if (ranges := self.ranges()) is None or any(space.dtype.kind != "f" for space, _ in boxes):
+            raise UsageError(f"rate_limit needs continuous actions with finite bounds, not {self.space}")
+        steps, sizes = np.full(self.size, np.inf), np.abs(self.mapping[2:]).max(0)
+        for space, span in boxes:
+            rounding = 4 * float(max(np.finfo(space.dtype).eps, np.finfo(np.float32).eps)) * sizes[span]
+            if (too_fine := (share * ranges[span] < 2 * rounding) & (ranges[span] > 0)).any():
+                where = space.low.ravel()[too_fine][0], space.high.ravel()[too_fine][0]
+                raise UsageError("rate_limit is too small for float32 to keep, between {:g} and {:g}".format(*where))
+            steps[span] = np.maximum(share * ranges[span] - rounding, 0)
+        return steps
+
     def decoder(self, batch: int | None = None) -> Callable[[Array], Any]:
         """A function from a row of controls to a member of the space, or from `batch` rows to a batch."""
         found = leaves(self.space)

@@ -71,6 +71,7 @@ _KINDS: dict[str, Callable[[Path], bool]] = {
     "ONNX export": functools.partial(_holds, b"\x12\x07" + ONNX_PRODUCER.encode(), 16),  # the field producer_name
     "recording": _is_recording,
     "report": functools.partial(_holds, b"<header>upslope report on ", None),
+    "stress test": functools.partial(_holds, b"<header>upslope stress test, ", None),
     "video": functools.partial(_holds, VIDEO_MARK.encode(), None),
 }
 

@@ -102,7 +102,7 @@ class Components:
         if not (env_schedule := self.task.source.env_schedule):
             return {}
         self._scheduled[:] = env_schedule.at(step, self.config.options.schedule_steps or self.config.options.steps)
-        return {f"env/{name}": value for name, value in zip(env_schedule.names, self._scheduled.tolist(), strict=True)}
+        return {f"env/{name}": value for name, value in zip(env_schedule.names, self._scheduled.tolist(), strict=False)}
 
     def start(self, saved: State | None) -> None:
         """Make the environments, or the workers that hold them, and the algorithm."""

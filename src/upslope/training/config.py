@@ -13,6 +13,7 @@ from upslope.interfaces import Needs
 from upslope.policy.origin import Origin
 from upslope.registry import algorithm_class
 from upslope.schedules import Schedule
+from upslope.settings import disturbances
 from upslope.settings.common import Settings
 from upslope.settings.options import Options
 from upslope.storage.migrations import FORMAT
@@ -68,6 +69,7 @@ class Config:
             "env_kwargs",
             "wrapper",
             "env_schedule",
+            *disturbances.NAMES,
             "eval_env",
             "eval_env_kwargs",
             "max_episode_steps",

@@ -36,6 +36,7 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
     seed = keys.fold(config.options.seed, keys.WEIGHTS)
     network: dict[str, Any] = {"type": config.network, "critic": needs.critic, "head": needs.head, "seed": seed}
     network |= {"hidden": settings.hidden, "activation": settings.activation} | settings.memory()
+    network["rate_limit"] = config.options.rate_limit or (start and start.rate_limit)
     if start and not resumed:
         check_first(NamedController("the init policy", start, {}), task, config.options)
     if start:

@@ -18,6 +18,7 @@ from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Needs
 from upslope.policy.core import PolicyCore
 from upslope.registry import algorithm_class
 from upslope.settings.common import SettingsContext
+from upslope.settings.disturbances import ranges
 from upslope.settings.options import Options
 from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
@@ -31,6 +32,7 @@ from upslope.training.request import Request
 _TRAINERS = {PLAIN: "ppo, a2c or es", SQUASHED: "sac", Q_VALUES: "dqn"}
 _TAKES = {SQUASHED: "Box actions with finite bounds", Q_VALUES: "one Discrete action"}
 _SHAPE_THE_PRESET = ("n_envs", "recurrent", "frame_stack", "observe_action")  # the settings that it reads
+_FRAMES = 4, 32  # the fewest and the most that it stacks
 
 
 def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, resumed: bool = False) -> Config:
@@ -49,6 +51,8 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     dictated |= _dictated_by_env(request, given, env)
 
     preset, from_preset, couplings = _preset(request, env, start, network, given, dictated)
+    if request.use_preset and network == "mlp" and not (start or env.multi_agent or (pinned | given).get("recurrent")):
+        from_preset |= {} if env.goals and kind.name in ("sac", "dqn") else memory_for(options)  # HER takes none
     otherwise = kind.defaults() | {"normalize_obs": network == "mlp"} | from_preset
     otherwise |= algorithm.warm_start(otherwise, start) if start else {}
     from_preset = {name: value for name, value in from_preset.items() if otherwise[name] == value}
@@ -92,6 +96,14 @@ def task_spec(options: Options, env: EnvSpec, start: PolicyCore | None, known: d
         goals=env.goals and known.get("frame_stack", 1) == 1 and not known.get("observe_action"),
         imitated=_is_student(start),
     )
+
+
+def memory_for(options: Options) -> dict[str, Any]:
+    """What a policy must remember: the actions still on their way, and enough of the response to tell a parameter."""
+    delay = options.delay[1] if options.delay else 0
+    if delay or any(low < high for low, high in ranges(options.vary).values()):
+        return {"frame_stack": min(max(delay + 2, _FRAMES[0]), _FRAMES[1]), "observe_action": True}
+    return {"observe_action": True} if options.rate_limit else {}
 
 
 def choose_engine(options: Options, network: str) -> tuple[str, str | None]:
@@ -197,6 +209,8 @@ def _check_fits(name: str, needs: Needs, options: Options, env: EnvSpec, start: 
         raise UsageError(f"{name} takes {_TAKES[head]}, not {env.action_space}: train with {others}")
     if env.multi_agent and head != PLAIN:
         raise UsageError(f"{name} trains one agent: train a PettingZoo environment with {_TRAINERS[PLAIN]}")
+    if options.rate_limit:
+        Actions(env.action_space).limited_steps(options.rate_limit)
     if options.require and not needs.constrained:
         raise UsageError(f"{name} does not train under requirements: train with {_TRAINERS[PLAIN]}, which do")
     if start and start.head != head:

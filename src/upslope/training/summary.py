@@ -13,6 +13,7 @@ from upslope.evaluation.stats import of_episodes
 from upslope.formatting import format_duration, format_number
 from upslope.interfaces import Needs
 from upslope.policy.core import PolicyCore
+from upslope.settings.disturbances import as_flags
 from upslope.training.action_range import narrowed_ranges
 from upslope.training.config import Config
 from upslope.training.resolve import choose_engine
@@ -39,6 +40,10 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
         log.info("  device   %s", policy.actor.weights.device)
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
+    if flags := as_flags(options):
+        log.info("  under   %s", flags)
+    if config.preset == "tuned" and "observe_action" in config.from_preset and not resumed:
+        log.info("  memory   frame_stack=%d observe_action=true", config.settings.frame_stack)
     for text in options.require or ():
         log.info("  require  %s", text)
     if narrowed := narrowed_ranges(policy.actions):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from upslope.engines import choice
-from upslope.envs.adapters.stacked import seen_by
-from upslope.envs.adapters.vector import VectorEnvs
+from upslope.envs.adapters.memory import seen_by
 from upslope.envs.task import Task
 from upslope.interfaces import Array, Envs, Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
@@ -42,7 +41,7 @@ class Worker:
         with contextlib.ExitStack() as unless_ready:
             unless_ready.callback(self.envs.close)
             if isinstance(job, Rollouts):
-                if job.final_obs and isinstance(self.envs, VectorEnvs):
+                if job.final_obs and hasattr(self.envs, "need_final_masks"):  # a vector environment, perhaps wrapped
                     self.envs.need_final_masks()
                 self.envs = seen_by(policy, self.envs)
                 restarted = bring_back(self.envs, episodes, policy.actions, scheduled, task.agents)

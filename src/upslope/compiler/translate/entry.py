@@ -56,9 +56,8 @@ class Parameter(NamedTuple):
     """A number that each episode is given as it starts."""
 
     holder: Any
-    name: str
+    steps: tuple[tuple[str, Any], ...]  # from there, each by an "attribute", an "item", or a "field" of what is frozen
     kind: type  # float, int or bool
-    within: str | None = None  # the holder's attribute, if the number is a field of a named tuple there
 
 
 class Translation(NamedTuple):
@@ -265,12 +264,20 @@ class _Pass:
         return "0"
 
     def _set(self, parameter: Parameter, offset: int) -> None:
-        c, (holder, name, kind, within) = self.c, parameter
+        c, (holder, steps, kind) = self.c, parameter
         value = c.invoke(kind, Run(number(float), [c.code.load("state", "%scheduled", offset, "double")]))
-        target = state.lift(c, holder, False)
-        if within:
-            value = c.call(attributes.get(c, attributes.get(c, target, within), "_replace"), [], {name: value})
-        attributes.put(c, target, within or name, value)
+        targets = [state.lift(c, holder, False)]
+        for how, key in steps[:-1]:
+            last = targets[-1]
+            targets.append(subscripts.get(c, last, Const(key)) if how == "item" else attributes.get(c, last, key))
+        for target, (how, key) in zip(targets[::-1], steps[::-1], strict=True):
+            if how != "field":
+                return (
+                    subscripts.put(c, target, Const(key), value)
+                    if how == "item"
+                    else attributes.put(c, target, key, value)
+                )
+            value = c.call(attributes.get(c, target, "_replace"), [], {key: value})
 
     def _step(self) -> str:
         c, space = self.c, self.env.action_space

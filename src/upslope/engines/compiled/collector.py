@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE, Collector
+from upslope.envs.adapters.memory import MemoryEnvs, bare
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
@@ -16,6 +18,8 @@ from upslope.jit.compiling import kernel, steady
 from upslope.kernels.distributions import Heads, sample
 from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.mlp import Mlp, apply, workspace
+from upslope.kernels.rate_limit import Limiter, limit, settle
+from upslope.kernels.stacking import Stack, advance, begin
 
 
 @kernel
@@ -30,18 +34,21 @@ def _play(
     controls: Array,
     infos: Array,
     gauges: Gauges | None,
+    stack: Stack | None,
+    limiter: Limiter | None,
     start: int,
 ) -> int:
     """Gives how many rows of `infos` it filled, or -1 if the policy's outputs were not finite."""
-    (count, features), finished = batch.obs.shape, 0
+    obs = rollout.next_obs  # the stack's rows, if there is one
+    (count, features), finished = obs.shape, 0
     for t in range(len(rollout.obs)):
         for n in range(count):
             for j in range(features):
-                rollout.obs[t, n, j] = batch.obs[n, j]
+                rollout.obs[t, n, j] = obs[n, j]
         for n in range(count if batch.masks.size else 0):
             for j in range(batch.masks.shape[1]):
                 rollout.masks[t, n, j] = batch.masks[n, j]
-        apply(mlp, mlp.actor, batch.obs, levels, outputs)
+        apply(mlp, mlp.actor, obs, levels, outputs)
         if not sample(
             heads,
             outputs,
@@ -53,7 +60,11 @@ def _play(
             controls,
         ):
             return -1
+        if limiter is not None:
+            limit(limiter, controls)
         ended = step(batch, controls)
+        if stack is not None:
+            advance(stack, batch.obs, controls)
         if gauges is not None:
             measure(gauges, batch.infos, batch.rewards, controls, batch.outcomes)
             for n in range(count):
@@ -63,34 +74,41 @@ def _play(
             rollout.rewards[t, n], rollout.outcomes[t, n] = batch.rewards[n], batch.outcomes[n]
             if batch.outcomes[n] == TRUNCATED and rollout.final_obs.size:
                 for j in range(features):
-                    rollout.final_obs[t, n, j] = batch.obs[n, j]
+                    rollout.final_obs[t, n, j] = obs[n, j]
                 for j in range(batch.masks.shape[1]):
                     rollout.final_masks[t, n, j] = batch.masks[n, j]
             elif batch.outcomes[n] == TRUNCATED:
-                apply(mlp, mlp.critic, batch.obs[n : n + 1], levels, rollout.final_values[t, n : n + 1])
+                apply(mlp, mlp.critic, obs[n : n + 1], levels, rollout.final_values[t, n : n + 1])
         for n in range(count if ended and infos.size else 0):
             for j in range(infos.shape[1]):
                 infos[finished, j] = batch.infos[n, j]
             finished += batch.outcomes[n] != RUNNING
         if ended:
             restart(batch, True)
+            if stack is not None:
+                begin(stack, batch.obs, batch.outcomes)
+            if limiter is not None:
+                settle(limiter, batch.outcomes)
     return finished
 
 
 class NativeCollector(Collector):
-    envs: NativeEnvs
-
     def play(self, start: int) -> list[Metrics]:
-        if (finished := self.envs.run(self._play, start)) < 0:
+        if (finished := self._native.run(self._play, start)) < 0:
             raise DivergedError(NOT_FINITE)
-        return self.envs.metrics(self._infos[:finished]) if finished else []
+        return self._native.metrics(self._infos[:finished]) if finished else []
+
+    @functools.cached_property
+    def _native(self) -> NativeEnvs:
+        return cast(NativeEnvs, bare(self.envs))
 
     @functools.cached_property
     def _infos(self) -> Array:
-        return np.zeros((self.rollout.rewards.size, self.envs.batch.infos.shape[1]))
+        return np.zeros((self.rollout.rewards.size, self._native.batch.infos.shape[1]))
 
     @functools.cached_property
     def _play(self) -> Callable[[int], int]:
-        mlp, buffers = self.policy.mlp.mlp, (self.outputs, self.controls, self._infos, self.envs.gauges)
-        parts = (mlp, self.heads, self.envs.batch, self.rollout, self.keys, workspace(mlp), *buffers)
-        return functools.partial(steady(_play), *parts)
+        envs, mlp = self.envs, self.policy.mlp.mlp
+        memory = (envs.stack, envs.limiter) if isinstance(envs, MemoryEnvs) else (None, None)
+        buffers = workspace(mlp), self.outputs, self.controls, self._infos, envs.gauges, *memory
+        return functools.partial(steady(_play), mlp, self.heads, self._native.batch, self.rollout, self.keys, *buffers)

@@ -20,6 +20,7 @@ from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.gru import Tape
 from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
 from upslope.kernels.noise import add_one
+from upslope.kernels.rate_limit import Limiter, add_travel, limit, settle
 from upslope.kernels.stacking import Stack, advance_one, begin_one
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.gru import GruNetwork
@@ -38,6 +39,10 @@ class _Lanes(NamedTuple):
     episode: Array  # which of their episodes
     returns: Array
     moments: Array  # (2, D, LANES)
+    inverse_ranges: Array  # of the actions, or empty if they have none
+    travel: Array
+    previous: Array  # controls
+    lengths: Array
 
 
 @inline
@@ -104,6 +109,7 @@ def _play(
     lanes: _Lanes,
     stack: Stack | None,
     tape: Tape | None,
+    limiter: Limiter | None,
     gauges: Gauges | None,
 ) -> bool:
     """What a policy has no use for is None, and Numba then compiles none of it."""
@@ -121,6 +127,7 @@ def _play(
                         batch.limit - batch.left[lane],
                     )
                     scores.capped[m, episode] = batch.left[lane] == 0 and batch.outcomes[lane] == TRUNCATED
+                    scores.travel[m, episode] = lanes.travel[lane]
                     for j in range(infos.shape[2]):
                         infos[m, episode, j] = batch.infos[lane, j]
                     if gauges is not None:
@@ -137,12 +144,14 @@ def _play(
                     waiting, playing = waiting + 1, playing + 1
                 if lanes.member[lane] != _IDLE:
                     batch.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
-                lanes.returns[lane] = 0
+                lanes.returns[lane] = lanes.lengths[lane] = 0
                 if gauges is not None:
                     gauges.ages[lane] = 0
             if not playing:
                 return True
             restart(batch, False)
+            if limiter is not None:
+                settle(limiter, batch.outcomes)
 
         if stack is None:
             _observe(mlp, batch.obs, lanes)
@@ -159,11 +168,18 @@ def _play(
                 lanes.outputs[lane, j] = last[j * LANES + lane]
         if not greedy(heads, lanes.outputs, lanes.masks, lanes.controls):
             return False
+        if limiter is not None:
+            limit(limiter, lanes.controls)
+        if len(lanes.inverse_ranges):
+            add_travel(lanes.travel, lanes.previous, lanes.controls, lanes.inverse_ranges, lanes.lengths)
         ended = step(batch, lanes.controls)
         if gauges is not None:
             measure(gauges, batch.infos, batch.rewards, lanes.controls, batch.outcomes)
         for lane in range(count):
             lanes.returns[lane] += batch.rewards[lane]
+
+
+_Bench = tuple[NativeEnvs, _Lanes, Stack | None, Tape | None, Limiter | None]
 
 
 class NativePlayer:
@@ -172,7 +188,7 @@ class NativePlayer:
     def __init__(self, policy: PolicyCore, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
         self.features = policy.inputs.size if observing else 0
-        self._benches: dict[tuple[int, int], tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]] = {}
+        self._benches: dict[tuple[int, int], _Bench] = {}
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
         scores = blank_scores(members, self.features, self.envs)
@@ -194,9 +210,10 @@ class NativePlayer:
             scores.capped[:] = False  # the time limit was the environment's own
         return scores, self.envs.metrics(infos.reshape(members.episodes.size, -1))
 
-    def _bench(self, count: int) -> tuple[NativeEnvs, _Lanes, Stack | None, Tape | None]:
+    def _bench(self, count: int) -> _Bench:
         """What one thread plays with."""
         network, actions, envs = self.policy.mlp, self.policy.actions, self.envs.others(count, self.cap)
+        inverse_ranges = actions.inverse_ranges()
         lanes = _Lanes(
             weights=aligned(network.actor_size, LANES),
             flat=aligned(network.actor_size),
@@ -208,6 +225,11 @@ class NativePlayer:
             episode=np.zeros(count, np.int64),
             returns=np.zeros(count),
             moments=np.zeros((2, self.policy.inputs.size, LANES)),
+            inverse_ranges=np.zeros(0) if inverse_ranges is None else inverse_ranges,
+            travel=np.zeros(count),
+            previous=np.zeros((count, actions.size)),
+            lengths=np.zeros(count, np.int64),
         )
         stack = self.policy.stack(count) if self.policy.frame_stack else None
-        return envs, lanes, stack, network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None
+        tape = network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None
+        return envs, lanes, stack, tape, self.policy.limiter(count)

@@ -14,6 +14,7 @@ import numpy as np
 
 from upslope.envs.adapters.masks import Masks, OwnMask
 from upslope.envs.adapters.raw import RawStep
+from upslope.envs.adapters.remade import Remade
 from upslope.envs.checks import faults, findings
 from upslope.envs.checks.monitor import FIRST_COPIES, FIRST_STEPS, THEN_EVERY, Monitor
 from upslope.envs.env_schedule import EnvSchedule
@@ -148,7 +149,7 @@ class PythonEnvs:
     def _reset(self, index: int, key: int) -> None:
         self._keys[index] = key
         try:
-            obs, info = faults.reset_pair(self._start(index, keys.reset_seed(key)))
+            obs, info = faults.reset_pair(self._start(index, key))
             self._observations.write(obs, self._rows[index])
             self._results[index] = obs, info
             self._masks.read(index, "reset", obs, info, self._mask_methods[index])
@@ -161,12 +162,15 @@ class PythonEnvs:
         if not self._env_schedule:  # or one seed may rightly begin in two ways
             self._watch.see_start(key, self._rows[index])
 
-    def _start(self, index: int, seed: int) -> Any:
-        env, streams = self.envs[index], self._streams[index]
+    def _start(self, index: int, key: int) -> Any:
+        env, streams, seed = self.envs[index], self._streams[index], keys.reset_seed(key)
         reset = functools.partial(self._watch.reset, env, seed=seed)
         if not (env_schedule := self._env_schedule):
             return streams.reset(reset, seed)
-        env_schedule.write(env, env_schedule.end if self._scheduled is None else self._scheduled)
+        env_schedule.write(env, env_schedule.end if self._scheduled is None else self._scheduled, key)
+        if isinstance(env, Remade) and env.remake():
+            streams.close()  # so that the new one's generators and mask are sought
+            self._mask_methods[index].place = None
         before, result = env_schedule.read(env), streams.reset(reset, seed)
         env_schedule.check_kept(env, before)
         return result

@@ -25,7 +25,7 @@ def check_figures(task: Task) -> None:
     requirements = [parse(text) for text in task.source.require or ()]
     actions = Actions(task.action_space)
     for each in (each for each in requirements if each.built_in and each.name == "action_travel"):
-        if not actions.n_continuous or abs(actions.raw_bounds()).max() > 1.5:
+        if actions.ranges() is None:
             raise UsageError(f"require: {each.text!r} needs continuous actions with finite bounds, not {actions.space}")
     if not (named := [each for each in requirements if not each.built_in]):
         return

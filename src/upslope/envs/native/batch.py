@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from upslope.envs import checks
+from upslope.envs import checks, disturbances
+from upslope.envs.disturbances import Disturber
 from upslope.envs.figures import Figures, one_row
 from upslope.envs.native.stepping import EnvBatch, NotFiniteError, restart, step
-from upslope.errors import of_compiled_code
+from upslope.errors import UsageError, of_compiled_code
 from upslope.interfaces import TERMINATED, Array, Metrics
 from upslope.kernels.figures import MissingFigureError, measure
 from upslope.spaces.observations import Observations
@@ -44,6 +45,14 @@ class Program(Protocol):
         """Make ready for as many environments as `state` has rows."""
 
 
+class Conditions(NamedTuple):
+    """What episodes are played under."""
+
+    scheduled: Array = np.zeros(0)  # the values for those that begin now
+    spans: Array | None = None  # of their draws
+    disturber: Disturber | None = None
+
+
 class NativeEnvs:
     replayable = True
 
@@ -53,7 +62,7 @@ class NativeEnvs:
         limit: int | None,
         count: int,
         first: int = 0,
-        scheduled: Array | None = None,
+        conditions: Conditions = Conditions(),  # noqa: B008
         measured: Figures | None = None,
     ) -> None:
         self._program, self._limit, self._first, self._measured = program, limit, first, measured
@@ -62,7 +71,9 @@ class NativeEnvs:
         self.obs = np.zeros((count, self._observations.size), np.float32)
         self.masks = np.ones((count, program.mask_size), bool)
         self.infos: list[Metrics] = [{}] * count
-        scheduled = np.zeros(0) if scheduled is None else scheduled
+        scheduled, spans, disturber = self._conditions = conditions
+        if disturber and disturber.delay[1] and program.mask_size:
+            raise UsageError(disturbances.MASKS_AND_DELAY)
         state = np.zeros((count, program.state_size + len(scheduled)))
         self.home = program.allocate(state)
         episodes, streams, left = np.zeros((3, count), np.int64)
@@ -72,6 +83,8 @@ class NativeEnvs:
             limit or NO_LIMIT,
             state,
             scheduled,
+            np.zeros((2, len(scheduled))) if spans is None else spans,
+            disturber.state(count) if disturber else disturbances.undisturbed(),
             self.obs,
             self.masks,
             np.zeros((count, len(program.info_names))),
@@ -85,13 +98,15 @@ class NativeEnvs:
 
     def others(self, count: int, cap: int | None) -> NativeEnvs:
         """More of the same environment, with `cap` as their time limit if they have none."""
-        return NativeEnvs(self._program, self._limit or cap, count, 0, self.batch.scheduled, self._measured)
+        return NativeEnvs(self._program, self._limit or cap, count, 0, self._conditions, self._measured)
 
     def single(self, index: int) -> NativeEnvs:
         one, span = copy.copy(self), slice(index, index + 1)
         rows = ("state", "obs", "masks", "infos", "episodes", "streams", "left", "rewards", "outcomes")
         one.batch = self.batch._replace(
-            cursor=np.zeros(2, np.int64), **{name: getattr(self.batch, name)[span] for name in rows}
+            cursor=np.zeros(2, np.int64),
+            disturbances=disturbances.one_row(self.batch.disturbances, index),
+            **{name: getattr(self.batch, name)[span] for name in rows},
         )
         one.obs, one.masks, one.infos, one._first = one.batch.obs, one.batch.masks, [{}], self._first + index
         one.gauges = self.gauges and one_row(self.gauges, index)

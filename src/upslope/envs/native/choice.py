@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import wrappers
 
 from upslope.compiler.refusal import RefusalError
+from upslope.envs.attributes import ATTRIBUTE
 from upslope.envs.native import classic
 from upslope.envs.native.env import NativeEnv, is_plain
 from upslope.envs.source import Source
@@ -46,9 +47,11 @@ def functions_of(source: Source, env: Any) -> tuple[NativeEnv, str] | None:
     """The environment as three functions, if it has such a form, and what they are."""
     core = env.unwrapped
     bare = not source.wrappers and peeled(env) is core
-    if bare and isinstance(core, NativeEnv) and is_plain(core) and source.copyable:
+    attributes = source.env_schedule.attributes if source.env_schedule else []
+    of_params = all(each.steps[:-1] == [(ATTRIBUTE, "params")] for each in attributes)
+    if bare and isinstance(core, NativeEnv) and is_plain(core) and source.copyable and of_params:
         return core, "your NativeEnv, compiled"
-    if bare and not source.schedule and source.id in classic.IDS and classic.is_unmodified(source.id, env):
+    if bare and not attributes and source.id in classic.IDS and classic.is_unmodified(source.id, env):
         return classic.twin(source.id, env), "a compiled twin of Gymnasium's own"
     return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -17,7 +17,7 @@ from upslope.compiler.translate.entry import generator_seed
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.env_schedule import EnvSchedule
 from upslope.envs.generator_state import state_of
-from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.batch import Conditions, NativeEnvs
 from upslope.envs.native.branches import Recording
 from upslope.envs.native.compiled_class import ClassProgram, ProgramData
 from upslope.envs.native.equivalence import DifferenceError, random_play
@@ -36,14 +36,15 @@ class Comparison(PythonEnvs):
     `limit` is the time limit around the program's environment, and `schedule` what is scheduled in it.
     """
 
-    def __init__(self, program: ClassProgram, limit: int | None, schedule: Sequence[str] = ()) -> None:
+    def __init__(self, program: ClassProgram, limit: int | None, schedule: EnvSchedule | None = None) -> None:
         env = gymnasium.wrappers.TimeLimit(program.env, limit) if limit else program.env
-        env_schedule = EnvSchedule(tuple(schedule), env) if schedule else None
+        env_schedule = schedule and schedule.without_draws()
+        self._other_ends = schedule.at(0, 1) + schedule.spans[0] if schedule else None
         self.scheduled = env_schedule.end.copy() if env_schedule else np.zeros(0)  # for the episodes that begin now
         super().__init__([env], 0, False, env_schedule, self.scheduled)
         self.program, self._translation, self._matcher = program, program.translation, Matcher(program)
         self._slots = list(dict.fromkeys(self._translation.live + self._translation.initial))
-        self._compiled = NativeEnvs(program, limit, 1, 0, self.scheduled)
+        self._compiled = NativeEnvs(program, limit, 1, 0, Conditions(self.scheduled))
         self._home: ProgramData = self._compiled.home  # type: ignore[assignment]
         self._home.stop_recording()
         self.dropped, self.carried = program.translation.dropped, list[str]()
@@ -136,7 +137,7 @@ class Comparison(PythonEnvs):
     def _play_at_random(self) -> None:
         space, schedule = self.program.env.action_space, self._env_schedule
         if schedule:
-            self.scheduled[:] = schedule.at(0, 1)
+            self.scheduled[:] = self._other_ends
             random_play(self, space)
             self.scheduled[:] = schedule.end
         random_play(self, space)

@@ -16,7 +16,7 @@ from upslope.compiler.translate.entry import Parameter
 from upslope.envs.checks import randomness, reachable_state
 from upslope.envs.figures import Figures
 from upslope.envs.native import unlike
-from upslope.envs.native.batch import NativeEnvs
+from upslope.envs.native.batch import Conditions, NativeEnvs
 from upslope.envs.native.branches import Recording
 from upslope.envs.native.choice import peeled
 from upslope.envs.native.class_comparison import Comparison
@@ -25,7 +25,6 @@ from upslope.envs.native.onlookers import SharedInputs
 from upslope.envs.source import Source
 from upslope.errors import UsageError
 from upslope.gym_wrappers import layers
-from upslope.interfaces import Array
 from upslope.settings.requirements import info_names
 
 _SAMPLES = 11  # copies to look at if making one may draw: they would all miss a fair coin once in 2,048 times
@@ -80,11 +79,11 @@ class CompiledClass:
         self.comparison = self._comparison(0)
         self.comparison.trial()
 
-    def open(self, count: int, first: int, scheduled: Array, measured: Figures | None) -> NativeEnvs:
+    def open(self, count: int, first: int, conditions: Conditions, measured: Figures | None) -> NativeEnvs:
         program = self.program
         if self.unlike:
             program = program.with_rows([self._comparison(index).program for index in range(first, first + count)])
-        return NativeEnvs(program, self.limit, count, first, scheduled, measured)
+        return NativeEnvs(program, self.limit, count, first, conditions, measured)
 
     def compare(self, recordings: list[Recording]) -> None:
         """Replay each that still has an arm to show. Raises a DifferenceError."""
@@ -109,7 +108,7 @@ class CompiledClass:
                     "\nUntil then the class has no native version; env_backend auto runs it as Python."
                 )
             program.machine = self.program.machine
-            self._comparisons[index] = Comparison(program, self.limit, self._source.schedule or ())
+            self._comparisons[index] = Comparison(program, self.limit, self._source.env_schedule)
             held = (x for name, x in randomness.held_by(env).items() if not name.endswith("np_random"))
             if not all(map(randomness.is_unseeded, held)):
                 self._comparisons[index].begin_with_a_reset()
@@ -117,10 +116,12 @@ class CompiledClass:
 
     def _translated(self, env: Any, index: int = 0) -> ClassProgram:
         schedule = self._source.env_schedule
-        parameters = [Parameter(*target) for target in schedule.targets(env)] if schedule else []
-        for holder, name, *_ in parameters:
-            if any(holder is layer for layer in self._outer):
-                raise UsageError(f"env_schedule cannot reach {name} once compiled: leave env_backend at auto")
+        parameters = []
+        for attribute, kind in zip(schedule.attributes, schedule.kinds, strict=True) if schedule else ():
+            if any(attribute.root(env) is layer for layer in self._outer):
+                setter = self._source.setter
+                raise UsageError(f"{setter} cannot reach {attribute.name} once compiled: leave env_backend at auto")
+            parameters.append(Parameter(attribute.root(env), tuple(attribute.steps), kind))
         randomness.wake(env)
         self.translations += 1
         # In the order of their streams in the Python adapter, where the third is PyTorch's.

@@ -229,6 +229,8 @@ def _block(
             for j in range(rounded):  # back to floats, for whatever reads the controls after the step
                 controls[i, j] = controls.view(np.int64)[i, j]
         for i in range(len(outcomes)):
+            if resetting and outcomes[i] == RUNNING:  # its observation may have noise on it
+                continue
             if not built_in:
                 cursor[0] = i
                 for j in range(obs_size):

@@ -10,6 +10,7 @@ from numba.core import cgutils
 
 from upslope.interfaces import RUNNING, TRUNCATED, Array
 from upslope.jit.compiling import inline, intrinsic, kernel
+from upslope.kernels.disturbances import Disturbances, begin, draw, send, sense
 from upslope.kernels.keys import NEXT, fold
 from upslope.kernels.moments import all_finite
 
@@ -56,6 +57,8 @@ class EnvBatch(NamedTuple):
     limit: int
     state: Array  # each row ends with the scheduled values that its episode began with
     scheduled: Array  # those for the episodes that begin now
+    spans: Array  # of the draws that are added to them
+    disturbances: Disturbances  # of no rows, if there are none
     obs: Array
     masks: Array
     infos: Array  # the numbers in each one's last info, or NaN. Under requirements, they are kept up at every step
@@ -79,7 +82,12 @@ def step(batch: EnvBatch, controls: Array) -> bool:
     batch.cursor[1] += 1
     for i in range(len(batch.left)):
         batch.left[i] -= 1
-    _advance(batch, controls, False)
+    if len(batch.disturbances.ages):
+        send(batch.disturbances, controls)
+        _advance(batch, batch.disturbances.arrived, False)
+        sense(batch.disturbances, batch.obs)
+    else:
+        _advance(batch, controls, False)
     ended, total = False, 0.0
     for i in range(len(batch.left)):
         if batch.outcomes[i] == RUNNING and batch.left[i] <= 0:
@@ -101,6 +109,10 @@ def restart(batch: EnvBatch, chain: bool) -> None:
             batch.streams[i], batch.left[i] = batch.episodes[i], batch.limit
             for j in range(len(batch.scheduled)):
                 batch.state[i, j - len(batch.scheduled)] = batch.scheduled[j]
+            if len(batch.scheduled):
+                draw(batch.state[i, batch.state.shape[1] - len(batch.scheduled) :], batch.spans, batch.episodes[i])
     _advance(batch, batch.state[:0], True)
+    if len(batch.disturbances.ages):
+        begin(batch.disturbances, batch.episodes, batch.outcomes, batch.obs)
     if not all_finite(batch.obs):
         raise NotFiniteError

@@ -126,6 +126,16 @@ def _controls(g: _Graph, policy: PolicyCore, outputs: str, allowed: list[str]) -
     return g("Concat", chosen, g.columns(controls, count, actions.n_continuous) if actions.n_continuous else "", axis=1)
 
 
+def _limited(g: _Graph, policy: PolicyCore, controls: str, moved: str, valid: str) -> tuple[str, str]:
+    """The controls under the rate limit, and how far they then stand from rest. A row that is not valid holds still."""
+    (rest, step, low, high), count = ports.limits(policy), len(policy.actions.sizes)
+    last = g.clip(g("Add", g.cast(g("Where", g.finite(moved), moved, np.float32(0)), np.float64), rest), low, high)
+    wanted = g("Where", valid, g.columns(controls, count, len(rest)), last)
+    sent = g.clip(wanted, g("Sub", last, step), g("Add", last, step))
+    controls = g("Concat", g.columns(controls, 0, count) if count else "", sent, axis=1)
+    return controls, g.cast(g("Sub", sent, rest), np.float32)
+
+
 def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
     offset, scale = actions.mapping[:2]
     raw = g.cast(g("Div", g("Sub", controls, offset), np.where(scale > 0, scale, 1)), np.float32)
@@ -137,7 +147,7 @@ def _as_observed(g: _Graph, actions: Actions, controls: str) -> str:
 def _act(g: _Graph, policy: PolicyCore, rows: str, masked: bool) -> str:
     """The controls. This also writes `valid`; and with memory, it reads the state and writes the next."""
     sizes, frame_stack = ports.state_sizes(policy), policy.frame_stack
-    h, begun, row, action = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
+    h, begun, row, action, moved = (g.columns(ports.STATE, sum(sizes[:i]), n) if n else "" for i, n in enumerate(sizes))
     if frame_stack:
         rows = _look_back(g, frame_stack, rows, begun, row, action)
     outputs, h = _network(g, policy, rows, h)
@@ -148,9 +158,11 @@ def _act(g: _Graph, policy: PolicyCore, rows: str, masked: bool) -> str:
     valid = g.each_row("ReduceMin", g("Concat", *g.checks, axis=1))
     g("Reshape", valid, [-1], name=ports.VALID)
     controls = _controls(g, policy, g("Where", valid, used, np.float32(0)), allowed)
+    if moved:
+        controls, moved = _limited(g, policy, controls, moved, valid)
     if policy.has_memory:
         looked = [g("Max", begun, np.float32(1)), rows] if frame_stack else []
-        state = g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), axis=1)
+        state = g("Concat", h, *looked, action and _as_observed(g, policy.actions, controls), moved, axis=1)
         g("Where", valid, state, ports.STATE, name=ports.NEXT_STATE)
     return controls
 

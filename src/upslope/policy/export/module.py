@@ -41,6 +41,7 @@ class PolicyModule(torch.nn.Module):
     mapping: Tensor
     sources: Tensor
     no_choices: Tensor
+    limits: Tensor
     widest = torch.float64  # of the device
 
     def __init__(self, policy: PolicyCore) -> None:
@@ -64,6 +65,8 @@ class PolicyModule(torch.nn.Module):
             self.register_buffer(
                 "sources", torch.tensor(np.array([policy.frame_stack.first, policy.frame_stack.later]))
             )
+        if policy.rate_limit:
+            self.register_buffer("limits", torch.tensor(ports.limits(policy)))
         self.eval()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -118,15 +121,26 @@ class PolicyModule(torch.nn.Module):
                 torch.cat(self._any_option(allowed), 1), controls[:, : len(self.sizes)], self.no_choices
             )
             controls = torch.cat([chosen, controls[:, len(self.sizes) :]], 1) if self.continuous else chosen
+        moved: list[Tensor] = []
+        if self.state_sizes[-1]:
+            controls, *moved = self._limited(controls, state, valid)
         members = [
             _as_member(leaf.space, controls[:, span])
             for leaf, span in zip(leaves(self.action_space), self.spans, strict=True)
         ]
-        kept += self._as_observed(controls) if self.state_sizes[-1] else []
-        if kept:
+        kept += self._as_observed(controls) if self.state_sizes[-2] else []
+        if kept := kept + moved:
             after = torch.cat(kept, 1)
             members.append(torch.where(valid, after, torch.zeros_like(after) if state is None else state))
         return [*members, valid[:, 0]]
+
+    def _limited(self, controls: Tensor, state: Tensor | None, valid: Tensor) -> tuple[Tensor, Tensor]:
+        """As in the ONNX graph."""
+        (rest, step, low, high), wanted = self.limits, controls[:, len(self.sizes) :]
+        moved = torch.zeros_like(wanted) if state is None else state[:, -self.continuous :].to(wanted.dtype)
+        last = torch.minimum(torch.maximum(rest + moved.masked_fill(~_finite(moved), 0), low), high)
+        sent = torch.minimum(torch.maximum(torch.where(valid, wanted, last), last - step), last + step)
+        return torch.cat([controls[:, : len(self.sizes)], sent], 1) if self.sizes else sent, (sent - rest).float()
 
     def _any_option(self, flags: Tensor) -> list[Tensor]:
         """A column for each choice."""
@@ -144,7 +158,7 @@ class PolicyModule(torch.nn.Module):
             if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
         ]
         state = raw.new_zeros(raw.shape[0], self.state_size) if state is None else state
-        (h, begun, row, action), kept = state.split(self.state_sizes, 1), []
+        (h, begun, row, action, _), kept = state.split(self.state_sizes, 1), []
         if begun.shape[1]:
             sources = torch.cat([row, raw, action], 1)
             raw = torch.where(begun != 0, sources[:, self.sources[1]], sources[:, self.sources[0]])

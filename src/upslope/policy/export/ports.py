@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError
+from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.spaces.tree import Leaf, Space, choices, leaves
 
@@ -37,9 +38,17 @@ def no_choices(policy: PolicyCore) -> list[float]:
 
 
 def state_sizes(policy: PolicyCore) -> list[int]:
-    """The state's parts: the GRU's; then 1 once an episode is under way, the last inputs and the last action."""
-    frame_stack = policy.frame_stack
-    return [policy.network.recurrent, *([1, policy.inputs.size, frame_stack.action_size] if frame_stack else [0, 0, 0])]
+    """The state's parts: the GRU's; then 1 once an episode is under way, the last inputs and the last action;
+    then under a rate limit, how far each continuous action stands from rest.
+    """
+    stacked = [1, policy.inputs.size, policy.frame_stack.action_size] if policy.frame_stack else [0, 0, 0]
+    return [policy.network.recurrent, *stacked, policy.actions.n_continuous * bool(policy.rate_limit)]
+
+
+def limits(policy: PolicyCore) -> Array:
+    """For each continuous action under a rate limit: its rest, its largest step, and its bounds."""
+    actions = policy.actions
+    return np.array([actions.rest(), policy.limited_steps, *actions.mapping[2:]])[:, len(actions.sizes) :]
 
 
 def inputs(policy: PolicyCore) -> dict[str, Leaf]:

@@ -76,8 +76,11 @@ class Interface:
             policy.network.recurrent,
             policy.inputs.size * bool(frame_stack),
             frame_stack.action_size if frame_stack else 0,
+            actions.n_continuous * bool(policy.rate_limit),
         )
-        self.arrays = {name: size for name, size in zip(("memory", "inputs", "action"), sizes, strict=True) if size}
+        self.arrays = {
+            name: size for name, size in zip(("memory", "inputs", "action", "moved"), sizes, strict=True) if size
+        }
         self.state_bytes = 4 * (sum(sizes) + bool(frame_stack))
         state, mask = [f"{self.name}_state *state"] * policy.has_memory, ["const unsigned char *mask"] * masked
         self.act = f"int {self.name}_act({', '.join([*state, 'const float *obs', *mask, f'{self.kind} *action'])})"
@@ -141,5 +144,7 @@ class Interface:
             "",
             *(f"  {place:{width}}  {meaning:.200}" for place, meaning in rows),
             "",
+            *[f"A continuous action moves at most {policy.rate_limit} of its range in a call."]
+            * bool(policy.rate_limit),
             f"Returns 0. If {faults}, it returns 1 and writes nothing.",
         ]

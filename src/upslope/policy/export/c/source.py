@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from upslope.policy.core import PolicyCore
+from upslope.policy.export import ports
 from upslope.policy.export.c import tables
 from upslope.policy.export.c.interface import Interface
 from upslope.spaces.tree import leaves
@@ -243,13 +244,29 @@ class Source:
             offset, scale, low, high, output, to = (self._table(f"{name}_{key}s", x).at() for key, x in parts.items())
             value = f"{offset} + {scale} * {raw(output)}"
             value = f"{self._table('whole_bases', bases).at()} + nearest({value})" if name == "whole" else value
-            lines.append(_each(among.sum(), f"float value = {value};", f"action[{to}] = clip(value, {low}, {high});"))
-        if observed:
+            steps = [f"float value = {value};", *self._limiting(f"action[{to}]", offset, scale, observed)]
+            lines.append(_each(among.sum(), *steps, f"action[{to}] = clip(value, {low}, {high});"))
+        if observed and not self.policy.rate_limit:
             least, most = map(self._table, ("raw_lows", "raw_highs"), actions.raw_bounds())
             place = f"{actions.n_logits} + i" if actions.n_logits else "i"
             kept = f"state->action[{place}] = clip({raw(place)}, {least.at()}, {most.at()});"
             self._kept.append(_each(actions.n_continuous, kept))
         return lines
+
+    def _limiting(self, sent: str, offset: str, scale: str, observed: bool) -> list[str]:
+        """What keeps `value` within the rate limit. The rest are the C for one continuous action's own numbers."""
+        if not self.policy.rate_limit:
+            return []
+        rest, step = (
+            self._table(name, x).at() for name, x in zip(("rests", "steps"), ports.limits(self.policy), strict=False)
+        )
+        kept, actions = [f"state->moved[i] = {sent} - {rest};"], self.policy.actions
+        if observed:
+            kept.append(
+                f"state->action[{actions.n_logits} + i] = {scale} > 0.0f ? ({sent} - {offset}) / {scale} : 0.0f;"
+            )
+        self._kept.append(_each(actions.n_continuous, *kept))
+        return [f"float last = {rest} + state->moved[i];", f"value = clip(value, last - {step}, last + {step});"]
 
 
 def _function(prototype: str, body: str) -> str:

@@ -1,0 +1,1 @@
+"""Training with variation and delay, against a tuned rule and a nominal policy."""

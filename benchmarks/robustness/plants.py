@@ -1,0 +1,119 @@
+"""Plants with an uncertain parameter, each with a rule to tune."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from examples.stage import Stage, pd
+
+CRANE = """
+<mujoco>
+  <option timestep="0.01" integrator="implicitfast"/>
+  <worldbody>
+    <body name="trolley" pos="0 0 2">
+      <joint name="rail" type="slide" axis="1 0 0" damping="1"/>
+      <geom type="box" size="0.1 0.1 0.05" mass="2" contype="0"/>
+      <body name="load">
+        <joint name="swing" type="hinge" axis="0 1 0" damping="0.01"/>
+        <geom type="sphere" pos="0 0 -1" size="0.08" mass="1" contype="0"/>
+      </body>
+    </body>
+  </worldbody>
+  <actuator><motor joint="rail" gear="20"/></actuator>
+</mujoco>
+"""
+
+
+class Crane(gym.Env):
+    """A gantry crane in MuJoCo. It must bring its load to zero, and leave it hanging still."""
+
+    def __init__(self):
+        import mujoco
+
+        self.model = mujoco.MjModel.from_xml_string(CRANE)
+        self.data, self._advance, self._clear = mujoco.MjData(self.model), mujoco.mj_step, mujoco.mj_resetData
+        self.action_space, self.observation_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-np.inf, np.inf, (4,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._clear(self.model, self.data)
+        self.data.qpos[:], self.t = self.np_random.uniform([-1.5, -0.2], [1.5, 0.2]), 0
+        return self.sense(), {}
+
+    def sense(self):
+        return np.concatenate([self.data.qpos, self.data.qvel], dtype=np.float32)
+
+    def step(self, action):
+        self.data.ctrl[0], self.t = action[0], self.t + 1
+        self._advance(self.model, self.data, 8)
+        position, angle = self.data.qpos.tolist()
+        cost = abs(position) + 2 * abs(angle) + 0.1 * float(action[0]) ** 2
+        return self.sense(), -cost, False, self.t >= 60, {}
+
+
+def state_feedback(obs, position=0.5, angle=0.5, speed=0.4, swing=0.05):
+    return [min(max(-position * obs[0] - angle * obs[1] - speed * obs[2] - swing * obs[3], -1.0), 1.0)]
+
+
+class Heater(gym.Env):
+    """An element heats a block, which loses heat to the room. The set point jumps halfway through."""
+
+    def __init__(self):
+        self.capacity = 1.0
+        self.action_space, self.observation_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Box(-np.inf, np.inf, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.element = self.block = self.np_random.uniform(20, 40)
+        self.target, self.t = self.np_random.uniform(40, 70), 0
+        return self.sense(), {}
+
+    def sense(self):
+        return np.array([self.target - self.block, self.target], dtype=np.float32)
+
+    def step(self, action):
+        flow = 0.5 * (self.element - self.block)
+        self.element += 20 * float(action[0]) - flow
+        self.block += (flow - 0.1 * (self.block - 20)) / (2 * self.capacity)
+        self.t += 1
+        cost = abs(self.target - self.block) / 10
+        if self.t == 40:
+            self.target = self.np_random.uniform(40, 70)
+        return self.sense(), -cost, False, self.t >= 80, {}
+
+
+class Pid:
+    """With feedforward from the set point, and an integral that stops at the limits."""
+
+    def __init__(self, kp=0.05, ki=0.003, kd=0.05, feedforward=0.005):
+        self.gains = kp, ki, kd, feedforward
+
+    def reset(self):
+        self.integral, self.last = 0.0, None
+
+    def predict(self, obs):
+        (kp, ki, kd, feedforward), (error, target) = self.gains, obs.tolist()
+        rise, self.last = 0.0 if self.last is None else target - error - self.last, target - error
+        power = feedforward * (target - 20) + kp * error + self.integral - kd * rise
+        self.integral += ki * error * (0 < power < 1)
+        return [min(max(power, 0.0), 1.0)]
+
+
+class Plant(NamedTuple):
+    make: Any
+    parameter: str
+    ends: tuple[float, float]
+    rule: Any
+    search: dict[str, tuple[float, float]]
+    steps: int
+    delay: tuple[int, int] = (0, 2)
+
+
+GAINS = {"position": (0.05, 3), "angle": (-2, 2), "speed": (0.05, 2), "swing": (-0.5, 0.5)}
+PID = {"kp": (0.005, 0.5), "ki": (0.0001, 0.03), "kd": (0, 0.6), "feedforward": (0, 0.01)}
+PLANTS = {
+    "stage": Plant(Stage, "mass", (0.5, 3), pd, {"kp": (2, 80), "kd": (1, 25)}, 2_000_000),
+    "heater": Plant(Heater, "capacity", (0.5, 3), Pid, PID, 2_000_000),
+    "crane": Plant(Crane, "model.body_mass[2]", (0.3, 4), state_feedback, GAINS, 1_000_000),
+}

@@ -1,0 +1,1 @@
+"""`upslope stress`: how controllers fare as the plant moves away from the nominal case."""

@@ -1,0 +1,102 @@
+"""`upslope.stress`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from upslope.envs.checks.findings import Findings
+from upslope.envs.disturbances import MASKS_AND_DELAY
+from upslope.envs.task import Task
+from upslope.errors import UsageError
+from upslope.evaluation import as_trained
+from upslope.evaluation.as_trained import Setup
+from upslope.evaluation.field import Field, line_up
+from upslope.evaluation.scoring import play_any
+from upslope.evaluation.stress import page, sweeps
+from upslope.evaluation.stress.playing import Bench
+from upslope.evaluation.stress.result import StressTest
+from upslope.kernels import keys
+from upslope.ram import check_ram
+from upslope.settings.disturbances import ranges
+from upslope.settings.fields import integer, read_as
+from upslope.settings.options import EnvOptions
+from upslope.storage import outputs
+
+log = logging.getLogger("upslope")
+
+_KIND = "stress test"
+
+
+def stress(
+    policy: Any,
+    env: Any = None,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    against: Any = None,
+    vary: Any = None,
+    sensor_noise: Any = None,
+    delay: Any = None,
+    require: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    env_kwargs: Any = None,
+    wrapper: Any = None,
+    model: Any = None,
+    max_episode_steps: int | None = None,
+    env_schedule: Any = None,
+    skip_check: Any = None,
+) -> StressTest:
+    """Move one thing at a time from the nominal case, and play `policy` and those it is `against` on shared episodes.
+
+    `vary`, `sensor_noise` and `delay` say how far to go. With none of them, it tries two steps more delay than the
+    policy trained with, noise in proportion to each feature's spread, and beyond each range that it trained on.
+    `out` names an .html page to draw. The rest is as for `evaluate`, but `require` defaults to the policy's own.
+    """
+    episodes, seed = read_as("episodes", integer(2), episodes), read_as("seed", integer(0), seed)
+    check_ram(10_000 * episodes, "episodes")
+    asked = EnvOptions(vary=vary, sensor_noise=sensor_noise, delay=delay)
+    given = EnvOptions(
+        env_kwargs=env_kwargs, wrapper=wrapper, env_schedule=env_schedule, require=require, skip_check=skip_check
+    )
+    if out is not None:
+        if Path(out).suffix.lower() not in (".html", ".htm"):
+            raise UsageError(f"out: a stress test is drawn as an .html file, not {Path(out).name}")
+        outputs.claim(Path(out), _KIND)
+    field, key = line_up(policy, model, against, Setup(env, given, max_episode_steps)), keys.fold(seed, keys.EVALUATION)
+    trained = as_trained.conditions(field.players[0])
+    field = _changed(field, require=given.require or (trained.require if env is None else None))
+    usual = not (asked.vary or asked.sensor_noise or asked.delay)
+    with Findings(interleaved=False):
+        common = field.setups[field.lead.name]
+        ranged = common.options if usual else replace(common.options, **asked.given())
+        with contextlib.closing(Task(*common._replace(options=ranged))) as task:  # which refuses what cannot be moved
+            varied = task.source.varied
+        field = _changed(field, skip_check=(*(common.options.skip_check or ()), "vary"))  # their ends did differ
+        bench = Bench(field, lambda who, envs, task: play_any(who, envs, task, key, episodes))
+        if any(asked.delay or ()) and not bench.takes_delay:
+            raise UsageError(MASKS_AND_DELAY)
+        plan = bench.usual_sweeps(trained) if usual else []
+        plan += [sweeps.of_delays(asked.delay, trained.delay)] if asked.delay else []
+        plan += [sweeps.of_given_noise(asked.sensor_noise, trained.sensor_noise)] if asked.sensor_noise else []
+        plan += [sweeps.of_parameter(each, ranges(trained.vary).get(each.name), not usual) for each in varied]
+        if not plan:
+            raise UsageError(f"neither delay nor noise applies to {bench.name}: name a parameter to move with --vary")
+        swept = []
+        for sweep in plan:
+            log.info("Playing %s.", sweep.label(*sweep.cases))
+            swept.append(bench.run(sweep))
+    test = StressTest(bench.nominal, swept, trained)
+    if out is not None:
+        text = f"{page.render(bench.name, test, swept, episodes)}<!-- {outputs.CHECKSUM} -->\n"
+        outputs.write(Path(out), _KIND, text.encode(errors="replace"))
+    return test
+
+
+def _changed(field: Field, **options: Any) -> Field:
+    setups = {name: each._replace(options=replace(each.options, **options)) for name, each in field.setups.items()}
+    return field._replace(setups=setups)
