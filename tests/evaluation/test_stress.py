@@ -73,7 +73,8 @@ class Differencing:
 
 def test_it_finds_a_derivative_of_noise():
     test = upslope.stress(Differencing(), Cart, 150, sensor_noise=0.2, against=calm)
-    assert list(found := rows(test, "sensor_noise", "Differencing")) == [0, 0.05, 0.1, 0.2]
+    found = rows(test, "sensor_noise", "Differencing")
+    assert list(found) == [0, 0.05, 0.1, 0.2]
     for sigma, row in found.items():
         expected = upslope.evaluate(Differencing(), Noisy(Cart(), [sigma] * 2), 150)
         assert row["mean_return"] == pytest.approx(expected.mean_return, abs=np.ptp(expected.interval))
