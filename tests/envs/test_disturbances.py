@@ -1,5 +1,7 @@
 """vary, sensor_noise and delay."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pandas
@@ -150,6 +152,48 @@ def test_an_episode_that_is_made_anew_has_the_draw_that_an_attribute_would():
     assert upslope.evaluate(calm, Derived, 6, vary={"load": (0, 2)}).returns == pytest.approx(expected, rel=1e-6)
 
 
+def test_a_new_environment_gets_the_attributes_that_are_set_too():
+    expected = upslope.evaluate(calm, Cart, 6, vary={"motor.gain": (1, 3), "mass": (1, 3)}).returns
+    result = upslope.evaluate(calm, Derived, 6, vary={"motor.gain": (1, 3), "load": (0, 2)})
+    assert result.returns == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_derived_value_that_random_play_never_meets_goes_through_the_constructor():
+    class Guarded(Cart):
+        def __init__(self, mass=1.0):
+            super().__init__()
+            self.mass, self.fastest = mass, 100 / mass
+
+        def step(self, action):
+            return *super().step(action)[:4], {"fastest": self.fastest}
+
+    assert upslope.evaluate(calm, Guarded, 2, vary={"mass": 4}).info == {"fastest": 25}
+
+
+def test_a_whole_argument_with_no_default_is_drawn_whole():
+    assert upslope.evaluate(calm, lambda parts=None: Derived(len(range(parts or 0))), 9, vary="parts=1:4").returns
+
+
+class Days(Derived):
+    """Each episode starts on the next day of its data."""
+
+    day, unused = 0, 1.0
+
+    def reset(self, **options):
+        self.day += 1
+        return super().reset(**options)[0] + self.day, {}
+
+
+def test_a_number_of_a_config_that_the_constructor_reads_gets_a_warning(caplog):
+    class Configured(Cart):
+        def __init__(self):
+            super().__init__()
+            self.top_speed = self.motor["gain"] / self.brake.drag
+
+    upslope.evaluate(calm, Configured, 2, vary={"motor.gain": 2, "brake.drag": 2, "spring.rate": 2})
+    assert re.findall(r"__init__ reads (\S+),", caplog.text) == ["motor.gain", "brake.drag"]
+
+
 def test_an_attribute_that_the_constructor_reads_too_gets_a_warning(caplog):
     upslope.evaluate("random", "CartPole-v1", 2, vary={"length": (0.3, 1)})
     assert "__init__ reads length" in caplog.text
@@ -180,6 +224,9 @@ class Shared(Cart):
         (lambda: Restored(), {"vary": "load=1:3"}, "vary: reset changes load"),
         (lambda: Derived(), {"vary": "load=1:3"}, "identical episodes.*--skip-check vary"),
         (lambda unused=0: Cart(), {"vary": "unused=1:3"}, "identical episodes"),
+        (Days, {"vary": "load=1:3"}, "keeps something between episodes"),
+        (Days, {"vary": "unused=1:3"}, "identical episodes"),
+        (Cart, {"vary": "mass[{[]}]=1"}, "expected an attribute"),
         (Shared, {"vary": "motor.gain=1:3"}, "every copy of the environment shares the dict"),
         (gymnasium.vector.SyncVectorEnv([Cart]), {"vary": "mass=1:3"}, "vector environment"),
         (Cart, {"delay": "2:1"}, "reversed"),
@@ -197,12 +244,15 @@ def test_what_cannot_be_disturbed_is_refused(env, options, cause):
     assert Shared.table == {"gain": 10}
 
 
-def test_a_run_is_evaluated_under_them_and_so_is_its_policy_later():
+def test_a_run_is_evaluated_under_them_and_so_is_its_policy_later(caplog):
     run = train("rigs:Echo", steps=200, vary={"gain": (100, 300)}, delay=8, eval_episodes=20, out="a")
     assert 400 < min(run.evaluation.returns) < max(run.evaluation.returns) < 1200  # eight steps at rest, of 0.5
     assert upslope.evaluate("a", episodes=20).returns == run.evaluation.returns
     assert upslope.evaluate(run.policy, "rigs:Echo", 20).returns == run.evaluation.returns
     assert upslope.evaluate("a", episodes=2, vary=["none"]).returns == [4, 4]
+    assert "Playing without" not in caplog.text
+    assert upslope.evaluate(run.policy, Echo, 2, delay=8).returns == [4, 4]
+    assert 'Playing without --vary "gain=100:300", which' in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -236,6 +286,7 @@ LEARNERS = [
 @pytest.mark.parametrize("settings", LEARNERS, ids=lambda each: each.name)
 def test_the_weights_are_the_same_compiled_with_workers_and_after_a_pause(settings):
     vary = {"mass": (0.5, 3), "motor.gain": (8, 12), "slopes[1, 0]": (-1, 1), "spring.rate": (0, 1)}
+    vary["brake.drag"] = 0.1, 1
     options = ALL | {"vary": vary, "rate_limit": 0.2, "steps": 1500}
     expected = bits(train(Cart, settings, env_backend="gymnasium", **options))
     assert bits(train(Cart, settings, env_backend="native", **options)) == expected

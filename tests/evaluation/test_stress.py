@@ -108,6 +108,31 @@ def test_a_case_in_which_the_simulator_fails_is_a_finding():
     assert test.verdicts[0] == "sharp cannot finish its episodes at mass 0."
 
 
+def test_a_loss_is_told_though_the_rule_shares_it_or_the_episodes_are_few():
+    shared = upslope.stress(calm, Cart, 30, vary={"mass": 30}, against={"same": calm})
+    assert shared.verdicts[0] == "calm loses over a tenth of its return, and is not alone in that, at mass 30."
+    assert "too few episodes to tell" in upslope.stress(calm, Cart, 2, vary={"mass": 30}).verdicts[0]
+
+
+def test_a_policy_keeps_its_ranges_and_requirements_in_an_environment_that_is_passed():
+    policy = train(Cart, steps=300, vary={"mass": (2, 3)}, require="max(speed) <= 9", eval_episodes=2).policy
+    test = upslope.stress(policy, Cart, 2)
+    assert {row["name"] for row in test.rows} == {"delay", "sensor_noise", "mass"}
+    assert all(len(row["requirements"]) == 1 for row in test.rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_command_that_it_gives_runs(cli, order):
+    upslope.imitate(sharp, "rigs:Cart", steps=3000, updates=500, out="student", progress=False)
+    train("rigs:Cart", steps=300, init="student", env_schedule="mass=1.1", skip_check="vary", out="a")
+    first, second = ["a", "rigs:sharp"][::order]
+    words = shlex.split(cli("stress", first, "--against", second, "--delay", 4, "--json").json["command"])
+    assert cli(*words[1:], "--steps", 300, "--out", "b").code == 0
+    origin = upslope.load("b").origin
+    assert (list(origin.delay), list(origin.env_schedule)) == ([0, 4], ["mass=1.1"])
+
+
 def test_the_command_prints_a_table_draws_a_page_and_says_how_to_train(cli):
     flags = "--env", "rigs:Cart", "--delay", "0:3", "--require", "max(speed) <= 2 in 50%", "--episodes", 20
     said = cli("stress", "rigs:sharp", "--against", "rigs:calm", *flags)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,12 @@ from upslope.console import log_to_stderr
 from upslope.evaluation import as_trained
 from upslope.evaluation.controllers import load_controller
 from upslope.evaluation.stress.run import stress
-from upslope.quoting import quote, quote_path
+from upslope.quoting import quote, quote_json, quote_path
 from upslope.registry import ALGORITHMS
 from upslope.settings.disturbances import as_flags
 from upslope.settings.options import Options
+
+_CARRIED = ("env_kwargs", "wrapper", "env_schedule", "model", "eval_env", "eval_env_kwargs", "skip_check")
 
 
 def run(policy: str, **flags: Any) -> Outcome:
@@ -29,18 +30,32 @@ def run(policy: str, **flags: Any) -> Outcome:
 
 def _command(policy: str, flags: dict[str, Any], train_with: dict[str, Any]) -> str:
     """It trains anew, since the policy will need more memory than this one may have."""
-    who = load_controller(policy, flags.get("model"))
-    known = as_trained.record_of(who) | flags
-    options = Options(env_kwargs=known.get("env_kwargs"), wrapper=known.get("wrapper"))
-    limit = getattr(who.controller, "rate_limit", None)
-    algorithm, rules = known.get("algorithm"), flags.get("against", [])[:1] if as_trained.record_of(who) else [policy]
+    named = [policy, *flags.get("against", [])]
+    first, *others = (load_controller(each, flags.get("model") if each is policy else None) for each in named)
+    known = next(filter(None, map(as_trained.record_of, [first, *others])), {}) | flags
+    values: dict[str, Any] = {name: known.get(name) for name in _CARRIED}
+    options, require = Options(**values), flags.get("require") or as_trained.conditions(first).require
+    algorithm = known.get("algorithm") if as_trained.record_of(first) else None
+    only_train = options.env_schedule or options.model  # which solve does not take
+    if algorithm not in ALGORITHMS or (require and algorithm in ("sac", "dqn")):
+        algorithm = "ppo" if only_train or algorithm in ALGORITHMS else None
+    varied = train_with.get("vary", {})
+    words = {
+        "env-schedule": [quote(each) for each in options.env_schedule or () if each.partition("=")[0] not in varied],
+        "model": [quote_path(options.model)] if options.model else [],
+        "eval-env": [quote(options.eval_env)] if options.eval_env else [],
+        "eval-env-kwargs": [quote_json(options.eval_env_kwargs)] if options.eval_env_kwargs else [],
+        "skip-check": options.skip_check or [],
+        "steps": [str(known["steps"])] if algorithm and algorithm == known.get("algorithm") else [],
+        "against": [quote_path(each) for each in named[bool(as_trained.record_of(first)) :][:1] if each != "random"],
+    }
     return "".join(
         [
-            f"upslope train {algorithm} " if algorithm in ALGORITHMS else "upslope solve ",
+            f"upslope train {algorithm} " if algorithm else "upslope solve ",
             quote(known["env"]),
             env_flags(options.env_kwargs, options.wrapper, known.get("max_episode_steps")),
-            as_flags(replace(options, **train_with, rate_limit=limit)),
-            require_flags(flags.get("require") or as_trained.conditions(who).require),
-            *(f" --against {quote_path(rule)}" for rule in rules if rule != "random"),
+            as_flags(Options(**train_with, rate_limit=getattr(first.controller, "rate_limit", None))),
+            require_flags(require),
+            *(f" --{flag} {' '.join(given)}" for flag, given in words.items() if given),
         ]
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -14,8 +15,8 @@ from upslope.errors import UsageError, did_you_mean
 from upslope.gym_wrappers import layers
 from upslope.settings.disturbances import parse_path
 
-# How a step of a path is taken. A FIELD is of a named tuple or a frozen dataclass, which is replaced whole.
-ATTRIBUTE, ITEM, FIELD = "attribute", "item", "field"
+# How a step of a path is taken. A named tuple's FIELD, and that of a FROZEN dataclass, are set by replacing the whole.
+ATTRIBUTE, ITEM, FIELD, FROZEN = "attribute", "item", "field", "frozen"
 Step = tuple[str, Any]
 
 
@@ -27,9 +28,12 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real | np.bool_)
 
 
-def _is_frozen(holder: Any) -> bool:
-    frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
-    return frozen or (isinstance(holder, tuple) and hasattr(holder, "_fields"))
+def _how(holder: Any, subscript: bool) -> str:
+    if subscript or isinstance(holder, Mapping):
+        return ITEM
+    if isinstance(holder, tuple) and hasattr(holder, "_fields"):
+        return FIELD
+    return FROZEN if getattr(getattr(holder, "__dataclass_params__", None), "frozen", False) else ATTRIBUTE
 
 
 def _get(holder: Any, step: Step) -> Any:
@@ -41,9 +45,8 @@ def _with(holder: Any, steps: list[Step], value: Any) -> Any:
     (how, key), *rest = steps
     if rest and (value := _with(inner := _get(holder, (how, key)), rest, value)) is inner:
         return holder
-    if how == FIELD:
-        change = type(holder)._replace if isinstance(holder, tuple) else dataclasses.replace  # type: ignore[attr-defined]
-        return change(holder, **{key: value})
+    if how in (FIELD, FROZEN):
+        return holder._replace(**{key: value}) if how == FIELD else dataclasses.replace(holder, **{key: value})
     if how == ITEM:
         holder[key] = value
     else:
@@ -82,8 +85,7 @@ class Attribute:
         self.steps: list[Step] = [] if holders[depth] is self.root(env) else [(ATTRIBUTE, "params")]
         value = holders[depth]
         for key, subscript in (first, *rest):
-            step = ITEM if subscript or isinstance(value, Mapping) else FIELD if _is_frozen(value) else ATTRIBUTE, key
-            self.steps.append(step)
+            self.steps.append(step := (_how(value, subscript), key))
             value = self._follow(value, step)
         if not _is_number(value):
             one = f", such as {name}[{', '.join('0' * np.ndim(value))}]" if isinstance(value, np.ndarray | list) else ""
@@ -94,16 +96,14 @@ class Attribute:
 
     def container(self, env: Any) -> Any:
         """The object that a new value changes."""
-        holder, last = self.root(env), max(at for at, (how, _) in enumerate(self.steps) if how != FIELD)
-        for step in self.steps[:last]:
-            holder = _get(holder, step)
-        return holder
+        last = max(at for at, (how, _) in enumerate(self.steps) if how in (ATTRIBUTE, ITEM))
+        return functools.reduce(_get, self.steps[:last], self.root(env))
+
+    def holder(self, env: Any) -> Any:
+        return functools.reduce(_get, self.steps[:-1], self.root(env))
 
     def read(self, env: Any) -> Any:
-        value = self.root(env)
-        for step in self.steps:
-            value = _get(value, step)
-        return value
+        return _get(self.holder(env), self.steps[-1])
 
     def write(self, env: Any, value: Any) -> None:
         holder, key = self.container(env), self.steps[-1][1]

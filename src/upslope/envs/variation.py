@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from upslope.envs.adapters.python import PythonEnvs
-from upslope.envs.attributes import ATTRIBUTE, Attribute, UnknownAttributeError
+from upslope.envs.attributes import Attribute, UnknownAttributeError
 from upslope.envs.checks import findings
 from upslope.envs.checks.random_play import play, quietly
 from upslope.envs.env_schedule import EnvSchedule, OverwrittenError, Varied, kind_of
 from upslope.envs.generators import Generators
 from upslope.errors import UsageError
+from upslope.gym_wrappers import layers
 from upslope.settings.disturbances import ranges
 from upslope.settings.requirements import info_names
 from upslope.spaces.actions import Actions
@@ -59,6 +60,12 @@ class _Probe:
                 return self._refuse(low, high)
         if compared and not self._differ(low, high, True):
             self._refuse(low, high)
+        if varied.low < varied.high and self._carries_state(furthest):
+            message = (
+                f"vary: {self._name} must go through the constructor, so each episode would have a new environment. But"
+                " this one keeps something between episodes, which would be lost. Derive what depends on it in reset."
+            )
+            findings.refuser()("vary", message, self._name)
         return varied._replace(by_constructor=True)
 
     def _find(self) -> Attribute | None:
@@ -90,14 +97,13 @@ class _Probe:
                 what = "0 and 1" if kind is bool else "whole numbers, since its array has an integer dtype"
                 raise UsageError(f"vary: {self._name} holds only {what}")
             return kind
-        if kind is float or not whole or low == high:
-            return kind if whole else float
+        if not whole or (kind is float and nominal is not None):
+            return float
+        if low == high and kind is int:
+            return int
         routes = [False] * bool(self._attribute) + [True] * self._takes
-        return (
-            int
-            if any(self._fails(low + 0.5, route) and not self._fails(int(low), route) for route in routes)
-            else float
-        )
+        fails = (self._fails(low + 0.5, route) and not self._fails(int(low), route) for route in routes)
+        return int if any(fails) else float
 
     def _fails(self, value: float, by_constructor: bool) -> bool:
         return isinstance(self._trace(value, by_constructor, _STEPS_TO_AGREE, type(value))[-1], str)
@@ -105,9 +111,12 @@ class _Probe:
     def _agree(self, value: float) -> bool:
         """Whether setting the attribute is as good as passing it to the constructor."""
         try:
-            return self._trace(value, False, _STEPS_TO_AGREE) == self._trace(value, True, _STEPS_TO_AGREE)
+            by_attribute, by_constructor = (
+                self._trace(value, route, _STEPS_TO_AGREE, state=True) for route in (False, True)
+            )
         except UsageError:  # as where reset restores it, or it has no setter
             return False
+        return by_attribute == by_constructor
 
     def _differ(self, low: float, high: float, by_constructor: bool) -> bool:
         for steps in (_FIRST_STEPS, _MOST_STEPS):
@@ -116,20 +125,39 @@ class _Probe:
                 return True
         return False
 
-    def _trace(self, value: float, by_constructor: bool, steps: int, kind: type | None = None) -> list[Any]:
-        """What random play gives. If it fails, the last item is the name of the error."""
+    def _carries_state(self, value: float) -> bool:
+        """Whether a seed plays otherwise the second time, though it plays the same in every new copy."""
+        first, other = (self._trace(value, True, _FIRST_STEPS, times=times) for times in (2, 1))
+        return len(first) == 2 * len(other) and first[: len(other)] == other != first[len(other) :]
+
+    def _trace(
+        self,
+        value: float,
+        by_constructor: bool,
+        steps: int,
+        kind: type | None = None,
+        times: int = 1,
+        state: bool = False,
+    ) -> list[Any]:
+        """What random play gives in a new copy, and with `state` the numbers that it then holds.
+
+        If it fails, the last item is the name of the error.
+        """
         trace: list[Any] = []
         with quietly(), np.errstate(all="ignore"), contextlib.ExitStack() as stack:
-            setting = self._varied._replace(low=value, high=value, kind=kind or self._varied.kind)
-            env, schedule = self._env, None
+            setting, schedule = self._varied._replace(low=value, high=value, kind=kind or self._varied.kind), None
             if self._attribute and not by_constructor:
+                env = stack.enter_context(self._source.borrowed())
                 self._attribute.write(env, setting.kind(value))
                 stack.callback(self._attribute.write, env, setting.nominal)
                 schedule = EnvSchedule((), env, [setting])
             try:
                 if by_constructor:
                     env = stack.enter_context(self._source.borrowed({self._name: setting.kind(value)}))
-                trace.extend(itertools.islice(self._moments(env, schedule, stack), steps))
+                for _ in range(times):
+                    trace.extend(itertools.islice(self._moments(env, schedule, stack), steps))
+                held = vars(env.unwrapped).items() if state else ()
+                trace += [(name, x) for name, x in held if isinstance(x, int | float) and x == x]
             except OverwrittenError as error:
                 raise UsageError(str(error).partition(": ")[2]) from None
             except Exception as error:
@@ -147,7 +175,7 @@ class _Probe:
     def _refuse(self, low: float, high: float) -> Varied:
         cause = (
             "The simulator seems not to use it."
-            if self._takes
+            if self._takes or not self._name.isidentifier()
             else "Perhaps __init__ derives other values from it: have the constructor take it, or derive them in reset."
         )
         message = (
@@ -159,14 +187,27 @@ class _Probe:
 
     def _warn_of_derived_values(self) -> None:
         assert self._attribute
-        how, key = self._attribute.steps[-1]
-        if self._takes or how != ATTRIBUTE:
-            return
-        makers = (vars(kind).get("__init__") for kind in type(self._attribute.container(self._env)).__mro__)
-        steps = (step for maker in makers if inspect.isfunction(maker) for step in dis.get_instructions(maker))
-        if any(step.opname == "LOAD_ATTR" and step.argval == key for step in steps):
+        holders = [*layers(self._env), self._attribute.holder(self._env)]
+        classes = {kind for holder in holders for kind in type(holder).__mro__}
+        makers = (vars(kind).get(name) for kind in classes for name in ("__init__", "__post_init__"))
+        key = self._attribute.steps[-1][1]
+        if not self._takes and any(_reads(maker, key) for maker in makers if inspect.isfunction(maker)):
             message = (
                 f"__init__ reads {self._name}, and what it derives from that will not vary with it."
                 " If that matters, have the constructor take it, or derive those values in reset."
             )
             findings.current().tell("vary", message, self._name)
+
+
+def _reads(function: Any, key: Any) -> bool:
+    """Whether it reads an attribute or an item of this name, or may take it from its **kwargs."""
+    if (
+        function.__code__.co_flags & inspect.CO_VARKEYWORDS
+        and isinstance(key, str)
+        and key in function.__code__.co_consts
+    ):
+        return True
+    return isinstance(key, str) and any(
+        step.argval == key and (step.opname == "LOAD_ATTR" or after.opname == "BINARY_SUBSCR" or after.argrepr == "[]")
+        for step, after in itertools.pairwise(dis.get_instructions(function))
+    )

@@ -13,7 +13,7 @@ from upslope.envs.checks.findings import Findings
 from upslope.envs.checks.randomness import ADVICE
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation import certificate
+from upslope.evaluation import as_trained, certificate
 from upslope.evaluation import video as filming
 from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.controllers import NamedController
@@ -25,6 +25,7 @@ from upslope.evaluation.scoring import Comparison, Evaluation, play_any
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.ram import check_ram
+from upslope.settings import disturbances
 from upslope.settings.fields import boolean, integer, read_as
 from upslope.settings.options import EnvOptions
 
@@ -88,6 +89,7 @@ def evaluate(
     common, key, sample = setups[lead.name], keys.fold(seed, keys.EVALUATION), read_as("sample", boolean, sample)
     if sample and not all(who.controller.samples for who in field if isinstance(who.controller, PolicyCore)):
         raise UsageError("evolution strategies train only the greedy action, so there is no distribution to sample")
+    _tell_if_nominal(lead, common.options)
     total = episodes * len(field)
     only_worst = bool(given.require) and record is not None and Path(record).suffix.lower() == ".html"
 
@@ -139,6 +141,16 @@ def evaluate(
         log.warning("One seed began differently for two controllers, so their episodes are not the same. %s", ADVICE)
     first = results.pop(field[0].name)
     return Comparison(**vars(first), name=field[0].name, against=results) if results else first
+
+
+def _tell_if_nominal(lead: NamedController, options: EnvOptions) -> None:
+    """An environment that is not named as the run's was gets none of its options."""
+    trained = as_trained.conditions(lead)
+    left_out: dict[str, Any] = {
+        name: getattr(trained, name) for name in disturbances.NAMES if getattr(options, name) is None
+    }
+    if flags := disturbances.as_flags(EnvOptions(**left_out)):
+        log.warning("Playing without%s, which %s was trained under.", flags, lead.name)
 
 
 def _check(

@@ -40,6 +40,7 @@ from upslope.spaces.observations import Observations
 from upslope.storage import run_folder
 from upslope.training.config import Config
 from upslope.training.history import History
+from upslope.training.resolve import memory_for
 from upslope.training.run import Run
 
 log = logging.getLogger("upslope")
@@ -60,10 +61,10 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
     """
     options: dict[str, Any] = dict(keywords)
     refuse_unknown(options, (*imitation.SETTINGS, *imitation.OPTIONS), "imitate")
-    settings = imitation.Imitation.complete(
-        **{name: options.pop(name) for name in imitation.SETTINGS if name in options}
-    )
-    config = Config(env, settings, Options(**imitation.DEFAULTS | options))
+    given = {name: options.pop(name) for name in imitation.SETTINGS if name in options}
+    run_options = Options(**imitation.DEFAULTS | options)
+    memory = {} if given.get("recurrent") else memory_for(run_options)  # which training it further will need
+    config = Config(env, settings := imitation.Imitation.complete(**memory | given), run_options)
     check_ram(100 * (config.options.eval_episodes or 0), "eval_episodes")
     recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
     if recorded and "steps" in options:

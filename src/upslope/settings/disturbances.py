@@ -33,7 +33,7 @@ def parse_path(text: str) -> list[Part]:
         while isinstance(node, ast.Attribute | ast.Subscript):
             parts.insert(0, Part(node.attr, False) if isinstance(node, ast.Attribute) else Part(_key(node.slice), True))
             node = node.value
-    except (SyntaxError, ValueError):
+    except (SyntaxError, TypeError, ValueError):
         node = ast.Constant(None)
     if not isinstance(node, ast.Name) or any(str(key).startswith("__") for key, _ in [(node.id, False), *parts]):
         raise UsageError(f"expected an attribute, such as mass or model.body_mass[2], not {text!r:.200}")

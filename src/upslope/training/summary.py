@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import textwrap
+from dataclasses import replace
 
 from upslope.envs.task import Task
 from upslope.evaluation.against import verdict
@@ -40,7 +41,7 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
         log.info("  device   %s", policy.actor.weights.device)
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
-    if flags := as_flags(options):
+    if flags := as_flags(replace(options, rate_limit=policy.rate_limit)):
         log.info("  under   %s", flags)
     if config.preset == "tuned" and "observe_action" in config.from_preset and not resumed:
         log.info("  memory   frame_stack=%d observe_action=true", config.settings.frame_stack)

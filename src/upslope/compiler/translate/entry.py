@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import dataclasses
 import inspect
 import math
 import sys
@@ -56,7 +57,7 @@ class Parameter(NamedTuple):
     """A number that each episode is given as it starts."""
 
     holder: Any
-    steps: tuple[tuple[str, Any], ...]  # from there, each by an "attribute", an "item", or a "field" of what is frozen
+    steps: tuple[tuple[str, Any], ...]  # from there, as in envs.attributes
     kind: type  # float, int or bool
 
 
@@ -271,13 +272,14 @@ class _Pass:
             last = targets[-1]
             targets.append(subscripts.get(c, last, Const(key)) if how == "item" else attributes.get(c, last, key))
         for target, (how, key) in zip(targets[::-1], steps[::-1], strict=True):
-            if how != "field":
-                return (
-                    subscripts.put(c, target, Const(key), value)
-                    if how == "item"
-                    else attributes.put(c, target, key, value)
-                )
-            value = c.call(attributes.get(c, target, "_replace"), [], {key: value})
+            if how == "item":
+                return subscripts.put(c, target, Const(key), value)
+            if how == "attribute":
+                return attributes.put(c, target, key, value)
+            if how == "field":
+                value = c.call(attributes.get(c, target, "_replace"), [], {key: value})
+            else:
+                value = c.call(Const(dataclasses.replace), [target], {key: value})
 
     def _step(self) -> str:
         c, space = self.c, self.env.action_space

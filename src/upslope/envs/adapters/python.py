@@ -167,8 +167,10 @@ class PythonEnvs:
         reset = functools.partial(self._watch.reset, env, seed=seed)
         if not (env_schedule := self._env_schedule):
             return streams.reset(reset, seed)
-        env_schedule.write(env, env_schedule.end if self._scheduled is None else self._scheduled, key)
+        values = env_schedule.end if self._scheduled is None else self._scheduled
+        env_schedule.write(env, values, key)
         if isinstance(env, Remade) and env.remake():
+            env_schedule.write(env, values, key)
             streams.close()  # so that the new one's generators and mask are sought
             self._mask_methods[index].place = None
         before, result = env_schedule.read(env), streams.reset(reset, seed)

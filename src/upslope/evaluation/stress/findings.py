@@ -15,6 +15,11 @@ from upslope.settings.options import EnvOptions
 _DROP, _TRAVEL = 0.1, 3  # what is worth telling: a share of the nominal return, and a factor on the action travel
 _ROUNDING = 1e-9  # of a return
 _FAILS = "cannot finish its episodes"
+_LOSES = "loses over a tenth of its return"
+_ALL_LOSE, _MAY_LOSE = (
+    f"{_LOSES}, and is not alone in that,",
+    "may lose over a tenth of its return (too few episodes to tell)",
+)
 
 _Test = Callable[[Evaluation, Results], bool]  # of the first controller's result, among all those of a case
 
@@ -44,13 +49,19 @@ def _trails(rival: str, ours: Evaluation, case: Results) -> bool:
     return isinstance(theirs, Evaluation) and _breaks(theirs) <= _breaks(ours) and is_behind(ours, theirs)
 
 
-def _drops(nominal: Results, ours: Evaluation, case: Results) -> bool:
-    """Where every rival loses half as much, the case is simply a harder one."""
-    returns = {name: (nominal[name], case[name]) for name in nominal}
-    (base, _), *rivals = (pair for pair in returns.values() if all(isinstance(each, Evaluation) for each in pair))
-    losses = [then.mean_return - now.mean_return for then, now in [(base, ours), *rivals]]  # type: ignore[union-attr]
-    harder = bool(rivals) and min(losses[1:]) >= losses[0] / 2
-    return isinstance(base, Evaluation) and not harder and is_behind(ours, base, _DROP * abs(base.mean_return))
+def _loss(nominal: Results, ours: Evaluation, case: Results) -> str | None:
+    """How it is to be told, if the return has fallen."""
+    pairs = [(nominal[name], case[name]) for name in nominal]
+    (base, _), *rivals = [(x, y) for x, y in pairs if isinstance(x, Evaluation) and isinstance(y, Evaluation)]
+    loss, margin = base.mean_return - ours.mean_return, _DROP * abs(base.mean_return)
+    if not is_behind(ours, base, margin):
+        return _MAY_LOSE if loss > max(margin, _ROUNDING) else None
+    alike = bool(rivals) and all(then.mean_return - now.mean_return >= loss / 2 for then, now in rivals)
+    return _ALL_LOSE if alike else _LOSES
+
+
+def _loses(what: str, nominal: Results, ours: Evaluation, case: Results) -> bool:
+    return _loss(nominal, ours, case) == what
 
 
 def weaknesses(nominal: Results, swept: list[Swept]) -> list[Weakness]:
@@ -59,7 +70,7 @@ def weaknesses(nominal: Results, swept: list[Swept]) -> list[Weakness]:
     assert isinstance(base, Evaluation)
     tests: dict[str, _Test] = {f"breaks {text}": functools.partial(_has_broken, text) for text in base.figures}
     tests |= {f"falls behind {rival}": functools.partial(_trails, rival) for rival, _ in rivals}
-    tests["loses over a tenth of its return"] = functools.partial(_drops, nominal)
+    tests |= {what: functools.partial(_loses, what, nominal) for what in (_LOSES, _ALL_LOSE, _MAY_LOSE)}
     if most := _TRAVEL * (base.action_travel or 0):
         tests[f"moves its actions over {_TRAVEL} times as much"] = lambda ours, _: (ours.action_travel or 0) > most
 
@@ -84,11 +95,12 @@ def told(weakness: Weakness, swept: list[Swept]) -> str:
 def remedy(found: list[Weakness], swept: list[Swept], trained: EnvOptions) -> dict[str, Any]:
     """What it was trained under, widened to hold each case in which it is weak. Empty if that changes nothing.
 
-    A weakness that the nominal case has too is not for these options to cure.
+    They cure no weakness that the nominal case has too, and a case in which the simulator fails would stop the run.
     """
     vary, noise, delay = ranges(trained.vary), trained.sensor_noise, trained.delay
+    curable = [each for each in found if not each.at_nominal and each.what not in (_FAILS, _MAY_LOSE)]
     for place, (sweep, _) in enumerate(swept):
-        if not (weak := [value for each in found if not each.at_nominal for value in each.values[place]]):
+        if not (weak := [value for each in curable for value in each.values[place]]):
             continue
         changes = sweep.cases[max(weak)]
         if DELAY in changes:

@@ -33,8 +33,8 @@ class StressTest:
         self.verdicts = [f"{first} {findings.told(each, swept)}." for each in found]
         behind = {each.what for each in found}
         if kept := [rival for rival in rivals if f"falls behind {rival}" not in behind]:
-            self.verdicts.append(f"{first} does not fall behind {' or '.join(kept)} in any case.")
-        self.verdicts = self.verdicts or [f"{first} keeps its return in every case."]
+            self.verdicts.append(f"{first} is not shown to be behind {' or '.join(kept)} in any case.")
+        self.verdicts = self.verdicts or [f"{first} keeps nine tenths of its return in every case."]
         failures = (f"{row['controller']} failed with {row['failure']}" for row in self.rows if row["failure"])
         self.verdicts += list(failures)[:1]
         self.verdicts += [f"{sweep.name} is a share {sweep.unit}." for sweep, _ in swept if sweep.unit]

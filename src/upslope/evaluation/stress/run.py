@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from upslope.envs.checks.findings import Findings
+from upslope.envs.checks.info_names import check_figures
 from upslope.envs.disturbances import MASKS_AND_DELAY
 from upslope.envs.task import Task
 from upslope.errors import UsageError
@@ -69,13 +70,18 @@ def stress(
         outputs.claim(Path(out), _KIND)
     field, key = line_up(policy, model, against, Setup(env, given, max_episode_steps)), keys.fold(seed, keys.EVALUATION)
     trained = as_trained.conditions(field.players[0])
-    field = _changed(field, require=given.require or (trained.require if env is None else None))
     usual = not (asked.vary or asked.sensor_noise or asked.delay)
     with Findings(interleaved=False):
-        common = field.setups[field.lead.name]
-        ranged = common.options if usual else replace(common.options, **asked.given())
-        with contextlib.closing(Task(*common._replace(options=ranged))) as task:  # which refuses what cannot be moved
-            varied = task.source.varied
+        common, moved = field.setups[field.lead.name], ranges(asked.vary)
+        schedules = tuple(each for each in common.options.env_schedule or () if each.partition("=")[0] not in moved)
+        field = _changed(field, env_schedule=given.env_schedule or schedules, vary=None)
+        if not given.require and trained.require and _applies(field, require=trained.require):
+            field = _changed(field, require=trained.require)
+        ranged = (
+            {"vary": trained.vary} if usual and trained.vary and _applies(field, vary=trained.vary) else asked.given()
+        )
+        with contextlib.closing(Task(*_changed(field, **ranged).setups[field.lead.name])) as task:
+            varied = task.source.varied  # making it refuses what cannot be moved
         field = _changed(field, skip_check=(*(common.options.skip_check or ()), "vary"))  # their ends did differ
         bench = Bench(field, lambda who, envs, task: play_any(who, envs, task, key, episodes))
         if any(asked.delay or ()) and not bench.takes_delay:
@@ -84,8 +90,9 @@ def stress(
         plan += [sweeps.of_delays(asked.delay, trained.delay)] if asked.delay else []
         plan += [sweeps.of_given_noise(asked.sensor_noise, trained.sensor_noise)] if asked.sensor_noise else []
         plan += [sweeps.of_parameter(each, ranges(trained.vary).get(each.name), not usual) for each in varied]
-        if not plan:
-            raise UsageError(f"neither delay nor noise applies to {bench.name}: name a parameter to move with --vary")
+        if not any(changes for sweep in plan for changes in sweep.cases.values()):
+            why = f"neither delay nor noise applies to {bench.name}" if usual else "that is the nominal case alone"
+            raise UsageError(f"there is nothing to move, since {why}: name a range, as with --vary mass=1:3")
         swept = []
         for sweep in plan:
             log.info("Playing %s.", sweep.label(*sweep.cases))
@@ -95,6 +102,17 @@ def stress(
         text = f"{page.render(bench.name, test, swept, episodes)}<!-- {outputs.CHECKSUM} -->\n"
         outputs.write(Path(out), _KIND, text.encode(errors="replace"))
     return test
+
+
+def _applies(field: Field, **options: Any) -> bool:
+    """Whether what a policy trained under can be had in this environment, which may be another."""
+    try:
+        with contextlib.closing(Task(*_changed(field, **options).setups[field.lead.name])) as task:
+            check_figures(task)
+    except UsageError as error:
+        log.warning("Leaving out the policy's own --%s, since: %s", *options, error)
+        return False
+    return True
 
 
 def _changed(field: Field, **options: Any) -> Field:
