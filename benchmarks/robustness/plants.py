@@ -100,6 +100,14 @@ class Pid:
         return [min(max(power, 0.0), 1.0)]
 
 
+def swing_up(obs, pump=1.0, energy=15.0, kp=10.0, kd=2.0, catch=0.85):
+    """For Gymnasium's pendulum: pump energy in, and catch it near the top (Astrom and Furuta, 2000)."""
+    cos, sin, speed = obs.tolist()
+    lacking = energy - (speed**2 / 2 + 15 * cos)
+    torque = -kp * np.arctan2(sin, cos) - kd * speed if cos > catch else pump * lacking * speed
+    return [min(max(torque, -2.0), 2.0)]
+
+
 class Plant(NamedTuple):
     make: Any
     parameter: str
@@ -112,8 +120,10 @@ class Plant(NamedTuple):
 
 GAINS = {"position": (0.05, 3), "angle": (-2, 2), "speed": (0.05, 2), "swing": (-0.5, 0.5)}
 PID = {"kp": (0.005, 0.5), "ki": (0.0001, 0.03), "kd": (0, 0.6), "feedforward": (0, 0.01)}
+SWING = {"pump": (0.01, 3), "energy": (12, 18), "kp": (2, 30), "kd": (0.3, 6), "catch": (0.6, 0.98)}
 PLANTS = {
     "stage": Plant(Stage, "mass", (0.5, 3), pd, {"kp": (2, 80), "kd": (1, 25)}, 2_000_000),
     "heater": Plant(Heater, "capacity", (0.5, 3), Pid, PID, 2_000_000),
     "crane": Plant(Crane, "model.body_mass[2]", (0.3, 4), state_feedback, GAINS, 1_000_000),
+    "pendulum": Plant("Pendulum-v1", "m", (0.5, 1.5), swing_up, SWING, 1_000_000),
 }

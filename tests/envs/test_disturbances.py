@@ -171,7 +171,11 @@ def test_a_derived_value_that_random_play_never_meets_goes_through_the_construct
 
 
 def test_a_whole_argument_with_no_default_is_drawn_whole():
-    assert upslope.evaluate(calm, lambda parts=None: Derived(len(range(parts or 0))), 9, vary="parts=1:4").returns
+    def make(parts=None):
+        (env := Echo()).gain = len(range(parts or 0))
+        return env
+
+    assert set(seen(make, 60, vary="parts=1:4")[..., 2].ravel()) == {1, 2, 3, 4}
 
 
 class Days(Derived):
