@@ -157,17 +157,16 @@ def hopper(flags):
 
 
 def speed(flags):
-    table.print_head(("problem", "backend", "steps a second", "with one", "share", "certificate, s"), names=2)
+    """Neither side has a final evaluation, whose length has nothing to do with the training's."""
+    table.print_head(("problem", "backend", "steps a second", "with one", "share"), names=2)
     for name, backend, steps in (("reactor", "native", 1e6), ("shop", "native", 1e6), ("shop", "gymnasium", 3e5)):
         case, rates = CASES[name], {False: [], True: []}
         for seed, required in ((seed, required) for seed in flags.seeds[:3] for required in rates):
-            options = {"require": case.require} if required else {}
-            run = upslope.train(case.make, steps=steps, seed=seed, env_backend=backend, progress=False, **options)
+            options = {"env_backend": backend, "eval_episodes": 0, "require": case.require if required else None}
+            run = upslope.train(case.make, steps=steps, seed=seed, progress=False, **options)
             rates[required].append(run.steps / run.seconds)
         plain, one = map(statistics.median, rates.values())
-        table.print_row(
-            name, backend, f"{plain:,.0f}", f"{one:,.0f}", f"{one / plain:.2f}", f"{run.certificate_seconds:.1f}"
-        )
+        table.print_row(name, backend, f"{plain:,.0f}", f"{one:,.0f}", f"{one / plain:.2f}")
 
 
 def main():
