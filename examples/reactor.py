@@ -1,53 +1,59 @@
-"""A reactor that must stay under 375 K: `python examples/reactor.py`. It needs SciPy.
+"""A stirred tank with an exothermic reaction, solved by SciPy's `solve_ivp`. Its class compiles as it is.
 
-The hotter it runs, the purer its product, and the nearer it is to a runaway. This trains within the limit, and tests
-the policy and a hand-set rule against it. docs/requirements.md has the same steps as commands.
+    upslope eval examples/reactor.py:PI --env examples/reactor.py:Reactor
+    upslope train ppo examples/reactor.py:Reactor
+
+The coolant must hold the tank at a temperature at which it is unstable, while the feed's temperature drifts. The
+constants are those of the tank in Henson and Seborg, Nonlinear Process Control (1997). Needs SciPy.
 """
 
-import math
-
-import gymnasium as gym
+import gymnasium
 import numpy as np
+from gymnasium import spaces
 from scipy.integrate import solve_ivp
 
-import upslope
+TARGET, MINUTES, STEPS = 350.0, 0.05, 200  # kelvin; the length of a step; of an episode
 
 
-class Reactor(gym.Env):
-    """An exothermic CSTR, with the constants of Seborg et al., Process Dynamics and Control. It can run away."""
+def rates(t, y, coolant, feed):
+    concentration, temperature = y
+    reaction = 7.2e10 * np.exp(-8750 / temperature) * concentration
+    return [1 - concentration - reaction, feed - temperature + 209.2 * reaction + 2.092 * (coolant - temperature)]
 
-    def __init__(self):
-        self.action_space = gym.spaces.Box(270.0, 320.0, (1,))  # the coolant, in K
-        self.observation_space = gym.spaces.Box(np.float32([0, 250, 300]), np.float32([2, 700, 400]))
+
+class Reactor(gymnasium.Env):
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))  # concentration and temperature, about their targets
+    action_space = spaces.Box(-1, 1, (1,))  # the coolant, from 270 K to 330 K
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.state = np.array([self.np_random.uniform(0.3, 0.5), self.np_random.uniform(340, 350)])
-        self.feed, self.t = self.np_random.uniform(345, 355), 0
-        return self.sense(), {}
-
-    def sense(self):
-        return np.array([self.state[0], self.state[1], self.feed], dtype=np.float32)
-
-    def rates(self, t, y, coolant, feed):
-        reaction = 7.2e10 * math.exp(-8750 / min(max(y[1], 250), 450)) * y[0]
-        return [1 - y[0] - reaction, feed - y[1] + 209.2 * reaction + 2.092 * (coolant - y[1])]
+        self.state = self.np_random.uniform([0.45, 345], [0.55, 353])
+        self.feed, self.steps = 350.0, 0
+        return self.observe(), {}
 
     def step(self, action):
-        coolant = min(max(float(action[0]), 270.0), 320.0)
-        self.state = solve_ivp(self.rates, (0, 0.05), self.state, args=(coolant, self.feed)).y[:, -1]
-        self.state[1] += self.np_random.normal(0, 0.5)
-        self.feed += 0.1 * (350 - self.feed) + self.np_random.normal(0, 1.5)
-        self.t += 1
-        purity = -math.log(max(self.state[0], 1e-3))
-        return self.sense(), purity, False, self.t >= 100, {"temperature": float(self.state[1])}
+        coolant = 300 + 30 * float(action[0])
+        self.feed += 0.05 * (350 - self.feed) + self.np_random.normal(0, 1.5)
+        self.state = solve_ivp(rates, (0, MINUTES), self.state, args=(coolant, self.feed)).y[:, -1]
+        self.steps += 1
+        temperature = self.state[1]
+        reward = -min(abs(temperature - TARGET), 20) / 10
+        return self.observe(), reward, False, self.steps >= STEPS, {"temperature": temperature}
+
+    def observe(self):
+        return ((self.state - [0.5, TARGET]) / [0.1, 10]).astype(np.float32)
 
 
-def rule(obs):
-    concentration, temperature, _ = obs
-    return [min(max(300 - 3 * (temperature - 365) - 60 * concentration, 270), 320)]
+class PI:
+    """Cools in proportion to the error in temperature and to its sum."""
 
+    def __init__(self, gain=2.5, integral_gain=0.1):
+        self.gain, self.integral_gain = gain, integral_gain
+        self.reset()
 
-if __name__ == "__main__":
-    run = upslope.train(Reactor, "ppo", steps=300_000, require="max(temperature) <= 375 in 99%", against=rule)
-    print(run.evaluation.requirements[0])
+    def reset(self):
+        self.total = 0.0
+
+    def predict(self, obs):
+        self.total = np.clip(self.total + self.integral_gain * obs[1], -1, 1)
+        return np.clip([-self.gain * obs[1] - self.total], -1, 1)

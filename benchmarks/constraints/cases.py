@@ -7,7 +7,7 @@ from typing import NamedTuple
 import gymnasium as gym
 
 from benchmarks.constraints import plants
-from examples.reactor import Reactor
+from examples.hot_reactor import Reactor
 
 
 class Case(NamedTuple):

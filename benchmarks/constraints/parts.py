@@ -22,7 +22,7 @@ import upslope
 from benchmarks.constraints import cases, plants, sweep
 from benchmarks.constraints.cases import CASES
 from benchmarks.quality import table
-from examples.reactor import Reactor
+from examples.hot_reactor import Reactor
 from upslope.evaluation import certificate, requirements
 
 OMNISAFE_HOPPER = 1713  # its PID-Lagrangian PPO after 10M steps of Hopper-v4 (Ji et al., 2024)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from upslope.interfaces import RUNNING, Array
 from upslope.jit.compiling import kernel
 
@@ -36,6 +38,7 @@ def add_travel(travel: Array, previous: Array, controls: Array, inverse_ranges: 
     """`lengths` counts each episode's earlier steps."""
     for n in range(len(controls)):
         for j in range(controls.shape[1]):
-            travel[n] = travel[n] + abs(controls[n, j] - previous[n, j]) * inverse_ranges[j] if lengths[n] else 0.0
-            previous[n, j] = controls[n, j]
+            sent = np.float32(controls[n, j])  # as the plant gets it, and as a rule would give it
+            travel[n] = travel[n] + abs(sent - previous[n, j]) * inverse_ranges[j] if lengths[n] else 0.0
+            previous[n, j] = sent
         lengths[n] += 1

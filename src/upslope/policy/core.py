@@ -238,7 +238,7 @@ class PolicyCore:
             _check_same_model(policy.tensors(), tensors)
         container.fill(policy.tensors(), tensors)
         policy.origin, policy.masked = Origin(**description["origin"]), bool(description["masked"])
-        policy.certify(policy.origin.certificate)
+        policy.certify([dict(each) for each in policy.origin.certificate])  # which refuses what is no such list
         return policy
 
     def __reduce__(self) -> tuple[Any, ...]:  # pickled as they are, the views would part from the weights
