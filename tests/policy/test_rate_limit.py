@@ -1,6 +1,7 @@
 """A rate limit belongs to the policy, in every form that it takes."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -131,6 +132,12 @@ def test_an_evaluation_reports_the_travel_that_the_plant_was_sent(who):
     result = upslope.evaluate(who(), Cart, 4, record="steps.csv")
     expected = pandas.read_csv("steps.csv").groupby("episode")["action"].diff().abs().sum() / 2 / 4
     assert result.action_travel == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_run_prints_its_travel(cli):
+    said = cli("train", "ppo", "rigs:Cart", "--steps", 300, "--eval-episodes", 3, "--out", "a")
+    printed = float(re.search(r"travel +(\S+) action ranges", said.err)[1])
+    assert printed == pytest.approx(upslope.evaluate("a", episodes=3).action_travel, rel=0.01)
 
 
 def test_compiled_episodes_have_the_same_travel():

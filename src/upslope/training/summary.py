@@ -85,6 +85,8 @@ def summary(run: Run, needs: Needs) -> str:
         lines.append(f"  return   {of_episodes(result.returns)}")
         if result.success_rate is not None:
             lines.append(f"  success  {result.success_rate:.0%}")
+        if result.action_travel is not None:
+            lines.append(f"  travel   {format_number(result.action_travel)} action ranges an episode")
         if (step := run.policy.origin.steps) != run.steps:
             lines.append(f"  policy   the best, from step {step:,}")
         elif run.best_return is not None and run.best_return > result.mean_return:
