@@ -12,7 +12,7 @@ from upslope.evaluation import stats
 from upslope.evaluation.evaluate import evaluate
 from upslope.evaluation.requirements import explained, shown
 from upslope.evaluation.scoring import Comparison, Evaluation
-from upslope.formatting import format_number
+from upslope.formatting import aligned, format_number
 from upslope.settings.requirements import parse
 
 
@@ -63,5 +63,4 @@ def _table(results: dict[str, Evaluation]) -> list[str]:
     for name in dict.fromkeys(name for result in each for name in result.info):
         label = f"info/{name if name.isprintable() else ascii(name)}"
         rows[label] = [format_number(result.info[name]) if name in result.info else "-" for result in each]
-    first, widths = max(map(len, rows)), [max(map(len, column)) for column in zip(*rows.values(), strict=True)]
-    return ["   ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, cells in rows.items()]
+    return aligned([[label, *cells] for label, cells in rows.items()])

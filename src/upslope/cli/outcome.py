@@ -40,7 +40,7 @@ def ways_to_look(out: str, texts: Sequence[str] | None, evaluation: Evaluation |
     """The `eval` command for a folder's policy. Where its requirements are not met, it settles or shows them."""
     results = evaluation.requirements if evaluation else []
     command = f"eval {out}{require_flags(texts)}"
-    if any(each.met is False for each in results):
+    if evaluation and evaluation.broken:
         return f"{command} --record worst.html"
     needed = max((each.needed or 0 for each in results), default=0)
     return command + f" --episodes {needed}" * (0 < needed <= _WORTH_SUGGESTING)

@@ -11,7 +11,7 @@ from upslope.evaluation import as_trained
 from upslope.evaluation.controllers import load_controller
 from upslope.evaluation.stress.run import stress
 from upslope.quoting import quote, quote_json, quote_path
-from upslope.registry import ALGORITHMS
+from upslope.registry import ALGORITHMS, algorithm_class, settings_class
 from upslope.settings.disturbances import as_flags
 from upslope.settings.options import Options
 
@@ -28,6 +28,10 @@ def run(policy: str, **flags: Any) -> Outcome:
     return Outcome(data, "\n".join(lines))
 
 
+def _takes_requirements(algorithm: str) -> bool:
+    return algorithm_class(algorithm).needs(settings_class(algorithm)()).constrained
+
+
 def _command(policy: str, flags: dict[str, Any], train_with: dict[str, Any]) -> str:
     """It trains anew, since the policy will need more memory than this one may have."""
     named = [policy, *flags.get("against", [])]
@@ -37,7 +41,7 @@ def _command(policy: str, flags: dict[str, Any], train_with: dict[str, Any]) -> 
     options, require = Options(**values), flags.get("require") or as_trained.conditions(first).require
     algorithm = known.get("algorithm") if as_trained.record_of(first) else None
     only_train = options.env_schedule or options.model  # which solve does not take
-    if algorithm not in ALGORITHMS or (require and algorithm in ("sac", "dqn")):
+    if algorithm not in ALGORITHMS or (require and not _takes_requirements(algorithm)):
         algorithm = "ppo" if only_train or algorithm in ALGORITHMS else None
     varied = train_with.get("vary", {})
     words = {

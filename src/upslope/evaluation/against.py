@@ -90,7 +90,7 @@ def verdict(result: Comparison) -> str:
     """The other's return, and who is ahead."""
     ((name, other),) = result.against.items()
     text = stats.of_pairs(result.name, name, result.minus(other))
-    broken = " and ".join(each.text for each in other.requirements if each.met is False)
+    broken = " and ".join(other.broken)
     broken = broken and f" But {name} breaks {broken}."
     return (
         f"{name} returns {format_number(other.mean_return)} on the same episodes. {text[0].upper()}{text[1:]}{broken}"

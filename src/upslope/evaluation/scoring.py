@@ -62,6 +62,11 @@ class Evaluation:
         """Whether every requirement is met; None if there are none."""
         return all(each.met for each in self.requirements) if self.requirements else None
 
+    @property
+    def broken(self) -> list[str]:
+        """The requirements that it is shown to break."""
+        return [each.text for each in self.requirements if each.met is False]
+
     def minus(self, other: Evaluation) -> stats.Difference:
         """The paired difference from an evaluation of the same episodes."""
         if len(other.returns) != len(self.returns):

@@ -138,5 +138,5 @@ def write(folders: Sequence[str | os.PathLike[str]], out: Path) -> int:
     count = sum(len(group.runs) for group in groups) + sum(search["runs"] for search in searches)
     template = jinja2.Template(source, autoescape=True)
     page = template.render(sections=sections, searches=searches, count=count, phases=charts.PHASES)
-    outputs.write(out, "report", f"{page}<!-- {outputs.CHECKSUM} -->\n".encode(errors="replace"))
+    outputs.write(out, "report", outputs.as_page(page))
     return count

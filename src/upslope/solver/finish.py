@@ -156,13 +156,9 @@ def _longest_load(jobs: list[float], workers: int) -> float:
     return max(loads)
 
 
-def breaks(result: Evaluation) -> bool:
-    return any(each.met is False for each in result.requirements)
-
-
 def standing(evaluation: Comparison, name: str) -> int:
     """1 if the winner is shown to be ahead of this rival, -1 if behind, and otherwise 0. Requirements come first."""
-    ours, theirs = (breaks(each) for each in (evaluation, evaluation.against[name]))
+    ours, theirs = (bool(each.broken) for each in (evaluation, evaluation.against[name]))
     if ours != theirs:
         return -1 if ours else int(bool(evaluation.certified))
     gap, rounding = evaluation.minus(evaluation.against[name]), _ROUNDING * max(map(abs, evaluation.returns))

@@ -10,7 +10,7 @@ from upslope.evaluation import stats
 from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.requirements import beside_limit, explained
 from upslope.evaluation.scoring import Comparison
-from upslope.formatting import format_duration, format_number
+from upslope.formatting import aligned, format_duration, format_number
 from upslope.search.progress import StatusLine, row
 from upslope.settings.disturbances import as_flags
 from upslope.settings.requirements import parse
@@ -125,7 +125,7 @@ def verdicts(journal: RaceJournal, result: Result) -> list[str]:
         said.append(f"The returns, and the others' verdicts, come from {count:,} other episodes.")
     if winner.recipe == CONSTANT:
         said.append("No run did better than a constant action, so the policy is that action.")
-    if rule and (broken := [each.text for each in evaluation.against[rule].requirements if each.met is False]):
+    if rule and (broken := evaluation.against[rule].broken):
         said.append(f"Your rule breaks {' and '.join(broken)}.")
     if evaluation.requirements and not evaluation.certified:
         said.append("So the winner is not certified: do not ship it as it stands.")
@@ -159,10 +159,7 @@ def summary(headline: str, journal: RaceJournal, result: Result, **rows: object)
     lines = [headline, row("winner", described(journal.candidates[result.winner]))]
     lines += [row(label, str(value)) for label, value in rows.items() if value]
     if result.evaluation:
-        cells = table(result.evaluation)
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        padded = ("   ".join([label.ljust(first), *map(str.rjust, rest, widths)]) for label, *rest in cells)
-        lines += ["", *(f"  {line}".rstrip() for line in padded)]
+        lines += ["", *(f"  {line}" for line in aligned(table(result.evaluation)))]
     return "\n".join(
         [*lines, "", *(textwrap.fill(text, 100, break_on_hyphens=False) for text in verdicts(journal, result))]
     )

@@ -141,7 +141,7 @@ def _weight(evaluation: Comparison | None) -> tuple[bool, int]:
     if not evaluation:
         return False, 0
     episodes = [each.episodes for each in evaluation.requirements] or [len(evaluation.returns)]
-    return finish.breaks(evaluation), max(episodes)
+    return bool(evaluation.broken), max(episodes)
 
 
 def _publish_leader(problem: Problem, journal: RaceJournal) -> None:

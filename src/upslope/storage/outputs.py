@@ -98,6 +98,11 @@ def claim(path: Path, kind: str) -> None:
         raise UsageError(f"{path} {problem}: choose another name, or delete it")
 
 
+def as_page(html: str) -> bytes:
+    """With a place for its checksum."""
+    return f"{html}<!-- {CHECKSUM} -->\n".encode(errors="replace")
+
+
 def write(path: Path, kind: str, data: bytes) -> None:
     claim(path, kind)
     data = data.replace(CHECKSUM.encode(), _checksum(data), 1)

@@ -63,7 +63,7 @@ def _under_requirements(recorder: Recorder, watched: WatchedEnvs | None) -> list
     found: list[str | None] = [*recorder.components.algorithm.remarks()]
     if not (watched and result):
         return [*found, "There was no final evaluation, so the requirements are not certified. Use eval --require."]
-    if any(each.met is False for each in result.requirements):
+    if result.broken:
         found.append("Training did not bring it within its limits. If any policy can keep them, try more --steps.")
     if watched.endings:
         found += [_constant_action(recorder.selection.chosen, watched), _ends_on_purpose(recorder, watched, result)]

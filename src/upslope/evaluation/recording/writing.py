@@ -43,7 +43,7 @@ def prepare(path: Path, task: Task, episodes: int = 1) -> None:
 def write(path: Path, env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> None:
     """`tables` has each controller's steps under its name."""
     if path.suffix.lower() == ".html":
-        data = f"{page.render(env, tables, results)}<!-- {outputs.CHECKSUM} -->\n".encode(errors="replace")
+        data = outputs.as_page(page.render(env, tables, results))
     else:
         data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
     outputs.write(path, "recording", data)

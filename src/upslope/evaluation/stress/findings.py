@@ -35,18 +35,14 @@ def is_behind(ours: Evaluation, theirs: Evaluation, margin: float = 0.0) -> bool
     return (gap.interval or (0, gap.mean))[1] < -_ROUNDING * max(map(abs, ours.returns)) and gap.mean < -margin
 
 
-def _breaks(result: Evaluation) -> bool:
-    return any(each.met is False for each in result.requirements)
-
-
 def _has_broken(text: str, ours: Evaluation, case: Results) -> bool:
-    return any(each.met is False for each in ours.requirements if each.text == text)
+    return text in ours.broken
 
 
 def _trails(rival: str, ours: Evaluation, case: Results) -> bool:
     """A rival that breaks a requirement which is kept does not lead, whatever its return."""
     theirs = case[rival]
-    return isinstance(theirs, Evaluation) and _breaks(theirs) <= _breaks(ours) and is_behind(ours, theirs)
+    return isinstance(theirs, Evaluation) and bool(ours.broken or not theirs.broken) and is_behind(ours, theirs)
 
 
 def _loss(nominal: Results, ours: Evaluation, case: Results) -> str | None:

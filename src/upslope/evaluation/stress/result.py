@@ -9,7 +9,7 @@ from upslope.evaluation.requirements import shown
 from upslope.evaluation.scoring import Evaluation
 from upslope.evaluation.stress import findings
 from upslope.evaluation.stress.playing import Results, Swept
-from upslope.formatting import format_number
+from upslope.formatting import aligned, format_number
 from upslope.settings.options import EnvOptions
 from upslope.settings.requirements import parse
 
@@ -41,10 +41,7 @@ class StressTest:
         self.train_with = findings.remedy(found, swept, trained)
 
     def __str__(self) -> str:
-        table = self._table()
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ("   ".join([label.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for label, *rest in table)
-        return "\n".join([*lines, "", *self.verdicts])
+        return "\n".join([*aligned(self._table()), "", *self.verdicts])
 
     __repr__ = __str__
 

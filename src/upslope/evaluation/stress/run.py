@@ -99,8 +99,7 @@ def stress(
             swept.append(bench.run(sweep))
     test = StressTest(bench.nominal, swept, trained)
     if out is not None:
-        text = f"{page.render(bench.name, test, swept, episodes)}<!-- {outputs.CHECKSUM} -->\n"
-        outputs.write(Path(out), _KIND, text.encode(errors="replace"))
+        outputs.write(Path(out), _KIND, outputs.as_page(page.render(bench.name, test, swept, episodes)))
     return test
 
 
