@@ -237,6 +237,7 @@ class Shared(Cart):
         (Cart, {"delay": 0.5}, "delay"),
         (Cart, {"delay": 10**9}, "at most 1,000"),
         (Gates, {"delay": 1}, "action masks"),
+        (Cart, {"sensor_noise": "0,05"}, "expected a finite number"),  # and not 0 and 5, for its two features
         (Cart, {"sensor_noise": -1}, "at least 0"),
         (Cart, {"sensor_noise": [1, 1, 1]}, "2 features, not 3"),
         ("FrozenLake-v1", {"sensor_noise": 0.1}, "categorical"),

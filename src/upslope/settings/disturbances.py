@@ -85,10 +85,9 @@ def ranges(vary: tuple[str, ...] | None) -> dict[str, tuple[float, float]]:
 
 
 def read_noise(value: Any) -> tuple[float, ...]:
-    given = several(lambda part: part.replace(",", " ").split() if isinstance(part, str) else [part])(_plain(value))
-    if not (sigmas := tuple(number(0, 1e30)(sigma) for part in given for sigma in part)):
+    if not (sigmas := several(number(0, 1e30))(_plain(value))):
         raise UsageError("expected a standard deviation, or one for each feature")
-    return sigmas
+    return tuple(sigmas)
 
 
 def read_delay(value: Any) -> tuple[int, int]:
