@@ -70,6 +70,18 @@ class Sequences(NamedTuple):
     previous: Array  # the row before each in its episode, or -1 where the batch has none
 
 
+class SetLayout(NamedTuple):
+    """Where a set of rows lies in a flat observation, and its logits among a network's outputs."""
+
+    start: int
+    rows: int
+    width: int
+    flags: int  # the start of the observation's own mask over the rows, or -1. Each flag joins its row.
+    others: Array  # the places of all else that is observed
+    first: int  # the logit of row 0
+    pointed: int  # how many rows have one
+
+
 class Members(NamedTuple):
     """Perturbed policies, `weights + scales[i] * eps(noise[i])`, and the episodes that each must play."""
 

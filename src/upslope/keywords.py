@@ -20,6 +20,7 @@ class _Plant(TypedDict, total=False):
     sensor_noise: float | Sequence[float] | None
     delay: int | tuple[int, int] | None
     rate_limit: float | None
+    entities: str | bool | None
 
 
 class _Shared(_Plant, total=False):

@@ -102,7 +102,7 @@ def test_files_and_pickles_keep_the_memory_and_state_a_newer_format(policy, monk
             played(again.session(), episode(policy)), played(policy.session(), episode(policy))
         )
     monkeypatch.setattr(container, "FORMAT", 2)
-    with pytest.raises(UsageError, match="has format 5"):
+    with pytest.raises(UsageError, match="has format 6"):
         upslope.load("p.safetensors")
 
 

@@ -206,7 +206,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
 def test_a_damaged_or_newer_checkpoint_is_refused(cli):
     small("CartPole-v1", "a2c", out="a", on_iteration=halfway)
     data = Path("a/checkpoint.safetensors").read_bytes()
-    for changed, message in [(data[:-4], "damaged"), (data.replace(b'format\\": 5', b'format\\": 7'), "format 7")]:
+    for changed, message in [(data[:-4], "damaged"), (data.replace(b'format\\": 6', b'format\\": 7'), "format 7")]:
         Path("a/checkpoint.safetensors").write_bytes(changed)
         result = cli("resume", "a")
         assert result.code == 2

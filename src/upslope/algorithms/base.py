@@ -16,6 +16,8 @@ from upslope.settings.ranges import around
 
 S = TypeVar("S", bound=Settings)
 
+ENTITY_HIDDEN = (32, 32)  # every row passes through these layers
+
 
 class RunContext(NamedTuple):
     policy: PolicyCore
@@ -54,6 +56,7 @@ class TaskSpec(NamedTuple):
     wide_bounds: bool = False  # whether the actions' bounds are so large that they may be a formality
     goals: bool = False  # whether rewards can be computed again for another goal
     imitated: bool = False  # whether that policy came from imitation: it explores little, and has no critic yet
+    entities: bool = False  # whether the network takes a set of rows
 
     def between(self, at_30k: float, at_300k: float) -> float:
         """A value for this budget, on the log-log line through two that were tuned. It is level below 30k steps."""

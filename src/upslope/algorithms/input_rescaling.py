@@ -18,7 +18,8 @@ def preserve_outputs(policy: PolicyCore, before: Array) -> None:
     weights = policy.actor.weights
     alike = getattr(weights, "new_tensor", np.asarray)  # on a device, they are a tensor
     shrink, moved = alike(np.minimum(old_scale / scale, 1)[:, None]), alike(((shift - old_shift) * scale)[:, None])
-    for offset, n_in, n_out in policy.mlp.first_layers():
+    for (offset, n_in, n_out), features in policy.mlp.first_layers():
         layer = weights[offset : offset + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
-        layer[: len(scale)] *= shrink
-        layer[-1] += (moved * layer[: len(scale)]).sum(0)
+        rows = layer[: len(scale[features])]
+        rows *= shrink[features]
+        layer[-1] += (moved[features] * rows).sum(0)

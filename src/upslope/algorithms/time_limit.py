@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Rollout, State
+from upslope.kernels import entities
 from upslope.policy.core import PolicyCore
 from upslope.policy.normalizer import Normalizer
 from upslope.spaces.observations import MOST_FEATURES
@@ -28,19 +29,24 @@ class TimeLimit:
     """
 
     def __init__(self, policy: PolicyCore, normalizes_obs: bool) -> None:
-        self._serves = policy.inputs.size <= MOST_FEATURES and not policy.packing
-        self._normalizer = policy.normalizer
-        self._own = self._serves and not normalizes_obs  # whether it must gather the features' moments itself
+        self._entities, self._normalizer = policy.entities, policy.normalizer
+        size = policy.entities.size if policy.entities else policy.inputs.size
+        self._serves = size <= MOST_FEATURES and not policy.packing
+        self._own = self._serves and bool(policy.entities or not normalizes_obs)  # whether it gathers moments itself
         if self._own:
-            self._normalizer = Normalizer(policy.inputs.size)
+            self._normalizer = Normalizer(size)
         self.has_clock = self.terminates = False  # the second, once a termination has been taken for a truncation
         self.varies = False  # whether episodes differ in length
         self.length, self.count = 0, 0  # the longest episode, and how many were as long
-        self.last_obs = np.zeros((3, policy.inputs.size * self._serves))  # the sum, least and greatest of theirs
+        self.last_obs = np.zeros((3, size * self._serves))  # the sum, least and greatest of theirs
         self.clocks = np.zeros(self.last_obs.shape[1], bool)
 
     def see(self, rollout: Rollout, rows: Array, lengths: Array) -> None:
         """Change the outcomes at the limit. `rows` are the real steps, and `lengths` of the episodes that ended."""
+        if self._entities and self._serves:  # rows that run out are a clock, though no one place shows it
+            summaries = np.empty((rollout.rewards.size, self._entities.size), np.float32)
+            entities.summarize(self._entities.layout, rollout.obs.reshape(len(summaries), -1), summaries)
+            rollout = rollout._replace(obs=summaries.reshape(*rollout.rewards.shape, -1))
         if self._own:
             self._normalizer.see_rows(rollout.obs.reshape(rollout.rewards.size, -1), rows)
         if self._serves and len(lengths):

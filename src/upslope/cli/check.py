@@ -14,6 +14,8 @@ from upslope.jit import threads
 from upslope.quoting import quote, quote_json
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
+from upslope.spaces.entities import key_of
+from upslope.spaces.tree import Leaf
 
 _SLOW_STEP_SECONDS = 1e-3  # past which the environment is nearly all of a run's time
 _TRAINERS = {PLAIN: "ppo", SQUASHED: "sac", Q_VALUES: "dqn"}  # for such steps: see docs/algorithms.md
@@ -59,6 +61,7 @@ def advise(env: str, options: EnvOptions, limit: int | None, report: Report) -> 
     words += ["--wrapper", *map(quote, options.wrapper)] if options.wrapper else []
     words += ["--skip-check", *skipped] if skipped else []
     words += [f"--max-episode-steps {limit}"] if limit else []
+    words += [_entities_flag(report.rows)] if report.rows else []
     workers = min(threads.count(), _REPLAY_ENVS if replays or apart else 8) if divisible and (slow or apart) else 1
     words += ["--n-envs 4 --workers 4"] if apart else [f"--workers {workers}"] if workers > 1 else []
     if not slow:
@@ -68,6 +71,22 @@ def advise(env: str, options: EnvOptions, limit: int | None, report: Report) -> 
     if replays and steps * report.observation_bytes > _REPLAY_BYTES:
         words.append(f"--buffer-size {_REPLAY_BYTES // report.observation_bytes}")
     return Advice(" ".join([*words, f"--steps {steps}"]), steps * each)
+
+
+def _entities_flag(leaf: Leaf) -> str:
+    return "--entities" + (f" {quote(key)}" if isinstance(key := key_of(leaf), str) else "")
+
+
+def _entities_advice(report: Report) -> list[str]:
+    if not (leaf := report.rows or report.columns):
+        return []
+    axis, fix = ("row", "pass") if report.rows else ("column", "transpose it, and pass")
+    text = (
+        f"{leaf.name('observation')} has a {axis} for each option of the action. If each is a job, an item or the like,"
+        f" and the action picks one, {fix} {_entities_flag(leaf)}: one network then scores them all, and learns far"
+        " sooner."
+    )
+    return ["", text + " If not, leave that flag out." * bool(report.rows)]
 
 
 def untested(report: Report, options: EnvOptions) -> list[str]:
@@ -92,6 +111,7 @@ def as_data(env: str, report: Report, advice: Advice, left_out: list[str]) -> di
         "episode_length": statistics.fmean(report.lengths) if report.lengths else None,
         "random_return": statistics.fmean(report.returns) if report.returns else None,
         "ending_pays": report.ending_pays,
+        "entities": key_of(report.rows) if report.rows else None,
         "not_tested": left_out,
         "command": advice.command,
         "train_seconds": advice.seconds,
@@ -127,6 +147,7 @@ def as_text(env: str, report: Report, advice: Advice, left_out: list[str]) -> st
         lines += ["", _ENDING_PAYS]
     if advice.command is None:
         return "\n".join([*lines, "", "It cannot be trained as it is. Mend that, and check again."])
+    lines += _entities_advice(report)
     if report.declined:
         anyway = " To compile it all the same, add --env-backend native." * report.compilable
         lines += ["", f"It will train as Python: {report.declined}.{anyway}"]

@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 
 from upslope.engines.collector import Collector
 from upslope.engines.compiled.collector import NativeCollector
+from upslope.engines.compiled.entity_learner import EntityLearner
 from upslope.engines.compiled.learner import CompiledLearner
 from upslope.engines.compiled.player import NativePlayer
 from upslope.engines.player import Player
@@ -27,7 +28,7 @@ def learner(engine: str, policy: PolicyCore, loss: Any, key: int) -> Any:
     if policy.head != PLAIN:
         return importlib.import_module(f"upslope.engines.{engine}.replay_learners").LEARNERS[policy.head](policy)
     if engine == "compiled":
-        return CompiledLearner(policy)
+        return EntityLearner(policy) if policy.entities else CompiledLearner(policy)
     from upslope.engines.torch.device import DeviceLearner
     from upslope.engines.torch.learner import TorchLearner
     from upslope.engines.torch.mirror import Mirror, Tensors
@@ -40,8 +41,8 @@ def learner(engine: str, policy: PolicyCore, loss: Any, key: int) -> Any:
 def collector(
     policy: PolicyCore, envs: Envs, n_steps: int, keys: Array, persistence: float = 0.0, final_obs: bool = False
 ) -> Collector:
-    """`envs` are as the policy sees them. With a GRU, learning costs so much more that fusing would gain little."""
-    fused = _fusable(bare(envs), policy) and not policy.network.recurrent
+    """`envs` are as the policy sees them. With a GRU or entities, learning costs too much for fusing to gain."""
+    fused = _fusable(bare(envs), policy) and not (policy.network.recurrent or policy.entities)
     return (NativeCollector if fused else Collector)(policy, envs, n_steps, keys, persistence, final_obs)
 
 

@@ -10,7 +10,6 @@ from upslope.envs.episodes import Act, play_episodes
 from upslope.errors import DivergedError, EndlessEpisodeError
 from upslope.interfaces import Array, Envs, Members, Metrics, Scores
 from upslope.jit.compiling import steady
-from upslope.kernels import moments
 from upslope.kernels.distributions import greedy, sample
 from upslope.policy.core import PolicyCore
 
@@ -43,7 +42,7 @@ class Player:
     ) -> None:
         self.policy, self.envs, self.cap, self.sampling = policy, seen_by(policy, envs), cap, sampling
         self.strict = strict
-        self.features = policy.inputs.size if observing else 0
+        self.features = policy.normalizer.sums.shape[1] if observing else 0
         self._twins = [policy.actor.twin() for _ in envs.obs]
         self._greedy, self._inverse_ranges = steady(greedy), policy.actions.inverse_ranges()
 
@@ -71,7 +70,7 @@ class Player:
     def _actor(self, keys: Array, sums: Array) -> Act:
         """For one episode of each of a wave's members. `sums` takes the moments of what each observes."""
         envs, heads, twins, slots = self.envs, self.policy.heads, self._twins, len(self._twins)
-        shift, only_row = self.policy.normalizer.norm[0], np.zeros(1, np.int64)
+        accumulate, only_row = self.policy.normalizer.accumulate, np.zeros(1, np.int64)
         outputs = np.zeros((slots, self.policy.actions.n_outputs), np.float32)
         controls = np.zeros((slots, self.policy.actions.size))
         hidden_states = np.zeros((slots, 1, self.policy.actor.hidden_state_size), np.float32)
@@ -89,7 +88,7 @@ class Player:
                 obs, out, hidden_state = rows[n]
                 twins[n].outputs(obs, out, None, hidden_state)
                 if self.features:
-                    moments.accumulate(obs, only_row, shift, sums[n])
+                    accumulate(obs, only_row, sums[n])
             if self.sampling:
                 finite = sample(heads, outputs, envs.masks, action_keys, age, *unused, controls)
             else:

@@ -23,7 +23,8 @@ MASKS_AND_DELAY = "delay does not work with action masks, since an action could 
 
 
 def takes_noise(leaf: Leaf) -> bool:
-    return isinstance(leaf.space, spaces.Box) and not is_image(leaf.space) and set(KEYS).isdisjoint(leaf.path)
+    plain = isinstance(leaf.space, spaces.Box) and not (is_image(leaf.space) or leaf.is_sequence)
+    return plain and set(KEYS).isdisjoint(leaf.path)
 
 
 class Disturber:
@@ -50,11 +51,11 @@ class Disturber:
         sigmas = np.resize(np.array(noise, float), observations.size)
         for leaf, span in zip(observations.leaves, observations.spans, strict=True):
             if sigmas[span].any() and not takes_noise(leaf):
-                kind = "an image" if is_image(leaf.space) else "categorical"
+                kind = "an image" if is_image(leaf.space) else "a Sequence" if leaf.is_sequence else "categorical"
                 hint = f" Give one for each of the {observations.size} features, with 0 for its {_places(span)}."
                 raise UsageError(
                     f"sensor_noise: {leaf.name('observation')} is {kind}, so Gaussian noise has no meaning for it."
-                    + hint * (kind == "categorical" and any(map(takes_noise, observations.leaves)))
+                    + hint * (kind != "an image" and any(map(takes_noise, observations.leaves)))
                 )
         return sigmas
 
@@ -115,7 +116,7 @@ class DisturbedEnvs:
             return step
         values = []
         for leaf, span in zip(observations.leaves, observations.spans, strict=True):
-            value = leaf.pick(step.obs)
+            value = leaf._replace(is_sequence=False).pick(step.obs)
             if (noisy := sigmas[span] > 0).any():
                 value = np.where(noisy, self.obs[index, span], np.ravel(value)).reshape(leaf.space.shape)
             values.append(value)

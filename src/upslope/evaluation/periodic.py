@@ -10,7 +10,7 @@ import numpy as np
 
 from upslope.engines import choice
 from upslope.envs.episodes import MOST_STEPS
-from upslope.envs.fit import check_fit
+from upslope.envs.fit import check_fit, fitted
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import certificate
@@ -125,7 +125,7 @@ class RunEvaluator:
         if not (self.options.holds_out and self._alike):
             return False
         watched = WatchedEnvs(self.envs)
-        score = choice.player(policy, watched, self.task.limit).score
+        score = choice.player(fitted(policy, self.task), watched, self.task.limit).score
         with contextlib.suppress(EndlessEpisodeError):
             self.spent += sum(play_by(score, self.task, keys.fold(self.options.seed, keys.PERIODIC), 2).lengths)
         return len(watched.endings) > 1 and len(set(watched.endings)) == 1
@@ -135,7 +135,9 @@ class RunEvaluator:
         task, key = self._training, keys.fold(keys.fold(self.options.seed, _FRESH), steps)
         if task.copyable:
             with contextlib.suppress(EndlessEpisodeError), contextlib.closing(task.open(1)) as envs:
-                result = play_by(choice.player(policy, envs, task.limit).score, task, key, episodes, first)
+                result = play_by(
+                    choice.player(fitted(policy, task), envs, task.limit).score, task, key, episodes, first
+                )
                 self.spent += sum(result.lengths)
                 return result
         return None
@@ -242,7 +244,7 @@ class RunEvaluator:
 
     def _scorer(self, policy: PolicyCore, envs: Envs, task: Task, most_steps: int, shared: bool) -> Score:
         """If `shared`, other processes may play some of the episodes."""
-        here = choice.player(policy, envs, task.limit, most_steps=most_steps).score
+        here = choice.player(fitted(policy, task), envs, task.limit, most_steps=most_steps).score
         if not (self._pool and shared and policy is self.policy):
             return here
         return functools.partial(self._pool.score, here, int(isinstance(envs, WatchedEnvs)))

@@ -13,6 +13,7 @@ from upslope.averaging import RunningMeans
 from upslope.engines import choice
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.episodes import MOST_STEPS
+from upslope.envs.fit import fitted
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
 from upslope.evaluation import stats
@@ -115,7 +116,9 @@ def joined(batches: list[Evaluation]) -> Evaluation:
 def play(
     policy: PolicyCore, envs: Envs, task: Task, key: int, episodes: int, sample: bool = False, first: int = 0
 ) -> Evaluation:
-    return play_by(choice.player(policy, envs, task.limit, sampling=sample).score, task, key, episodes, first)
+    return play_by(
+        choice.player(fitted(policy, task), envs, task.limit, sampling=sample).score, task, key, episodes, first
+    )
 
 
 def play_by(score: Score, task: Task, key: int, episodes: int, first: int = 0) -> Evaluation:

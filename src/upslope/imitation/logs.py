@@ -22,6 +22,7 @@ from upslope.interfaces import Array
 from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
 from upslope.spaces.masks import KEYS
+from upslope.spaces.observations import Observations
 from upslope.spaces.tree import Leaf, Space, choices
 
 log = logging.getLogger("upslope")
@@ -62,7 +63,7 @@ def read(path: Path, observation_space: Space, action_space: Space, skip_check: 
     if not len(table.rows):
         raise UsageError(f"{path} has a header and no steps")
     _keep_first_controller(table)
-    check_ram(24 * len(table.rows) * (spaces.flatdim(observation_space) + len(places)), f"the size of {path}")
+    check_ram(24 * len(table.rows) * (Observations(observation_space).size + len(places)), f"the size of {path}")
     values, actions = table.numbers(places), Actions(action_space)
     parts: list[Array] = []
     at = 0

@@ -8,10 +8,11 @@ import os
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import tomli_w
 
+from upslope.algorithms.base import ENTITY_HIDDEN
 from upslope.console import log_to_stderr
 from upslope.envs.checks.findings import Findings
 from upslope.envs.fit import check_fit
@@ -25,7 +26,7 @@ from upslope.formatting import format_duration
 from upslope.gym_wrappers import preprocessing
 from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
-from upslope.interfaces import Metrics
+from upslope.interfaces import PLAIN, Metrics
 from upslope.kernels import keys
 from upslope.keywords import ImitateKeywords
 from upslope.policy.core import PolicyCore
@@ -37,7 +38,9 @@ from upslope.settings.fields import refuse_unknown
 from upslope.settings.options import Options
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
+from upslope.spaces.tree import Leaf
 from upslope.storage import run_folder
+from upslope.training import entities
 from upslope.training.config import Config
 from upslope.training.history import History
 from upslope.training.resolve import memory_for
@@ -63,8 +66,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
     refuse_unknown(options, (*imitation.SETTINGS, *imitation.OPTIONS), "imitate")
     given = {name: options.pop(name) for name in imitation.SETTINGS if name in options}
     run_options = Options(**imitation.DEFAULTS | options)
-    memory = {} if given.get("recurrent") else memory_for(run_options)  # which training it further will need
-    config = Config(env, settings := imitation.Imitation.complete(**memory | given), run_options)
+    config = Config(env, settings := imitation.Imitation.complete(**given), run_options)
     check_ram(100 * (config.options.eval_episodes or 0), "eval_episodes")
     recorded = isinstance(teacher, str | os.PathLike) and Path(teacher).suffix.lower() in logs.SUFFIXES
     if recorded and "steps" in options:
@@ -75,10 +77,16 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
             run_folder.check_unused(folder.path)
         stack.enter_context(Findings(interleaved=False))
         task = stack.enter_context(contextlib.closing(Task(env, config.options, settings.max_episode_steps)))
+        if rows := entities.rows_of(run_options, task.observation_space, None):
+            config = config.with_settings(**{"hidden": ENTITY_HIDDEN} | given)
+            entities.check_settings("imitate", PLAIN, config.settings, run_options, task.observation_space, rows)
+        elif not given.get("recurrent"):  # training it further will need this
+            config = config.with_settings(**memory_for(run_options) | given)
+        settings = cast(imitation.Imitation, config.settings)
         who = None if recorded else _asked(teacher, task, config.options)
         skipped = config.options.skip_check or ()
         recording = logs.read(Path(teacher), task.observation_space, task.action_space, skipped) if recorded else None
-        policy = _student(config, task, len(recording.obs) if recording else config.options.steps)
+        policy = _student(config, task, rows, len(recording.obs) if recording else config.options.steps)
         history = History(config.options.steps)
         run, teaching = (
             Run(Policy(policy), settings, history, "compiled", "gymnasium"),
@@ -116,7 +124,7 @@ def _asked(teacher: Any, task: Task, options: Options) -> NamedController:
     return who
 
 
-def _student(config: Config, task: Task, steps: int) -> PolicyCore:
+def _student(config: Config, task: Task, rows: Leaf | None, steps: int) -> PolicyCore:
     """Its critic says zero everywhere, until training fits it."""
     settings, width, outputs = (
         config.settings,
@@ -128,7 +136,8 @@ def _student(config: Config, task: Task, steps: int) -> PolicyCore:
     check_ram(64 * weights, "hidden, recurrent or frame_stack")
     check_ram(steps * (12 * features + 100), "steps or frame_stack")
     network = {"critic": True, "hidden": settings.hidden, "activation": settings.activation} | config.settings.memory()
-    policy = PolicyCore(task.observation_space, task.action_space, network | {"rate_limit": config.options.rate_limit})
+    network |= {"rate_limit": config.options.rate_limit, "entities": rows and entities.described(task, rows)}
+    policy = PolicyCore(task.observation_space, task.action_space, network)
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.mlp.last_layer("critic")] = 0

@@ -143,15 +143,14 @@ class Student:
 
     def loosen(self, demos: Demonstrations) -> None:
         """Leave it a little exploration, in keeping with the teacher's actions. No greedy action changes."""
-        sizes, tensors, depth = self.policy.actions.sizes, self.policy.tensors(), len(self.policy.mlp.hidden)
+        sizes = self.policy.actions.sizes
         spread = demos.actions[:, len(sizes) :].std(axis=0)
         bounded = np.ptp(self.policy.actions.raw_bounds(), axis=0) < 3
         self.policy.heads.log_std[:] = np.log((NOISE * spread).clip(LEAST_NOISE, np.where(bounded, MOST_NOISE, np.inf)))
         outputs = self.outputs(demos)
         for stop, size in zip(sizes.cumsum().tolist(), sizes.tolist(), strict=True):
-            factor = _cooling(outputs[:, stop - size : stop])
-            for part in ("weight", "bias"):
-                tensors[f"actor.{depth}.{part}"][..., stop - size : stop] *= factor
+            logits = slice(stop - size, stop)
+            self.policy.mlp.scale_outputs("actor", _cooling(outputs[:, logits]), logits)
 
 
 def _cooling(logits: Array) -> float:

@@ -26,7 +26,7 @@ def _each(observations: Observations, batch: Any) -> Any:
     try:
         if not by_part:
             return list(batch) if isinstance(batch, list | tuple) else np.asarray(batch)[:]
-        parts = zip(*(leaf.pick(batch) for leaf in observations.leaves), strict=True)
+        parts = zip(*(leaf._replace(is_sequence=False).pick(batch) for leaf in observations.leaves), strict=True)
         return [nest(observations.space, iter(values)) for values in parts]
     except (TypeError, ValueError, LookupError) as error:
         raise UsageError(f"this is no batch of observations of {observations.space}: {batch!r:.200}") from error
@@ -50,6 +50,8 @@ def _rows(policy: PolicyCore, each: Any) -> Array:
 
 def predict_batch(policy: PolicyCore, observations: Any, masks: Any) -> Any:
     each = _each(policy.observations, observations)
+    if len(each):
+        policy = policy.sized_for(each[0], masks[0] if masks is not None and len(masks) else None)
     rows, actions = _rows(policy, each), policy.actions
     if masks is not None and len(masks) != len(rows):
         raise UsageError(f"there are {len(masks)} masks for {len(rows)} observations")

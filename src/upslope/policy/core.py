@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -9,7 +11,7 @@ import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,24 +21,28 @@ from upslope.kernels import distributions, moments, stacking
 from upslope.kernels.rate_limit import Limiter
 from upslope.policy.batches import predict_batch
 from upslope.policy.networks.critics import Critics
+from upslope.policy.networks.entities import EntityNetwork
 from upslope.policy.networks.gru import GruNetwork
 from upslope.policy.networks.mlp import MlpNetwork
 from upslope.policy.networks.models import copied
-from upslope.policy.normalizer import Normalizer
+from upslope.policy.normalizer import EntityNormalizer, Normalizer
 from upslope.policy.origin import Origin
 from upslope.policy.session import Session
 from upslope.settings.fields import number, optional
 from upslope.spaces.actions import Actions
 from upslope.spaces.description import describe, rebuild
+from upslope.spaces.entities import Entities
 from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.images import is_image
 from upslope.spaces.masks import observed_mask
 from upslope.spaces.observation_check import ObservationCheck, ignore
 from upslope.spaces.observations import Observations
+from upslope.spaces.resizing import resized_spaces, size_of
 from upslope.spaces.tree import Space
 from upslope.storage import container, run_folder
 
 _FIRST_CALLS, _THEN_EVERY = 64, 1021  # whose observations are compared with the bounds, which costs more than acting
+_SIZES_KEPT = 64
 
 
 class _Warnings:
@@ -64,11 +70,13 @@ class PolicyCore:
         self.actions = Actions(action_space, squashed=self.head == SQUASHED)
         if self.head not in (PLAIN, self.actions.suited_head()):
             raise ValueError(f"no head {self.head!r} gives actions of {action_space}")
-        self._calls = itertools.count()
+        self._calls, self._resized = itertools.count(), dict[int, Self]()
         looks = network.get("frame_stack", 1), network.get("observe_action", False)
         self.frame_stack = None if looks == (1, False) else FrameStack(self.observations, self.actions, *looks)
         self.inputs = self.frame_stack.inputs if self.frame_stack else self.observations  # as the network takes them
-        self.normalizer = Normalizer(self.inputs.size)
+        named = network.get("entities")
+        self.entities = Entities(self.observations, self.actions, **named) if named else None
+        self.normalizer = EntityNormalizer(self.entities) if self.entities else Normalizer(self.inputs.size)
         self.network = self._build(network, model)
         self.actor: Actor = self.network  # what plays in a run: on a GPU, a mirror of the network
         self.weights, self.packing = self.network.weights, getattr(self.network, "packing", None)
@@ -87,6 +95,30 @@ class PolicyCore:
         self.limited_steps = self.actions.limited_steps(self.rate_limit) if self.rate_limit else np.zeros(0)
         self.has_memory = bool(self.frame_stack or self.network.recurrent or self.rate_limit)
 
+    def resized(self, rows: int) -> Self:
+        """A policy with entities for another number of rows, over the same weights and statistics."""
+        assert self.entities
+        if rows not in self._resized:
+            other, (spaces, named) = (
+                copy.copy(self),
+                resized_spaces(self.entities, self.observations, self.actions, rows),
+            )
+            other.observation_space, other.action_space = spaces
+            other.observations = other.inputs = Observations(other.observation_space)
+            other.actions = Actions(other.action_space)
+            other.actions.mapping[:2] = self.actions.mapping[:2]
+            other.entities = Entities(other.observations, other.actions, **named)
+            other.network = other.actor = cast(EntityNetwork, self.network).resized(other.entities)
+            other.heads = self.heads._replace(sizes=other.actions.sizes, mapping=other.actions.mapping)
+            other.origin = dataclasses.replace(self.origin, certificate=())  # which is about one size
+            other.mask_key, other.decode = observed_mask(spaces[0], other.actions), other.actions.decoder()
+            for name in ("_as_trained", "_observation_check"):
+                vars(other).pop(name, None)
+            other._resized = {}
+            self._resized = dict(list(self._resized.items())[-_SIZES_KEPT:]) | {rows: other}
+        self._resized[rows].masked = self.masked  # which training may have changed since
+        return self._resized[rows]
+
     def session(self) -> Session:
         return Session(self)
 
@@ -96,6 +128,21 @@ class PolicyCore:
     def predict_batch(self, observations: Any, masks: Any = None) -> Any:
         self._one_step("predict")
         return predict_batch(self, observations, masks)
+
+    def sized_for(self, obs: Any, mask: Any = None) -> Self:
+        """Itself, or with entities its form for as many rows as `obs` has. For a Sequence, the mask shows that."""
+        if not (entities := self.entities):
+            return self
+        rows = size = size_of(entities)
+        with contextlib.suppress(TypeError, ValueError, LookupError):  # which is refused as the observation is read
+            if not entities.leaf.is_sequence and (shape := np.shape(entities.leaf.pick(obs)))[1:] == (
+                entities.layout.width,
+            ):
+                rows = shape[0]
+            elif entities.leaf.is_sequence and size and len(self.actions.sizes) == 1:
+                flags = self.mask_key.pick(obs) if mask is None and self.mask_key else mask
+                rows += len(flags) - entities.options
+        return self if rows == size else self.resized(rows)
 
     def sample(self, obs: Any, mask: Any = None, *, seed: int | None = None) -> Any:
         return self._one_step("sample").sample(obs, mask, seed=seed)
@@ -218,9 +265,9 @@ class PolicyCore:
         container.write(path, "policy", self.tensors(), self.describe() | {"cut_short": cut_short})
 
     def copy(self) -> Self:
-        copy = self.restore(self.tensors(), self.describe(), copied(self.model))
-        copy.origin = self.origin  # whole, since it stays in memory
-        return copy
+        other = self.restore(self.tensors(), self.describe(), copied(self.model))
+        other.origin = self.origin  # whole, since it stays in memory
+        return other
 
     @classmethod
     def load(cls, path: Path, model: Any = None) -> Self:
@@ -274,9 +321,13 @@ class PolicyCore:
             )
         if (recurrent := network.get("recurrent") or 0) and kind == "custom":
             raise UsageError("recurrent adds a GRU to upslope's own networks; with your model, use frame_stack")
+        if self.entities and (kind != "mlp" or recurrent or self.frame_stack or self.head != PLAIN):
+            raise ValueError("no such network takes entities")
         if kind == "mlp":
             ends, shape = (actions.n_outputs, actions.n_continuous), (tuple(network["hidden"]), network["activation"])
             arguments = self.normalizer.norm, *ends, *shape, critic, tuple(network.get("critic_hidden", shape[0]))
+            if self.entities:
+                return EntityNetwork(*arguments[:-1], entities=self.entities)
             return GruNetwork(*arguments, recurrent=recurrent) if recurrent else MlpNetwork(*arguments)
         if kind not in ("cnn", "custom"):
             raise ValueError(f"unknown network {kind!r}")

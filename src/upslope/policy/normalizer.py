@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.kernels import moments
+from upslope.kernels import entities, moments
+from upslope.spaces.entities import Entities
 
 
 class Normalizer:
@@ -21,7 +22,7 @@ class Normalizer:
         self.stats = np.zeros((2, size))  # mean and variance
         self.totals = np.zeros(3)  # observations seen, returns seen, and the sum of those returns' squares
         self.value_offset = np.zeros(1)
-        self._sums = np.zeros((2, size))
+        self.sums = np.zeros((2, size))  # not yet merged
 
     @property
     def normalizes_obs(self) -> bool:
@@ -48,8 +49,11 @@ class Normalizer:
 
     def see_rows(self, obs: Array, rows: Array) -> None:
         if not self.frozen:
-            moments.accumulate(obs, rows, self.norm[0], self._sums)
-            self.see_sums(self._sums, len(rows))
+            self.accumulate(obs, rows, self.sums)
+            self.see_sums(self.sums, len(rows))
+
+    def accumulate(self, obs: Array, rows: Array, sums: Array) -> None:
+        moments.accumulate(obs, rows, self.norm[0], sums)
 
     def see_sums(self, sums: Array, count: int) -> None:
         """Take the sums of (obs - shift) and of its square over `count` observations."""
@@ -61,4 +65,29 @@ class Normalizer:
         return [self.norm, self.stats, self.totals, self.value_offset]
 
     def tensors(self) -> dict[str, Array]:
-        return dict(zip(("obs_norm", "obs_stats", "totals", "value_offset"), self.arrays(), strict=True))
+        return dict(zip(("obs_norm", "obs_stats", "totals", "value_offset"), self.arrays(), strict=False))
+
+
+class EntityNormalizer(Normalizer):
+    """For the features of a row, which all rows share and padding has no part in, and then for the context."""
+
+    def __init__(self, of: Entities) -> None:
+        super().__init__(of.size)
+        self.entities, self.rows_seen, self.sums = of, np.zeros(1), np.zeros((2, of.size + 1))
+
+    def accumulate(self, obs: Array, rows: Array, sums: Array) -> None:
+        entities.accumulate(self.entities.layout, obs, rows, self.norm[0], sums)
+
+    def see_sums(self, sums: Array, count: int) -> None:
+        rows, edge = int(sums[0, -1]), self.entities.row_size
+        for span, seen, added in (slice(edge), self.rows_seen[:1], rows), (slice(edge, None), self.totals[:1], count):
+            moments.merge(self.stats[:, span], int(seen[0]), sums[:, span], added, self.norm[:, span])
+            seen += added
+        sums[:, -1] = 0
+        self.norm[1, -1] = 1  # a count that varied little would put any other size far out of range
+
+    def arrays(self) -> list[Array]:
+        return [*super().arrays(), self.rows_seen]
+
+    def tensors(self) -> dict[str, Array]:
+        return super().tensors() | {"rows_seen": self.rows_seen}

@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from upslope.errors import require
+from upslope.errors import UsageError, require
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import onnx
 from upslope.policy.export.c import export as c
 from upslope.policy.origin import Origin
 from upslope.policy.session import Session
+from upslope.settings.fields import integer, read_as
 from upslope.spaces.tree import Space
 from upslope.storage import migrations, outputs
 
@@ -98,6 +99,12 @@ class Policy:
         from upslope.policy.export.module import PolicyModule
 
         return PolicyModule(self._core)
+
+    def resized(self, rows: int) -> Self:
+        """A copy of a policy with entities whose spaces have this many rows, as for an export to a larger plant."""
+        if not self._core.entities:
+            raise UsageError("only a policy that was trained with entities can take another number of rows")
+        return type(self)(self._core.resized(read_as("rows", integer(1), rows)).copy())
 
     def copy(self) -> Self:
         return type(self)(self._core.copy())

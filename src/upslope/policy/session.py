@@ -47,10 +47,11 @@ class Session:
 
         For SAC and DQN it is that of the greedy action, among those that `mask` allows.
         """
-        network, normalizer, value = self._policy.network, self._policy.normalizer, np.empty((1, 1), np.float32)
-        if not self._policy.samples:
+        policy = self._policy.sized_for(obs, mask)
+        network, normalizer, value = policy.network, policy.normalizer, np.empty((1, 1), np.float32)
+        if not policy.samples:
             raise UsageError("this policy has no value estimate: evolution strategies train no critic")
-        row = self._policy.inputs_after(self._last, obs)
+        row = policy.inputs_after(self._last, obs)
         if network.has_critic:
             network.values(row, value, self._hidden_state_copy())
         else:
@@ -71,7 +72,7 @@ class Session:
         return np.zeros((1, size), np.float32) if (size := self._policy.network.hidden_state_size) else None
 
     def _act(self, obs: Any, mask: Any, key: Array | None) -> Any:
-        policy = self._policy
+        policy = self._policy.sized_for(obs, mask)
         row, masks, hidden_state = (
             policy.inputs_after(self._last, obs),
             policy.mask_row(obs, mask),

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from upslope.engines import choice
+from upslope.envs.fit import fitted
 from upslope.envs.task import Task
 from upslope.errors import DivergedError, EndlessEpisodeError, UsageError, is_of_compiled_code
 from upslope.evaluation.requirements import violation
@@ -132,7 +133,9 @@ def _score(components: Components, policy: PolicyCore, task: Task, key: int, con
     """
     native, options = task.backend == "native", config.options
     with contextlib.closing(task.open(1) if native else task.open_real(1)) as envs:
-        score = choice.player(policy, envs, task.limit, most_steps=components.evaluator.final_patience).score
+        score = choice.player(
+            fitted(policy, task), envs, task.limit, most_steps=components.evaluator.final_patience
+        ).score
         if options.eval_episodes:
             return play_by(score, task, key, options.eval_episodes)
         batches, played = list[Evaluation](), 0

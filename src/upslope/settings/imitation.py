@@ -12,7 +12,7 @@ from upslope.settings.fields import inherited, integer, setting
 
 # The settings and the run's options that have a meaning here, and those whose default differs from training's.
 SETTINGS = ("hidden", "activation", "frame_stack", "observe_action", "recurrent", "updates", "max_episode_steps")
-OF_THE_TASK = ("env_kwargs", "wrapper", "vary", "sensor_noise", "delay", "rate_limit", "skip_check")
+OF_THE_TASK = ("env_kwargs", "wrapper", "vary", "sensor_noise", "delay", "rate_limit", "entities", "skip_check")
 OPTIONS = (*OF_THE_TASK, "steps", "seed", "out", "eval_episodes")
 DEFAULTS: dict[str, Any] = {"steps": 50_000, "eval_episodes": 100}
 MOST_UPDATES = 10**9  # days of work, in a run that saves nothing until it ends

@@ -44,6 +44,13 @@ def _path(value: Any) -> str:
     return str(os.fspath(value))
 
 
+def _key(value: Any) -> str | bool | None:
+    """True stands for the only one that there is."""
+    if type(value) not in (str, bool, int):
+        raise UsageError(f"expected a key of the observation, or True, not {value!r}")
+    return {"true": True, "false": None, "": None}.get(str(value).strip().lower(), str(value).strip())
+
+
 def _keywords(value: Any) -> dict[str, Any]:
     example = r'a JSON object, such as "{\"size\": 5, \"slippery\": false}"'
     try:
@@ -163,6 +170,15 @@ class Options(EnvOptions):
         number(0, 1, above=True),
         "the most that a continuous action may change in a step, as a share of its range; the policy keeps it",
         metavar="SHARE",
+        everyday=True,
+    )
+    entities: str | bool | None = setting(
+        None,
+        _key,
+        "take this 2-D Box of the observation as a set of rows, such as jobs; a row of zeros is padding",
+        metavar="KEY",
+        nargs="?",
+        const=True,
         everyday=True,
     )
     loss: Any = setting(None, _anything, "your own loss(model, batch)", metavar="FILE.py:FUNCTION")

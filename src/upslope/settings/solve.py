@@ -13,7 +13,7 @@ from upslope.settings.search import RULE_OPTIONS, SearchOptions
 SECONDS = 60.0
 FEWEST_STEPS = 1000
 # The options of a run that it takes. It chooses or refuses the rest.
-RUN_OPTIONS = (*RULE_OPTIONS, "against", "rate_limit", "env_backend", "eval_env", "eval_env_kwargs")
+RUN_OPTIONS = (*RULE_OPTIONS, "against", "rate_limit", "entities", "env_backend", "eval_env", "eval_env_kwargs")
 
 
 @dataclass(frozen=True, kw_only=True)

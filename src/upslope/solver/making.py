@@ -23,9 +23,10 @@ from upslope.settings.imitation import OF_THE_TASK
 from upslope.solver.budget import Allowance, Meter
 from upslope.solver.constant import best_constant
 from upslope.solver.orders import Job, Made
-from upslope.solver.recipes import Recipe
+from upslope.solver.recipes import Recipe, suggested_entities
 from upslope.training.build import Components
 from upslope.training.config import Config
+from upslope.training.entities import rows_of
 from upslope.training.loop import Loop
 from upslope.training.multiplier_updates import TRAINED_PER_GREEDY
 from upslope.training.recorder import Recorder
@@ -58,13 +59,16 @@ def imitation(job: Job, rule: NamedController, task: Task, meter: Meter) -> Made
     flags: dict[str, Any] = {"steps": steps, "updates": int(min(max(updates, _UPDATES[0]), _UPDATES[1]))}
     flags |= {"seed": job.seed, "eval_episodes": 0, "max_episode_steps": simulator.limit}
     teacher = Policy(rule.controller) if isinstance(rule.controller, PolicyCore) else rule.controller
+    options, memory = simulator.options, memory_for(simulator.options)
     if (hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False)) and not task.multi_agent:
-        flags |= {"frame_stack": 4, "observe_action": True}
-    made_by = {name: getattr(simulator.options, name) for name in OF_THE_TASK}
-    flags |= memory_for(simulator.options)
+        memory = {"frame_stack": 4, "observe_action": True} | memory
+    if not (memory or options.entities or options.sensor_noise):
+        options = replace(options, entities=suggested_entities(task.spec))
+    made_by = {name: getattr(options, name) for name in OF_THE_TASK}
+    flags |= {} if rows_of(options, task.observation_space, None) else memory
     run = imitate(teacher, simulator.portable, progress=False, **flags, **made_by)
     meter.steps += run.steps
-    config = Config(simulator.env, run.settings, replace(simulator.options, steps=steps, seed=job.seed))
+    config = Config(simulator.env, run.settings, replace(options, steps=steps, seed=job.seed))
     return Made(core_of(run.policy), _as_named(config, job))
 
 
@@ -73,7 +77,8 @@ def _config(job: Job, recipe: Recipe, task: Task, left: Allowance, step_seconds:
     simulator, start = job.simulator, job.start if isinstance(job.start, PolicyCore) else None
     steps, making = max(int(left.buys(step_seconds)), 1), simulator.probe.make_seconds * (task.backend != "native")
     options = replace(simulator.options, steps=steps, seed=job.seed, init=start and Policy(start))
-    flags = recipe.flags(task.spec) | {"max_episode_steps": simulator.limit}
+    flags: dict[str, Any] = recipe.flags(task.spec) | {"max_episode_steps": simulator.limit}
+    options = replace(options, entities=flags.get("entities", options.entities))
     config = resolve(replace(read_request(simulator.env, recipe.algorithm, flags), options=options), task.spec, start)
     if isinstance(rollouts := config.needs.job, Rollouts) and not task.fixed_count:
         affordable = max(min(_MAKING * left.seconds / max(making, 1e-9), steps / _FEWEST_ITERATIONS), 1)

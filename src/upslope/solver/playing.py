@@ -9,6 +9,7 @@ from typing import Any
 
 from upslope.engines import choice
 from upslope.envs.episodes import MOST_STEPS
+from upslope.envs.fit import fitted
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError
@@ -50,7 +51,7 @@ def player(who: NamedController, envs: Any, task: Task, meter: Meter) -> Callabl
         return lambda key, count, first: play_any(who, metered, task, key, count, first=first)
     assert isinstance(who.controller, PolicyCore)
     most = int(min(max(meter.left.buys(_NATIVE_STEP), 1), MOST_STEPS))
-    score = choice.player(who.controller, envs, task.limit, most_steps=most).score
+    score = choice.player(fitted(who.controller, task), envs, task.limit, most_steps=most).score
 
     def play(key: int, count: int, first: int) -> Evaluation:
         """Compiled episodes cannot be stopped, so the last of them may go a little over."""

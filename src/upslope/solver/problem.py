@@ -13,6 +13,7 @@ from upslope.envs import lookup
 from upslope.envs.checks.findings import Findings
 from upslope.envs.checks.info_names import check_figures
 from upslope.envs.checks.same_spaces import check_same_spaces
+from upslope.envs.fit import check_noise
 from upslope.errors import UsageError
 from upslope.evaluation import certificate
 from upslope.evaluation.against import check_rule, checksum
@@ -30,6 +31,7 @@ from upslope.solver.budget import Allowance
 from upslope.solver.probe import Probe, probe
 from upslope.solver.results import CONSTANT
 from upslope.spaces.actions import Actions
+from upslope.training import entities
 from upslope.training.config import Config
 from upslope.training.identity import identify
 from upslope.training.tasks import open_tasks
@@ -67,6 +69,8 @@ class Problem:
             check_figures(each)
         if options.rate_limit:
             Actions(task.action_space).limited_steps(options.rate_limit)
+        if rows := entities.rows_of(options, task.observation_space, None):
+            check_noise(options.sensor_noise, task.observation_space, rows)
         self.identities = identify(self._tasks, replace(options, workers=None, ray=None), stack)
         if self.asked.search:
             flags = {name: getattr(options, name) for name in (*SIMULATOR_OPTIONS, "seed")}
@@ -100,9 +104,8 @@ class Problem:
         names = ("seed", "env_kwargs", "wrapper", "eval_env", "eval_env_kwargs", "env_backend")
         about |= {name: getattr(options, name) for name in names}
         more = {"budget": self.asked.unit, "max_episode_steps": self.limit, "search": plan and plan.about()["search"]}
-        more |= {
-            name: value for name in (*disturbances.NAMES, "rate_limit", "require") if (value := getattr(options, name))
-        }
+        optional = (*disturbances.NAMES, "rate_limit", "entities", "require")
+        more |= {name: value for name in optional if (value := getattr(options, name))}
         if self.rule:
             more["against"] = f"{plan.spelt(plan.first) if plan else self.rule.name} (checksum {self._rule_checksum})"
         text = json.dumps(about | more, default=lambda thing: getattr(thing, "__name__", type(thing).__name__))

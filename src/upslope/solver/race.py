@@ -20,7 +20,7 @@ from upslope.registry import algorithm_class, settings_class
 from upslope.solver import jobs, stressing
 from upslope.solver.budget import Allowance
 from upslope.solver.orders import Job
-from upslope.solver.recipes import Recipe, recipes
+from upslope.solver.recipes import Recipe, recipes, suggested_entities
 from upslope.solver.results import CONSTANT, Candidate
 from upslope.solver.runner import Runner
 from upslope.solver.standings import promoted, ranked
@@ -231,7 +231,9 @@ class Race:
         ppo, *others = recipes().values()
         steps, has_start = self._steps(ppo, allowance), {None: True, "rule": bool(self.problem.rule)}
         fit = [ppo] + [each for each in others if has_start.get(each.start) and self._suits(each, allowance, None)]
-        return sorted(fit, key=lambda each: each.start != "rule" and not _replays(each)) if steps < _DEAR else fit
+        if steps < _DEAR:
+            fit.sort(key=lambda each: (each.start != "rule" and not each.entities, not _replays(each)))
+        return fit
 
     def _refiners(self) -> list[Recipe]:
         """Before there is a leader, it is taken to be one that they can refine."""
@@ -245,6 +247,8 @@ class Race:
         problem, steps = self.problem, self._steps(recipe, allowance)
         if steps < recipe.episodes * self.length or (start and start.recipe == CONSTANT):
             return False
+        if recipe.entities and (problem.options.entities or not suggested_entities(problem.spec)):
+            return False
         if recipe.start == "rule" and not student(self.candidates):  # each round of imitation finishes an episode
             return (
                 allowance.buys(self.probe.played_seconds + self.probe.rule_seconds) >= 2 * ROUNDS * self.probe.longest
@@ -254,9 +258,8 @@ class Race:
             if steps < _LEAST_OFF_POLICY * ppo_steps if math.isinf(allowance.steps) else steps > _MOST_OFF_POLICY:
                 return False
         try:
-            request = read_request(
-                problem.env, recipe.algorithm, recipe.flags(problem.spec) | {"require": problem.options.require}
-            )
+            shared = {name: getattr(problem.options, name) for name in ("require", "entities", "sensor_noise")}
+            request = read_request(problem.env, recipe.algorithm, shared | recipe.flags(problem.spec))
             settings = resolve(request, problem.spec, start and self.journal.policy(start.name)).settings
         except UsageError:  # as for SAC with discrete actions
             return False

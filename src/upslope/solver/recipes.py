@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from upslope.envs.task import EnvSpec
+from upslope.spaces import entities
 from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
@@ -27,6 +28,7 @@ class Recipe(NamedTuple):
     learning: float
     episodes: int = 0
     start: str | None = None
+    entities: bool = False
     settings: Mapping[str, Any] = MappingProxyType({})
     continuous: Mapping[str, Any] = MappingProxyType({})
 
@@ -37,7 +39,13 @@ class Recipe(NamedTuple):
         return 1e-6 * self.learning * max(Observations(env.observation_space).size / _USUAL_FEATURES, 1)
 
     def flags(self, env: EnvSpec) -> dict[str, Any]:
-        return {**self.settings, **(self.continuous if Actions(env.action_space).n_continuous else {})}
+        flags = {**self.settings, **(self.continuous if Actions(env.action_space).n_continuous else {})}
+        return flags | ({"entities": suggested_entities(env)} if self.entities else {})
+
+
+def suggested_entities(env: EnvSpec) -> str | bool | None:
+    leaf = entities.suggested(env.observation_space, env.action_space)
+    return entities.key_of(leaf) if leaf else None
 
 
 @functools.cache

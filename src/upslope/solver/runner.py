@@ -42,7 +42,8 @@ class Runner:
         probe, options = journal.state.probe, problem.options
         assert probe
         wrappers = options.wrapper and tuple(map(lookup.wrapper, options.wrapper))
-        made_by = {name: getattr(options, name) for name in (*SIMULATOR_OPTIONS, "rate_limit", "env_backend")}
+        names = (*SIMULATOR_OPTIONS, "rate_limit", "entities", "env_backend")
+        made_by = {name: getattr(options, name) for name in names}
         made_by["wrapper"] = wrappers
         self.simulator = Simulator(
             problem.env,

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.interfaces import Array
-from upslope.spaces.tree import Space
+from upslope.spaces.tree import LONGEST_SEQUENCE, Space
 
 
 def _bounds(values: Array) -> Any:
@@ -42,6 +42,8 @@ def describe(space: Space) -> dict[str, Any]:
         return {"type": "Dict", "spaces": [[_key(key), describe(part)] for key, part in space.spaces.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [describe(part) for part in space.spaces]}
+    if isinstance(space, spaces.Sequence):
+        return {"type": "Sequence", "space": describe(space.feature_space), "stack": space.stack}
     if isinstance(space, spaces.Discrete):
         unusual = {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
         return _Choices(type="Discrete", n=int(space.n), start=int(space.start), **unusual)
@@ -63,6 +65,8 @@ def rebuild(description: dict[str, Any]) -> Space:
             return spaces.Dict([(_key(key), rebuild(part)) for key, part in parts])
         case {"type": "Tuple", "spaces": parts}:
             return spaces.Tuple(rebuild(part) for part in parts)
+        case {"type": "Sequence", "space": {"type": "Box"} as member, "stack": bool(stack)}:
+            return spaces.Sequence(rebuild(member), stack=stack)
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
             return spaces.Discrete(n, start=start, dtype=dtype)
         case {"type": "Discrete", "n": n, "start": start}:
@@ -85,6 +89,8 @@ def measure(description: dict[str, Any]) -> tuple[int, int]:
         case {"type": "Dict" | "Tuple" as kind, "spaces": parts}:
             sizes = [measure(part[1] if kind == "Dict" else part) for part in parts]
             return sum(numbers for numbers, _ in sizes), sum(width for _, width in sizes)
+        case {"type": "Sequence", "space": member}:
+            return (LONGEST_SEQUENCE * (measure(member)[0] + 1),) * 2
         case {"type": "Discrete", "n": n}:
             return 1, sum(_counts([n]))
         case {"type": "MultiDiscrete", "nvec": nvec}:

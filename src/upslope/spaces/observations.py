@@ -12,7 +12,7 @@ from gymnasium import spaces
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.spaces.images import is_image
-from upslope.spaces.observation_check import CheckError, Tell, check_array, refuse
+from upslope.spaces.observation_check import Tell, check_array, refuse
 from upslope.spaces.tree import Leaf, Space, leaves, refuse_unknown
 
 MOST_FEATURES = 1000  # beyond this, as in an image, no one feature says anything
@@ -72,15 +72,21 @@ class Observations:
         if not self.size:
             raise UsageError(f"the observation space {space} is empty")
         self._writers = [(leaf, _writer(leaf, start, refuse)) for leaf, start in zip(self.leaves, starts, strict=True)]
-        self._write = self._write_nested if self.leaves[0].path else self._writers[0][1]
+        picked = self.leaves[0].path or self.leaves[0].is_sequence
+        self._write = self._write_nested if picked else self._writers[0][1]
 
     def write(self, obs: Any, row: Array) -> None:
         try:
             self._write(obs, row)
-        except CheckError:
+        except UsageError:
             raise
         except (TypeError, ValueError, LookupError) as error:
             raise UsageError(f"this observation does not fit the space {self.space}: {obs!r:.200}") from error
+
+    def span_of(self, leaf: Leaf) -> slice:
+        """Of the part with that path, or empty if there is none."""
+        each = zip(self.leaves, self.spans, strict=True)
+        return next((span for ours, span in each if ours.path == leaf.path), slice(0))
 
     def first_nonfinite(self, row: Array) -> str:
         """Such as "observation['speed'][2] is nan"."""

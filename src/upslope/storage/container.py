@@ -23,6 +23,7 @@ import safetensors.numpy
 from upslope.errors import UsageError
 from upslope.interfaces import Array, State
 from upslope.spaces.description import measure
+from upslope.spaces.entities import MOST_FEATURES
 from upslope.storage.migrations import FORMAT, migrate_policy, migrate_state
 
 PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # matches what a crash in `write_atomically` leaves
@@ -187,6 +188,10 @@ def check_policy(tensors: dict[str, Array], description: dict[str, Any]) -> None
     if not (all(type(n) is int and n > 0 for n in (frames, recurrent or 1)) and type(looks_at_action) is bool):
         raise ValueError("its memory is malformed")
     features = frames * (features + outputs * looks_at_action)
+    if "entities" in network:  # whose tensors do not grow with the rows
+        if features > MOST_FEATURES or outputs > features + sum(tensor.size for tensor in tensors.values()):
+            raise ValueError("its spaces do not match its tensors")
+        features, outputs = tensors["obs_norm"].shape[1], 1
     if tensors["obs_norm"].shape[1] != features or tensors["action_mapping"].shape[1] != parts:
         raise ValueError("its spaces do not match its tensors")
     kind, stored = network["type"], sum(tensor.size for tensor in tensors.values())

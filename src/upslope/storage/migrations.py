@@ -17,7 +17,7 @@ from upslope.interfaces import Array, State
 from upslope.registry import settings_class
 from upslope.settings.private import with_digests
 
-FORMAT = 5  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3, and 4 is of 5.
+FORMAT = 6  # of policies, checkpoints, saved agents and configs. Formats 1 and 2 are subsets of 3, and 4 and 5 of 6.
 JOURNAL_FORMAT = 4  # 3 added the searches of a rule and of `solve`, and 4 their requirements
 
 
@@ -43,7 +43,7 @@ def migrate_config(table: dict[str, Any], name: str) -> None:
         if table.get("no_preset") is True and "algorithm" in table and {"env", "needed_again"} & table.keys():
             _fill_defaults_3(table, table.get("needed_again", []))
             table["format"] = FORMAT
-    elif table["format"] == 4:
+    elif table["format"] in (4, 5):
         table["format"] = FORMAT
     elif table["format"] != FORMAT:
         raise UsageError(f"{name} has format {table['format']!r:.20}, and this upslope reads {FORMAT}: upgrade it")

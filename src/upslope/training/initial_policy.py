@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from upslope.envs import lookup
-from upslope.envs.fit import check_fit
+from upslope.envs.fit import check_fit, fitted
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.as_trained import check_first
@@ -18,7 +18,10 @@ from upslope.policy.core import PolicyCore
 from upslope.policy.networks.models import copied
 from upslope.policy.policy import core_of
 from upslope.settings.options import Options
+from upslope.training import entities
 from upslope.training.config import Config
+
+_KEPT = ("critic_hidden", "entities")  # of a trained policy's network, beside what the settings say
 
 
 def trained_policy(options: Options, saved: State | None) -> PolicyCore | None:
@@ -41,8 +44,11 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
         check_first(NamedController("the init policy", start, {}), task, config.options)
     if start:
         check_fit(start, task)
+        start = fitted(start, task)
         model = copied(start.model) if model is None else model
-        network |= {name: value for name, value in start.network.describe().items() if name == "critic_hidden"}
+        network |= {name: value for name, value in start.network.describe().items() if name in _KEPT}
+    elif rows := entities.rows_of(config.options, task.observation_space, None):
+        network["entities"] = entities.described(task, rows)
 
     policy = PolicyCore(task.observation_space, task.action_space, network, model)
     check_fit(policy, task)
@@ -50,7 +56,7 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
         policy.mlp.initialize(seed)
         if needs.centered:  # see OnPolicy.gather
             for tower in policy.mlp.towers:
-                policy.weights[policy.mlp.last_layer(tower)] = 0
+                policy.mlp.scale_outputs(tower, 0)
     if policy.critics:
         policy.critics.initialize(~seed)
     if start:

@@ -11,7 +11,7 @@ import math
 import statistics
 from typing import Any, Literal
 
-from upslope.algorithms.base import TaskSpec
+from upslope.algorithms.base import ENTITY_HIDDEN, TaskSpec
 from upslope.envs.task import EnvSpec
 from upslope.errors import UsageError
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Needs
@@ -24,6 +24,7 @@ from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.observations import Observations
 from upslope.spaces.tree import leaves
+from upslope.training import entities
 from upslope.training.action_range import has_wide_bounds
 from upslope.training.config import Config
 from upslope.training.presets import tuned_preset
@@ -51,13 +52,18 @@ def resolve(request: Request, env: EnvSpec, start: PolicyCore | None = None, res
     dictated |= _dictated_by_env(request, given, env)
 
     preset, from_preset, couplings = _preset(request, env, start, network, given, dictated)
-    if request.use_preset and network == "mlp" and not (start or env.multi_agent or (pinned | given).get("recurrent")):
+    rows = entities.rows_of(options, env.observation_space, start)
+    takes_no_stack = start or rows or env.multi_agent or (pinned | given).get("recurrent")
+    if request.use_preset and network == "mlp" and not takes_no_stack:
         from_preset |= {} if env.goals and kind.name in ("sac", "dqn") else memory_for(options)  # HER takes none
     otherwise = kind.defaults() | {"normalize_obs": network == "mlp"} | from_preset
     otherwise |= algorithm.warm_start(otherwise, start) if start else {}
     from_preset = {name: value for name, value in from_preset.items() if otherwise[name] == value}
     otherwise |= pinned | dictated
     settings = kind.complete(**otherwise | given)
+    if rows:
+        head = algorithm.needs(settings).head
+        entities.check_settings(kind.name.upper(), head, settings, options, env.observation_space, rows)
 
     continuous = Actions(env.action_space).n_continuous > 0
     context = SettingsContext(network == "mlp", continuous, warm_start, _has_wide_bounds(env), env.goals)
@@ -95,6 +101,7 @@ def task_spec(options: Options, env: EnvSpec, start: PolicyCore | None, known: d
         wide_bounds=_has_wide_bounds(env),
         goals=env.goals and known.get("frame_stack", 1) == 1 and not known.get("observe_action"),
         imitated=_is_student(start),
+        entities=bool(entities.rows_of(options, env.observation_space, start)),
     )
 
 
@@ -152,11 +159,13 @@ def _preset(
     def automatic(known: dict[str, Any]) -> dict[str, Any]:
         task = task_spec(request.options, env, start, known)
         values = algorithm.safeguards(task) | (algorithm.automatic(task) if network == "mlp" else {})
+        values = ({"hidden": ENTITY_HIDDEN} if task.entities else {}) | values
         return {name: kind.read(name, value) for name, value in values.items()}
 
     if not request.use_preset:
         return None, {}, []
-    if tuned and not (_is_student(start) and algorithm.handles_imitation):  # a tuned one is for starting from nothing
+    is_unusual = (_is_student(start) and algorithm.handles_imitation) or request.options.entities
+    if tuned and not is_unusual:  # a tuned one is for an MLP that starts from nothing
         return "tuned", {name: kind.read(name, value) for name, value in tuned.items()}, []
 
     known = given | dictated

@@ -17,6 +17,7 @@ from upslope.policy.core import PolicyCore
 from upslope.settings.disturbances import as_flags
 from upslope.training.action_range import narrowed_ranges
 from upslope.training.config import Config
+from upslope.training.entities import in_words
 from upslope.training.resolve import choose_engine
 from upslope.training.run import Run
 
@@ -36,13 +37,17 @@ STOP_REASONS = {
 def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> None:
     options = config.options
     log.info("%s on %s: %s steps, seed %d", config.settings.name.upper(), task.name, f"{options.steps:,}", options.seed)
-    log.info("  engine   %s (%s; %s weights)", config.engine, _engine_reason(config), f"{policy.weights.size:,}")
+    log.info(
+        "  engine   %s (%s; %s weights)", config.engine, _engine_reason(config, policy), f"{policy.weights.size:,}"
+    )
     if options.device == "cuda":
         log.info("  device   %s", policy.actor.weights.device)
     log.info("  backend  %s (%s)", task.backend, task.reason)
     log.info("  preset   %s", "as saved" if resumed else _preset(config, task))
     if flags := as_flags(replace(options, rate_limit=policy.rate_limit)):
         log.info("  under   %s", flags)
+    if policy.entities:
+        log.info("  entities %s", ("\n" + 11 * " ").join(in_words(policy)))
     if config.preset == "tuned" and "observe_action" in config.from_preset and not resumed:
         log.info("  memory   frame_stack=%d observe_action=true", config.settings.frame_stack)
     for text in options.require or ():
@@ -53,11 +58,12 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
         log.info("  coupled  %s", coupling)
 
 
-def _engine_reason(config: Config) -> str:
+def _engine_reason(config: Config, policy: PolicyCore) -> str:
     if config.engine == "torch":
         return choose_engine(config.options, config.network)[1] or "as asked"
     settings, shape = config.settings, "-".join(map(str, config.settings.hidden))
-    words = f"a {shape} {settings.activation} MLP" if shape else "a linear policy"
+    kind = "Deep Sets network" if policy.entities else "MLP"
+    words = f"a {shape} {settings.activation} {kind}" if shape else "a linear policy"
     return words + (f" after a GRU of {width}" if (width := settings.memory()["recurrent"]) else "")
 
 

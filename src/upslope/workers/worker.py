@@ -6,6 +6,7 @@ import contextlib
 
 from upslope.engines import choice
 from upslope.envs.adapters.memory import seen_by
+from upslope.envs.fit import fitted
 from upslope.envs.task import Task
 from upslope.interfaces import Array, Envs, Job, Members, Metrics, Rollout, Rollouts, Scores
 from upslope.kernels import keys
@@ -56,7 +57,7 @@ class Worker:
                 ):
                     hidden_state[:] = 0 if lost else episode.hidden_state
             else:
-                self._player = choice.player(policy, self.envs, task.limit, job.observing)
+                self._player = choice.player(fitted(policy, task), self.envs, task.limit, job.observing)
             unless_ready.pop_all()
         self._collected = False
 

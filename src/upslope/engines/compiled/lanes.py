@@ -6,18 +6,35 @@ Every array here has a last axis of LANES. Sums run in the order of kernels.matm
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from upslope.interfaces import Array
-from upslope.jit.compiling import helper, inline, intrinsic
+from upslope.jit.compiling import helper, inline, intrinsic, use_widest_vectors
 from upslope.kernels.gru import Tape, copy, gate
-from upslope.kernels.mlp import Mlp, activate
+from upslope.kernels.mlp import Mlp, activate, aligned, normalized, workspace
+from upslope.policy.networks.gru import GruNetwork
+from upslope.policy.networks.mlp import MlpNetwork
 
 LANES = 16
+
+
+class MlpLanes(NamedTuple):
+    mlp: Mlp
+    weights: Array  # (actor weights, LANES)
+    levels: Array
+    moments: Array  # (2, D, LANES)
+    tape: Tape | None  # of a GRU
+
+
+def blank_lanes(network: MlpNetwork) -> MlpLanes:
+    mlp, tape = network.mlp, network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None
+    moments = np.zeros((2, mlp.norm.shape[1], LANES))
+    return MlpLanes(mlp, aligned(network.actor_size, LANES), workspace(mlp, LANES), moments, tape)
 
 
 def _neurons(count: int) -> Callable[..., None]:
@@ -94,3 +111,61 @@ def recur(tape: Tape, weights: Array, level: Array) -> None:
     _linear(weights, tape.cell[1], h, tape.by_state)
     gate(tape.by_input, tape.by_state, h, tape.states, size)
     copy(h, tape.states, size)
+
+
+@inline
+def seat(own: MlpLanes, flat: Array, lane: int) -> None:
+    load_lane(own.mlp.actor, flat, own.weights, lane)
+    _seat_cell(own.tape, flat, own.weights, lane)
+    for j in range(own.moments.shape[1]):
+        own.moments[0, j, lane] = own.moments[1, j, lane] = 0
+
+
+@inline
+def _seat_cell(tape: Tape | None, flat: Array, weights: Array, lane: int) -> None:
+    if tape is not None:  # Numba drops such a branch only for an argument
+        load_lane(tape.cell, flat, weights, lane)
+
+
+@inline
+def release(own: MlpLanes, lane: int, moments: Array) -> None:
+    for j in range(moments.shape[1]):
+        moments[0, j], moments[1, j] = own.moments[0, j, lane], own.moments[1, j, lane]
+
+
+@inline
+def act(own: MlpLanes, obs: Array, ages: Array, outputs: Array) -> None:
+    _observe(own, obs)
+    _remember(own.tape, own.weights, ages, own.levels[0])
+    forward(own.mlp, own.weights, own.levels)
+    last = own.levels[len(own.mlp.actor)]
+    for j in range(outputs.shape[1]):
+        for lane in range(len(obs)):
+            outputs[lane, j] = last[j * LANES + lane]
+
+
+@helper
+def _observe(own: MlpLanes, obs: Array) -> None:
+    """Turn the observations on their side, add them to the moments, and normalise them."""
+    use_widest_vectors()
+    (count, features), norm = obs.shape, own.mlp.norm
+    for j in range(features):
+        x, sums, squares = own.levels[0, j * LANES :], own.moments[0, j], own.moments[1, j]
+        shift, scale, limit = norm[0, j], norm[1, j], norm[2, j]
+        for lane in range(count):
+            x[lane] = obs[lane, j]
+        for lane in range(count):
+            distance = np.float64(x[lane]) - shift
+            sums[lane] += distance
+            squares[lane] += distance * distance
+            x[lane] = normalized(x[lane], shift, scale, limit)
+
+
+@inline
+def _remember(tape: Tape | None, weights: Array, ages: Array, level: Array) -> None:
+    if tape is not None:
+        features, width = tape.cell[0, 1], tape.cell[1, 1]
+        for lane in range(len(ages)):
+            for j in range(0 if ages[lane] else width):
+                level[(features + j) * LANES + lane] = 0
+        recur(tape, weights, level)

@@ -2,83 +2,63 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import importlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE
-from upslope.engines.compiled.lanes import LANES, forward, load_lane, recur
+from upslope.engines.compiled import entity_lanes
+from upslope.engines.compiled.entity_lanes import EntityLanes
+from upslope.engines.compiled.lanes import LANES, MlpLanes, blank_lanes
 from upslope.engines.player import blank_scores
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
 from upslope.jit import threads
-from upslope.jit.compiling import helper, inline, kernel, use_widest_vectors
+from upslope.jit.compiling import chosen_by_first, helper, inline, kernel
 from upslope.kernels.distributions import Heads, greedy
 from upslope.kernels.figures import Gauges, measure
-from upslope.kernels.gru import Tape
-from upslope.kernels.mlp import Mlp, aligned, normalized, workspace
+from upslope.kernels.gru import copy
+from upslope.kernels.mlp import aligned
 from upslope.kernels.noise import add_one
 from upslope.kernels.rate_limit import Limiter, add_travel, limit, settle
 from upslope.kernels.stacking import Stack, advance_one, begin_one
 from upslope.policy.core import PolicyCore
-from upslope.policy.networks.gru import GruNetwork
+from upslope.policy.networks.entities import EntityNetwork
 
 _IDLE = -1
 
 
 class _Lanes(NamedTuple):
-    weights: Array  # (actor weights, LANES)
     flat: Array  # one member's actor
-    levels: Array
     outputs: Array
     masks: Array
     controls: Array
     member: Array  # who plays in each lane
     episode: Array  # which of their episodes
     returns: Array
-    moments: Array  # (2, D, LANES)
+    ages: Array
     inverse_ranges: Array  # of the actions, or empty if they have none
     travel: Array
     previous: Array  # controls
     lengths: Array
 
 
+def _of_network(name: str) -> Any:
+    """For kernels, the function of this name that stands beside the class of a network's lanes."""
+    return chosen_by_first(lambda kind: getattr(importlib.import_module(kind.__module__), name))
+
+
+_seat, _release, _act = map(_of_network, ("seat", "release", "act"))
+
+
 @inline
-def _seat(mlp: Mlp, members: Members, m: int, lanes: _Lanes, lane: int) -> None:
-    for j in range(len(lanes.flat)):
-        lanes.flat[j] = mlp.weights[j]
+def _perturbed(weights: Array, members: Members, m: int, flat: Array) -> None:
+    copy(flat, weights, len(flat))
     if members.scales[m] != 0:
-        add_one(lanes.flat, members.noise[m], members.scales[m], 0)
-    load_lane(mlp.actor, lanes.flat, lanes.weights, lane)
-    lanes.member[lane], lanes.episode[lane] = m, 0
-    for j in range(lanes.moments.shape[1]):
-        lanes.moments[0, j, lane] = lanes.moments[1, j, lane] = 0
-
-
-@inline
-def _release(lanes: _Lanes, lane: int, moments: Array) -> None:
-    for j in range(moments.shape[1]):
-        moments[0, j], moments[1, j] = lanes.moments[0, j, lane], lanes.moments[1, j, lane]
-    lanes.member[lane] = _IDLE
-
-
-@helper
-def _observe(mlp: Mlp, obs: Array, lanes: _Lanes) -> None:
-    """Turn the observations on their side, add them to the moments, and normalise them."""
-    use_widest_vectors()
-    count, features = obs.shape
-    for j in range(features):
-        x, sums, squares = lanes.levels[0, j * LANES :], lanes.moments[0, j], lanes.moments[1, j]
-        shift, scale, limit = mlp.norm[0, j], mlp.norm[1, j], mlp.norm[2, j]
-        for lane in range(count):
-            x[lane] = obs[lane, j]
-        for lane in range(count):
-            distance = np.float64(x[lane]) - shift
-            sums[lane] += distance
-            squares[lane] += distance * distance
-            x[lane] = normalized(x[lane], shift, scale, limit)
+        add_one(flat, members.noise[m], members.scales[m], 0)
 
 
 @helper
@@ -90,25 +70,17 @@ def _look_back(stack: Stack, batch: EnvBatch, controls: Array) -> None:
             advance_one(stack, lane, batch.obs[lane], controls[lane])
 
 
-@helper
-def _forget(tape: Tape, batch: EnvBatch, level: Array) -> None:
-    features, width = tape.cell[0, 1], tape.cell[1, 1]
-    for lane in range(len(batch.obs)):
-        for j in range(width if batch.left[lane] == batch.limit else 0):
-            level[(features + j) * LANES + lane] = 0
-
-
 @kernel
 def _play(
-    mlp: Mlp,
+    weights: Array,
     heads: Heads,
     batch: EnvBatch,
     members: Members,
     scores: Scores,
     infos: Array,
     lanes: _Lanes,
+    networks: MlpLanes | EntityLanes,
     stack: Stack | None,
-    tape: Tape | None,
     limiter: Limiter | None,
     gauges: Gauges | None,
 ) -> bool:
@@ -135,12 +107,12 @@ def _play(
                             scores.figures[m, episode, r] = gauges.figures[lane, r]
                     lanes.episode[lane] += 1
                     if lanes.episode[lane] == members.episodes.shape[1]:
-                        _release(lanes, lane, scores.moments[m])
-                        playing -= 1
+                        _release(networks, lane, scores.moments[m])
+                        lanes.member[lane], playing = _IDLE, playing - 1
                 if lanes.member[lane] == _IDLE and waiting < len(members.noise):
-                    _seat(mlp, members, waiting, lanes, lane)
-                    if tape is not None:
-                        load_lane(tape.cell, lanes.flat, lanes.weights, lane)
+                    _perturbed(weights, members, waiting, lanes.flat)
+                    _seat(networks, lanes.flat, lane)
+                    lanes.member[lane], lanes.episode[lane] = waiting, 0
                     waiting, playing = waiting + 1, playing + 1
                 if lanes.member[lane] != _IDLE:
                     batch.episodes[lane] = members.episodes[lanes.member[lane], lanes.episode[lane]]
@@ -153,19 +125,13 @@ def _play(
             if limiter is not None:
                 settle(limiter, batch.outcomes)
 
+        for lane in range(count):
+            lanes.ages[lane] = batch.limit - batch.left[lane]
         if stack is None:
-            _observe(mlp, batch.obs, lanes)
+            _act(networks, batch.obs, lanes.ages, lanes.outputs)
         else:
             _look_back(stack, batch, lanes.controls)
-            _observe(mlp, stack.rows, lanes)
-        if tape is not None:
-            _forget(tape, batch, lanes.levels[0])
-            recur(tape, lanes.weights, lanes.levels[0])
-        forward(mlp, lanes.weights, lanes.levels)
-        last = lanes.levels[len(mlp.actor)]
-        for j in range(lanes.outputs.shape[1]):
-            for lane in range(count):
-                lanes.outputs[lane, j] = last[j * LANES + lane]
+            _act(networks, stack.rows, lanes.ages, lanes.outputs)
         if not greedy(heads, lanes.outputs, lanes.masks, lanes.controls):
             return False
         if limiter is not None:
@@ -179,7 +145,7 @@ def _play(
             lanes.returns[lane] += batch.rewards[lane]
 
 
-_Bench = tuple[NativeEnvs, _Lanes, Stack | None, Tape | None, Limiter | None]
+_Bench = tuple[NativeEnvs, _Lanes, MlpLanes | EntityLanes, Stack | None, Limiter | None]
 
 
 class NativePlayer:
@@ -187,7 +153,7 @@ class NativePlayer:
 
     def __init__(self, policy: PolicyCore, envs: NativeEnvs, cap: int | None, observing: bool) -> None:
         self.policy, self.envs, self.cap = policy, envs, cap
-        self.features = policy.inputs.size if observing else 0
+        self.features = policy.normalizer.sums.shape[1] if observing else 0
         self._benches: dict[tuple[int, int], _Bench] = {}
 
     def score(self, members: Members) -> tuple[Scores, list[Metrics]]:
@@ -201,7 +167,7 @@ class NativePlayer:
             envs, lanes, *memory = self._benches[part.start, count]
             envs.batch.outcomes[:], lanes.member[:] = TERMINATED, _IDLE
             mine = Members(*(field[part] for field in members)), Scores(*(field[part] for field in scores))
-            actor = self.policy.mlp.mlp, self.policy.heads
+            actor = self.policy.weights, self.policy.heads
             if not envs.run(_play, *actor, envs.batch, *mine, infos[part], lanes, *memory, envs.gauges):
                 raise DivergedError(NOT_FINITE)
 
@@ -215,21 +181,23 @@ class NativePlayer:
         network, actions, envs = self.policy.mlp, self.policy.actions, self.envs.others(count, self.cap)
         inverse_ranges = actions.inverse_ranges()
         lanes = _Lanes(
-            weights=aligned(network.actor_size, LANES),
             flat=aligned(network.actor_size),
-            levels=workspace(network.mlp, LANES),
             outputs=np.zeros((count, actions.n_outputs), np.float32),
             masks=envs.masks,
             controls=np.zeros((count, actions.size)),
             member=np.zeros(count, np.int64),
             episode=np.zeros(count, np.int64),
             returns=np.zeros(count),
-            moments=np.zeros((2, self.policy.inputs.size, LANES)),
+            ages=np.zeros(count, np.int64),
             inverse_ranges=np.zeros(0) if inverse_ranges is None else inverse_ranges,
             travel=np.zeros(count),
             previous=np.zeros((count, actions.size)),
             lengths=np.zeros(count, np.int64),
         )
         stack = self.policy.stack(count) if self.policy.frame_stack else None
-        tape = network.tapes(LANES)[0] if isinstance(network, GruNetwork) else None
-        return envs, lanes, stack, tape, self.policy.limiter(count)
+        networks: MlpLanes | EntityLanes = (
+            entity_lanes.blank_lanes(network, count, self.features)
+            if isinstance(network, EntityNetwork)
+            else blank_lanes(network)
+        )
+        return envs, lanes, networks, stack, self.policy.limiter(count)

@@ -15,8 +15,9 @@ from upslope.kernels.torch.devices import upload
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import replica
+from upslope.policy.networks.torch.entities import EntityModule
 from upslope.policy.networks.torch.modules import MlpModule
-from upslope.policy.networks.torch.network import TorchNetwork, bind, normalized, stepped, trainable
+from upslope.policy.networks.torch.network import TorchNetwork, bind, module_of, normalized, stepped, trainable
 from upslope.policy.networks.torch.precision import full_precision
 
 
@@ -25,7 +26,7 @@ class Tensors:
 
     def __init__(self, policy: PolicyCore) -> None:
         self.policy, network = policy, policy.network
-        self.module = network.module if isinstance(network, TorchNetwork) else MlpModule(policy.mlp)
+        self.module = module_of(network)
         self.weights, self.norm = torch.from_numpy(policy.weights), torch.from_numpy(policy.normalizer.norm)
         self._places = [
             ((p.data_ptr() - self.weights.data_ptr()) // 4 if p.numel() else 0, p.shape) for p in trainable(self.module)
@@ -45,6 +46,8 @@ class Tensors:
 
     def inputs(self, rows: Tensor) -> Any:
         """Raw observation rows as the module takes them."""
+        if isinstance(self.module, EntityModule):
+            return self.module.inputs(rows, self.norm)
         scaled = normalized(self.norm, rows) if self.policy.normalizer.normalizes_obs else rows
         if isinstance(self.module, MlpModule):
             return scaled.float()

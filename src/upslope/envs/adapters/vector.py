@@ -27,6 +27,7 @@ from upslope.spaces.actions import Actions
 from upslope.spaces.masks import KEYS
 from upslope.spaces.observation_check import CheckError, check_array
 from upslope.spaces.observations import Observations
+from upslope.spaces.tree import has_sequence
 
 _FINAL_KEYS = ("final_obs", "final_observation")  # the second is from before Gymnasium 1.0
 
@@ -48,6 +49,8 @@ class VectorEnvs:
 
     def __init__(self, env: VectorEnv, owned: bool = True, generators: Generators | None = None) -> None:
         self.env, self._owned, count = env, owned, env.num_envs
+        if has_sequence(env.single_observation_space):
+            raise UsageError("a vector environment cannot observe a Sequence: pass a function that makes a single one")
         self._refuse = findings.refuser()
         self._observations = Observations(env.single_observation_space, self._refuse)
         self._actions = Actions(env.single_action_space, self._refuse)

@@ -23,6 +23,8 @@ from upslope.interfaces import FILLER, PLAIN, RUNNING, TERMINATED, Envs
 from upslope.jit.clock import clock
 from upslope.settings.options import EnvOptions, Options
 from upslope.spaces.actions import Actions
+from upslope.spaces.entities import suggested
+from upslope.spaces.tree import Leaf, has_sequence
 
 _PLAY_SECONDS, _PLAY_STEPS, _PLAY_EPISODES = 1.5, 20_000, 100  # whichever comes first
 _REPLAY_SECONDS, _REPLAY_STEPS = 0.4, 300  # the part of that play which is done again
@@ -46,6 +48,8 @@ class Report:
     declined: str | None = None  # why a run of the default length would leave such a class to Python
     head: str = PLAIN  # the off-policy head that could train it, if any
     observation_bytes: int = 0
+    rows: Leaf | None = None  # a table with a row for each option of the action
+    columns: Leaf | None = None  # or with a column for each
     ending_pays: bool = False  # whether a policy would gain by terminating its episodes early
     steps: int = 0
     step_seconds: float | None = None  # of one copy
@@ -105,7 +109,8 @@ class _Trial:
         report.step_seconds = statistics.median(durations)
         report.ending_pays = _ending_pays(going_on, endings, report.lengths, self.task.limit)
         report.observation_bytes = self.envs.obs[0].nbytes
-        if not (self.task.multi_agent or (self.task.vector and self.envs.masks.size)):
+        has_set = report.rows or has_sequence(self.task.observation_space)
+        if not (has_set or self.task.multi_agent or (self.task.vector and self.envs.masks.size)):
             report.head = self.actions.suited_head()
 
     def compare(self) -> None:
@@ -153,6 +158,7 @@ def check(env: Any, options: EnvOptions, limit: int | None = None) -> Report:
     findings = Findings(lambda finding: None, strict=False)
     with findings, contextlib.closing(Task(env, options, limit, "auto")) as task:
         report.observation_space, report.action_space = str(task.observation_space), str(task.action_space)
+        report.rows, report.columns = (suggested(*task.spec[:2], axis) for axis in (0, 1))
         report.backend, report.time_limit, report.fixed_count = task.backend, task.limit, task.fixed_count
         report.compilable = task.backend == "gymnasium" and task.looks_compilable()
         try:

@@ -30,7 +30,7 @@ def check_same_spaces(first: tuple[Space, Space], other: tuple[Space, Space], na
 
 def _layout(space: Space) -> list[Any]:
     """All but the bounds of a Box of observations, which are never used."""
-    return [(path, leaf.shape if isinstance(leaf, Box) else leaf) for leaf, path in leaves(space)]
+    return [(path, leaf.shape if isinstance(leaf, Box) else leaf) for leaf, path, _ in leaves(space)]
 
 
 def _sizes(observation_space: Space, action_space: Space) -> tuple[Any, ...]:

@@ -26,6 +26,7 @@ from upslope.interfaces import Array
 from upslope.jit.linking import address_of
 from upslope.spaces.actions import Actions
 from upslope.spaces.observations import Observations
+from upslope.spaces.tree import has_sequence
 
 _LOG_STEPS, _LOG_BYTES = 1_000_001, 2**26  # of one episode, and for a batch. Pages that none reaches take no memory.
 
@@ -51,6 +52,8 @@ class ClassProgram:
         self.env, self.observation_space, self.index, self.required = env, env.observation_space, index, required
         if Observations(env.observation_space).dtype == np.uint8:
             raise UsageError("an environment that observes images is not compiled; leave env_backend at auto")
+        if has_sequence(env.observation_space):
+            raise UsageError("an environment that observes a Sequence is not compiled: pad it with zeros into a Box")
         self.translation = translation = translate(env, None, parameters, streams, bool(required))
         for name in (name for name in required if name not in translation.infos):
             raise MissingInfoError(f"compiled code has no info[{name!r}], which a requirement names")
@@ -178,7 +181,8 @@ def looks_compilable(env: Any) -> bool:
     """Whether the native backend takes a class, as far as is known without a step. It leaves the instance alone."""
     seeded: list[Any] = []
     try:
-        return Observations(env.observation_space).dtype != np.uint8 and translate(peeled(env), seeded).finishes
+        is_plain = Observations(env.observation_space).dtype != np.uint8 and not has_sequence(env.observation_space)
+        return is_plain and translate(peeled(env), seeded).finishes
     except UsageError:
         return False
     finally:

@@ -18,6 +18,7 @@ from upslope.settings.fields import integer, optional, read_as
 from upslope.spaces.actions import Actions
 from upslope.spaces.masks import KEYS
 from upslope.spaces.observations import Observations
+from upslope.spaces.tree import has_sequence
 
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
 _METHODS = ("reset", "step", "_observe")
@@ -52,6 +53,8 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         info: Mapping[str, Callable[..., float]] | None = None,
     ) -> None:
         boxed, size = isinstance(observation_space, spaces.Box), Observations(observation_space).size
+        if has_sequence(observation_space):
+            raise UsageError("a NativeEnv cannot observe a Sequence: pad it with zeros into a Box")
         if boxed and observation_space.dtype != np.float32:
             raise UsageError(f"a NativeEnv's Box of observations must be float32, not {observation_space}")
         if not isinstance(action_space, (spaces.Discrete, *_ARRAYS)):

@@ -17,9 +17,11 @@ from upslope.evaluation.field import Field, check_plays
 from upslope.evaluation.scoring import Evaluation
 from upslope.evaluation.stress import sweeps
 from upslope.evaluation.stress.sweeps import Sweep
+from upslope.policy.core import PolicyCore
 from upslope.settings import disturbances
 from upslope.settings.options import EnvOptions
 from upslope.spaces.observations import Observations
+from upslope.spaces.tree import Leaf
 
 Play: TypeAlias = Callable[[NamedController, Any, Task], Evaluation]  # in these environments of the task
 Results: TypeAlias = dict[str, Evaluation | str]  # by controller; a text says why it could not play
@@ -28,6 +30,12 @@ Results: TypeAlias = dict[str, Evaluation | str]  # by controller; a text says w
 class Swept(NamedTuple):
     sweep: Sweep
     results: dict[float, Results]
+
+
+def sets_of(field: Field) -> list[Leaf]:
+    """The parts of the observation that a policy takes as entities."""
+    policies = [who.controller for who in field.players if isinstance(who.controller, PolicyCore)]
+    return [policy.entities.leaf for policy in policies if policy.entities]
 
 
 class Bench:
@@ -42,6 +50,8 @@ class Bench:
                 self.nominal[who.name] = self._judged(who, watched if who is field.lead else envs, task)
                 if who is field.lead:
                     self.name, self._spread = task.name, watched.spread() * (not task.multi_agent)
+                    for rows in sets_of(field):  # noise would turn padding into rows
+                        self._spread[Observations(task.observation_space).span_of(rows)] = 0
                     self.takes_delay = not (envs.masks.size or task.multi_agent)
 
     def usual_sweeps(self, trained: EnvOptions) -> list[Sweep]:

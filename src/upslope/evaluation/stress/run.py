@@ -12,6 +12,7 @@ from typing import Any
 from upslope.envs.checks.findings import Findings
 from upslope.envs.checks.info_names import check_figures
 from upslope.envs.disturbances import MASKS_AND_DELAY
+from upslope.envs.fit import check_noise
 from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation import as_trained
@@ -19,7 +20,7 @@ from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.field import Field, line_up
 from upslope.evaluation.scoring import play_any
 from upslope.evaluation.stress import page, sweeps
-from upslope.evaluation.stress.playing import Bench
+from upslope.evaluation.stress.playing import Bench, sets_of
 from upslope.evaluation.stress.result import StressTest
 from upslope.kernels import keys
 from upslope.ram import check_ram
@@ -82,6 +83,8 @@ def stress(
         )
         with contextlib.closing(Task(*_changed(field, **ranged).setups[field.lead.name])) as task:
             varied = task.source.varied  # making it refuses what cannot be moved
+            for rows in sets_of(field):
+                check_noise(asked.sensor_noise, task.observation_space, rows)
         field = _changed(field, skip_check=(*(common.options.skip_check or ()), "vary"))  # their ends did differ
         bench = Bench(field, lambda who, envs, task: play_any(who, envs, task, key, episodes))
         if any(asked.delay or ()) and not bench.takes_delay:

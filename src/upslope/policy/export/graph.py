@@ -1,4 +1,4 @@
-"""An MLP policy as an ONNX graph, built without PyTorch."""
+"""A policy of the compiled engine as an ONNX graph, built without PyTorch."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ import onnx
 from gymnasium import spaces
 from onnx import helper, numpy_helper
 
+from upslope.kernels.entities import PADDING
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports
 from upslope.spaces.actions import Actions
+from upslope.spaces.entities import Entities
 from upslope.spaces.frame_stack import FrameStack
 from upslope.spaces.tree import Leaf, choices
 
@@ -94,11 +96,50 @@ def _gru(g: _Graph, policy: PolicyCore, x: str, h: str) -> str:
     return g("Add", n, g("Mul", g("Sigmoid", g("Add", a_z, b_z)), g("Sub", h, n)))
 
 
+def _normalized(g: _Graph, policy: PolicyCore, x: str, features: slice = slice(None)) -> str:
+    shift, scale, limit = policy.normalizer.norm[:, features]
+    return g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit) if policy.normalizer.normalizes_obs else x
+
+
+def _deep_set(g: _Graph, policy: PolicyCore, entities: Entities, obs: str) -> str:
+    """The outputs of kernels.entities. Padding is computed too, and masked."""
+    (start, count, width, flags, others, first, pointed), zero = entities.layout, np.float32(0)
+    activation, depth, tensors = policy.mlp.activation.title(), len(policy.mlp.hidden), policy.tensors()
+
+    def on_rows(layer: str, x: str, shared: str = "") -> str:
+        x = g("Add", g("MatMul", x, tensors[f"actor.{layer}.weight"]), tensors[f"actor.{layer}.bias"])
+        return g("Add", x, g("Unsqueeze", shared, [1])) if shared else x
+
+    rows = g("Reshape", g.columns(obs, start, count * width), [-1, count, width])
+    present = g("Greater", g("ReduceMax", g("Abs", rows), [2]), zero)
+    if flags >= 0:
+        column = g("Pad", g.columns(obs, flags, pointed), [0, 0, 0, count - pointed])
+        rows = g("Concat", rows, g("Unsqueeze", column, [2]), axis=2)
+    number = g("ReduceSum", g.cast(present, np.float32), [1], keepdims=0)
+    parts = g("Gather", obs, others, axis=1) if len(others) else "", g("Log", g("Add", number, np.float32(1)))
+    context = _normalized(g, policy, g("Concat", *parts, axis=1), slice(entities.row_size, None))
+    rows = _normalized(g, policy, rows, slice(entities.row_size))
+    e = g(activation, on_rows("embed.0", rows, _linear(g, policy, "embed.1", context)))
+    mean = g("Div", g("ReduceSum", g("Where", present, e, zero), [1], keepdims=0), g("Max", number, np.float32(1)))
+    most = g("ReduceMax", g("Where", present, e, np.float32(-1)), [1], keepdims=0)  # no activation is below -1
+    rest = summary = g("Concat", context, mean, g("Where", g("Greater", number, zero), most, zero), axis=1)
+    for i in range(depth if (extra := policy.actions.n_outputs - pointed) else 0):
+        rest = _linear(g, policy, str(i), g(activation, rest) if i else rest)
+    if not pointed:
+        return rest
+    z = on_rows("scorer.0", e, _linear(g, policy, "mix.0", summary))
+    for i in range(1, depth):
+        z = on_rows(f"scorer.{i}", g(activation, z))
+    logits = g.columns(g("Squeeze", g("Where", present, z, np.float32(PADDING)), [2]), 0, pointed)
+    before, after = (g.columns(rest, at, n) if n else "" for at, n in ((0, first), (first, extra - first)))
+    return g("Concat", before, logits, after, axis=1)
+
+
 def _network(g: _Graph, policy: PolicyCore, x: str, h: str) -> tuple[str, str]:
     """Its outputs, and its GRU's next state."""
-    if policy.normalizer.normalizes_obs:
-        shift, scale, limit = policy.normalizer.norm
-        x = g.clip(g("Mul", g("Sub", x, shift), scale), -limit, limit)
+    if policy.entities:
+        return _deep_set(g, policy, policy.entities, x), h
+    x = _normalized(g, policy, x)
     if policy.network.recurrent:
         x = g("Concat", x, h := _gru(g, policy, x, h), axis=1)
     for i in range(len(policy.mlp.hidden) + 1):

@@ -19,9 +19,9 @@ from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports
 from upslope.policy.networks.torch.copies import replica
+from upslope.policy.networks.torch.entities import EntityModule
 from upslope.policy.networks.torch.inputs import flatten_leaf, unflatten
-from upslope.policy.networks.torch.modules import MlpModule
-from upslope.policy.networks.torch.network import TorchNetwork
+from upslope.policy.networks.torch.network import TorchNetwork, module_of
 from upslope.policy.networks.torch.precision import full_precision
 from upslope.spaces.actions import to_controls
 from upslope.spaces.tree import choices, leaves, nest
@@ -48,12 +48,13 @@ class PolicyModule(torch.nn.Module):
         super().__init__()
         network = policy.network
         self.flat = not isinstance(network, TorchNetwork)
-        self.network = replica(network.module if isinstance(network, TorchNetwork) else MlpModule(policy.mlp))
+        self.network = replica(module_of(network))
         self.observation_space, self.action_space = policy.observation_space, policy.action_space
         self.sizes, self.spans = policy.actions.sizes.tolist(), policy.actions.spans
         self.continuous, self.squashed = policy.actions.n_continuous, policy.actions.squashed
         self.normalizes = policy.normalizer.normalizes_obs
-        self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, : None if self.normalizes else 0]))
+        width = None if self.normalizes or policy.entities else 0
+        self.register_buffer("norm", torch.tensor(policy.normalizer.norm[:, :width]))
         self.register_buffer("mapping", torch.tensor(policy.actions.mapping))
         self.register_buffer(
             "no_choices", torch.tensor(ports.no_choices(policy), dtype=torch.float64), persistent=False
@@ -163,8 +164,10 @@ class PolicyModule(torch.nn.Module):
             sources = torch.cat([row, raw, action], 1)
             raw = torch.where(begun != 0, sources[:, self.sources[1]], sources[:, self.sources[0]])
             kept = [torch.ones_like(begun), raw]
-        scaled = raw
-        if self.normalizes:
+        scaled: Any = raw
+        if isinstance(self.network, EntityModule):
+            scaled = self.network.inputs(raw, self.norm)
+        elif self.normalizes:
             scaled = torch.minimum(torch.maximum((raw - self.norm[0]) * self.norm[1], -self.norm[2]), self.norm[2])
         x = scaled if self.flat else unflatten(self.input_space, raw, scaled)
         with contextlib.nullcontext() if _is_traced() or not raw.is_cuda else full_precision:

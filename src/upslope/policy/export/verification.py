@@ -42,16 +42,30 @@ def examples(policy: PolicyCore, masked: bool, count: int) -> Examples:
     space, rng = copy.deepcopy(policy.observation_space), np.random.default_rng(0)
     space.seed(0)
     samples, batches = [space.sample() for _ in range(count)], []
+    stats = _statistics(policy)
     for leaf, span, stacked in zip(leaves(space), policy.observations.spans, policy.inputs.spans, strict=False):
         batches.append(batch := np.array([leaf.pick(sample) for sample in samples], leaf.space.dtype))
         if policy.normalizer.normalizes_obs and batch.dtype.kind == "f":
-            mean, variance = policy.normalizer.stats[:, stacked.stop - (span.stop - span.start) : stacked.stop]
+            mean, variance = stats[:, stacked.stop - (span.stop - span.start) : stacked.stop]
             batch[::2] = rng.normal(mean, np.sqrt(variance), (count // 2, len(mean))).reshape(batch[::2].shape)
+    if policy.entities:  # from no padding to nothing else
+        rows, kept = batches[policy.entities.index], rng.uniform(-0.05, 1.2, (count, 1))
+        rows[rng.random(rows.shape[:2]) > kept] = 0
     observations = [nest(space, (batch[row] for batch in batches)) for row in range(count)]
     if not masked:
         return Examples(observations, batches, None)
     flags = [rng.permuted(np.arange(n) <= rng.integers(n, size=(count, 1)), axis=1) for n in policy.actions.sizes]
     return Examples(observations, batches, np.hstack(flags))
+
+
+def _statistics(policy: PolicyCore) -> Array:
+    """The mean and variance of each of the network's inputs."""
+    if not (entities := policy.entities):
+        return policy.normalizer.stats
+    layout, stats, shared = entities.layout, np.zeros((2, policy.inputs.size)), policy.normalizer.stats
+    stats[:, entities.span] = np.tile(shared[:, : layout.width], layout.rows)
+    stats[:, layout.others] = shared[:, entities.row_size : -1]
+    return stats
 
 
 def check(policy: PolicyCore, tried: Examples, played: list[Array], what: str) -> None:

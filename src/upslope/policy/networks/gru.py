@@ -53,8 +53,8 @@ class GruNetwork(MlpNetwork):
             weight /= math.sqrt(len(weight) * np.square(weight).mean())  # a few inputs must still move the gates
             bias[:] = first_bias(self.recurrent)
 
-    def first_layers(self) -> list[list[int]]:
-        return super().first_layers() + [cell[0].tolist() for cell in self.cells.values()]
+    def first_layers(self) -> list[tuple[list[int], slice]]:
+        return super().first_layers() + [(cell[0].tolist(), slice(None)) for cell in self.cells.values()]
 
     def tapes(self, rows: int) -> tuple[gru.Tape, ...]:
         """Scratch space for each tower's passes of up to `rows` rows."""

@@ -109,9 +109,13 @@ class MlpNetwork:
         for index, name in enumerate(name for name in tensors if name.endswith("weight")):
             orthogonal(tensors[name], gains.get(name, math.sqrt(2)), keys.fold(key, index))
 
-    def first_layers(self) -> list[list[int]]:
-        """The offset, inputs and outputs of each layer whose inputs begin with the observation."""
-        return [tower[0].tolist() for tower in self.towers.values()]
+    def first_layers(self) -> list[tuple[list[int], slice]]:
+        """The offset, inputs and outputs of each layer whose inputs begin with normalised features, and which."""
+        return [(tower[0].tolist(), slice(None)) for tower in self.towers.values()]
+
+    def scale_outputs(self, tower: str, factor: float, outputs: slice = slice(None)) -> None:
+        """Multiply these of a tower's outputs, through its last layer."""
+        self.weights[self.last_layer(tower)].reshape(-1, self.towers[tower][-1, 2])[:, outputs] *= factor
 
     def last_layer(self, tower: str) -> slice:
         """Where a tower's last weights and biases lie."""

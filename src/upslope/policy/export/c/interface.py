@@ -120,6 +120,9 @@ class Interface:
                     leaf.name("observation") + (f", one-hot: {_options(leaf)}" if hot else _shape(leaf)),
                 )
             )
+        if policy.entities:
+            ending = ", and every other ends in a 1" * policy.entities.leaf.is_sequence
+            rows.insert(policy.entities.index + 1, ("", f"a row of zeros is padding{ending}"))
         at = 0
         for leaf in leaves(policy.action_space) if self.masked else ():
             if flags := sum(count for count, _ in choices(leaf.space)):

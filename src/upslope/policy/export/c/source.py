@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import ports
-from upslope.policy.export.c import tables
+from upslope.policy.export.c import entities, tables
 from upslope.policy.export.c.interface import Interface
+from upslope.policy.export.c.statements import each
 from upslope.spaces.tree import leaves
 from upslope.storage.outputs import C_MARK, CHECKSUM
 
@@ -34,6 +36,14 @@ static int all_finite(const float *x, long count)
 {
     for (long i = 0; i < count; i++)
         if (!(x[i] >= -3.4028235e38f && x[i] <= 3.4028235e38f))
+            return 0;
+    return 1;
+}""",
+    "is_padding": """
+static int is_padding(const float *row, long count)
+{
+    for (long i = 0; i < count; i++)
+        if (row[i] < 0.0f || row[i] > 0.0f)
             return 0;
     return 1;
 }""",
@@ -83,11 +93,6 @@ static long choose(const float *logits, const unsigned char *allowed, long count
 }
 
 
-def _each(count: int, *statements: str) -> str:
-    body = "".join(f"\n    {statement}" for statement in statements)
-    return f"for (long i = 0; i < {count}; i++)" + (f" {{{body}\n}}" if len(statements) > 1 else body)
-
-
 def _inward(bounds: Any, toward: float) -> Any:
     """As float32, without crossing to the outside."""
     near = bounds.astype(np.float32)
@@ -104,14 +109,16 @@ class Source:
         self._locals: list[str] = []
         self._kept: list[str] = []  # the state is written last, so that a call that fails leaves it as it was
         checks = [f"if (!all_finite(obs, {policy.observations.size}))\n    return 1;"]
-        self._steps = [checks, self._inputs(), self._gru(), self._mlp(), *self._action(), self._kept]
+        network = entities.steps(self) if policy.entities else self._mlp()
+        finite = [f"if (!all_finite(outputs, {policy.actions.n_logits + policy.actions.n_continuous}))\n    return 1;"]
+        self._steps = [checks, *network, finite, *self._action(), self._kept]
 
     def text(self) -> str:
         interface = self.interface
         body = "\n\n".join("\n".join(lines) for lines in (self._locals, *self._steps, ["return 0;"]) if lines)
         functions = [text.strip() for name, text in _HELPERS.items() if f"{name}(" in body]
         if self.policy.has_memory:
-            clearing = [_each(size, f"state->{name}[i] = 0.0f;") for name, size in interface.arrays.items()]
+            clearing = [each(size, f"state->{name}[i] = 0.0f;") for name, size in interface.arrays.items()]
             functions.append(
                 _function(interface.reset, "\n".join(clearing + ["state->begun = 0;"] * bool(self.policy.frame_stack)))
             )
@@ -121,22 +128,23 @@ class Source:
         parts += [_TANH.strip()] * ("TANH(" in body)
         return "\n\n".join([*parts, *self._tables, *functions]) + "\n"
 
-    def _table(self, name: str, values: Any) -> tables.Table:
+    def table(self, name: str, values: Any) -> tables.Table:
         table = tables.table(name, values)
         self.flash += table.size
         self._tables.append(table.text)
         return table
 
-    def _local(self, name: str, count: int, kind: str = "float") -> None:
-        self.stack += 4 * count
-        self._locals.append(f"{kind} {name}[{count}];")
+    def local(self, name: str, count: int, kind: str = "float") -> None:
+        if (declaration := f"{kind} {name}[{count}];") not in self._locals:
+            self.stack += 4 * count
+            self._locals.append(declaration)
 
-    def _dense(self, layer: str, x: str, y: str) -> str:
+    def dense(self, layer: str, x: str, y: str) -> str:
         weight, bias = (self.policy.tensors()[f"actor.{layer}.{part}"] for part in ("weight", "bias"))
         calls, most = [], max(tables.MOST_FLOATS // len(weight), 1)
         for first in range(0, len(bias), most):
             part, suffix = slice(first, first + most), layer.replace(".", "") + f"_from_{first}" * bool(first)
-            named = self._table(f"weight_{suffix}", weight.T[part]), self._table(f"bias_{suffix}", bias[part])
+            named = self.table(f"weight_{suffix}", weight.T[part]), self.table(f"bias_{suffix}", bias[part])
             addresses, target = ", ".join(f"ADDRESS({table.name})" for table in named), y + f" + {first}" * bool(first)
             calls.append(f"dense({addresses}, {x}, {len(weight)}, {target}, {len(bias[part])});")
         return "\n".join(calls)
@@ -145,10 +153,10 @@ class Source:
         """Fill `x`."""
         policy, lines, raw = self.policy, [], "obs[i]"
         size, seen = policy.inputs.size, policy.inputs.size + policy.observations.size
-        self._local("x", size + policy.network.recurrent)
+        self.local("x", size + policy.network.recurrent)
         if frame_stack := policy.frame_stack:
-            self._local("inputs", size)
-            first, later = self._table("at_first", frame_stack.first), self._table("at_later", frame_stack.later)
+            self.local("inputs", size)
+            first, later = self.table("at_first", frame_stack.first), self.table("at_later", frame_stack.later)
             newest = (
                 f"at < {seen} ? obs[at - {size}] : state->action[at - {seen}]"
                 if frame_stack.action_size
@@ -157,27 +165,27 @@ class Source:
             source = f"long at = state->begun ? {later.at()} : {first.at()};"
             lines += [
                 "/* The last few steps, side by side. */",
-                _each(size, source, f"inputs[i] = at < {size} ? state->inputs[at] : {newest};"),
+                each(size, source, f"inputs[i] = at < {size} ? state->inputs[at] : {newest};"),
             ]
-            self._kept += [_each(size, "state->inputs[i] = inputs[i];"), "state->begun = 1;"]
+            self._kept += [each(size, "state->inputs[i] = inputs[i];"), "state->begun = 1;"]
             raw = "inputs[i]"
         if policy.normalizer.normalizes_obs:
-            shift, scale, limit = map(self._table, ("obs_shift", "obs_scale", "obs_limit"), policy.normalizer.norm)
+            shift, scale, limit = map(self.table, ("obs_shift", "obs_scale", "obs_limit"), policy.normalizer.norm)
             raw = f"clip(({raw} - {shift.at()}) * {scale.at()}, -{limit.at()}, {limit.at()})"
-        return [*lines, _each(size, f"x[i] = {raw};")]
+        return [*lines, each(size, f"x[i] = {raw};")]
 
     def _gru(self) -> list[str]:
         """Put the GRU's next state after the inputs in `x`."""
         if not (width := self.policy.network.recurrent):
             return []
         size = self.policy.inputs.size
-        self._local("by_input", 3 * width)
-        self._local("by_state", 3 * width)
-        self._kept.append(_each(width, f"state->memory[i] = x[{size} + i];"))
+        self.local("by_input", 3 * width)
+        self.local("by_state", 3 * width)
+        self._kept.append(each(width, f"state->memory[i] = x[{size} + i];"))
         return [
-            self._dense("gru.0", "x", "by_input"),
-            self._dense("gru.1", "state->memory", "by_state"),
-            _each(
+            self.dense("gru.0", "x", "by_input"),
+            self.dense("gru.1", "state->memory", "by_state"),
+            each(
                 width,
                 "float reset = sigmoid(by_input[i] + by_state[i]);",
                 f"float update = sigmoid(by_input[{width} + i] + by_state[{width} + i]);",
@@ -186,20 +194,29 @@ class Source:
             ),
         ]
 
-    def _mlp(self) -> list[str]:
-        """Fill `outputs`. The hidden layers take turns in two arrays."""
-        network, lines, x = self.policy.mlp, [], "x"
-        for turn, name in enumerate(("even", "odd")[: len(network.hidden)]):
-            self._local(name, max(network.hidden[turn::2]))
-        for i, width in enumerate(network.hidden):
+    def activated(self, y: str) -> str:
+        relu = f"{y}[i] < 0.0f ? 0.0f : {y}[i]"
+        return f"{y}[i] = {relu if self.policy.mlp.activation == 'relu' else f'TANH({y}[i])'};"
+
+    def layers(self, tower: str, hidden: Sequence[int], x: str, out: str, added: str = "") -> list[str]:
+        """The hidden layers take turns in two arrays. The array `added` joins the first layer's sums."""
+        for turn, name in enumerate(("even", "odd")[: len(hidden)]):
+            self.local(name, max(hidden[turn::2]))
+        lines = []
+        for i, width in enumerate(hidden):
             y = ("even", "odd")[i % 2]
-            activated = f"TANH({y}[i])" if network.activation == "tanh" else f"{y}[i] < 0.0f ? 0.0f : {y}[i]"
-            lines += [self._dense(str(i), x, y), _each(width, f"{y}[i] = {activated};")]
+            adding = [f"{y}[i] += {added}[i];"] if added and not i else []
+            lines += [self.dense(f"{tower}{i}", x, y), each(width, *adding, self.activated(y))]
             x = y
-        self._local("outputs", len(self.policy.tensors()[f"actor.{len(network.hidden)}.bias"]))
-        count = self.policy.actions.n_logits + self.policy.actions.n_continuous
-        check = f"if (!all_finite(outputs, {count}))\n    return 1;"
-        return [*lines, self._dense(str(len(network.hidden)), x, "outputs"), check]
+        adding = [f"*{out} += {added}[0];"] if added and not hidden else []
+        return [*lines, self.dense(f"{tower}{len(hidden)}", x, out), *adding]
+
+    def _mlp(self) -> list[list[str]]:
+        """Fill `outputs`."""
+        before = [self._inputs(), self._gru()]
+        lines = self.layers("", self.policy.mlp.hidden, "x", "outputs")
+        self.local("outputs", self.policy.actions.n_outputs)
+        return [*before, lines]
 
     def _action(self) -> list[list[str]]:
         actions, kind = self.policy.actions, self.interface.kind
@@ -207,19 +224,19 @@ class Source:
         places = np.argsort(np.concatenate([np.arange(span.start, span.stop) for span in actions.spans]))
         choosing, writing = [], []
         if count:
-            self._local("chosen", count, "long")
-            edges = self._table("option_edges", np.cumsum([0, *actions.sizes]))
+            self.local("chosen", count, "long")
+            edges = self.table("option_edges", np.cumsum([0, *actions.sizes]))
             firsts, to = (
-                self._table("first_options", actions.mapping[0, :count].astype(int)),
-                self._table("choice_places", places[:count]),
+                self.table("first_options", actions.mapping[0, :count].astype(int)),
+                self.table("choice_places", places[:count]),
             )
             allowed, edge = "mask + edge" if self.interface.masked else "0", f"long edge = {edges.at()};"
             chosen = f"chosen[i] = choose(outputs + edge, {allowed}, {edges.at('i + 1')} - edge);"
-            choosing.append(_each(count, edge, chosen, "if (chosen[i] < 0)", "    return 1;"))
-            writing.append(_each(count, f"action[{to.at()}] = ({kind})({firsts.at()} + chosen[i]);"))
+            choosing.append(each(count, edge, chosen, "if (chosen[i] < 0)", "    return 1;"))
+            writing.append(each(count, f"action[{to.at()}] = ({kind})({firsts.at()} + chosen[i]);"))
             if observed:
-                self._kept.append(_each(actions.n_logits, "state->action[i] = 0.0f;"))
-                self._kept.append(_each(count, f"state->action[{edges.at()} + chosen[i]] = 1.0f;"))
+                self._kept.append(each(actions.n_logits, "state->action[i] = 0.0f;"))
+                self._kept.append(each(count, f"state->action[{edges.at()} + chosen[i]] = 1.0f;"))
         if actions.n_continuous:
             writing += self._reals(places[count:], observed)
         return [choosing, writing]
@@ -241,16 +258,16 @@ class Source:
             bases = (np.round(offsets / 2) * 2).astype(np.float32) if name == "whole" else np.zeros(1)
             parts = {"offset": offsets - bases, "scale": scales, "low": _inward(lows, 1), "high": _inward(highs, -1)}
             parts |= {"output": actions.n_logits + np.flatnonzero(among), "place": places[among]}
-            offset, scale, low, high, output, to = (self._table(f"{name}_{key}s", x).at() for key, x in parts.items())
+            offset, scale, low, high, output, to = (self.table(f"{name}_{key}s", x).at() for key, x in parts.items())
             value = f"{offset} + {scale} * {raw(output)}"
-            value = f"{self._table('whole_bases', bases).at()} + nearest({value})" if name == "whole" else value
+            value = f"{self.table('whole_bases', bases).at()} + nearest({value})" if name == "whole" else value
             steps = [f"float value = {value};", *self._limiting(f"action[{to}]", offset, scale, observed)]
-            lines.append(_each(among.sum(), *steps, f"action[{to}] = clip(value, {low}, {high});"))
+            lines.append(each(among.sum(), *steps, f"action[{to}] = clip(value, {low}, {high});"))
         if observed and not self.policy.rate_limit:
-            least, most = map(self._table, ("raw_lows", "raw_highs"), actions.raw_bounds())
+            least, most = map(self.table, ("raw_lows", "raw_highs"), actions.raw_bounds())
             place = f"{actions.n_logits} + i" if actions.n_logits else "i"
             kept = f"state->action[{place}] = clip({raw(place)}, {least.at()}, {most.at()});"
-            self._kept.append(_each(actions.n_continuous, kept))
+            self._kept.append(each(actions.n_continuous, kept))
         return lines
 
     def _limiting(self, sent: str, offset: str, scale: str, observed: bool) -> list[str]:
@@ -258,14 +275,14 @@ class Source:
         if not self.policy.rate_limit:
             return []
         rest, step = (
-            self._table(name, x).at() for name, x in zip(("rests", "steps"), ports.limits(self.policy), strict=False)
+            self.table(name, x).at() for name, x in zip(("rests", "steps"), ports.limits(self.policy), strict=False)
         )
         kept, actions = [f"state->moved[i] = {sent} - {rest};"], self.policy.actions
         if observed:
             kept.append(
                 f"state->action[{actions.n_logits} + i] = {scale} > 0.0f ? ({sent} - {offset}) / {scale} : 0.0f;"
             )
-        self._kept.append(_each(actions.n_continuous, *kept))
+        self._kept.append(each(actions.n_continuous, *kept))
         return [f"float last = {rest} + state->moved[i];", f"value = clip(value, last - {step}, last + {step});"]
 
 

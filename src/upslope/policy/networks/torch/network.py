@@ -15,9 +15,11 @@ import torch
 from upslope.errors import UsageError
 from upslope.interfaces import Array
 from upslope.kernels import noise
+from upslope.policy.networks.entities import EntityNetwork
 from upslope.policy.networks.torch import inputs
 from upslope.policy.networks.torch.copies import drop_graphs, replica
-from upslope.policy.networks.torch.modules import NatureCNN
+from upslope.policy.networks.torch.entities import EntityModule
+from upslope.policy.networks.torch.modules import MlpModule, NatureCNN
 from upslope.policy.networks.torch.packing import Packing
 from upslope.policy.normalizer import Normalizer
 from upslope.spaces.actions import Actions
@@ -184,3 +186,10 @@ class TorchNetwork:
     @torch.no_grad()
     def values(self, obs: Array, out: Array, hidden_state: Array | None = None) -> None:
         out[:, 0] = self.forward(obs, copy.copy(hidden_state))[1].detach().numpy()
+
+
+def module_of(network: Any) -> torch.nn.Module:
+    """Any network as a module, over the same memory."""
+    if isinstance(network, TorchNetwork):
+        return network.module
+    return EntityModule(network) if isinstance(network, EntityNetwork) else MlpModule(network)

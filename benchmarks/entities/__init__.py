@@ -1,0 +1,1 @@
+"""Policies over sets of rows. docs/entities.md has the results."""
