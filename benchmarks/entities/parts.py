@@ -66,7 +66,7 @@ def taillard_gap(controller):
 
 
 def jobshop_run(seed):
-    run = trained(JobShop, 1_000_000, seed)
+    run = trained(JobShop, 2_000_000, seed)
     return taillard_gap(run.policy), run.seconds
 
 

@@ -15,9 +15,10 @@ class Tower(nn.Module):
 
     def forward(self, rows, present):
         count = present.sum(1).float()
-        e = (self.embed(rows) + self.count(count.log1p())[:, None]).relu() * present
-        mixed = self.mix(torch.cat([count.log1p(), e.sum(1) / count.clamp(min=1), e.amax(1)], 1))
-        return self.last((self.scorer(e) + mixed[:, None] if self.scorer else mixed).relu())[..., 0]
+        e = (self.embed(rows) + self.count(count.log1p())[:, None]).tanh()
+        mean, most = (e * present).sum(1) / count.clamp(min=1), e.masked_fill(~present, -1).amax(1)
+        mixed = self.mix(torch.cat([count.log1p(), mean, most], 1))
+        return self.last((self.scorer(e) + mixed[:, None] if self.scorer else mixed).tanh())[..., 0]
 
 
 class DeepSet(nn.Module):

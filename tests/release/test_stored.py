@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
+from sets import Shelf
 from toy_models import Shared
 from toys import Gates, train
 
@@ -20,6 +21,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 PAUSED = sorted(path.parent.name for path in FIXTURES.glob("format*/checkpoint.safetensors"))
 POLICIES = sorted(path.parent.name for path in FIXTURES.glob("*/policy.safetensors") if path.parent.name != "search1")
 NEEDED_AGAIN = {"format1-a2c-masks": {"env": Gates}, "format1-ppo-model": {"model": Shared}}
+NEEDED_AGAIN["format6-ppo-entities"] = {"env": Shelf}
 
 
 def unpack(name):

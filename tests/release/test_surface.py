@@ -73,6 +73,6 @@ def test_every_class_that_the_api_returns_is_exported():
 def test_a_policy_shows_only_what_a_user_needs():
     policy = upslope.load(Path(__file__).parents[1] / "fixtures/format1-ppo")
     acting = {"predict", "predict_batch", "sample", "value", "session", "observation_space", "action_space"}
-    keeping = {"save", "export", "to_torch", "copy", "restore", "weights", "model", "origin", "rate_limit"}
+    keeping = {"save", "export", "to_torch", "copy", "restore", "weights", "model", "origin", "rate_limit", "resized"}
     assert {name for name in dir(policy) if name[0] != "_"} == acting | keeping
     assert (policy.origin.algorithm, policy.origin.env) == ("ppo", "Pendulum-v1")

@@ -67,6 +67,7 @@ def runs(tmp_path_factory):
     small("CartPole-v1", "a2c", out=root / "paused", tensorboard=True, on_iteration=lambda run: run.steps > 1100)
     small("Pendulum-v1", "ppo", out=root / "finished", steps=600)
     small(nested, "a2c", out=root / "nested", steps=1)
+    small("sets:Shelf", "a2c", entities=True, out=root / "entities", steps=1)
     for name in RELEASED:
         shutil.copytree(FIXTURES / name, root / name)
     return root
@@ -90,7 +91,7 @@ def attempt(cli, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["paused", "nested", *RELEASED])
+@pytest.mark.parametrize("name", ["paused", "nested", "entities", *RELEASED])
 @many
 @given(chances)
 def test_a_policys_metadata(runs, attempt, name, chance):

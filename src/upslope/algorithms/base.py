@@ -16,7 +16,8 @@ from upslope.settings.ranges import around
 
 S = TypeVar("S", bound=Settings)
 
-ENTITY_HIDDEN = (32, 32)  # every row passes through these layers
+# Every row passes through these layers. Unlike ReLU, tanh stays in range on a larger plant than it trained on.
+ENTITY_NETWORK: dict[str, Any] = {"hidden": (32, 32), "activation": "tanh"}
 
 
 class RunContext(NamedTuple):

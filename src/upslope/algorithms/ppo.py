@@ -69,6 +69,8 @@ class PPOAlgorithm(OnPolicy[PPO]):
             values |= {"batch_size": power_of_two(64 * millions), "n_epochs": round(10 / millions**0.7)}
         elif not (task.recurrent or task.refining):
             values |= _from_scratch(task)
+        if task.entities:  # each step has many rows to learn from
+            values["batch_size"] //= 2
         if task.recurrent:  # a minibatch must hold several sequences
             values["batch_size"] = max(values["batch_size"], 256)
         if task.imitated:

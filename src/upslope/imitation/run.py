@@ -12,7 +12,7 @@ from typing import Any, Unpack, cast
 
 import tomli_w
 
-from upslope.algorithms.base import ENTITY_HIDDEN
+from upslope.algorithms.base import ENTITY_NETWORK
 from upslope.console import log_to_stderr
 from upslope.envs.checks.findings import Findings
 from upslope.envs.fit import check_fit
@@ -78,7 +78,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
         stack.enter_context(Findings(interleaved=False))
         task = stack.enter_context(contextlib.closing(Task(env, config.options, settings.max_episode_steps)))
         if rows := entities.rows_of(run_options, task.observation_space, None):
-            config = config.with_settings(**{"hidden": ENTITY_HIDDEN} | given)
+            config = config.with_settings(**ENTITY_NETWORK | given)
             entities.check_settings("imitate", PLAIN, config.settings, run_options, task.observation_space, rows)
         elif not given.get("recurrent"):  # training it further will need this
             config = config.with_settings(**memory_for(run_options) | given)

@@ -11,7 +11,7 @@ import math
 import statistics
 from typing import Any, Literal
 
-from upslope.algorithms.base import ENTITY_HIDDEN, TaskSpec
+from upslope.algorithms.base import ENTITY_NETWORK, TaskSpec
 from upslope.envs.task import EnvSpec
 from upslope.errors import UsageError
 from upslope.interfaces import PLAIN, Q_VALUES, SQUASHED, Needs
@@ -159,7 +159,7 @@ def _preset(
     def automatic(known: dict[str, Any]) -> dict[str, Any]:
         task = task_spec(request.options, env, start, known)
         values = algorithm.safeguards(task) | (algorithm.automatic(task) if network == "mlp" else {})
-        values = ({"hidden": ENTITY_HIDDEN} if task.entities else {}) | values
+        values |= ENTITY_NETWORK if task.entities else {}
         return {name: kind.read(name, value) for name, value in values.items()}
 
     if not request.use_preset:
