@@ -125,6 +125,7 @@ def random_policy(name, rows=11, hidden=(20, 9), activation="relu"):
     choice = entities.pointing_choice(acted, rows)
     pointed = 0 if choice is None else min(rows, int(Actions(acted).sizes[choice]))
     named = {"leaf": leaves(observed).index(entities.find(observed, True)), "choice": choice, "pointed": pointed}
+    named["lead"] = int(name == "nested")
     policy = PolicyCore(
         observed, acted, {"hidden": hidden, "activation": activation, "critic": True, "entities": named}
     )

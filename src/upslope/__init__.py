@@ -11,6 +11,8 @@ from upslope.settings.common import Settings
 
 if TYPE_CHECKING:
     from upslope.api import resume, solve, train, tune
+    from upslope.envs.adapters.simulation import from_simulation
+    from upslope.envs.fmu.env import from_fmu
     from upslope.envs.native.env import NativeEnv
     from upslope.evaluation.evaluate import evaluate
     from upslope.evaluation.requirements import RequirementResult
@@ -56,7 +58,9 @@ __all__ = [
     "UsageError",
     "Verdict",
     "evaluate",
+    "from_fmu",
     "from_sb3",
+    "from_simulation",
     "imitate",
     "load",
     "preset",
@@ -86,6 +90,8 @@ _HOMES = {
     "stress": "evaluation.stress.run",
     "StressTest": "evaluation.stress.result",
     "imitate": "imitation.run",
+    "from_fmu": "envs.fmu.env",
+    "from_simulation": "envs.adapters.simulation",
     "from_sb3": "policy.sb3",
     "load": "policy.policy",
     "preset": "training.presets",

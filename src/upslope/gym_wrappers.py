@@ -27,6 +27,17 @@ def preprocessing(env: Any) -> list[str]:
     return [_signature(layer) for layer in layers(env)[:-1] if _preprocesses(layer)]
 
 
+def signal_names(env: Any, root: str) -> Any:
+    """Its `observation_names` or `action_names`, unless a wrapper outside their owner changes what they name."""
+    leaves_alone = gymnasium.ActionWrapper if root == "observation" else gymnasium.ObservationWrapper
+    for layer in layers(env):
+        if (names := getattr(layer, f"{root}_names", None)) is not None:
+            return names
+        if isinstance(layer, gymnasium.Wrapper) and _preprocesses(layer) and not isinstance(layer, leaves_alone):
+            return None
+    return None
+
+
 def class_name(signature: str) -> str:
     return signature.partition("(")[0]
 

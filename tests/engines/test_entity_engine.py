@@ -73,7 +73,7 @@ def test_outputs_are_those_of_the_equations():
     def layer(name, x):
         return x @ tensors[f"actor.{name}.weight"] + tensors[f"actor.{name}.bias"]
 
-    rows, context = seen[25, 2:35].reshape(11, 3), (contexts[25] - contexts.mean(0)) / contexts.std(0)
+    rows, context = seen[25, 2:35].reshape(11, 3), (contexts[25] - contexts.mean(0)) / [*contexts.std(0)[:-1], 1]
     present = rows.any(1)
     e = np.tanh(layer("embed.0", (rows[present] - every.mean(0)) / every.std(0)) + layer("embed.1", context))
     summary = np.concatenate([context, e.mean(0), e.max(0)])

@@ -45,7 +45,9 @@ def test_a_sequence_is_taken_without_being_told(caplog):
     assert "options 0 to 7 point at a row" in caplog.text
     policy = upslope.load("run")
     assert policy.observation_space == ListedShelf().observation_space
-    assert share_of_best(policy, ListedShelf, env_kwargs={"items": 40}) > 0.95
+    assert share_of_best(policy, ListedShelf) > 0.95
+    larger = upslope.evaluate(policy, ListedShelf, env_kwargs={"items": 40}, against={"p": policy.resized(40).predict})
+    assert larger.returns == larger.against["p"].returns
     rows = [(1000, 0.9), (2000, 0.1), (1200, 0.9)]
     assert [policy.predict(rows), policy.predict(np.array(rows)), *policy.predict_batch([rows, rows[1:]])] == [
         1,
@@ -210,3 +212,74 @@ def test_what_it_does_not_support_is_refused(keywords, message):
 def test_an_mlp_is_no_start_for_it():
     with pytest.raises(UsageError, match="init policy does not take"):
         train(init=train(entities=None, steps=10).policy)
+
+
+class Numbered(Shelf):
+    """Option 0 takes nothing, and option i takes item i - 1."""
+
+    def __init__(self, listed):
+        super().__init__()
+        self.listed, self.action_space = listed, spaces.Discrete(9)
+        if listed:
+            self.observation_space = ListedShelf().observation_space
+
+    def action_masks(self):
+        there = self.rows[:, 0] > 0
+        return np.append(True, np.arange(8) < there.sum() if self.listed else there)
+
+    def step(self, action):
+        if not action:
+            return self.observe(), 0.0, True, False, {}
+        return super().step(np.flatnonzero(self.rows[:, 0])[action - 1] if self.listed else action - 1)
+
+    def observe(self):
+        return ListedShelf.observe(self) if self.listed else super().observe()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("listed", [False, True])
+def test_the_mask_shows_that_an_option_comes_before_the_rows(listed):
+    policy = train(Numbered, entities=True, env_kwargs={"listed": listed}, steps=20_000).policy
+    result = upslope.evaluate(policy, Numbered, env_kwargs={"listed": listed}, against=[lambda obs: best_item(obs) + 1])
+    assert result.mean_return > 0.97 * next(iter(result.against.values())).mean_return
+
+
+class Bins(Shelf):
+    def action_masks(self):
+        return np.ones(self.items, bool)
+
+
+def test_a_real_row_of_zeros_is_pointed_out(cli):
+    assert "add a column of ones" in train(Bins, steps=100).diagnosis[0]
+    assert not any("ones" in text for text in train(GuardedShelf, steps=100).diagnosis)
+    checked = cli("check", f"{__name__}:Bins").out
+    assert "first add a column of ones" in checked
+    assert "--entities" not in checked.splitlines()[-1]
+    with pytest.raises(UsageError, match="the teacher picks a row of zeros"):
+        upslope.imitate(lambda obs: 0, Shelf, entities=True, steps=100, updates=10)
+
+
+class Grid(gymnasium.Env):
+    """Its four rows have nothing to do with its four moves."""
+
+    observation_space, action_space = spaces.Box(0, 2, (4, 4), np.float32), spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = np.ones((4, 4), np.float32)
+        self.obs[tuple(self.np_random.integers(4, size=2))] = 2
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, float(action == column(self.obs)), True, False, {}
+
+
+def column(obs):
+    return int(obs.max(0).argmax())
+
+
+@pytest.mark.slow
+def test_solve_imitates_with_an_mlp_where_the_table_matches_by_chance():
+    solution = upslope.solve(Grid, steps=30_000, against=column, progress=False)
+    student = next(each for each in solution.candidates if each.recipe == "ppo-from-rule" and not each.start)
+    assert student.score > 0.95

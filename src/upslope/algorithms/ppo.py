@@ -53,7 +53,7 @@ class PPOAlgorithm(OnPolicy[PPO]):
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
         """The fewer the steps, the more often and the harder it learns from them."""
-        values = OnPolicy.automatic(task) | {
+        values: dict[str, Any] = OnPolicy.automatic(task) | {
             "n_steps": task.n_steps(power_of_two(task.between(256, 1024)), with_gru=64),
             "batch_size": power_of_two(task.between(128, 256)),
             "n_epochs": round(task.between(6, 4)),

@@ -15,7 +15,7 @@ from upslope.quoting import quote, quote_json
 from upslope.settings.fields import integer, optional, read_as
 from upslope.settings.options import EnvOptions
 from upslope.spaces.entities import key_of
-from upslope.spaces.tree import Leaf
+from upslope.spaces.tree import LONGEST_SEQUENCE, Leaf
 
 _SLOW_STEP_SECONDS = 1e-3  # past which the environment is nearly all of a run's time
 _TRAINERS = {PLAIN: "ppo", SQUASHED: "sac", Q_VALUES: "dqn"}  # for such steps: see docs/algorithms.md
@@ -61,7 +61,7 @@ def advise(env: str, options: EnvOptions, limit: int | None, report: Report) -> 
     words += ["--wrapper", *map(quote, options.wrapper)] if options.wrapper else []
     words += ["--skip-check", *skipped] if skipped else []
     words += [f"--max-episode-steps {limit}"] if limit else []
-    words += [_entities_flag(report.rows)] if report.rows else []
+    words += [_entities_flag(report.rows)] if report.rows and not report.allows_zero_rows else []
     workers = min(threads.count(), _REPLAY_ENVS if replays or apart else 8) if divisible and (slow or apart) else 1
     words += ["--n-envs 4 --workers 4"] if apart else [f"--workers {workers}"] if workers > 1 else []
     if not slow:
@@ -78,6 +78,8 @@ def _entities_flag(leaf: Leaf) -> str:
 
 
 def _entities_advice(report: Report) -> list[str]:
+    if report.has_sequence:
+        return ["", f"Its Sequence is taken as a set of rows (entities), of up to {LONGEST_SEQUENCE}."]
     if not (leaf := report.rows or report.columns):
         return []
     axis, fix = ("row", "pass") if report.rows else ("column", "transpose it, and pass")
@@ -86,7 +88,9 @@ def _entities_advice(report: Report) -> list[str]:
         f" and the action picks one, {fix} {_entities_flag(leaf)}: one network then scores them all, and learns far"
         " sooner."
     )
-    return ["", text + " If not, leave that flag out." * bool(report.rows)]
+    if report.allows_zero_rows:
+        return ["", f"{text} But first add a column of ones: the mask allows rows of zeros, which count as padding."]
+    return ["", text + " If not, leave that flag out. Any option to wait goes last." * bool(report.rows)]
 
 
 def untested(report: Report, options: EnvOptions) -> list[str]:

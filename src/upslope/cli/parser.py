@@ -246,9 +246,9 @@ def _stress(commands: Any) -> None:
 
 
 def _export(commands: Any) -> None:
-    command = commands.add_parser("export", help="write a policy as an ONNX graph, or as C")
+    command = commands.add_parser("export", help="write a policy as an ONNX graph, as C, or as an FMU")
     command.add_argument("policy", metavar="POLICY", help=_POLICY)
-    command.add_argument("path", metavar="FILE", help="NAME.onnx, or NAME.c, which comes with NAME.h")
+    command.add_argument("path", metavar="FILE", help="NAME.onnx, NAME.fmu, or NAME.c, which comes with NAME.h")
     masks = "take an action mask (default: if it trained with masks)"
     command.add_argument("--masks", action=argparse.BooleanOptionalAction, help=masks)
     command.add_fields([field for field in EnvOptions.fields() if field.name == "model"])

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from upslope.envs.adapters.foreign import ForeignEnv
 from upslope.envs.native.env import NativeEnv
 from upslope.errors import UsageError, did_you_mean
 from upslope.gym_wrappers import layers
-from upslope.settings.disturbances import parse_path
+from upslope.settings.disturbances import Part, parse_path
 
 # How a step of a path is taken. A named tuple's FIELD, and that of a FROZEN dataclass, are set by replacing the whole.
 ATTRIBUTE, ITEM, FIELD, FROZEN = "attribute", "item", "field", "frozen"
@@ -66,7 +67,7 @@ def _numbers(holder: Any) -> list[str]:
 
 
 class Attribute:
-    """`env` shows where the name leads: to a wrapper, the environment, or a NativeEnv's params.
+    """`env` shows where the name leads: to a wrapper, the environment, or a model's params.
 
     It then serves any copy. `option` is the one that names it.
     """
@@ -74,12 +75,16 @@ class Attribute:
     def __init__(self, name: str, env: Any, option: str) -> None:
         self.name, self._option, (first, *rest) = name, option, parse_path(name)
         holders = layers(env)
-        if isinstance(core := holders[-1], NativeEnv) and first.key != "params":
+        if isinstance(core := holders[-1], ForeignEnv) and name in core.params:  # an FMU's may have dots and brackets
+            first, rest = Part(name, False), []
+        if isinstance(core, NativeEnv | ForeignEnv) and first.key != "params":
             holders[-1] = core.params
         depth = next((depth for depth, holder in enumerate(holders) if first.key in _names(holder)), None)
         if depth is None:
             known, what = [key for each in holders for key in _numbers(each)], holders[-1] is core
             missing = f"the environment has no {'attribute' if what else 'parameter'} {first.key!r} once it is made"
+            if isinstance(core, ForeignEnv):
+                raise UsageError(f"{option}: {core.lacks(name)}")
             raise UnknownAttributeError(f"{option}: {missing}.{_advice(first.key, known, known)}")
         self._depth = depth - len(holders)  # from the inside, since the engines take outer wrappers away
         self.steps: list[Step] = [] if holders[depth] is self.root(env) else [(ATTRIBUTE, "params")]

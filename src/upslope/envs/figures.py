@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope.envs.adapters.foreign import REPEATED
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks import faults
 from upslope.errors import RunError
@@ -82,11 +83,17 @@ class MeasuredEnvs:
                 if type(value) is not float:
                     value = faults.numbers_in({name: value}).get(name, math.nan)
                 rows[index, column] = value
+        repeated = [n for n in range(len(rows)) if REPEATED in info_of(n) and self.gauges.ages[n]] if eventful else []
+        before = self.gauges.figures[repeated] if repeated else ()
         try:
             self._measure(self.gauges, rows, rewards, controls, outcomes)
         except figures.MissingFigureError:
             index, error = self._measured.missing(self.gauges)
             faults.blame(error, f"environment {self._first + index}, ", self._steps)
+        for index, kept in zip(repeated, before, strict=True):
+            adds = (self.gauges.sources >= 0) & np.isin(self.gauges.reductions, (figures.SUM, figures.MEAN))
+            self.gauges.figures[index, adds] = kept[adds]
+            self.gauges.signals[index, adds & (self.gauges.reductions == figures.SUM)] = 0
         return eventful
 
     def single(self, index: int) -> MeasuredEnvs:

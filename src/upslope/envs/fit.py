@@ -20,7 +20,7 @@ from upslope.spaces.tree import Leaf, Space, leaves
 def _layout(description: Any) -> Any:
     """A space's description without what a policy can shrug off: an observation's bounds and dtype."""
     if isinstance(description, dict):
-        return {key: _layout(part) for key, part in description.items() if key not in ("low", "high", "dtype")}
+        return {key: _layout(part) for key, part in description.items() if key not in ("low", "high", "dtype", "stack")}
     return [_layout(part) for part in description] if isinstance(description, list) else description
 
 

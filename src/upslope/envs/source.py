@@ -15,6 +15,7 @@ from gymnasium.vector import VectorEnv
 
 from upslope.envs import lookup, variation
 from upslope.envs.adapters import atari
+from upslope.envs.adapters.foreign import ForeignEnv
 from upslope.envs.adapters.remade import Remade
 from upslope.envs.adapters.sb3 import VecEnvAdapter, is_vec_env
 from upslope.envs.checks import faults, findings
@@ -262,7 +263,7 @@ class Source:
             for layer in layers(env):
                 if isinstance(layer, gymnasium.wrappers.TimeLimit):
                     layer._max_episode_steps = limit
-                elif isinstance(layer, NativeEnv):
+                elif isinstance(layer, NativeEnv | ForeignEnv):
                     layer.max_episode_steps = limit
         return gymnasium.wrappers.TimeLimit(env, limit)
 
@@ -274,5 +275,5 @@ def time_limit(env: Any) -> int | None:
     if isinstance(env, SequentialEnv):
         return env.game.limit
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
-    own = env.unwrapped.max_episode_steps if isinstance(env.unwrapped, NativeEnv) else None
+    own = env.unwrapped.max_episode_steps if isinstance(env.unwrapped, NativeEnv | ForeignEnv) else None
     return min(filter(None, [*limits, own]), default=None)

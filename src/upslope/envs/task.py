@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from upslope.envs.adapters import envpool
+from upslope.envs.adapters.foreign import ForeignEnv
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.adapters.vector import VectorEnvs
@@ -26,10 +27,12 @@ from upslope.envs.native.compiled_functions import FunctionsProgram
 from upslope.envs.native.env import NativeEnv
 from upslope.envs.source import Source, core, time_limit
 from upslope.errors import UsageError
+from upslope.gym_wrappers import preprocessing, signal_names
 from upslope.interfaces import Array, Envs
 from upslope.settings.options import EnvOptions
 from upslope.spaces.actions import Actions
 from upslope.spaces.goals import has_goals
+from upslope.spaces.names import fitting
 from upslope.spaces.tree import Space
 
 if TYPE_CHECKING:
@@ -83,7 +86,10 @@ class Task:
             self._disturber = Disturber(source.sensor_noise, source.delay, self.observation_space, self.action_space)
         self._native: NativeEnv | None = None
         self.compiled: CompiledClass | None = None
-        self._compilable = not (self.vector or self.multi_agent or source.remakes)  # for all that is known
+        self._foreign = core(self.first).kind if isinstance(core(self.first), ForeignEnv) else None
+        self._compilable = not (
+            self.vector or self.multi_agent or source.remakes or self._foreign
+        )  # as far as is known
         self._would_differ = False  # whether `auto` found that compiling changes more than the speed
         with findings.skipping(source.skipped):
             self.backend, self.reason = self._choose(backend, steps)
@@ -112,6 +118,17 @@ class Task:
             return None
         has_one = self.first.has_wrapper_attr("compute_reward")
         return cast(Callable[..., Any], self.first.get_wrapper_attr("compute_reward")) if has_one else None
+
+    @functools.cached_property
+    def names(self) -> dict[str, list[str] | None]:
+        """Of each number in an "observation" and an "action", if the environment has them."""
+        each = zip(("observation", "action"), (self.observation_space, self.action_space), strict=True)
+        return {root: fitting(space, signal_names(self.first, root)) for root, space in each}
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """For a policy's origin."""
+        return {"preprocessing": preprocessing(self.first)} | {f"{root}_names": x for root, x in self.names.items()}
 
     @functools.cached_property
     def has_travel(self) -> bool:
@@ -241,6 +258,10 @@ class Task:
             return "gymnasium", f"your vector environment of {self.fixed_count}"
         if self.multi_agent:
             return "gymnasium", f"a PettingZoo environment, whose {self.agents} agents share the policy"
+        if self._foreign:
+            if backend == "native":
+                raise UsageError(f"{self.name} cannot be compiled, since it is {self._foreign}")
+            return "gymnasium", self._foreign
         if names := " and ".join(each.name for each in source.varied if each.by_constructor):
             reason = f"each episode is made anew, to pass {names} to the constructor"
             if backend == "native":

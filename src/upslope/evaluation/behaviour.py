@@ -11,6 +11,7 @@ import numpy as np
 from upslope.envs.episodes import play_episodes
 from upslope.interfaces import RUNNING, TERMINATED, Array, Envs
 from upslope.spaces.actions import Actions
+from upslope.spaces.entities import Entities
 
 _MOST_CONSTANTS = 8
 
@@ -26,8 +27,8 @@ class Ending(NamedTuple):
 class WatchedEnvs:
     """Environments that note the range of the first one's actions and rewards, and how its episodes end."""
 
-    def __init__(self, envs: Envs) -> None:
-        self._envs, self.endings = envs, list[Ending]()
+    def __init__(self, envs: Envs, entities: Entities | None = None) -> None:
+        self._envs, self.endings, self._entities, self.allowed_padding = envs, list[Ending](), entities, False
         self._controls: list[Array] = []
         self._first_obs: Array | None = None
         self.obs_varied, self.highest_reward = False, -np.inf
@@ -44,6 +45,8 @@ class WatchedEnvs:
         if not self._live:
             return self._envs.step(controls, rewards, outcomes)
         self.obs_varied = self.obs_varied or bool((self._envs.obs[0] != self._first_obs).any())
+        if self._entities and not self.allowed_padding:
+            self.allowed_padding = self._entities.allows_padding(self._envs.obs[:1], self._envs.masks[:1])
         self._checksum = zlib.crc32(self._envs.obs[0].tobytes(), self._checksum)
         self._controls.append(controls[0].copy())
         if len(self._controls) > 1000:

@@ -136,7 +136,7 @@ def evaluate(
                     result = play_any(who, played, task, key, episodes, sample)
             results[who.name] = certificate.judged(result, who, task, pilot if who is field[0] else None)
     if record is not None:
-        writing.write(Path(record), shared.name, {name: tape.table() for name, tape in tapes.items()}, results)
+        writing.write(Path(record), shared, {name: tape.table() for name, tape in tapes.items()}, results)
     if any(tape.starts != tapes[lead.name].starts for name, tape in tapes.items() if tasks[name] is shared):
         log.warning("One seed began differently for two controllers, so their episodes are not the same. %s", ADVICE)
     first = results.pop(field[0].name)

@@ -12,10 +12,10 @@ from upslope.errors import UsageError
 from upslope.evaluation import as_trained
 from upslope.evaluation.as_trained import Setup
 from upslope.evaluation.controllers import NamedController, load_controller
-from upslope.evaluation.recording import columns
 from upslope.policy.core import PolicyCore
 from upslope.settings.fields import integer, optional, read_as, several
 from upslope.settings.options import EnvOptions
+from upslope.spaces.names import distinct
 
 
 class Field(NamedTuple):
@@ -41,7 +41,7 @@ def _players(first: NamedController, against: Any) -> list[NamedController]:
         players = [first, *(load_controller(other)._replace(name=str(name)) for name, other in against.items())]
     else:
         players = [first, *(() if against is None else several(load_controller)(against))]
-    names = columns.distinct(who.name for who in players)
+    names = distinct(who.name for who in players)
     return [who._replace(name=name) for who, name in zip(players, names, strict=True)]
 
 

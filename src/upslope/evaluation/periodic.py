@@ -155,7 +155,8 @@ class RunEvaluator:
 
         Under requirements this is their test.
         """
-        watched, count, pilot = WatchedEnvs(self.envs), self.affordable(steps, in_python=True), None
+        watched = WatchedEnvs(self.envs, fitted(policy, self.task).entities)
+        count, pilot = self.affordable(steps, in_python=True), None
         score = self._scorer(policy, watched, self.task, self.final_patience, True)
         play = functools.partial(play_by, score, self.task, self.final_key(steps))
         if self.task.figures:

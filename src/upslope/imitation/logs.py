@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,20 +44,32 @@ class Recording(NamedTuple):
     starts: Array  # (steps,): whether an episode begins here
 
 
-def _spellings(space: Space, root: str) -> list[tuple[Leaf, list[list[str]]]]:
+def _spellings(space: Space, root: str, names: list[str] | None) -> list[tuple[Leaf, list[list[str]]]]:
     """For each leaf, and each of its numbers, the names that its column may have. A Dict's key may stand alone."""
-    found = []
+    found, named = [], columns.named(space, root, names)
     for name, leaf in columns.fields(space, root).items():
         stems = [name, name.removeprefix(f"{root}.")] if isinstance(space, spaces.Dict) else [name]
         count = math.prod(leaf.space.shape)
         endings = [["", ".0"]] if count == 1 else [[f".{i}"] for i in range(count)]
-        found.append((leaf, [[stem + ending for stem in stems for ending in own] for own in endings]))
+        numbers = [[stem + ending for stem in stems for ending in own] for own in endings]
+        for spellings, column in zip(numbers, named.get(name, ()), strict=False):
+            spellings[:0] = columns.as_text(column), column.removeprefix(f"{root}.")
+        found.append((leaf, numbers))
     return found
 
 
-def read(path: Path, observation_space: Space, action_space: Space, skip_check: Collection[str] = ()) -> Recording:
-    seen, done = _spellings(observation_space, "observation"), _spellings(action_space, "action")
-    wanted = [names for _, numbers in seen + done for names in numbers]
+def read(
+    path: Path,
+    observation_space: Space,
+    action_space: Space,
+    skip_check: Collection[str] = (),
+    names: Mapping[str, list[str] | None] | None = None,
+) -> Recording:
+    """`names` are a task's. An archive has whole arrays, and so no use for them."""
+    names = names if names and path.suffix.lower() != ".npz" else {}
+    seen = _spellings(observation_space, "observation", names.get("observation"))
+    done = _spellings(action_space, "action", names.get("action"))
+    wanted = [spellings for _, numbers in seen + done for spellings in numbers]
     table = _table(path, wanted)
     places = _places(table, wanted)
     if not len(table.rows):

@@ -20,6 +20,7 @@ from upslope.ram import check_ram
 log = logging.getLogger("upslope")
 
 _LENGTHS = ("length", "episodelength", "episodelen", "eplength", "eplen", "trajlength", "trajlen", "seqlen")
+_SIGNAL_NAMES = ("observation_names", "action_names")
 _VALID = ("valid", "validmask", "mask", "attentionmask")
 
 
@@ -60,7 +61,7 @@ def _load(path: Path, widths: dict[tuple[str, ...], int]) -> dict[str, Array]:
     with np.load(path, allow_pickle=False) as file:
         for name in file:
             try:
-                if np.ndim(values := file[name]):
+                if name not in _SIGNAL_NAMES and np.ndim(values := file[name]):
                     arrays[name] = values
             except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
                 if bare(name) in widths or marks.kind(name) in marks.MARKS or "allow_pickle" not in str(error):

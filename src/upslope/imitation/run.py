@@ -23,7 +23,6 @@ from upslope.evaluation.as_trained import check_teacher
 from upslope.evaluation.controllers import NamedController, load_controller
 from upslope.evaluation.scoring import Comparison, play_any
 from upslope.formatting import format_duration
-from upslope.gym_wrappers import preprocessing
 from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
 from upslope.interfaces import PLAIN, Metrics
@@ -31,7 +30,7 @@ from upslope.kernels import keys
 from upslope.keywords import ImitateKeywords
 from upslope.policy.core import PolicyCore
 from upslope.policy.networks.mlp import tower_size
-from upslope.policy.policy import Policy
+from upslope.policy.policy import Policy, core_of
 from upslope.ram import check_ram
 from upslope.settings import imitation
 from upslope.settings.fields import refuse_unknown
@@ -49,10 +48,9 @@ from upslope.training.run import Run
 log = logging.getLogger("upslope")
 
 _POOR = 0.03  # a held-out error from which a lower return is worth acting on
-_SHORT = (
-    "A teacher that remembers needs --frame-stack or --recurrent. An intricate one needs a wider --hidden, or more"
-    " --steps and --updates."
-)
+_REMEMBERS = "A teacher that remembers needs --frame-stack or --recurrent."
+_BY_PLACE = "With entities, the student cannot follow a teacher that remembers, or that goes by a row's place."
+_INTRICATE = "An intricate one needs a wider --hidden, or more --steps and --updates."
 
 
 def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack[ImitateKeywords]) -> Run:
@@ -85,7 +83,8 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
         settings = cast(imitation.Imitation, config.settings)
         who = None if recorded else _asked(teacher, task, config.options)
         skipped = config.options.skip_check or ()
-        recording = logs.read(Path(teacher), task.observation_space, task.action_space, skipped) if recorded else None
+        spaces = task.observation_space, task.action_space
+        recording = logs.read(Path(teacher), *spaces, skipped, task.names) if recorded else None
         policy = _student(config, task, rows, len(recording.obs) if recording else config.options.steps)
         history = History(config.options.steps)
         run, teaching = (
@@ -141,7 +140,7 @@ def _student(config: Config, task: Task, rows: Leaf | None, steps: int) -> Polic
     check_fit(policy, task)
     policy.mlp.initialize(keys.fold(config.options.seed, keys.WEIGHTS))
     policy.weights[policy.mlp.last_layer("critic")] = 0
-    policy.origin = replace(config.origin(), preprocessing=preprocessing(task.first))
+    policy.origin = replace(config.origin(), **task.labels)
     return policy
 
 
@@ -173,5 +172,6 @@ def _summary(run: Run) -> str:
         lines.append(f"  teacher  {stats.of_episodes(teacher.returns)}")
         gap = result.minus(teacher)
         verdict = [stats.of_pairs("The student", "its teacher", gap).replace("tell The", "tell the")]
-        verdict += [_SHORT] if max(gap.interval or [gap.mean]) < 0 and run.metrics["held_out_error"] > _POOR else []
+        if max(gap.interval or [gap.mean]) < 0 and run.metrics["held_out_error"] > _POOR:
+            verdict.append(f"{_BY_PLACE if core_of(run.policy).entities else _REMEMBERS} {_INTRICATE}")
     return "\n".join(lines + ([f"  saved    {run.out}"] if run.out else []) + verdict)

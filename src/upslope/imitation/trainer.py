@@ -26,6 +26,7 @@ from upslope.jit.clock import clock
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
 from upslope.settings.imitation import Imitation
+from upslope.spaces.entities import ZERO_ROWS
 from upslope.spaces.masks import widened
 from upslope.training.history import History
 
@@ -33,7 +34,7 @@ log = logging.getLogger("upslope")
 
 ROUNDS = 5
 HELD_OUT = 10  # one in so many of a recording's episodes
-_LEAST_STEPS = 20
+_LEAST_STEPS, _SELDOM = 20, 0.02
 
 
 class ImitationTrainer:
@@ -105,6 +106,11 @@ class ImitationTrainer:
         self._tell_of_errors(errors, demos)
 
     def _see(self, demos: Demonstrations) -> None:
+        if (entities := self.policy.entities) and entities.choice is not None:
+            picked, padding = demos.actions[:, entities.choice] - entities.lead, entities.padding(demos.inputs)
+            is_lost = (padding & (picked[:, None] == np.arange(padding.shape[1]))).any(1) & ~padding.all(1)
+            if is_lost.mean() > _SELDOM:
+                raise UsageError(f"in {is_lost.mean():.0%} of its steps, the teacher picks a row of zeros. {ZERO_ROWS}")
         self.policy.normalizer.see_rows(demos.inputs, np.arange(len(demos.starts)))
         self.policy.masked = bool(demos.masks.size or self.policy.mask_key)
 

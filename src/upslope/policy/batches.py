@@ -51,7 +51,11 @@ def _rows(policy: PolicyCore, each: Any) -> Array:
 def predict_batch(policy: PolicyCore, observations: Any, masks: Any) -> Any:
     each = _each(policy.observations, observations)
     if len(each):
-        policy = policy.sized_for(each[0], masks[0] if masks is not None and len(masks) else None)
+        first = masks[0] if masks is not None and len(masks) else None
+        sizes = {policy.sized_for(obs, first) for obs in (each if policy.entities else each[:1])}
+        if len(sizes) > 1:
+            raise UsageError("the observations of a batch must have one number of rows: pad them with zeros")
+        (policy,) = sizes
     rows, actions = _rows(policy, each), policy.actions
     if masks is not None and len(masks) != len(rows):
         raise UsageError(f"there are {len(masks)} masks for {len(rows)} observations")

@@ -140,6 +140,9 @@ class PolicyCore:
             ):
                 rows = shape[0]
             elif entities.leaf.is_sequence and size and len(self.actions.sizes) == 1:
+                if len(entities.leaf.pick(obs)[size:, -1].nonzero()[0]) and mask is None and not self.mask_key:
+                    message = f"this policy picks only among the first {size} members. For more, use policy.resized."
+                    self._warn("entities", message, "")
                 flags = self.mask_key.pick(obs) if mask is None and self.mask_key else mask
                 rows += len(flags) - entities.options
         return self if rows == size else self.resized(rows)

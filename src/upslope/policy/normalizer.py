@@ -10,6 +10,8 @@ from upslope.interfaces import Array
 from upslope.kernels import entities, moments
 from upslope.spaces.entities import Entities
 
+_COUNT_DEVIATIONS = 2
+
 
 class Normalizer:
     """Networks see `clip((obs - shift) * scale, -limit, limit)` and a value v means `value_offset + reward_scale * v`.
@@ -84,7 +86,8 @@ class EntityNormalizer(Normalizer):
             moments.merge(self.stats[:, span], int(seen[0]), sums[:, span], added, self.norm[:, span])
             seen += added
         sums[:, -1] = 0
-        self.norm[1, -1] = 1  # a count that varied little would put any other size far out of range
+        # On a plant of another size, the count must stay close to what training saw.
+        self.norm[1:, -1] = 1, _COUNT_DEVIATIONS * math.sqrt(self.stats[1, -1])
 
     def arrays(self) -> list[Array]:
         return [*super().arrays(), self.rows_seen]

@@ -11,6 +11,7 @@ from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import onnx
 from upslope.policy.export.c import export as c
+from upslope.policy.export.fmu import export as fmu
 from upslope.policy.origin import Origin
 from upslope.policy.session import Session
 from upslope.settings.fields import integer, read_as
@@ -90,8 +91,10 @@ class Policy:
         for each row that `predict` would refuse.
 
         A `path` that ends in .c gets C99 and its header instead. The result then has the function, and its size.
+        One that ends in .fmu gets that C as an FMI 2.0 co-simulation FMU.
         """
-        return (c.export if Path(path).suffix == ".c" else onnx.export)(self._core, Path(path), masks)
+        exporter = {".c": c.export, ".fmu": fmu.export}.get(Path(path).suffix, onnx.export)
+        return exporter(self._core, Path(path), masks)
 
     def to_torch(self) -> Any:
         """An ordinary module from a batch of raw observations to the actions of `predict`."""

@@ -116,7 +116,7 @@ def _conclude(plan: Plan, search: Search, folder: run_folder.RunFolder | None) -
         raise RunError(f"the preset gave no policy, since {winner.failure or 'it failed'}, and no trial replaced it")
 
     config = plan.config(winner.trial, winner.values).with_options(seed=winner.seed)
-    policy.origin = replace(plan.preset.origin(), steps=policy.origin.steps, preprocessing=policy.origin.preprocessing)
+    policy.origin = replace(plan.preset.origin(), steps=policy.origin.steps, **policy.origin.labels())
     if folder:
         for name in (run_folder.POLICY, BEST_CONFIG):
             if earlier and winner != earlier.winner and (folder.path / name).exists():

@@ -10,7 +10,7 @@ from typing import Any
 
 from upslope import schedules
 from upslope.errors import UsageError
-from upslope.settings.disturbances import ranges, read_delay, read_noise, read_vary
+from upslope.settings.disturbances import parse_path, ranges, read_delay, read_noise, read_vary
 from upslope.settings.fields import Validated, boolean, choice, integer, number, setting, several
 from upslope.settings.requirements import read_requirements
 
@@ -70,8 +70,9 @@ def _assignments(value: Any) -> tuple[str, ...] | None:
         if callable(schedule) and not isinstance(schedule, schedules.Schedule):
             raise UsageError("a function cannot be saved with the run; use a schedule from upslope.schedules")
         name, text = str(given).strip(), str(int(schedule) if isinstance(schedule, bool) else schedule).strip()
-        if not (name.isidentifier() and text):
+        if not (name and text):
             raise UsageError(f"expected NAME=SCHEDULE, such as mass=linear:1:3, not {value!r}")
+        parse_path(name)
         if name in found:
             raise UsageError(f"{name} has two schedules")
         several(number())(schedules.values(schedules.read(text)))

@@ -9,9 +9,8 @@ from typing import Any
 
 from upslope.envs.checks.random_play import quietly
 from upslope.envs.task import Task
-from upslope.errors import DivergedError
+from upslope.errors import DivergedError, UsageError
 from upslope.evaluation.controllers import NamedController
-from upslope.gym_wrappers import preprocessing
 from upslope.imitation.run import imitate
 from upslope.imitation.trainer import ROUNDS
 from upslope.interfaces import PLAIN, Rollouts
@@ -20,6 +19,7 @@ from upslope.policy.core import PolicyCore
 from upslope.policy.origin import Origin
 from upslope.policy.policy import Policy, core_of
 from upslope.settings.imitation import OF_THE_TASK
+from upslope.settings.options import Options
 from upslope.solver.budget import Allowance, Meter
 from upslope.solver.constant import best_constant
 from upslope.solver.orders import Job, Made
@@ -39,6 +39,7 @@ from upslope.workers.server import WorkerLostError
 
 _CHECK_AT, _ON_TIME, _CUT_AT = 0.1, (0.8, 1.12), 1.12  # shares of a run's time
 _ASKING, _UPDATE = 25e-6, 60e-6  # seconds of imitation: for each step beside the simulator's, and for each update
+_UPDATE_BY_ROW, _USUAL_MEMBERS = 40e-6, 20  # likewise with entities; and a guess at the length of a Sequence
 _FEWEST_ITERATIONS, _MAKING = 6, 0.2  # in a run; and the most of its time for making copies of the simulator
 _LESSONS, _UPDATES = 100_000, (200, 40_000)
 
@@ -47,29 +48,41 @@ def constant(job: Job, task: Task, meter: Meter, step_seconds: float) -> Made:
     episodes = meter.left.buys(step_seconds) / job.simulator.length
     with quietly(), contextlib.closing(task.open(1) if task.backend == "native" else task.open_real(1)) as envs:
         policy = best_constant(task, envs, meter, job.seed, episodes, job.simulator.options.rate_limit)
-    policy.origin = Origin(algorithm="constant", preprocessing=preprocessing(task.first))
+    policy.origin = Origin(algorithm="constant", **task.labels)
     return Made(policy)
 
 
 def imitation(job: Job, rule: NamedController, task: Task, meter: Meter) -> Made:
-    simulator, probe, left = job.simulator, job.simulator.probe, meter.left
-    lessons = (left * (0.4 if math.isinf(left.steps) else 1)).buys(probe.step_seconds + probe.rule_seconds + _ASKING)
-    steps = int(max(min(lessons - ROUNDS * probe.longest, _LESSONS), 1))  # each round finishes its last episode
-    updates = steps if math.isinf(left.seconds) else 0.5 * left.seconds / _UPDATE
-    flags: dict[str, Any] = {"steps": steps, "updates": int(min(max(updates, _UPDATES[0]), _UPDATES[1]))}
-    flags |= {"seed": job.seed, "eval_episodes": 0, "max_episode_steps": simulator.limit}
+    """A table may match the actions by chance, so where entities are only suggested, two students compete."""
+    options, memory = job.simulator.options, memory_for(job.simulator.options)
     teacher = Policy(rule.controller) if isinstance(rule.controller, PolicyCore) else rule.controller
-    options, memory = simulator.options, memory_for(simulator.options)
     if (hasattr(teacher, "reset") or getattr(rule.controller, "has_memory", False)) and not task.multi_agent:
         memory = {"frame_stack": 4, "observe_action": True} | memory
-    if not (memory or options.entities or options.sensor_noise):
-        options = replace(options, entities=suggested_entities(task.spec))
-    made_by = {name: getattr(options, name) for name in OF_THE_TASK}
-    flags |= {} if rows_of(options, task.observation_space, None) else memory
-    run = imitate(teacher, simulator.portable, progress=False, **flags, **made_by)
-    meter.steps += run.steps
-    config = Config(simulator.env, run.settings, replace(options, steps=steps, seed=job.seed))
+    suggested = None if options.entities else suggested_entities(task.spec)
+    left = meter.left * (0.5 if suggested else 1)
+    students = [_student(job, teacher, task, options, memory, left)]
+    with contextlib.suppress(UsageError):  # as where the rule picks a row of zeros
+        students += [_student(job, teacher, task, replace(options, entities=suggested), {}, left)] if suggested else []
+    meter.steps += students[0][0].steps * (2 if suggested else 1)
+    run, config = min(students, key=lambda student: student[0].metrics["held_out_error"])
     return Made(core_of(run.policy), _as_named(config, job))
+
+
+def _student(
+    job: Job, teacher: Any, task: Task, options: Options, memory: dict[str, Any], left: Allowance
+) -> tuple[Run, Config]:
+    simulator, probe = job.simulator, job.simulator.probe
+    lessons = (left * (0.4 if math.isinf(left.steps) else 1)).buys(probe.step_seconds + probe.rule_seconds + _ASKING)
+    steps = int(max(min(lessons - ROUNDS * probe.longest, _LESSONS), 1))  # each round finishes its last episode
+    rows, update = rows_of(options, task.observation_space, None), _UPDATE
+    if rows:
+        memory, update = {}, _UPDATE_BY_ROW * (_USUAL_MEMBERS if rows.is_sequence else rows.space.shape[0])
+    updates = steps if math.isinf(left.seconds) else 0.5 * left.seconds / update
+    flags: dict[str, Any] = {"steps": steps, "updates": int(min(max(updates, _UPDATES[0]), _UPDATES[1]))}
+    flags |= {"seed": job.seed, "eval_episodes": 0, "max_episode_steps": simulator.limit}
+    made_by = {name: getattr(options, name) for name in OF_THE_TASK}
+    run = imitate(teacher, simulator.portable, progress=False, **flags, **memory, **made_by)
+    return run, Config(simulator.env, run.settings, replace(options, steps=steps, seed=job.seed))
 
 
 def _config(job: Job, recipe: Recipe, task: Task, left: Allowance, step_seconds: float) -> Config:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.envs.checks.monitor import FIRST_STEPS
-from upslope.envs.checks.random_play import play
+from upslope.envs.checks.random_play import play, quietly
 from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError
@@ -21,12 +21,14 @@ from upslope.interfaces import FILLER, RUNNING
 from upslope.jit.clock import clock
 from upslope.policy.core import PolicyCore
 from upslope.solver.budget import Allowance, Meter
+from upslope.solver.playing import SpentError, player
 from upslope.spaces.actions import Actions
 
 _EPISODES, _STEPS = 5, 3000  # either of which is enough
 _FEW_STEPS = 2 * FIRST_STEPS  # the first are watched, and so say little of the time
 _SLOW, _FEW_SLOW_STEPS = 2e-3, 10  # seconds for a step, beside which watching costs little
 _LASTING = 25  # times as long as random play, where episodes can end early
+_OUTLASTS, _ROOM = 3, 1.5  # likewise, a rule that may be better at lasting; and the margin on one that is not
 _ACTING = 15e-6  # seconds that a controller in Python adds to a step
 _USUAL_SHARE, _MOST_SHARE = 0.01, 0.1  # of the budget; the second to see an episode end
 
@@ -47,6 +49,8 @@ class Probe(NamedTuple):
 
 def probe(task: Task, rule: NamedController | None, budget: Allowance) -> Probe:
     found = _play(task, budget)
+    if rule and found.longest > _OUTLASTS * found.length:
+        found = _with_rule(found, task, copy.deepcopy(rule), budget)
     if math.isinf(budget.seconds):
         return found
     began = clock()
@@ -56,6 +60,16 @@ def probe(task: Task, rule: NamedController | None, budget: Allowance) -> Probe:
     if not rule or isinstance(rule.controller, PolicyCore):
         return found
     return found._replace(rule_seconds=call_seconds(copy.deepcopy(rule), task))
+
+
+def _with_rule(found: Probe, task: Task, rule: NamedController, budget: Allowance) -> Probe:
+    """Episodes may differ in length without skill making them longer. One of the rule's shows that."""
+    allowed = budget * _USUAL_SHARE
+    meter = Meter(allowed._replace(steps=min(allowed.steps, _OUTLASTS * found.length)))
+    with quietly(), contextlib.closing(task.open_real(1)) as envs, contextlib.suppress(SpentError):
+        player(rule, envs, task, meter)(0, 1, 0)
+        found = found._replace(longest=max(found.length, meter.steps) * _ROOM)
+    return found._replace(steps=found.steps + meter.steps)
 
 
 def _play(task: Task, budget: Allowance) -> Probe:

@@ -64,6 +64,11 @@ class Problem:
         self._tasks = open_tasks(self.env, replace(options, env_backend="gymnasium"), self.limit, stack, None)
         task, evaluation = self._tasks
         self.name, self.spec = task.name, task.spec
+        if options.entities and task.spec[:2] != evaluation.spec[:2]:
+            raise UsageError(
+                "solve compares with a constant action, so it reports on as many rows as it trains on. For another"
+                " number, use upslope eval afterwards."
+            )
         check_same_spaces(task.spec[:2], evaluation.spec[:2], evaluation.name)
         for each in dict.fromkeys(self._tasks):
             check_figures(each)

@@ -24,6 +24,7 @@ from upslope.solver.recipes import Recipe, recipes, suggested_entities
 from upslope.solver.results import CONSTANT, Candidate
 from upslope.solver.runner import Runner
 from upslope.solver.standings import promoted, ranked
+from upslope.spaces.actions import Actions
 from upslope.training.request import read_request
 from upslope.training.resolve import resolve
 
@@ -40,6 +41,7 @@ REPORT_EPISODES, _SLACK = 1000, 5  # at most; and how many times dearer than the
 _MARGIN, _STRESS_MARGIN = 1.06, 1.4  # on the cost of an episode
 _MAKES = 15  # a run is worth at least so many times the making of a simulator
 _TO_CLOSE, _UNCOUNTED = 0.3, 200  # the seconds to save and exit, and the steps that the checks take
+_BY_CHANCE = 8  # options, up to which a table may match them by chance
 _RESCREEN = 3  # an extension screens again if it is this many times what has been spent
 
 
@@ -232,7 +234,8 @@ class Race:
         steps, has_start = self._steps(ppo, allowance), {None: True, "rule": bool(self.problem.rule)}
         fit = [ppo] + [each for each in others if has_start.get(each.start) and self._suits(each, allowance, None)]
         if steps < _DEAR:
-            fit.sort(key=lambda each: (each.start != "rule" and not each.entities, not _replays(each)))
+            is_sure = Actions(self.problem.spec.action_space).n_logits > _BY_CHANCE
+            fit.sort(key=lambda each: (each.start != "rule" and not (each.entities and is_sure), not _replays(each)))
         return fit
 
     def _refiners(self) -> list[Recipe]:

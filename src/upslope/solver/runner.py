@@ -75,9 +75,7 @@ class Runner:
                 origin = made.policy.origin
                 named = config.origin() if config else self.problem.config().origin()
                 algorithm = origin.algorithm
-                made.policy.origin = replace(
-                    named, algorithm=algorithm, steps=origin.steps, preprocessing=origin.preprocessing
-                )
+                made.policy.origin = replace(named, algorithm=algorithm, steps=origin.steps, **origin.labels())
             candidate = order._replace(
                 steps=made.policy.origin.steps if made.policy else 0,
                 length=statistics.fmean(made.scored.lengths) if made.scored else 0.0,

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from upslope.errors import UsageError, did_you_mean
-from upslope.interfaces import SetLayout
+from upslope.interfaces import Array, SetLayout
 from upslope.spaces.actions import Actions
 from upslope.spaces.images import is_image
 from upslope.spaces.masks import KEYS, observed_mask
@@ -16,6 +16,10 @@ from upslope.spaces.observations import Observations
 from upslope.spaces.tree import Leaf, Space, choices, leaves
 
 MOST_FEATURES = 1_000_000  # in the whole observation
+ZERO_ROWS = (
+    "A row of zeros is padding, which the policy does not pick. If such a row is real, as an empty bin is, add a column"
+    " of ones to the table. If its option is for something else, pad the observation into a Box with fewer rows."
+)
 _LEAST_POINTED = 0.9  # of the rows. The last few may stand for something else, such as a depot.
 
 
@@ -83,17 +87,20 @@ def _is_mask(leaf: Leaf) -> bool:
 
 
 class Entities:
-    """`leaf` counts the observation's parts, and `choice` the action's. Its first `pointed` options are the rows."""
+    """`leaf` counts the observation's parts, and `choice` the action's: `lead` options, then `pointed` for the rows."""
 
-    def __init__(self, observations: Observations, actions: Actions, leaf: int, choice: int | None, pointed: int):
-        self.index, self.leaf, self.choice = leaf, observations.leaves[leaf], choice
+    def __init__(
+        self, observations: Observations, actions: Actions, leaf: int, choice: int | None, pointed: int, lead: int
+    ) -> None:
+        self.index, self.leaf, self.choice, self.lead = leaf, observations.leaves[leaf], choice, lead
         self.options = 0 if choice is None else int(actions.sizes[choice])
-        fits = self.leaf in tables(observations.space) and type(pointed) is int and min(leaf, choice or 0) >= 0
-        if not (fits and (choice is not None) <= pointed <= min(self.options, self.leaf.space.shape[0])):
+        fits = self.leaf in tables(observations.space) and {type(pointed), type(lead)} == {int}
+        fits = fits and min(leaf, choice or 0, lead) >= 0
+        if not (fits and (choice is not None) <= pointed <= min(self.options - lead, self.leaf.space.shape[0])):
             raise ValueError("its entities do not match its spaces")
         if observations.size > MOST_FEATURES:
             raise UsageError(f"entities take up to {MOST_FEATURES:,} numbers in all, not {observations.size:,}")
-        self.span, first = observations.spans[leaf], int(actions.sizes[: choice or 0].sum())
+        self.span, first = observations.spans[leaf], int(actions.sizes[: choice or 0].sum()) + lead
         flags, is_other = _flags(observations, actions, first) if pointed else -1, np.ones(observations.size, bool)
         is_other[self.span] = False
         if flags >= 0:
@@ -105,7 +112,19 @@ class Entities:
         self.size = self.row_size + self.context_size
 
     def describe(self) -> dict[str, Any]:
-        return {"leaf": self.index, "choice": self.choice, "pointed": self.layout.pointed}
+        return {"leaf": self.index, "choice": self.choice, "pointed": self.layout.pointed, "lead": self.lead}
+
+    def padding(self, obs: Array) -> Array:
+        """For flat observations, whether each row that has an option is padding."""
+        rows = obs[:, self.span].reshape(len(obs), self.layout.rows, -1)
+        return np.asarray(~rows[:, : self.layout.pointed].any(2))
+
+    def allows_padding(self, obs: Array, masks: Array) -> bool:
+        """Whether a mask allows an option that the policy will never take, since its row is padding and others' not."""
+        if not (masks.size and self.layout.pointed):
+            return False
+        allowed, padding = masks[:, self.layout.first :][:, : self.layout.pointed], self.padding(obs)
+        return bool(((allowed & padding).any(1) & (allowed & ~padding).any(1)).any())
 
 
 def _flags(observations: Observations, actions: Actions, first: int) -> int:

@@ -68,6 +68,7 @@ _KINDS: dict[str, Callable[[Path], bool]] = {
     "block": functools.partial(_is_container, "block"),
     "record of an environment": functools.partial(_holds, b'"training": {\n  "name": ', 100),
     "C export": _is_c,
+    "FMU export": lambda path: _holds(f"{C_MARK} upslope-crc-".encode(), None, path) and _holds(b"PK", 2, path),
     "ONNX export": functools.partial(_holds, b"\x12\x07" + ONNX_PRODUCER.encode(), 16),  # the field producer_name
     "recording": _is_recording,
     "report": functools.partial(_holds, b"<header>upslope report on ", None),

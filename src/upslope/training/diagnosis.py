@@ -17,6 +17,7 @@ from upslope.formatting import format_number
 from upslope.interfaces import SQUASHED, Array
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
+from upslope.spaces.entities import ZERO_ROWS
 from upslope.training import learning_curve
 from upslope.training.action_range import is_narrowed, narrowed_ranges
 from upslope.training.recorder import Recorder
@@ -39,8 +40,10 @@ def diagnose(recorder: Recorder, watched: WatchedEnvs | None) -> list[str]:
     if rewards_cancel(components.task):  # so no return says anything of the policy
         constant = _constant_action(recorder.selection.chosen, watched) if watched and watched.endings else None
         return [*filter(None, [constant]), _ZERO_SUM]
+    if watched and watched.allowed_padding:
+        found.append(f"The action mask allows options whose rows are all zeros. {ZERO_ROWS}")
     if run.require:
-        return [text for text in _under_requirements(recorder, watched) if text]
+        return [text for text in found + _under_requirements(recorder, watched) if text]
     if recorder.selection.fell:
         found.append(_fall(recorder))
     if watched and watched.endings and (result := run.evaluation):

@@ -11,7 +11,6 @@ from upslope.envs.task import Task
 from upslope.errors import UsageError
 from upslope.evaluation.as_trained import check_first
 from upslope.evaluation.controllers import NamedController
-from upslope.gym_wrappers import preprocessing
 from upslope.interfaces import PLAIN, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -65,7 +64,7 @@ def initial_policy(config: Config, task: Task, start: PolicyCore | None, resumed
         )
     if needs.log_std is not None and not resumed:
         policy.heads.log_std[:] = needs.log_std
-    policy.origin = dataclasses.replace(config.origin(), preprocessing=preprocessing(task.first))
+    policy.origin = dataclasses.replace(config.origin(), **task.labels)
     policy.masked = bool(resumed and start and start.masked)
     return policy
 

@@ -18,7 +18,7 @@ from upslope.settings.disturbances import as_flags
 from upslope.training.action_range import narrowed_ranges
 from upslope.training.config import Config
 from upslope.training.entities import in_words
-from upslope.training.resolve import choose_engine
+from upslope.training.resolve import choose_engine, memory_for
 from upslope.training.run import Run
 
 log = logging.getLogger("upslope")
@@ -47,7 +47,7 @@ def announce(config: Config, task: Task, policy: PolicyCore, resumed: bool) -> N
     if flags := as_flags(replace(options, rate_limit=policy.rate_limit)):
         log.info("  under   %s", flags)
     if policy.entities:
-        log.info("  entities %s", ("\n" + 11 * " ").join(in_words(policy)))
+        log.info("  entities %s", ("\n" + 11 * " ").join(in_words(policy, bool(memory_for(options)))))
     if config.preset == "tuned" and "observe_action" in config.from_preset and not resumed:
         log.info("  memory   frame_stack=%d observe_action=true", config.settings.frame_stack)
     for text in options.require or ():

@@ -24,6 +24,7 @@ from upslope.jit.clock import clock
 from upslope.settings.options import EnvOptions, Options
 from upslope.spaces.actions import Actions
 from upslope.spaces.entities import suggested
+from upslope.spaces.observations import Observations
 from upslope.spaces.tree import Leaf, has_sequence
 
 _PLAY_SECONDS, _PLAY_STEPS, _PLAY_EPISODES = 1.5, 20_000, 100  # whichever comes first
@@ -49,6 +50,8 @@ class Report:
     head: str = PLAIN  # the off-policy head that could train it, if any
     observation_bytes: int = 0
     rows: Leaf | None = None  # a table with a row for each option of the action
+    allows_zero_rows: bool = False  # whether the mask allows a row of that table that is all zeros
+    has_sequence: bool = False
     columns: Leaf | None = None  # or with a column for each
     ending_pays: bool = False  # whether a policy would gain by terminating its episodes early
     steps: int = 0
@@ -109,8 +112,16 @@ class _Trial:
         report.step_seconds = statistics.median(durations)
         report.ending_pays = _ending_pays(going_on, endings, report.lengths, self.task.limit)
         report.observation_bytes = self.envs.obs[0].nbytes
-        has_set = report.rows or has_sequence(self.task.observation_space)
-        if not (has_set or self.task.multi_agent or (self.task.vector and self.envs.masks.size)):
+        report.has_sequence = has_sequence(self.task.observation_space)
+        if report.rows and len(self.actions.sizes) == 1:
+            span, count = Observations(self.task.observation_space).span_of(report.rows), report.rows.space.shape[0]
+            seen = ((m.obs[0, span].reshape(count, -1).any(1), m.masks[0]) for m in self.trace if not m.outcomes[0])
+            report.allows_zero_rows = any(
+                mask.sum() > 1 and mask.size == count and mask[~rows].any() for rows, mask in seen
+            )
+        if not (
+            report.rows or report.has_sequence or self.task.multi_agent or (self.task.vector and self.envs.masks.size)
+        ):
             report.head = self.actions.suited_head()
 
     def compare(self) -> None:

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from upslope.interfaces import Array
+from upslope.spaces.names import by_leaf, distinct
 from upslope.spaces.tree import Leaf, Space, leaves
 
 MASK = "action_mask"
+# Where a spreadsheet would see a formula, a number or a date begin. Some split cells at semicolons, quoted or not.
+_NOT_TEXT = re.compile(r"""^(?=[\s"]*[-=+@\d])|(?<=;)(?=[\s"]*[-=+@])""")
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """Printable names, with a number after any that came before."""
-    found: dict[str, None] = {}
-    for given in names:
-        name = stem = "".join(letter if letter.isprintable() else "\ufffd" for letter in given)
-        copies = 1
-        while name in found:
-            name = f"{stem} ({(copies := copies + 1)})"
-        found[name] = None
-    return list(found)
+def as_text(cell: str) -> str:
+    """For a CSV file."""
+    return _NOT_TEXT.sub("'", cell)
 
 
 def fields(space: Space, root: str) -> dict[str, Leaf]:
@@ -38,8 +35,15 @@ def numbered(name: str, shape: Any) -> list[str]:
     return [name] if count == 1 else [f"{name}.{i}" for i in range(count)]
 
 
-def as_columns(table: dict[str, Array]) -> dict[str, Array]:
-    """A table of fields, each with a row for each step, as columns of single numbers."""
-    names = distinct(column for name, values in table.items() for column in numbered(name, values.shape[1:]))
+def named(space: Space, root: str, names: list[str] | None) -> dict[str, list[str]]:
+    """The columns of each field whose numbers have names."""
+    each = zip(fields(space, root), by_leaf(space, names), strict=True)
+    return {field: [f"{root}.{name}" for name in own] for field, own in each if own}
+
+
+def as_columns(table: dict[str, Array], given: Mapping[str, list[str]] | None = None) -> dict[str, Array]:
+    """A table of fields, each with a row for each step, as columns of single numbers. `given` is `named`."""
+    each = ((given or {}).get(name) or numbered(name, values.shape[1:]) for name, values in table.items())
+    names = distinct(column for own in each for column in own)
     flat = (values.reshape(len(values), math.prod(values.shape[1:])) for values in table.values())
     return dict(zip(names, (column for values in flat for column in np.transpose(values)), strict=True))

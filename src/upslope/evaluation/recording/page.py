@@ -20,14 +20,16 @@ _POINTS = 400  # stretches that a longer episode is cut into, each drawn by its 
 _REQUIRED = "require."  # how the names of their columns begin
 
 
-def render(env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> str:
+def render(
+    env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation], named: dict[str, list[str]]
+) -> str:
     titles = _titles(results)
     means = "".join(
         f"<div>{drawing.key(index, name)}: mean return {stats.of_episodes(result.returns)}</div>"
         + "".join(f"<p>{escape(explained(each))}</p>" for each in result.requirements)
         for index, (name, result) in enumerate(results.items())
     )
-    sections = "".join(_section(titles[episode], tables, episode) for episode in titles)
+    sections = "".join(_section(titles[episode], tables, episode, named) for episode in titles)
     return drawing.page("upslope recording, drawn step by step", env, f'<div class="card">{means}</div>{sections}')
 
 
@@ -45,11 +47,13 @@ def _titles(results: dict[str, Evaluation]) -> dict[int, str]:
     return {0: "Episode 0"} | ({number: f"Episode {number}, the worst for {name}{against}"} if number else {})
 
 
-def _section(title: str, tables: dict[str, dict[str, Array]], episode: int) -> str:
+def _section(title: str, tables: dict[str, dict[str, Array]], episode: int, named: dict[str, list[str]]) -> str:
     played, keys = [], ""
     for index, (name, table) in enumerate(tables.items()):
         rows = table["episode"] == episode
-        own = columns.as_columns({field: values[rows] for field, values in table.items() if values.dtype != object})
+        own = columns.as_columns(
+            {field: values[rows] for field, values in table.items() if values.dtype != object}, named
+        )
         played.append(own | {"return so far": own["reward"].cumsum()})
         ending = f"{'terminated' if own['terminated'][-1] else 'truncated'} after {len(own['step']):,} steps"
         keys += f"<span>{drawing.key(index, name)} {format_number(own['reward'].sum())} <small>{ending}</small></span>"

@@ -17,6 +17,7 @@ from upslope.interfaces import RUNNING, TERMINATED, Array, Metrics
 from upslope.ram import check_ram
 from upslope.spaces.actions import Actions
 from upslope.spaces.masks import widened
+from upslope.spaces.names import distinct
 from upslope.spaces.tree import Leaf, leaves
 
 MOST_RARE_KEYS = 50  # of info, that get a column of their own though most steps lack them
@@ -134,7 +135,7 @@ def _info_columns(infos: tuple[Metrics, ...]) -> dict[str, Array]:
         shared = {key for rank, key in enumerate(rare) if rank >= MOST_RARE_KEYS or counts[key] == 1}
     keys = [key for key in counts if key not in shared]
     check_size(_PER_NUMBER * len(keys) * len(infos))
-    names = columns.distinct(f"info.{key}" for key in keys)
+    names = distinct(f"info.{key}" for key in keys)
     table = {name: np.array([info.get(key, np.nan) for info in infos]) for name, key in zip(names, keys, strict=True)}
     if shared:
         rest = ({key: value for key, value in info.items() if key in shared} for info in infos)

@@ -19,13 +19,12 @@ from upslope.evaluation.recording import columns, page
 from upslope.evaluation.recording.recorded_envs import check_size, step_size
 from upslope.evaluation.scoring import Evaluation
 from upslope.interfaces import Array
+from upslope.spaces.names import distinct
 from upslope.spaces.tree import leaves
 from upslope.storage import outputs
 
 MOST_NUMBERS = 16_000  # in an observation: about as many columns as a spreadsheet holds
 _CELLS_AT_ONCE = 200_000
-# Where a spreadsheet would see a formula, a number or a date begin. Some split cells at semicolons, quoted or not.
-_NOT_TEXT = re.compile(r"""^(?=[\s"]*[-=+@\d])|(?<=;)(?=[\s"]*[-=+@])""")
 
 
 def prepare(path: Path, task: Task, episodes: int = 1) -> None:
@@ -40,12 +39,16 @@ def prepare(path: Path, task: Task, episodes: int = 1) -> None:
     check_size(episodes * step_size(task))
 
 
-def write(path: Path, env: str, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> None:
+def write(path: Path, task: Task, tables: dict[str, dict[str, Array]], results: dict[str, Evaluation]) -> None:
     """`tables` has each controller's steps under its name."""
+    named = columns.named(task.observation_space, "observation", task.names["observation"])
+    named |= columns.named(task.action_space, "action", task.names["action"])
     if path.suffix.lower() == ".html":
-        data = outputs.as_page(page.render(env, tables, results))
+        data = outputs.as_page(page.render(task.name, tables, results, named))
+    elif path.suffix.lower() == ".csv":
+        data = _csv(_joined(tables), named)
     else:
-        data = (_csv if path.suffix.lower() == ".csv" else _npz)(_joined(tables))
+        data = _npz(_joined(tables) | {f"{root}_names": np.array(x) for root, x in task.names.items() if x})
     outputs.write(path, "recording", data)
 
 
@@ -66,19 +69,19 @@ def _npz(table: dict[str, Array]) -> bytes:
         if values.dtype == object:  # which would be pickled
             check_size(4 * len(values) * max(map(len, values)))
             table[name] = values.astype(str)
-    names = columns.distinct(re.sub(r"[/\\]", "_", name) for name in table)  # they become the names of files
+    names = distinct(re.sub(r"[/\\]", "_", name) for name in table)  # they become the names of files
     np.savez_compressed(buffer := io.BytesIO(), **dict(zip(names, table.values(), strict=True)))  # type: ignore[arg-type]
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.comment = outputs.CHECKSUM.encode()
     return buffer.getvalue()
 
 
-def _csv(table: dict[str, Array]) -> bytes:
-    flat = columns.as_columns(table)
+def _csv(table: dict[str, Array], named: dict[str, list[str]]) -> bytes:
+    flat = columns.as_columns(table, named)
     # A column, since a comment line would trip most readers of CSV.
     flat["checksum"] = np.full(len(table["step"]), "", object)
     flat["checksum"][:1] = outputs.CHECKSUM
-    parts = [_lines([[_NOT_TEXT.sub("'", name) for name in flat]])]
+    parts = [_lines([map(columns.as_text, flat)])]
     rows = max(_CELLS_AT_ONCE // len(flat), 50)  # as text, a number takes ten times the memory
     for start in range(0, len(table["step"]), rows):
         parts.append(_lines(zip(*(_cells(values[start : start + rows]) for values in flat.values()), strict=True)))
@@ -93,7 +96,7 @@ def _lines(rows: Iterable[Iterable[object]]) -> bytes:
 
 def _cells(values: Array) -> list[object]:
     if values.dtype.kind in "UO":
-        return [_NOT_TEXT.sub("'", name) for name in values.tolist()]
+        return list(map(columns.as_text, values.tolist()))
     if values.dtype.kind == "f":  # the shortest text that gives the same bits
         return ["" if text == "nan" else text for text in values.astype(str).tolist()]
     return [int(x) for x in values.tolist()]

@@ -20,7 +20,7 @@ CHECKED = 256  # observations
 def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, list[str]]:
     """Gives the names of the graph's inputs and outputs."""
     if path.suffix.lower() != ".onnx":
-        raise UsageError(f"the file to export to must end in .onnx or .c, not {path.name}")
+        raise UsageError(f"the file to export to must end in .onnx, .c or .fmu, not {path.name}")
     outputs.claim(path, "ONNX export")
     masked = verification.is_masked(policy, masks)
     is_mlp = isinstance(policy.network, MlpNetwork)

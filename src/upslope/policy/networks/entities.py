@@ -63,7 +63,7 @@ class EntityNetwork(MlpNetwork):
         return named
 
     def initialize(self, key: int) -> None:
-        """The count starts with no weight, so a policy that never saw it vary is not thrown by another."""
+        """The count starts with no weight, so that a policy relies on it only if that pays."""
         for index, (name, weight) in enumerate(self.tensors().items()):
             if name.endswith("weight"):
                 orthogonal(weight, math.sqrt(2), keys.fold(key, index))

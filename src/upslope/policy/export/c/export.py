@@ -49,10 +49,7 @@ int main(void)
 
 def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, Any]:
     """Gives the header's path, the function's prototype, the bytes that it needs, and the compiler that checked it."""
-    if not isinstance(policy.network, MlpNetwork):
-        raise UsageError("only upslope's MLPs export to C: export the CNN or your own model to .onnx")
-    if policy.network.actor_size > MOST_WEIGHTS:
-        raise UsageError(f"C takes up to {MOST_WEIGHTS:,} weights, not {policy.network.actor_size:,}: export to .onnx")
+    check_exportable(policy, "C")
     header = path.with_suffix(".h")
     interface = Interface(policy, path.stem, verification.is_masked(policy, masks))
     source = Source(policy, interface)
@@ -67,9 +64,21 @@ def export(policy: PolicyCore, path: Path, masks: bool | None) -> dict[str, Any]
     return {"header": str(header), "function": interface.act, **sizes, "compiler": compiler}
 
 
-def _check(policy: PolicyCore, interface: Interface, header: str, source: str) -> str | None:
+def check_exportable(policy: PolicyCore, form: str) -> None:
+    if not isinstance(policy.network, MlpNetwork):
+        raise UsageError(f"only upslope's MLPs export to {form}: export the CNN or your own model to .onnx")
+    if (size := policy.network.actor_size) > MOST_WEIGHTS:
+        raise UsageError(f"{form} takes up to {MOST_WEIGHTS:,} weights, not {size:,}: export to .onnx")
+
+
+def find_compiler(otherwise: str) -> str | None:
     if not (compiler := next(filter(shutil.which, _COMPILERS), None)):
-        log.warning("There is no C compiler here (%s), so the C is not checked.", ", ".join(_COMPILERS))
+        log.warning("There is no C compiler here (%s), so %s.", ", ".join(_COMPILERS), otherwise)
+    return compiler
+
+
+def _check(policy: PolicyCore, interface: Interface, header: str, source: str) -> str | None:
+    if not (compiler := find_compiler("the C is not checked")):
         return None
     tried = verification.examples(policy, interface.masked, CHECKED)
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,6 +14,7 @@ from upslope.errors import UsageError
 from upslope.policy.core import PolicyCore
 from upslope.policy.export.verification import TOLERANCE
 from upslope.spaces.actions import Actions
+from upslope.spaces.names import by_leaf
 from upslope.spaces.tree import Leaf, choices, leaves
 from upslope.storage.outputs import C_MARK, CHECKSUM
 
@@ -32,6 +33,11 @@ def comment(lines: Iterable[str]) -> str:
 
 def _place(array: str, span: slice) -> str:
     return f"{array}[{span.start}]" if span.stop - span.start == 1 else f"{array}[{span.start}..{span.stop - 1}]"
+
+
+def _named(array: str, start: int, names: list[str], widths: list[int]) -> list[tuple[str, str]]:
+    edges = itertools.pairwise(itertools.accumulate(widths or [1] * len(names), initial=start))
+    return [(f"  {_place(array, slice(*ends))}", f"  {name}") for name, ends in zip(names, edges, strict=False)]
 
 
 def _options(leaf: Leaf) -> str:
@@ -112,7 +118,8 @@ class Interface:
 
     def _manual(self) -> list[str]:
         policy, rows = self.policy, []
-        for leaf, span in zip(policy.observations.leaves, policy.observations.spans, strict=True):
+        seen = by_leaf(policy.observation_space, policy.origin.observation_names)
+        for leaf, span, names in zip(policy.observations.leaves, policy.observations.spans, seen, strict=True):
             hot = isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
             rows.append(
                 (
@@ -120,9 +127,9 @@ class Interface:
                     leaf.name("observation") + (f", one-hot: {_options(leaf)}" if hot else _shape(leaf)),
                 )
             )
-        if policy.entities:
-            ending = ", and every other ends in a 1" * policy.entities.leaf.is_sequence
-            rows.insert(policy.entities.index + 1, ("", f"a row of zeros is padding{ending}"))
+            if policy.entities and leaf.path == policy.entities.leaf.path:
+                rows.append(("", "a row of zeros is padding" + ", and every other ends in a 1" * leaf.is_sequence))
+            rows += _named("obs", span.start, names, [count for count, _ in choices(leaf.space)] if hot else [])
         at = 0
         for leaf in leaves(policy.action_space) if self.masked else ():
             if flags := sum(count for count, _ in choices(leaf.space)):
@@ -132,7 +139,8 @@ class Interface:
                         f"not 0 for each option of {leaf.name('action')} that is allowed",
                     )
                 )
-        for leaf, span in zip(leaves(policy.action_space), self.spans, strict=True):
+        done = by_leaf(policy.action_space, policy.origin.action_names)
+        for leaf, span, names in zip(leaves(policy.action_space), self.spans, done, strict=True):
             if math.prod(leaf.space.shape):
                 rows.append(
                     (
@@ -140,6 +148,7 @@ class Interface:
                         leaf.name("action") + _shape(leaf) + (f": {_options(leaf)}" if choices(leaf.space) else ""),
                     )
                 )
+            rows += _named("action", span.start, names, [])
         faults = "a number is not finite" + ", or the mask allows nothing" * self.masked
         width = max(len(place) for place, _ in rows)
         return [

@@ -1,0 +1,1 @@
+"""What `from_simulation` and `from_fmu` cost: `python -m benchmarks.adapters`."""
