@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-enum { T_ROOM, POWER, T_OUT, T_START, LOSS, STEPS, FAN, IS_COLD, FLOORS, VARIABLES };
+enum { T_ROOM, POWER, T_OUT, T_START, LOSS, STEPS, FAN, IS_COLD, FLOORS, MIDWAY, VARIABLES };
 enum { OK, DISCARD = 2, ERROR };
 
 #ifdef GLOBAL
@@ -37,7 +37,7 @@ static int initialize(double *x)
     return x[LOSS] < 0 ? ERROR : OK;
 }
 
-/* It ends its own run at 40 degrees, and fails below -40. */
+/* It ends its own run in the middle of the step that passes 40 degrees, and fails below -40. */
 static int advance(double *x, double step)
 {
     double heat = x[POWER] - x[LOSS] * x[FLOORS] * (1 + x[FAN]) * (x[T_ROOM] - x[T_OUT]);
@@ -70,7 +70,8 @@ int fmi2EnterInitializationMode(void) { return OK; }
 int fmi2ExitInitializationMode(double *x) { return initialize(x); }
 int fmi2Reset(void) { return OK; }
 int fmi2Terminate(void) { return OK; }
-int fmi2DoStep(double *x, double time, double step) { return advance(x, step); }
+int fmi2DoStep(double *x, double time, double step) { return x[MIDWAY] = time + step / 2, advance(x, step); }
+int fmi2GetRealStatus(double *x, int kind, double *reached) { return *reached = x[MIDWAY], OK; }
 int fmi2GetBooleanStatus(double *x, int kind, int *ended) { return *ended = x[T_ROOM] > 40, OK; }
 
 ACCESSORS(3, Float64, double)
@@ -82,9 +83,10 @@ void fmi3FreeInstance(double *x) { release(x); }
 int fmi3EnterInitializationMode(void) { return OK; }
 int fmi3ExitInitializationMode(double *x) { return initialize(x); }
 int fmi3Terminate(void) { return OK; }
-int fmi3DoStep(double *x, double time, double step, bool final, bool *event, bool *ended)
+int fmi3DoStep(double *x, double time, double step, bool final, bool *event, bool *ended, bool *early, double *reached)
 {
     int status = advance(x, step);
+    *reached = time + (status == DISCARD ? step / 2 : step);
     *ended = status == DISCARD;
     return *ended ? OK : status;
 }

@@ -30,6 +30,7 @@ def description(version, interface, once):
         variability = "fixed" if causality == "parameter" else "continuous" if old == "Real" else "discrete"
         traits = f'name="{name}" valueReference="{reference}" causality="{causality}" variability="{variability}"'
         value = f' start="{start}"' * (start is not None) + f' unit="{unit}"' * bool(unit)
+        value += ' min="0" max="10.1"' * (name == "power")
         lines.append(
             f"<ScalarVariable {traits}><{old}{value}/></ScalarVariable>"
             if version == 2

@@ -120,6 +120,7 @@ def test_padding_changes_no_bit_of_the_outputs_or_the_gradient(name):
 @pytest.mark.parametrize("name", SHAPES)
 def test_outputs_can_be_held_steady_as_the_statistics_narrow(name):
     policy = random_policy(name)
+    policy.normalizer.norm[2] = np.inf  # a number that is clipped cannot be held
     obs, before = observations(policy, 20), policy.normalizer.norm.copy()
     expected = forward(policy, obs)
     policy.normalizer.norm[0] += 0.1

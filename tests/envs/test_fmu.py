@@ -1,5 +1,6 @@
 """`from_fmu`, on an FMU that is built from C for both versions of FMI, and one that is built by pythonfmu."""
 
+import contextlib
 import runpy
 import shutil
 import subprocess
@@ -11,7 +12,9 @@ from pathlib import Path
 import fmpy
 import gymnasium
 import numpy as np
+import psutil
 import pytest
+from fmpy.validation import validate_fmu
 from gymnasium import spaces
 
 import upslope
@@ -105,6 +108,9 @@ def test_how_an_episode_ends(built, kind):
         1,
         1,
     ]
+    with wired(built[kind])(T_start=38, floors=0) as env:
+        env.reset()
+        assert [env.step([10])[-1]["time"] for _ in "ab"] == [1800, 2700]
     assert upslope.evaluate(lambda obs: [3], wired(built[kind]), 1, max_episode_steps=50).lengths == [50]
     with pytest.raises(RunError, match="its step failed at time 0 with the status Error"):
         upslope.evaluate(full_power, wired(built[kind], parameters={"T_start": -90}))
@@ -123,6 +129,7 @@ def test_parameters_are_what_vary_and_env_schedule_set(built):
     losses = (18 - rooms(vary={name: (0.1, 0.5)})) * 8 / 13
     assert 0.1 < losses.min() < 0.2 < 0.4 < losses.max() < 0.5
     assert set(rooms(vary={"floors": (1, 2)})) == {18 - 13 / 32, 18 - 13 / 16}
+    assert rooms(env_schedule={"floors": "linear:0:1.7"}) == pytest.approx(18 - 13 / 16)
     with pytest.raises(UsageError, match=r"Its parameters are .*wall.loss\[1\] \[kW/K\]"):
         rooms(vary={"mass": (1, 2)})
 
@@ -169,6 +176,8 @@ def test_the_example_is_solved_and_its_controller_closes_the_loop_in_fmpy(built,
         ({"inputs": {"power": (1, 0)}}, "needs a range"),
         ({"inputs": {"power": (0, np.inf)}}, "inputs: power"),
         ({"inputs": {"fan": (0, 2)}}, "Boolean, and cannot be 2"),
+        ({"inputs": {"power": (0, 11)}}, "runs from 0 to 10.1"),
+        ({"parameters": {"floors": 2**31}}, "floors runs from"),
         ({"inputs": ["power"]}, "its range"),
         ({"inputs": {"T_out": (0, 1)}}, "only one of"),
         ({"parameters": {"floors": 1.5}}, "cannot be 1.5"),
@@ -181,6 +190,73 @@ def test_the_example_is_solved_and_its_controller_closes_the_loop_in_fmpy(built,
 def test_wrong_wiring_is_named(built, changes, message):
     with pytest.raises(UsageError, match=message):
         wired(built["two"], **changes)
+
+
+def test_a_range_is_not_rounded_past_the_models_own_limit(built):
+    assert 10.0999 < float(wired(built["two"], inputs={"power": (0, 10.1)})().action_space.high[0]) <= 10.1
+
+
+@pytest.mark.parametrize("value", [None, np.zeros(2), np.nan])
+def test_a_disturbance_that_gives_no_number_is_named(built, value):
+    with pytest.raises(RunError, match="power, T_out must be one finite number each"):
+        wired(built["two"], disturbances={"T_out": lambda time, rng: value})().reset()
+
+
+def test_an_environment_that_is_dropped_is_unloaded(built):
+    def loaded():
+        return sum("upslope-fmu-" in each.path for each in psutil.Process().memory_maps())
+
+    before, env = loaded(), wired(built["two"])()
+    env.reset()
+    assert loaded() == before + 1
+    del env
+    assert loaded() == before
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_bundled_module_may_be_imported_late_but_not_hold_the_state(shared):
+    module, holder = f"helper{shared}", f"helper{shared}" if shared else "self"
+    Path(f"{module}.py").write_text("gain, total = 2, 0")
+    Path(f"late{shared}.py").write_text(f"""
+from pythonfmu import Fmi2Causality, Fmi2Slave, Real
+class Late(Fmi2Slave):
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+        self.u = self.y = self.total = 0.0
+        self.register_variable(Real("u", causality=Fmi2Causality.input))
+        self.register_variable(Real("y", causality=Fmi2Causality.output))
+    def do_step(self, time, step):
+        import {module}
+        self.y = {holder}.total = {holder}.total * (time > 0) + {module}.gain * self.u
+        return True
+""")
+    subprocess.run([sys.executable, "-m", "pythonfmu", "build", "-f", f"late{shared}.py", f"{module}.py"], check=True)
+    Path(f"{module}.py").unlink()
+    make = upslope.from_fmu("Late.fmu", inputs={"u": (0, 9)}, outputs=["y"], step=1, duration=5, reward=len)
+    with make() as one, make() as other:
+        one.reset()
+        assert one.step([3])[0] == 6
+        with pytest.raises(UsageError, match="share their state") if shared else contextlib.nullcontext():
+            other.reset()
+        one.close(), other.reset()
+        assert other.step([1])[0] == 2
+
+
+def test_a_controllers_ports_have_the_types_of_the_plants(built):
+    make = wired(built["two"], inputs={"power": (0, 10), "fan": (0, 1)}, outputs=["T_room", "is_cold", "steps"])
+    policy = upslope.train(make, steps=100, out="run", progress=False).policy
+    policy.weights[:] = np.random.default_rng(0).normal(0, 0.3, policy.weights.size)
+    policy.save("p.safetensors"), upslope.load("p.safetensors").export("c.fmu")
+    assert validate_fmu("c.fmu") == []
+    types = {each.name: each.type for each in fmpy.read_model_description("c.fmu").modelVariables}
+    assert types == {"T_room": "Real", "is_cold": "Boolean", "steps": "Integer", "power": "Real", "fan": "Boolean"}
+    fans = set()
+    for obs in np.random.default_rng(0).integers(0, (30, 2, 20), (30, 3)).tolist():
+        starts = dict(zip(("T_room", "is_cold", "steps"), obs, strict=True))
+        fan = fmpy.simulate_fmu("c.fmu", stop_time=1, output_interval=1, start_values=starts)["fan"][-1]
+        fans.add(float(action := policy.predict(np.array(obs, np.float32))[1]))
+        assert fan == (action > 0.5)
+    assert any(0 < x < 1 for x in fans)
 
 
 def test_a_reward_that_reads_what_is_not_there_is_told_what_is(built):

@@ -7,6 +7,7 @@ import os
 import random
 import threading
 import traceback
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -197,16 +198,26 @@ def test_no_reward_is_lost_and_an_episode_with_no_decision_is_passed_over():
     assert [env.step(0)[1:3], env.step(0)[1:3]] == [(11, False), (100, True)]
 
 
-@pytest.mark.parametrize(("last", "expected"), [(None, [12, 6, 7, 7]), ((0, {"x": 9}), [21, 7, 9, 9])])
+@pytest.mark.parametrize(("last", "expected"), [(None, [24, 8, 12, 5, 7]), ((0, {"x": 4}), [28, 7, 12, 4, 4])])
 def test_requirements_count_each_info_once(last, expected):
     def simulate(decide, rng):
-        for x in 0, 5, 7:
+        for x in 12, 5, 7:
             decide(rng.random(2), info={"x": x})
         return last
 
-    require = ["sum(x) <= 99", "mean(x) <= 99", "max(x) <= 99", "x <= 99"]
+    require = ["sum(x) <= 99", "mean(x) <= 99", "max(x) <= 99", "min(x) <= 99", "x <= 99"]
     result = upslope.evaluate("random", upslope.from_simulation(simulate, OBSERVED, ACTED), 3, require=require)
     assert list(result.figures.values()) == [[x] * 3 for x in expected]
+
+
+def test_a_lone_decision_counts_once_and_a_recording_does_not_repeat_it():
+    def simulate(decide, rng):
+        decide(rng.random(2), info={"x": 3})
+
+    once = upslope.from_simulation(simulate, OBSERVED, ACTED)
+    result = upslope.evaluate("random", once, 40, require=["sum(x) <= 9", "mean(x) <= 9"], record="steps.csv")
+    assert list(result.figures.values()) == [[3] * 40] * 2
+    assert "info.x" not in Path("steps.csv").read_text()
 
 
 def test_a_model_that_draws_from_the_global_generator_repeats():

@@ -105,7 +105,7 @@ def test_a_file_is_written_in_the_current_format():
     # With an array, as every real file has: safetensors 0.4 cannot read one that has none.
     container.write_state(Path("s"), "checkpoint", {"n": 3, "weights": np.ones(1)})
     with container.reading(Path("s"), "checkpoint") as (_, metadata):
-        assert (metadata["format"], metadata["state"]["n"]) == (5, 3)
+        assert (metadata["format"], metadata["state"]["n"]) == (6, 3)
 
 
 SPACES = [

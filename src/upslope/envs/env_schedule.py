@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope import schedules
+from upslope.envs.adapters.foreign import ForeignEnv
 from upslope.envs.attributes import Attribute
 from upslope.errors import UsageError
 from upslope.interfaces import Array
@@ -45,6 +46,9 @@ class EnvSchedule:
         self.end = np.array([schedules.values(schedule)[-1] for schedule in self._schedules] + self._lows, float)
         self.attributes = [Attribute(name, env, "env_schedule") for name in self.names]
         self.kinds = list(map(_kind, self._schedules, self.read(env))) + [each.kind for each in varied]
+        declared = getattr(env, "unwrapped", None)
+        self._rounded = [isinstance(declared, ForeignEnv) and name in declared.whole for name in self.names]
+        self._rounded += [False] * len(varied)
         self.attributes += [Attribute(each.path, env, "vary") for each in varied]
         self.spans = np.zeros((2, len(self.end)))  # as `draw` takes them
         for place, each in enumerate(varied, len(texts)):
@@ -67,8 +71,10 @@ class EnvSchedule:
         """With the draws of the episode that has this `key`."""
         if key is not None and self._lows:
             draw(values := values.copy(), self.spans, key)
-        for attribute, kind, value in zip(self.attributes, self.kinds, values.tolist(), strict=True):
-            attribute.write(env, kind(value))
+        for attribute, kind, rounded, x in zip(
+            self.attributes, self.kinds, self._rounded, values.tolist(), strict=True
+        ):
+            attribute.write(env, round(x) if rounded else kind(x))
 
     def check_kept(self, env: Any, before: list[Any]) -> None:
         """After a reset: `before` is what was read as it began."""

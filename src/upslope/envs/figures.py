@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -83,19 +83,52 @@ class MeasuredEnvs:
                 if type(value) is not float:
                     value = faults.numbers_in({name: value}).get(name, math.nan)
                 rows[index, column] = value
-        repeated = [n for n in range(len(rows)) if REPEATED in info_of(n) and self.gauges.ages[n]] if eventful else []
-        before = self.gauges.figures[repeated] if repeated else ()
         try:
             self._measure(self.gauges, rows, rewards, controls, outcomes)
         except figures.MissingFigureError:
             index, error = self._measured.missing(self.gauges)
             faults.blame(error, f"environment {self._first + index}, ", self._steps)
-        for index, kept in zip(repeated, before, strict=True):
-            adds = (self.gauges.sources >= 0) & np.isin(self.gauges.reductions, (figures.SUM, figures.MEAN))
-            self.gauges.figures[index, adds] = kept[adds]
-            self.gauges.signals[index, adds & (self.gauges.reductions == figures.SUM)] = 0
         return eventful
 
     def single(self, index: int) -> MeasuredEnvs:
         one: Any = self._envs.single(index)
-        return MeasuredEnvs(one, self._measured, self._first + index, one_row(self.gauges, index))
+        return type(self)(one, self._measured, self._first + index, one_row(self.gauges, index))
+
+
+class MeasuredSimulations(MeasuredEnvs):
+    """Each info counts once: the first decision's, which is the reset's, and a last one that is repeated."""
+
+    def __init__(self, envs: RealEnvs, measured: Figures, first: int = 0, gauges: Gauges | None = None) -> None:
+        super().__init__(envs, measured, first, gauges)
+        each = enumerate(zip(self.gauges.sources, self.gauges.reductions, strict=True))
+        self._reduced = [(r, measured.names[at], how) for r, (at, how) in each if at >= 0 and how != figures.LAST]
+        self._counts = np.zeros(self.gauges.sums.shape, np.int64)
+
+    def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
+        gauges, counts = self.gauges, self._counts
+        firsts = {n: faults.numbers_in(self._envs.info(n)) for n, age in enumerate(gauges.ages.tolist()) if not age}
+        before, eventful = gauges.sums.copy(), super().step(controls, rewards, outcomes)
+        repeated = [n for n in range(len(counts)) if REPEATED in self._envs.info(n)] if eventful else []
+        for r, name, how in self._reduced:
+            signals, sums, so_far = gauges.signals[:, r], gauges.sums[:, r], gauges.figures[:, r]
+            opened = [(n, x) for n, info in firsts.items() if math.isfinite(x := info.get(name, math.nan))]
+            if how in (figures.MAX, figures.MIN):
+                for n, x in opened:
+                    so_far[n] = (max if how == figures.MAX else min)(so_far[n], x)
+                continue
+            for n in firsts:
+                counts[n, r] = before[n, r] = 0
+            counts[:, r] += 1
+            for n in repeated:
+                sums[n], counts[n, r] = before[n, r], counts[n, r] - 1
+                signals[n] *= how == figures.MEAN
+            for n, x in opened:
+                sums[n], counts[n, r] = sums[n] + x, counts[n, r] + 1
+                signals[n] += x * (how == figures.SUM)
+            so_far[:] = sums if how == figures.SUM else sums / counts[:, r]
+        return eventful
+
+    def single(self, index: int) -> MeasuredEnvs:
+        one: Any = super().single(index)
+        one._counts = self._counts[index : index + 1]
+        return cast(MeasuredEnvs, one)

@@ -14,11 +14,12 @@ from upslope.envs.adapters import envpool
 from upslope.envs.adapters.foreign import ForeignEnv
 from upslope.envs.adapters.python import PythonEnvs
 from upslope.envs.adapters.raw import RealEnvs
+from upslope.envs.adapters.simulation import SimulationEnv
 from upslope.envs.adapters.vector import VectorEnvs
 from upslope.envs.checks import findings
 from upslope.envs.checks.info_names import check_figures
 from upslope.envs.disturbances import DisturbedEnvs, Disturber
-from upslope.envs.figures import Figures, MeasuredEnvs
+from upslope.envs.figures import Figures, MeasuredEnvs, MeasuredSimulations
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.envs.multi_agent.turns import SequentialEnv
 from upslope.envs.native import choice
@@ -128,7 +129,10 @@ class Task:
     @property
     def labels(self) -> dict[str, Any]:
         """For a policy's origin."""
-        return {"preprocessing": preprocessing(self.first)} | {f"{root}_names": x for root, x in self.names.items()}
+        whole = core(self.first).whole if self._foreign else {}
+        types = {name: whole[name] for names in self.names.values() for name in names or () if name in whole}
+        named = {f"{root}_names": x for root, x in self.names.items()}
+        return {"preprocessing": preprocessing(self.first), "signal_types": types or None} | named
 
     @functools.cached_property
     def has_travel(self) -> bool:
@@ -195,7 +199,8 @@ class Task:
         return cast(RealEnvs, DisturbedEnvs(envs, self._disturber)) if self._disturber else envs
 
     def _measured(self, envs: RealEnvs, first: int = 0) -> RealEnvs:
-        return cast(RealEnvs, MeasuredEnvs(envs, self.figures, first)) if self.figures else envs
+        kind = MeasuredSimulations if self._foreign == SimulationEnv.kind else MeasuredEnvs
+        return cast(RealEnvs, kind(envs, self.figures, first)) if self.figures else envs
 
     def open_agents(self, rows: range) -> AgentRows:
         """Copies of a PettingZoo environment, for these rows of a rollout."""

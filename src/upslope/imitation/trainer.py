@@ -126,8 +126,9 @@ class ImitationTrainer:
 
     def _tell_of_errors(self, errors: Array, demos: Demonstrations) -> None:
         actions, spreads, lines = self.policy.actions, self._spreads(demos), []
+        named = columns.named(actions.space, "action", self.policy.origin.action_names)
         for (field, leaf), span in zip(columns.fields(actions.space, "action").items(), actions.spans, strict=True):
-            for part, name in enumerate(columns.numbered(field, leaf.space.shape), span.start):
+            for part, name in enumerate(named.get(field) or columns.numbered(field, leaf.space.shape), span.start):
                 if part < len(actions.sizes):
                     lines.append(f"{name} differs in {errors[part]:.1%} of them")
                 else:

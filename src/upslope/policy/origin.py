@@ -28,13 +28,15 @@ class Origin:
     preprocessing: Sequence[str] | None = None  # its environment's observation and action wrappers
     observation_names: Sequence[str] | None = None
     action_names: Sequence[str] | None = None
+    signal_types: dict[str, str] | None = None  # "Integer" or "Boolean", by name, where the simulator declares one
     max_episode_steps: int | None = None
     certificate: Sequence[dict[str, Any]] = ()  # each requirement's result, if this very policy was tested
     needed_again: Sequence[str] = ()  # the options that were Python objects, or that a file left out
 
     def labels(self) -> dict[str, Any]:
         """What only the environment itself could tell."""
-        return {name: getattr(self, name) for name in ("preprocessing", "observation_names", "action_names")}
+        names = "preprocessing", "observation_names", "action_names", "signal_types"
+        return {name: getattr(self, name) for name in names}
 
     def shareable(self) -> dict[str, Any]:
         """For a file that may be passed on: without the arguments that hold text, which could be a password."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import gymnasium
@@ -15,6 +15,7 @@ REPEATED = "repeated_from"
 class ForeignEnv(gymnasium.Env[Any, Any]):
     kind: ClassVar[str]  # in words
     params: dict[str, Any]  # what `vary` and `env_schedule` set. Each episode reads them as it starts.
+    whole: Mapping[str, str] = {}  # "Integer" or "Boolean", for each signal or parameter that is declared so
     max_episode_steps: int | None = None
 
     def lacks(self, name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +16,7 @@ from gymnasium import spaces
 from upslope.envs.adapters.foreign import ForeignEnv, factory
 from upslope.envs.fmu.instance import Instance
 from upslope.envs.fmu.model import Model, Variable
+from upslope.envs.fmu.sharing import open_instance
 from upslope.errors import RunError, UsageError, require
 from upslope.settings.fields import number, read_as, several
 
@@ -87,7 +89,10 @@ def _action_space(variables: list[Variable], given: list[Any]) -> spaces.Space[A
         each.converted(ends[0]), each.converted(ends[1])
     low, high = np.transpose(ranges)
     if any(each.is_real for each in variables):
-        return spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        limits = np.transpose([(each.low, each.high) for each in variables]).astype(float)
+        low, high = low.astype(np.float32), high.astype(np.float32)  # which must not round past the model's own limits
+        low = np.where(low < limits[0], np.nextafter(low, high), low)
+        return spaces.Box(low, np.where(high > limits[1], np.nextafter(high, low), high))
     counts, firsts = (high - low + 1).astype(np.int64), low.astype(np.int64)
     return (
         spaces.MultiDiscrete(counts, start=firsts) if len(counts) > 1 else spaces.Discrete(counts[0], start=firsts[0])
@@ -122,11 +127,13 @@ class FmuEnv(ForeignEnv):
         for name, value in {**parameters, **more}.items():
             self.params[name] = model.find("parameters", name, settable, "parameters").converted(value)
 
+        whole = (each for each in model.variables.values() if each.is_number and not each.is_real)
+        self.whole = {each.name: "Boolean" if each.type == "Boolean" else "Integer" for each in whole}
         self._wiring = wiring
         self._instance: Instance | None = None
         self._age: int | None = None  # None between episodes
         self._sees_time = TIME in wiring.outputs
-        self._whole = [place for place, each in enumerate(wiring.inputs) if not each.is_real]
+        self._rounded = [place for place, each in enumerate(wiring.inputs) if not each.is_real]
         keys = (*names, *(name for name in wiring.outputs if name != TIME), TIME)
         self._places = [(key, place) for place, key in enumerate(keys)]
 
@@ -141,7 +148,10 @@ class FmuEnv(ForeignEnv):
         }
         first |= list(zip(inputs, starts, strict=True))[len(self.action_names) :]
         read = [model.variables[name] for name in outputs if name != TIME]
-        self._instance = instance = self._instance or Instance(model, inputs, read, step)
+        if not (instance := self._instance):
+            instance = self._instance = open_instance(model, inputs, read, step)
+            self._release = weakref.finalize(self, instance.close)
+            self._release.atexit = False
         instance.start(first)
         self._age = 0
         numbers = [*starts, *instance.read(), 0.0]
@@ -155,12 +165,12 @@ class FmuEnv(ForeignEnv):
         time, self._age = age * self.step_size, None
         if self.disturbances:
             inputs += [function(time, self.np_random) for function in self.disturbances] if age else self._next
-        if self._whole or self.disturbances:
+        if self._rounded or self.disturbances:
             inputs = self._settable(inputs)
         ended = instance.step(time, inputs)
         outputs, values = instance.read(), {}
         inputs += outputs
-        inputs.append((age + 1) * self.step_size)
+        inputs.append(instance.end_time() if ended else (age + 1) * self.step_size)
         for key, place in self._places:  # twice as fast as a comprehension, or dict(zip(...))
             values[key] = inputs[place]
         obs = np.array([values[name] for name in self.observation_names] if self._sees_time else outputs, _FLOAT32)
@@ -179,13 +189,18 @@ class FmuEnv(ForeignEnv):
         return self._wiring.model.lacks(name, map(self._wiring.model.variables.__getitem__, self.params), "parameters")
 
     def close(self) -> None:
-        instance, self._instance = self._instance, None
-        if instance:
-            instance.close()
+        if self._instance:
+            self._instance = None
+            self._release()
 
     def _settable(self, inputs: list[Any]) -> list[Any]:
-        if not math.isfinite(sum(inputs)):
-            raise RunError(f"the inputs {[each.name for each in self._wiring.inputs]} must be finite, not {inputs}")
-        for place in self._whole:
+        try:
+            fits = len(inputs) == len(self._wiring.inputs) and math.isfinite(sum(inputs))
+        except TypeError:
+            fits = False
+        if not fits:
+            names = ", ".join(each.name for each in self._wiring.inputs)
+            raise RunError(f"the inputs {names} must be one finite number each, not {inputs}")
+        for place in self._rounded:
             inputs[place] = round(float(inputs[place]))
         return inputs

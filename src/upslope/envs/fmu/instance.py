@@ -16,7 +16,7 @@ from upslope.envs.fmu.model import Model, Variable, checksum
 from upslope.errors import RunError, UsageError
 
 _WARNING, _DISCARD, _FATAL = 1, 2, 4  # of the statuses that both versions share
-_TERMINATED = 3  # what fmi2GetBooleanStatus is asked
+_LAST_SUCCESSFUL_TIME, _TERMINATED = 2, 3  # what FMI 2's status functions are asked
 _TRIAL_STEPS = 3
 _TYPES: dict[str, Any] = {"Real": ctypes.c_double, "Float64": ctypes.c_double, "Float32": ctypes.c_float}
 _TYPES |= {"Integer": ctypes.c_int, "Boolean": ctypes.c_bool}  # in FMI 2, a Boolean is an int
@@ -45,20 +45,21 @@ def _ports(verb: str, version: int, variables: Sequence[Variable]) -> list[_Port
 
 
 class Instance:
-    """It has its own copy of the files, so even an FMU that keeps its state in globals shares nothing."""
+    """It has its own copy of the files, so the globals of the FMU's library are its own too."""
 
     def __init__(self, model: Model, inputs: Sequence[Variable], outputs: Sequence[Variable], step: float) -> None:
         import fmpy
 
         if not model.path.is_file() or checksum(model.path) != model.checksum:
             raise UsageError(f"{model.path} is missing here, or has changed since from_fmu read it")
-        self._model, self._running = model, False
+        self._model, self._running, self.is_open = model, False, True
         self._slave: Any = None
         self._folder = tempfile.TemporaryDirectory(prefix="upslope-fmu-", ignore_cleanup_errors=True)
         fmpy.extract(model.path, self._folder.name)
         self._setters, self._getters = _ports("Set", model.version, inputs), _ports("Get", model.version, outputs)
         self._resets, self._restarts = not model.once_per_process, 0
-        self._time, self._step = ctypes.c_double(), ctypes.c_double(step)
+        self._time, self._step, self._reached = ctypes.c_double(), ctypes.c_double(step), ctypes.c_double()
+        self._paths: set[str] = set()  # that an FMU which is written in Python has added to sys.path
         self._wants_to_end = ctypes.c_int()  # FMI 3 writes a bool into its first byte
 
     def start(self, parameters: Mapping[Variable, Any]) -> None:
@@ -66,13 +67,16 @@ class Instance:
         if self._resets and self._running:
             self._restarts += 1
             if self._restarts.bit_count() == 1:
-                self._resets = self._trial(parameters, anew=False) == self._trial(parameters, anew=True)
+                traces = self.trial(parameters, anew=False), self.trial(parameters, anew=True)
+                self._resets = traces[0] == traces[1] and None not in traces[0]
             with contextlib.suppress(RunError):
                 if self._resets:
                     return self._start(parameters, anew=False)
         return self._start(parameters, anew=True)
 
-    def _trial(self, parameters: Mapping[Variable, Any], anew: bool) -> list[bytes | None]:
+    def trial(
+        self, parameters: Mapping[Variable, Any], anew: bool, meanwhile: Callable[[], object] = bool
+    ) -> list[bytes | None]:
         """Every number of the model, at the start and over a few steps. None stands for a failure."""
         trace: list[bytes | None] = []
         ports = _ports("Get", self._model.version, [each for each in self._model.variables.values() if each.is_number])
@@ -80,7 +84,8 @@ class Instance:
             self._start(parameters, anew)
             self._bind(ports)
             for age in range(_TRIAL_STEPS + 1):
-                trace += [bytes(port.values) for port in ports if port.call() <= _WARNING]
+                meanwhile()
+                trace += [bytes(port.values) if port.call() <= _WARNING else None for port in ports]
                 self._time.value = age * self._step.value
                 if age < _TRIAL_STEPS and (self._do_step() > _WARNING or self._wants_to_end):
                     break
@@ -91,7 +96,7 @@ class Instance:
     def _start(self, parameters: Mapping[Variable, Any], anew: bool) -> None:
         if anew:
             self._stop(unload=self._model.once_per_process)
-        path = sys.path[:]  # an FMU that is written in Python adds to it each time
+        path = sys.path[:]
         try:
             slave = self._slave = self._slave or self._load()
             slave.instantiate() if anew else slave.reset()
@@ -107,7 +112,9 @@ class Instance:
             self._running = False
             raise RunError(f"{self._model.path.name} did not start: {error}") from error
         finally:
-            sys.path[:] = path
+            added = [entry for entry in dict.fromkeys(sys.path) if entry not in path]
+            sys.path[:] = added + path  # each only once
+            self._paths.update(added)
         self._running, self._wants_to_end.value = True, 0
         self._bind([*self._setters, *self._getters])
 
@@ -133,7 +140,7 @@ class Instance:
         for port in ports:
             port.call = functools.partial(library[port.name], component, *port.arguments)
         unused, step = ctypes.byref(ctypes.c_double()), ctypes.c_double.from_param(self._step.value)
-        results = (unused, ctypes.byref(self._wants_to_end), unused, unused) if version == 3 else ()
+        results = (unused, ctypes.byref(self._wants_to_end), unused, ctypes.byref(self._reached))[: 4 * (version == 3)]
         self._do_step = functools.partial(library[f"fmi{version}DoStep"], component, self._time, step, 1, *results)
 
     def step(self, time: float, inputs: list[Any]) -> bool:
@@ -149,6 +156,13 @@ class Instance:
             self._check("its step", status)
         return self._wants_to_end.value != 0
 
+    def end_time(self) -> float:
+        """Of a run that the model has ended, which may be within a step."""
+        start, reached = self._time.value, self._reached.value
+        with contextlib.suppress(Exception):
+            reached = self._slave.getRealStatus(_LAST_SUCCESSFUL_TIME) if self._model.version == 2 else reached
+        return float(reached if start < reached < start + self._step.value else start + self._step.value)
+
     def read(self) -> Sequence[Any]:
         for port in self._getters:
             if status := port.call():
@@ -159,7 +173,9 @@ class Instance:
         return [found[place] for place in range(len(found))]
 
     def close(self) -> None:
+        self.is_open = False
         self._stop(unload=True)
+        sys.path[:] = [entry for entry in sys.path if entry not in self._paths]
         self._folder.cleanup()
 
     def _has_terminated(self) -> bool:

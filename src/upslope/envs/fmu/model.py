@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from upslope.errors import UsageError, did_you_mean
 
 _MOST_LISTED = 40
@@ -21,6 +23,8 @@ class Variable(NamedTuple):
     start: Any  # None unless it can be set before a run
     unit: str | None
     is_array: bool
+    low: float  # as it is declared, and as its type can hold
+    high: float
 
     @property
     def is_real(self) -> bool:
@@ -32,6 +36,11 @@ class Variable(NamedTuple):
 
     def converted(self, value: Any) -> Any:
         """To the variable's own type, if nothing is lost."""
+        if isinstance(x := self._cast(value), str) or self.low <= x <= self.high:
+            return x
+        raise UsageError(f"{self.name} runs from {self.low:g} to {self.high:g}, and cannot be {value}")
+
+    def _cast(self, value: Any) -> Any:
         try:
             if self.type == "String" and isinstance(value, str | Path):
                 return str(value)
@@ -47,12 +56,24 @@ class Variable(NamedTuple):
 def _variable(theirs: Any, version: int) -> Variable:
     kind = ("Integer" if version == 2 else "Int64") if theirs.type == "Enumeration" else theirs.type
     unit = theirs.unit or (theirs.declaredType and theirs.declaredType.unit)
-    ours = Variable(theirs.name, theirs.valueReference, kind, theirs.causality, None, unit, bool(theirs.dimensions))
+    is_array, limits = bool(theirs.dimensions), _limits(theirs, kind)
+    ours = Variable(theirs.name, theirs.valueReference, kind, theirs.causality, None, unit, is_array, *limits)
     is_fixed = theirs.variability == "constant" or theirs.causality == "structuralParameter"
     if theirs.start is None or is_fixed or not (ours.is_number or kind == "String"):
         return ours
     readers: dict[str, Any] = {"String": str, "Boolean": lambda text: text in ("true", "1")}
     return ours._replace(start=readers.get(kind, float if ours.is_real else int)(theirs.start))
+
+
+def _limits(theirs: Any, kind: str) -> tuple[float, float]:
+    declared = theirs.declaredType or theirs
+    pairs = [(float(theirs.min or declared.min or "-inf"), float(theirs.max or declared.max or "inf"))]
+    if items := [int(item.value) for item in getattr(declared, "items", None) or ()]:
+        pairs.append((min(items), max(items)))
+    if "Int" in kind:
+        held = np.iinfo("int32" if kind == "Integer" else kind.lower())
+        pairs.append((held.min, held.max))
+    return max(low for low, _ in pairs), min(high for _, high in pairs)
 
 
 def checksum(path: Path) -> int:
@@ -85,6 +106,10 @@ class Model:
 
         here = fmpy.platform if self.version == 2 else fmpy.platform_tuple
         self.library = PurePosixPath("binaries", here, self.identifier + fmpy.sharedLibraryExtension)
+        code = (file for file in files if file.parts[0] == "resources" or file.parent == self.library.parent)
+        self.has_more_code = any(
+            file != self.library and {".py", fmpy.sharedLibraryExtension} & {*file.suffixes} for file in code
+        )
         if self.library not in files or ".." in self.library.parts:
             others = sorted({file.parts[1] for file in files if len(file.parts) > 2 and file.parts[0] == "binaries"})
             has_sources = any(file.parts[0] == "sources" and file.suffix == ".c" for file in files)
@@ -101,9 +126,9 @@ class Model:
 
     def lacks(self, name: Any, among: Iterable[Variable], what: str) -> str:
         known = {each.name: each for each in among}
-        if other := self.variables.get(str(name)):
+        if other := self.variables.get(str(name)) or self.variables.get(str(name).partition("[")[0]):
             kind = "an array" if other.is_array else f"of the type {other.type} and the causality {other.causality}"
-            fault = f"{name} is {kind}, so it is not among the {what} that upslope takes from {self.path.name}."
+            fault = f"{other.name} is {kind}, so it is not among the {what} that upslope takes from {self.path.name}."
         else:
             fault = f"{self.path.name} has no variable {name!r}.{did_you_mean(str(name), known)}"
         listed = sorted(known.values(), key=lambda each: each.causality not in ("output", "parameter"))[:_MOST_LISTED]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def numbered(name: str, shape: Any) -> list[str]:
     return [name] if count == 1 else [f"{name}.{i}" for i in range(count)]
 
 
-def named(space: Space, root: str, names: list[str] | None) -> dict[str, list[str]]:
+def named(space: Space, root: str, names: Sequence[str] | None) -> dict[str, list[str]]:
     """The columns of each field whose numbers have names."""
     each = zip(fields(space, root), by_leaf(space, names), strict=True)
     return {field: [f"{root}.{name}" for name in own] for field, own in each if own}

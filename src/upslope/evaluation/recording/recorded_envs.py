@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upslope.envs.adapters.foreign import REPEATED
 from upslope.envs.adapters.raw import RealEnvs
 from upslope.envs.checks.faults import numbers_in
 from upslope.envs.task import Task
@@ -80,7 +81,7 @@ class RecordedEnvs:
         taken = controls.copy()
         ended = envs.step(controls, rewards, outcomes)
         for slot, steps in list(self._live.items()):
-            outcome, info = outcomes.item(slot), numbers_in(envs.info(slot))
+            outcome, info = outcomes.item(slot), {} if REPEATED in (given := envs.info(slot)) else numbers_in(given)
             steps.append(Step(*self._before[slot], taken[slot], rewards.item(slot), outcome, info, self._figures(slot)))
             self._size += self._step_size + _PER_INFO * len(info)
             if outcome == RUNNING:

@@ -38,8 +38,15 @@ def ports_of(policy: PolicyCore, masked: bool) -> Ports:
     inputs = _numbers(ports.inputs(policy), policy.observation_space, origin.observation_names, inputs=True)
     flags = [Port(f"{ports.MASK}[{i + 1}]", "Boolean", start=1) for i in range(policy.actions.n_logits * masked)]
     outputs = _numbers(ports.outputs(policy.action_space), policy.action_space, origin.action_names, inputs=False)
+    types = origin.signal_types or {}
+    inputs, outputs = ([_typed(port, types.get(port.name)) for port in side] for side in (inputs, outputs))
     names = iter(distinct(port.name for port in (*outputs, *flags, *inputs)))
     return Ports(*[[port._replace(name=next(names)) for port in side] for side in (outputs, flags, inputs)][::-1])
+
+
+def _typed(port: Port, declared: str | None) -> Port:
+    """So that it can be wired to the plant's variable."""
+    return port._replace(type=declared) if declared in ("Integer", "Boolean") else port
 
 
 def _numbers(leaves: dict[str, Leaf], space: Space, given: object, inputs: bool) -> list[Port]:
@@ -73,7 +80,11 @@ def model_description(name: str, guid: str, wired: Ports) -> bytes:
             "causality": causality,
             "variability": variability,
         }
-        start = {"start": "true" if port.type == "Boolean" else str(port.start)} if reference < count else {}
+        start = (
+            {"start": str(bool(port.start) if port.type == "Boolean" else port.start).lower()}
+            if reference < count
+            else {}
+        )
         SubElement(SubElement(variables, "ScalarVariable", traits), port.type, start)
     structure = SubElement(root, "ModelStructure")
     for unknowns in SubElement(structure, "Outputs"), SubElement(structure, "InitialUnknowns"):

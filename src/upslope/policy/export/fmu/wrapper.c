@@ -1,5 +1,6 @@
 /* An FMI 2.0 co-simulation interface around policy.c. Each fmi2DoStep is one decision. */
 
+#include <math.h>
 #include <string.h>
 
 #include "fmi2Functions.h"
@@ -87,14 +88,14 @@ static fmi2Status set(Controller *self, fmi2ValueReference reference, double val
     return fmi2OK;
 }
 
-#define ACCESSORS(Type)                                                                                    \
+#define ACCESSORS(Type, rounded)                                                                           \
     fmi2Status fmi2Get##Type(fmi2Component c, const fmi2ValueReference vr[], size_t n, fmi2##Type value[]) \
     {                                                                                                      \
         for (size_t i = 0; i < n; i++) {                                                                   \
             double x;                                                                                      \
             if (get(c, vr[i], &x) != fmi2OK)                                                               \
                 return fmi2Error;                                                                          \
-            value[i] = (fmi2##Type)x;                                                                      \
+            value[i] = (fmi2##Type)rounded(x);                                                             \
         }                                                                                                  \
         return fmi2OK;                                                                                     \
     }                                                                                                      \
@@ -106,9 +107,9 @@ static fmi2Status set(Controller *self, fmi2ValueReference reference, double val
         return fmi2OK;                                                                                     \
     }
 
-ACCESSORS(Real)
-ACCESSORS(Integer)
-ACCESSORS(Boolean)
+ACCESSORS(Real, +)
+ACCESSORS(Integer, nearbyint)
+ACCESSORS(Boolean, nearbyint)
 
 fmi2Status fmi2Reset(fmi2Component c)
 {
