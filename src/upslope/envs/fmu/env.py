@@ -18,6 +18,7 @@ from upslope.envs.fmu.instance import Instance
 from upslope.envs.fmu.model import Model, Variable
 from upslope.envs.fmu.sharing import open_instance
 from upslope.errors import RunError, UsageError, require
+from upslope.interfaces import Array
 from upslope.settings.fields import number, read_as, several
 
 Values: TypeAlias = dict[str, float]
@@ -87,6 +88,8 @@ def _action_space(variables: list[Variable], given: list[Any]) -> spaces.Space[A
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise UsageError(f"inputs: {each.name} needs a range (low, high), not {ends}")
         each.converted(ends[0]), each.converted(ends[1])
+    low: Array
+    high: Array
     low, high = np.transpose(ranges)
     if any(each.is_real for each in variables):
         limits = np.transpose([(each.low, each.high) for each in variables]).astype(float)
