@@ -9,8 +9,10 @@ JOBS |= {"startup": footprint.startup, "memory": footprint.memory, "growth": gro
 parser = argparse.ArgumentParser(description="Run from the repository's root, while nothing else runs.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")
 parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--beside", metavar="CHECKOUT", help="also measure the rates of another checkout of upslope")
+parser.add_argument("--alone", action="store_true", help="leave out the peers")
 flags = parser.parse_args()
 if unknown := set(flags.names) - set(JOBS):
     parser.error(f"there is no benchmark {', '.join(unknown)}")
 for name in flags.names or JOBS:
-    JOBS[name](flags.repeats)
+    JOBS[name](flags.repeats, *(flags.beside, flags.alone) * (name in speed.ROWS))

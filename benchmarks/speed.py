@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     function: str
     arguments: dict
     one_core: bool = False
+    checkout: str | None = None  # of upslope, in place of this one
 
 
 def ours(function, one_core=False, **arguments):
@@ -158,12 +159,15 @@ ROWS = {
 }
 
 
+def _python(entry):
+    return f".venv-{entry.function.split('_')[0]}/bin/python" if entry.module == "jax_peers" else sys.executable
+
+
 def _start(entry, stack):
-    python = f".venv-{entry.function.split('_')[0]}/bin/python" if entry.module == "jax_peers" else sys.executable
     process = subprocess.Popen(
         [
             *(["taskset", "-c", "0"] if entry.one_core else []),
-            python,
+            _python(entry),
             "-m",
             "benchmarks.contender",
             entry.module,
@@ -174,6 +178,7 @@ def _start(entry, stack):
         stdout=subprocess.PIPE,
         stderr=None if os.environ.get("BENCH_VERBOSE") else subprocess.DEVNULL,
         text=True,
+        env=os.environ | ({"PYTHONPATH": f"{entry.checkout}/src"} if entry.checkout else {}),
     )
     stack.enter_context(process)
     return process, _answer(process, entry)
@@ -190,8 +195,10 @@ def _show(rates):
     return f"{statistics.median(rates):,.{digits}f} ({min(rates):,.{digits}f} to {max(rates):,.{digits}f})"
 
 
-def run(name, repeats):
+def run(name, repeats, beside=None, alone=False):
     mine, peers = ROWS[name]
+    peers = {label: options for label, options in peers.items() if not alone and os.path.exists(_python(options[0]))}
+    peers |= {beside: [mine._replace(checkout=beside)]} if beside else {}
     entries = [mine, *(entry for options in peers.values() for entry in options)]
     rates = [[] for _ in entries]
     with contextlib.ExitStack() as stack:
