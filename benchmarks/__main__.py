@@ -1,4 +1,5 @@
 import argparse
+import os
 from functools import partial
 
 from benchmarks import footprint, growth, speed, traffic
@@ -11,7 +12,9 @@ parser.add_argument("names", nargs="*", help=f"any of {', '.join(JOBS)} (default
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--beside", metavar="CHECKOUT", help="also measure the rates of another checkout of upslope")
 parser.add_argument("--alone", action="store_true", help="leave out the peers")
+parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2, as on most laptops")
 flags = parser.parse_args()
+os.environ.update(speed.AVX2 if flags.avx2 else {})
 if unknown := set(flags.names) - set(JOBS):
     parser.error(f"there is no benchmark {', '.join(unknown)}")
 for name in flags.names or JOBS:

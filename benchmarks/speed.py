@@ -69,6 +69,16 @@ def replaying(env, algorithm, steps, slower, hidden, backend="gymnasium", **sett
     return mine, peers
 
 
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+sse4.2,+popcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 CARTPOLE_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
 RECURRENT = {"n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 10}
 PENDULUM = {"n_envs": 4, "n_steps": 1024}

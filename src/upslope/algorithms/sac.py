@@ -73,8 +73,7 @@ class SACAlgorithm(OffPolicy[SAC]):
     def update(self, step: int, lr: float, key: int) -> Metrics:
         settings, scale = self.settings, self.policy.normalizer.reward_scale
         alpha = self.ent_coef(step) / scale if self.ent_coef else math.exp(min(self.log_alpha.item(), 80))
-        self._noise.fill(0)
-        noise.add(self._noise.ravel(), np.array([key]), np.ones(1))
+        noise.fill(self._noise.ravel(), key)
 
         grad, metrics = self.learner.critic_gradient(self._noise[0], alpha, key)
         metrics["grad_norm"] = self.critic_optimizer.descend(grad, lr, settings.max_grad_norm)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
+from upslope.engines.compiled.acting import act
 from upslope.envs.multi_agent.rows import AgentRows
 from upslope.errors import DivergedError
 from upslope.interfaces import FILLER, RUNNING, TRUNCATED, Array, Envs, Metrics, Rollout
+from upslope.jit.binding import bound
 from upslope.jit.compiling import steady
 from upslope.kernels.distributions import sample
 from upslope.kernels.keys import delay
+from upslope.kernels.mlp import workspace
 from upslope.policy.core import PolicyCore
+from upslope.policy.networks.mlp import MlpNetwork
 
 NOT_FINITE = "the policy's outputs are not finite"
 
@@ -64,7 +71,10 @@ class Collector:
         self.controls = np.zeros((count, policy.actions.size))
         self._all_obs = self.rollout.obs.reshape(n_steps * count, -1)
         self._all_values = self.rollout.values[:-1].reshape(-1, 1)
+        self._steps = list(zip(self.rollout.rewards, self.rollout.outcomes, strict=True))
         self._sample = steady(sample)
+        self._masks: Array | None = None  # those that `_act` reads
+        self._act: Callable[[int, int], bool]
 
     def collect(self, start: int) -> tuple[Rollout, list[Metrics]]:
         infos = self.play(start)
@@ -76,30 +86,23 @@ class Collector:
         return self.rollout, infos
 
     def play(self, start: int) -> list[Metrics]:
-        envs, rollout, network, heads = self.envs, self.rollout, self.policy.actor, self.heads
-        outputs, controls, hidden_state = self.outputs, self.controls, rollout.next_hidden_state
+        envs, rollout, network = self.envs, self.rollout, self.policy.actor
+        controls, hidden_state = self.controls, rollout.next_hidden_state
         infos: list[Metrics] = []
+        if envs.masks is not self._masks:
+            rollout = self._make_room_for_masks()
         masks, gauges = envs.masks, envs.gauges
-        for t, outcomes in enumerate(rollout.outcomes):
-            if self._packing:
-                self._packing.pack(envs.obs, rollout.obs[t])
-            else:
-                rollout.obs[t] = envs.obs
-            if masks.size:
-                rollout.masks[t] = masks
-            if hidden_state.size:
-                rollout.hidden_states[t] = hidden_state
-            network.outputs(envs.obs, outputs, rollout.values[t], hidden_state)
-            actions, log_probs = rollout.actions[t], rollout.log_probs[t]
-            if not self._sample(heads, outputs, masks, self.keys, start + t, actions, log_probs, controls):
+        act_at, step, has_agents = self._act, envs.step, isinstance(envs, AgentRows)
+        for t, (rewards, outcomes) in enumerate(self._steps):
+            if not act_at(t, start + t):
                 raise DivergedError(NOT_FINITE)
-            eventful = envs.step(controls, rollout.rewards[t], outcomes)
+            eventful = step(controls, rewards, outcomes)
             if envs.masks is not masks:
-                masks, rollout = envs.masks, self._make_room_for_masks()
+                masks, rollout, act_at = envs.masks, self._make_room_for_masks(), self._act
             if gauges:
                 rollout.signals[t], rollout.figures[t] = gauges.signals, gauges.figures
-            if isinstance(envs, AgentRows):
-                rollout.endings[t] = envs.endings
+            if has_agents:
+                rollout.endings[t] = cast(AgentRows, envs).endings
             if eventful:
                 for n, outcome in enumerate(outcomes.tolist()):
                     if outcome == TRUNCATED and rollout.final_obs.size:
@@ -114,9 +117,28 @@ class Collector:
                     hidden_state[outcomes != RUNNING] = 0
                 envs.restart()
                 if envs.masks is not masks:
-                    masks, rollout = envs.masks, self._make_room_for_masks()
+                    masks, rollout, act_at = envs.masks, self._make_room_for_masks(), self._act
         return infos
 
+    def _act_in_python(self, t: int, step: int) -> bool:
+        """Keep what is seen at `t`, and draw the controls. Says whether they are finite."""
+        envs, rollout, hidden_state = self.envs, self.rollout, self.rollout.next_hidden_state
+        if self._packing:
+            self._packing.pack(envs.obs, rollout.obs[t])
+        else:
+            rollout.obs[t] = envs.obs
+        if envs.masks.size:
+            rollout.masks[t] = envs.masks
+        if hidden_state.size:
+            rollout.hidden_states[t] = hidden_state
+        self.policy.actor.outputs(envs.obs, self.outputs, rollout.values[t], hidden_state)
+        drawn = rollout.actions[t], rollout.log_probs[t], self.controls
+        return self._sample(self.heads, self.outputs, envs.masks, self.keys, step, *drawn)
+
     def _make_room_for_masks(self) -> Rollout:
-        self.rollout = with_masks(self.rollout, self.envs.masks.shape[1])
+        self._masks, network = self.envs.masks, self.policy.actor
+        self.rollout, self._act = with_masks(self.rollout, self._masks.shape[1]), self._act_in_python
+        if type(network) is MlpNetwork:
+            buffers = self._masks, self.keys, workspace(network.mlp), self.outputs, self.controls
+            self._act = bound(act, network.mlp, self.heads, self.rollout, *buffers)
         return self.rollout

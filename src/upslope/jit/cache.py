@@ -7,16 +7,22 @@ import functools
 import hashlib
 import io
 import logging
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
+import filelock
 import numba
-from numba.core import caching
+from numba.core import caching, compiler_lock, event
 from numba.core.runtime import rtsys
+
+from upslope.jit import ahead
+from upslope.jit.linking import imports
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LONGEST_WAIT = 60  # seconds
 _PACKAGE = Path(__file__).parents[1]
 # The sources that any kernel may call.
 _SHARED = (
@@ -89,33 +95,51 @@ class _SealedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache misses edits to a callee in another file, so this one is stamped with all of those."""
 
-    def _select(self, sig: Any, codegen: Any) -> None:
+    claims: contextlib.ExitStack  # a process that misses a kernel waits for any other that is compiling it
+
+    def _select(self, sig: Any, codegen: Any) -> str:
         """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
         tag = hashlib.sha256(repr((sig, codegen.magic_tuple())).encode()).hexdigest()[:12]
         name = f"{self._impl.filename_base}-{tag}"
         self._cache_file = _SealedFiles(self.cache_path, name, _fingerprint(self._py_func.__code__.co_filename))
+        return os.path.join(self.cache_path, name)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        self._select(sig, target_context.codegen())
+        path = self._select(sig, target_context.codegen())
         # Numba's own method first imports all that it can compile, and SciPy, which takes longer than many runs do.
         rtsys.initialize(target_context)
-        compiled = None
+        if compiled := self._load(sig, target_context):
+            return compiled
+        _announce()
+        ahead.missed()
+        with event.trigger_event("upslope:compile"), contextlib.suppress(OSError):  # as is a timeout
+            self.claims.enter_context(filelock.FileLock(f"{path}.lock", _LONGEST_WAIT).acquire(poll_interval=0.01))
+        return self._load(sig, target_context)
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
-            compiled = self._load_overload(sig, target_context)
-        if compiled is None:
-            _announce()
-        return compiled
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         self._select(sig, data.codegen)
         with contextlib.suppress(OSError):  # a full disk costs the cache, not the run
-            super().save_overload(sig, data)
+            super().save_overload(sig, data._replace(reload_init=[*data.reload_init, *imports(data)]))
 
 
-def cached(dispatcher: F) -> F:
-    with contextlib.suppress(RuntimeError):  # nowhere is writable: compile in every process
-        cast(Any, dispatcher)._cache = _Cache(cast(Any, dispatcher).py_func)
-    return dispatcher
+def cached(function: F) -> F:
+    dispatcher: Any = function
+    try:
+        cache = dispatcher._cache = _Cache(dispatcher.py_func)
+    except RuntimeError:  # nowhere is writable: compile in every process
+        return function
+    compile_ = dispatcher.compile
+
+    def compile_claimed(sig: Any) -> Any:
+        with compiler_lock.global_compiler_lock, contextlib.ExitStack() as cache.claims:
+            return compile_(sig)
+
+    dispatcher.compile = compile_claimed
+    return function

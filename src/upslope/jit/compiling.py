@@ -9,6 +9,7 @@ With UPSLOPE_CHECKS=1, as in the tests, kernels check every index. They give the
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import overload
 
 from upslope.jit.cache import F, cached
-from upslope.jit.linking import LinkedOnly
+from upslope.jit.linking import HelperPipeline, KernelPipeline, export
 from upslope.jit.probes import Probes
 
 f32: Any = np.float32
@@ -31,10 +32,18 @@ def _compile(function: F, checked: bool = CHECKED, **options: Any) -> F:
     if checked:
         function.__qualname__ += "_checked"  # which names its files in the cache
     options.setdefault("forceinline", False)  # or Numba takes it from whichever caller is compiled first
+    options.setdefault("pipeline_class", KernelPipeline)
+    is_called = options["pipeline_class"] is KernelPipeline and not options["forceinline"]
     dispatcher = numba.njit(_nrt=False, boundscheck=checked, **OPTIONS, **options)(function)
-    # Numba would compile a callee again for every distinct constant that a caller passes.
     template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
+
+    def call_template(args: Any, kws: Any) -> Any:
+        found = template(tuple(map(numba.types.unliteral, args)), kws)  # or it is compiled for each constant passed
+        if is_called and getattr(sys.modules[function.__module__], function.__name__, None) is dispatcher:
+            export(function.__module__, function.__name__, tuple(found[2]))
+        return found
+
+    dispatcher.get_call_template = call_template
     return cast(F, dispatcher)
 
 
@@ -51,14 +60,19 @@ def reduction(function: F) -> F:
     return cached(_compile(function, checked=False, fastmath={"reassoc"}))
 
 
+def subroutine(function: F) -> F:
+    """A large function that several kernels call, and Python does not. It is compiled once for all."""
+    return cached(_compile(function, no_cpython_wrapper=True))
+
+
 def helper(function: F) -> F:
-    """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly)
+    """A function that only kernels call. It is compiled into each."""
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=HelperPipeline)
 
 
 def inline(function: F) -> F:
     """A helper small enough to dissolve into its caller's loop."""
-    return _compile(function, no_cpython_wrapper=True, pipeline_class=LinkedOnly, forceinline=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=HelperPipeline, forceinline=True)
 
 
 def inline_kernel(function: F) -> F:
@@ -72,7 +86,9 @@ def chosen_by_first(choose: Callable[[Any], Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         return choose(type(args[0]))(*args)
 
-    @overload(call, jit_options={"_nrt": False, "forceinline": True, **OPTIONS}, strict=False)  # type: ignore[untyped-decorator]
+    options = {"_nrt": False, "forceinline": True, "pipeline_class": HelperPipeline, **OPTIONS}
+
+    @overload(call, jit_options=options, strict=False)  # type: ignore[untyped-decorator]
     def compiled(*args: Any) -> Any:
         chosen = choose(args[0].instance_class)
         return lambda *args: chosen(*args)
@@ -121,5 +137,15 @@ def use_widest_vectors(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
         builder.function.attributes.add("noinline")  # its loops would take the width of the function that they joined
+
+    return numba.void(), generate
+
+
+@intrinsic
+def keep_loops_plain(typing: Any) -> Any:
+    """For a function whose loops are short. Unrolling and vectorising them would be most of its compile time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
 
     return numba.void(), generate

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.jit.compiling import inline, kernel
+from upslope.jit.compiling import inline, keep_loops_plain, kernel
 from upslope.kernels.elementary import clip
 from upslope.kernels.keys import fold, normal, uniform
 
@@ -118,6 +118,7 @@ def sample(
     controls: Array,
 ) -> bool:
     """Draw an action for each row from `fold(keys[row], step)`, and say whether all are finite."""
+    keep_loops_plain()
     check = 0.0
     for row in range(len(outputs)):
         out = outputs[row]

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from upslope.interfaces import RUNNING, Array
-from upslope.jit.compiling import inline, kernel
+from upslope.jit.compiling import inline, keep_loops_plain, kernel
 from upslope.kernels.keys import fold, normal, uniform
 
 _VARY, _DELAY, _SENSORS = -2, -3, -4  # what an episode's key is folded with, beside keys.NEXT
@@ -26,6 +26,7 @@ class Disturbances(NamedTuple):
 @kernel
 def draw(values: Array, spans: Array, key: int) -> None:
     """Add a uniform draw to each value. `spans` has each one's width, and then whether it is a whole number."""
+    keep_loops_plain()
     for j in range(len(values)):
         if spans[0, j]:
             share = uniform(fold(fold(key, _VARY), len(values) - j))
@@ -42,6 +43,7 @@ def _add_noise(state: Disturbances, n: int, obs: Array) -> None:
 @kernel
 def begin(state: Disturbances, episodes: Array, outcomes: Array, obs: Array) -> None:
     """Wherever an episode had ended, `episodes` has the next one's key, and `obs` its true first observation."""
+    keep_loops_plain()
     for n in range(len(outcomes)):
         if outcomes[n] != RUNNING:
             choices = state.queue.shape[1] - state.least_delay
@@ -53,6 +55,7 @@ def begin(state: Disturbances, episodes: Array, outcomes: Array, obs: Array) -> 
 @kernel
 def send(state: Disturbances, controls: Array) -> None:
     """Queue the controls, and fill `arrived`."""
+    keep_loops_plain()
     length = state.queue.shape[1]
     for n in range(len(controls)):
         age, delay = state.ages[n], state.delays[n]
@@ -66,6 +69,7 @@ def send(state: Disturbances, controls: Array) -> None:
 @kernel
 def sense(state: Disturbances, obs: Array) -> None:
     """After a step, with its true observations."""
+    keep_loops_plain()
     for n in range(len(obs)):
         state.ages[n] += 1
         _add_noise(state, n, obs)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array, SetLayout
-from upslope.jit.compiling import f32, helper, inline, kernel
+from upslope.jit.compiling import f32, helper, inline, kernel, subroutine
 from upslope.kernels import mlp
 from upslope.kernels.matmul import FROM_ZERO, matmul
 from upslope.kernels.mlp import CHUNK, activate, aligned, layer_gradient, normalized, through_activation
@@ -148,7 +148,7 @@ def _pool(e: Array, rows: int, width: int, out: Array) -> None:
         store(out, width + left, width - left, most)
 
 
-@helper
+@subroutine
 def forward(net: DeepSet, tower: Tower, tape: Tape, count: int, out: Array) -> None:
     """Write the outputs of the `count` observations on the tape, one after another in the flat `out`."""
     context, width, packed, layout = tower.embed[1, 1], tower.embed[1, 2], tape.ends[count], net.layout

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.jit.compiling import inline, kernel, reduction
+from upslope.jit.compiling import inline, inline_kernel, kernel, reduction
 
 # What a run's seed is first folded with.
 WEIGHTS, ACTIONS, RESETS, SHUFFLE, NOISE, PERIODIC, EVALUATION, DROPOUT = range(8)
@@ -21,7 +21,7 @@ MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 _M1, _M2 = np.uint64(MIXERS[0][1]), np.uint64(MIXERS[1][1])
 
 
-@kernel
+@inline_kernel
 def fold(key: int, index: int) -> int:
     z = np.uint64(key) + np.uint64(index + 1) * GAMMA
     z = (z ^ (z >> np.uint64(30))) * _M1

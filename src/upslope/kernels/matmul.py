@@ -7,13 +7,13 @@ no such promise, and at the usual sizes spends much of its time packing operands
 from __future__ import annotations
 
 from upslope.interfaces import Array
-from upslope.jit.compiling import CHECKED, helper
+from upslope.jit.compiling import CHECKED, subroutine
 from upslope.kernels.tiles import DEPTH, LANES, PANEL, narrow1, narrow4, narrow8, packed, wide1, wide4, wide6
 
 FROM_ZERO = -1
 
 
-@helper
+@subroutine
 def matmul(
     c: Array, a: Array, b: Array, start: Array, m: int, n: int, k: int, a_row: int, a_col: int, start_row: int
 ) -> None:

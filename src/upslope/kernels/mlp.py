@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import Array
-from upslope.jit.compiling import f32, helper, inline, kernel, use_widest_vectors
+from upslope.jit.compiling import f32, helper, inline, keep_loops_plain, kernel, subroutine, use_widest_vectors
 from upslope.kernels.elementary import clip, tanh
 from upslope.kernels.matmul import FROM_ZERO, matmul
+from upslope.kernels.tiles import SQUARE, transpose_square
 
 CHUNK = 128  # rows per pass, so that the activations stay in cache
-_NONE, _STRIP = np.uint64(0), np.uint64(32)  # unsigned indices spare the checks for negative ones
 
 
 class Mlp(NamedTuple):
@@ -63,7 +63,7 @@ def activate(x: Array, relu: bool) -> None:
             x[i] = tanh(x[i])
 
 
-@helper
+@subroutine
 def forward(weights: Array, tower: Array, relu: bool, levels: Array, rows: int) -> None:
     """Carry `rows` rows from `levels[0]` to `levels[-1]`."""
     for i in range(len(tower)):
@@ -88,16 +88,21 @@ def apply(mlp: Mlp, tower: Array, obs: Array, levels: Array, out: Array) -> None
                 out[top + r, j] = levels[len(tower), r * n_out + j]
 
 
-@helper
+@subroutine
 def transpose(weights: Array, tower: Array, out: Array, inputs: int) -> None:
     """Lay out as (outputs, inputs) each matrix that `backward` multiplies by, and the first's last `inputs` rows."""
+    keep_loops_plain()
     for i in range(len(tower)):
-        n_in, n_out = np.uint64(tower[i, 1] if i else inputs), np.uint64(tower[i, 2])
-        offset = np.uint64(tower[i, 0]) + (np.uint64(tower[i, 1]) - n_in) * n_out
-        for top in range(_NONE, n_in, _STRIP):
-            for column in range(n_out):
-                for row in range(top, min(top + _STRIP, n_in)):
-                    out[offset + column * n_in + row] = weights[offset + row * n_out + column]
+        n_in, n_out = tower[i, 1] if i else inputs, tower[i, 2]
+        offset = tower[i, 0] + (tower[i, 1] - n_in) * n_out
+        source, target = weights[offset:], out[offset:]
+        height, width = n_in - n_in % SQUARE, n_out - n_out % SQUARE
+        for top in range(0, height, SQUARE):
+            for left in range(0, width, SQUARE):
+                transpose_square(source[top * n_out + left :], n_out, target[left * n_in + top :], n_in)
+        for column in range(n_out):
+            for row in range(height if column < width else 0, n_in):
+                target[column * n_in + row] = source[row * n_out + column]
 
 
 @helper
@@ -119,11 +124,14 @@ def layer_gradient(
     """Write or `add` to one layer's part of `grad`. Its inputs' rows lie `stride` apart, and `one` holds a 1."""
     offset, n_in, n_out = layer[0], layer[1], layer[2]
     matrix, bias, start_row = grad[offset:], grad[offset + n_in * n_out :], n_out if add else FROM_ZERO
-    matmul(matrix, x, delta, matrix, n_in, n_out, rows, 1, stride, start_row)
+    if n_out == 1 and stride == n_in:  # the same sums as a row, which fills the vectors
+        matmul(matrix, delta, x, matrix, 1, n_in, rows, 0, 1, start_row)
+    else:
+        matmul(matrix, x, delta, matrix, n_in, n_out, rows, 1, stride, start_row)
     matmul(bias, one, delta, bias, 1, n_out, rows, 0, 0, start_row)  # with strides of zero, a row of ones
 
 
-@helper
+@subroutine
 def backward(
     transposed: Array,
     tower: Array,

@@ -91,6 +91,14 @@ def add_one(x: Array, key: int, scale: float, start: int) -> None:
 
 
 @kernel
+def fill(x: Array, key: int) -> None:
+    """x = eps(key)"""
+    for i in range(len(x)):
+        x[i] = 0
+    add_one(x, key, 1.0, 0)
+
+
+@kernel
 def _add(x: Array, keys: Array, scales: Array, start: int) -> None:
     for at in range(0, len(x), _TILE):
         for k in range(len(keys)):

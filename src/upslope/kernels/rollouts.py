@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from upslope.interfaces import FILLER, RUNNING, Array, Rollout
-from upslope.jit.compiling import kernel
+from upslope.jit.compiling import keep_loops_plain, kernel
 from upslope.kernels.keys import NEXT, fold
 
 
@@ -47,6 +47,7 @@ def tally(
 @kernel
 def append_actions(rollout: Rollout, episodes: Array, lengths: Array, actions: Array) -> None:
     """Follow each environment's episode key and actions through a rollout. Actions that do not fit are only counted."""
+    keep_loops_plain()
     steps, envs = rollout.outcomes.shape
     for n in range(envs):
         if rollout.restarted[n]:

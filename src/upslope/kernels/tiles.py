@@ -138,3 +138,28 @@ def packed(typing: Any, b: Any, b_row: Any, depth: Any) -> Any:
         return panel._getvalue()
 
     return b(b, numba.int64, numba.int64), generate
+
+
+SQUARE = 8
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, source_row: Any, out: Any, out_row: Any) -> Any:
+    """Transpose the first SQUARE numbers of SQUARE rows, by interleaving them three times."""
+    row, indices = ir.VectorType(ir.FloatType(), SQUARE), ir.VectorType(ir.IntType(32), SQUARE)
+    half = SQUARE // 2
+    weaves = [indices([start + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for start in (0, half)]
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def places(which: int) -> list[Any]:
+            data, stride = context.make_array(source)(context, builder, args[which]).data, args[which + 1]
+            starts = (builder.gep(data, [builder.mul(stride, stride.type(i))]) for i in range(SQUARE))
+            return [builder.bitcast(start, row.as_pointer()) for start in starts]
+
+        rows = [builder.load(place, align=4) for place in places(0)]
+        for _ in range(3):
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], weave) for i in range(half) for weave in weaves]
+        for values, place in zip(rows, places(2), strict=True):
+            builder.store(values, place, align=4)
+
+    return numba.void(source, numba.int64, source, numba.int64), generate

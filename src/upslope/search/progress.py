@@ -49,7 +49,7 @@ class StatusLine:
         if time.monotonic() < self._next or not (status := self._status()):
             return
         share, left, line = status
-        text = f"{share:4.0%}  {line}  about {format_duration(left)} left"
+        text = f"{share:4.0%}  {line}" + ("" if left is None else f"  about {format_duration(left)} left")
         if self._bar:
             self._bar.update(self._task, completed=share, description=text, refresh=True)
         elif line != self._line:
@@ -57,8 +57,8 @@ class StatusLine:
             self._interval, self._line = min(1.3 * self._interval, 60), line
         self._next = time.monotonic() + self._interval
 
-    def _status(self) -> tuple[float, float, str] | None:
-        """The share that is done, the seconds left, and what to say."""
+    def _status(self) -> tuple[float, float | None, str] | None:
+        """The share that is done, the seconds left if they are known, and what to say."""
         raise NotImplementedError
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import textwrap
+import time
 
 from upslope.algorithms.safety_margin import headline
 from upslope.evaluation import stats
@@ -31,6 +32,16 @@ _TREND = {
     False: "More time had stopped helping: the longest runs were not clearly better than the shorter ones.",
     None: "These runs do not show whether more time would help.",
 }
+
+
+class Starting(StatusLine):
+    def __init__(self) -> None:
+        super().__init__()
+        self._began = time.monotonic()
+
+    def _status(self) -> tuple[float, None, str] | None:
+        seconds = time.monotonic() - self._began
+        return (0, None, f"starting the workers and compiling: {seconds:.0f} s so far") if seconds > 2 else None
 
 
 class Progress(StatusLine):

@@ -12,6 +12,7 @@ from upslope.errors import RunError, UsageError
 from upslope.evaluation import certificate
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
+from upslope.jit import ahead
 from upslope.policy.policy import Policy
 from upslope.search import runner as search_runner
 from upslope.search.progress import first_difference, summary
@@ -40,6 +41,7 @@ def execute(problem: Problem, out: Path | None, progress: bool, began: float) ->
         for _ in range(pool.size):  # they start while the simulator is checked here
             pool.submit(jobs.warm_up, None)
         compiled = compile_seconds()
+        ahead.plan("upslope.training.warm_up", "ppo")
         problem.open(stack)
         if problem.rule_plan and not budget.by_time:
             rule_tuning.check_affordable(problem.rule_plan, budget)
@@ -107,7 +109,9 @@ def _race(runner: Runner, progress: bool) -> None:
     problem, journal, budget = runner.problem, runner.journal, runner.budget
     if problem.rule_plan and not journal.state.rule:
         rule_tuning.tune(runner)
-    runner.prepare()
+    idle = runner.watch
+    with messages.Starting() if progress else contextlib.nullcontext(idle) as runner.watch:
+        runner.prepare()
     state = journal.state
     assert state.probe
     budget.steps = state.result.steps if state.result else state.probe.steps + (state.rule or {}).get("steps", 0)
@@ -116,7 +120,7 @@ def _race(runner: Runner, progress: bool) -> None:
     race = Race(runner)
     holder = state.result and journal.candidates[state.result.winner]
     runner.on_candidate = functools.partial(_publish_leader, problem, journal)
-    with messages.Progress(race) if progress else contextlib.nullcontext(runner.watch) as runner.watch:
+    with messages.Progress(race) if progress else contextlib.nullcontext(idle) as runner.watch:
         race.run()
         if not ranked(race.candidates):
             raise RunError(f"no run gave a policy: {race.candidates[0].failure}")

@@ -74,6 +74,8 @@ class Observations:
         self._writers = [(leaf, _writer(leaf, start, refuse)) for leaf, start in zip(self.leaves, starts, strict=True)]
         picked = self.leaves[0].path or self.leaves[0].is_sequence
         self._write = self._write_nested if picked else self._writers[0][1]
+        is_flat = isinstance(space, spaces.Box) and len(space.shape) == 1
+        self.flat_shape = space.shape if is_flat else None  # that of arrays which are rows as they stand
 
     def write(self, obs: Any, row: Array) -> None:
         try:

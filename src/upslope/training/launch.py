@@ -12,7 +12,7 @@ from typing import TypeAlias
 from upslope.console import log_to_stderr
 from upslope.errors import RunError, UsageError, require
 from upslope.interfaces import State
-from upslope.jit import threads
+from upslope.jit import ahead, threads
 from upslope.policy.core import PolicyCore
 from upslope.storage import checkpoint, run_folder
 from upslope.training import identity, resume, signals, worker_setup
@@ -116,6 +116,8 @@ def resolve_run(
 
     So many `runs` of this length would share a compiled class.
     """
+    if request.kind.name in ("a2c", "ppo", "sac", "dqn") and not (request.options.model or request.options.entities):
+        ahead.plan("upslope.training.warm_up", request.kind.name)
     steps = as_chosen(saved["compiled"]) if saved else runs * request.options.steps
     tasks = open_tasks(request.env, request.options, request.max_episode_steps, stack, steps)
     start = trained_policy(request.options, saved)

@@ -9,20 +9,22 @@ from typing import cast
 import numpy as np
 
 from upslope.engines.collector import NOT_FINITE, Collector
+from upslope.engines.compiled.acting import act
 from upslope.envs.adapters.memory import MemoryEnvs, bare
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TRUNCATED, Array, Metrics, Rollout
-from upslope.jit.compiling import kernel, steady
-from upslope.kernels.distributions import Heads, sample
+from upslope.jit.binding import bound
+from upslope.jit.compiling import helper
+from upslope.kernels.distributions import Heads
 from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.mlp import Mlp, apply, workspace
 from upslope.kernels.rate_limit import Limiter, limit, settle
 from upslope.kernels.stacking import Stack, advance, begin
 
 
-@kernel
+@helper
 def _play(
     mlp: Mlp,
     heads: Heads,
@@ -42,23 +44,7 @@ def _play(
     obs = rollout.next_obs  # the stack's rows, if there is one
     (count, features), finished = obs.shape, 0
     for t in range(len(rollout.obs)):
-        for n in range(count):
-            for j in range(features):
-                rollout.obs[t, n, j] = obs[n, j]
-        for n in range(count if batch.masks.size else 0):
-            for j in range(batch.masks.shape[1]):
-                rollout.masks[t, n, j] = batch.masks[n, j]
-        apply(mlp, mlp.actor, obs, levels, outputs)
-        if not sample(
-            heads,
-            outputs,
-            rollout.masks[t],
-            keys,
-            start + t,
-            rollout.actions[t],
-            rollout.log_probs[t],
-            controls,
-        ):
+        if not act(mlp, heads, rollout, batch.masks, keys, levels, outputs, controls, t, start + t):
             return -1
         if limiter is not None:
             limit(limiter, controls)
@@ -111,4 +97,4 @@ class NativeCollector(Collector):
         envs, mlp = self.envs, self.policy.mlp.mlp
         memory = (envs.stack, envs.limiter) if isinstance(envs, MemoryEnvs) else (None, None)
         buffers = workspace(mlp), self.outputs, self.controls, self._infos, envs.gauges, *memory
-        return functools.partial(steady(_play), mlp, self.heads, self._native.batch, self.rollout, self.keys, *buffers)
+        return bound(_play, mlp, self.heads, self._native.batch, self.rollout, self.keys, *buffers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -153,7 +154,8 @@ class CompiledLearner:
     def gradient(self, rows: Array, objective: Objective, update: int) -> tuple[Array, Metrics]:
         rows, unrolling = self._packed(rows, self._sequences) if self._sequences else (rows, None)
         work = self._mlp, self._heads, self._batch, rows, objective, self._buffers, unrolling
-        self._partner.run(self._kernels[type(objective)], work, len(rows) * self._size)
+        gradient = functools.partial(self._kernels[type(objective)], work, self._partner.desk)
+        self._partner.run(gradient, len(rows) * self._size)
         return self._buffers.grad, dict(zip(LOSSES, self._buffers.losses.tolist(), strict=True))
 
     def _packed(self, rows: Array, sequences: Sequences) -> tuple[Array, Unrolling]:

@@ -65,13 +65,13 @@ class CompiledQLearner(_Learner):
 
     def _prepare(self, batch: Transitions, rows: int) -> None:
         size, levels = len(self._live), _levels(self._mlp.actor)
-        sums, self._halves = blank_sums(size, rows, size), SplitGradient(rows * size)
+        sums, halves = blank_sums(size, rows, size), SplitGradient(rows * size)
         scratch = aligned(size), levels, aligned(2, levels.shape[2]), np.zeros(rows), np.ones(1, np.float32)
-        self._work = dqn.Work(self._mlp, self._target, batch, sums, *scratch)
+        self._run = halves.prepared(dqn.Work(self._mlp, self._target, batch, sums, *scratch))
         self._grad, self._losses = sums.grads[0, :size], sums.losses[0, :2]
 
     def gradient(self, key: int) -> tuple[Array, Metrics]:
-        self._halves.run(self._work)
+        self._run()
         return self._grad, dict(zip(dqn.LOSSES, self._losses.tolist(), strict=True))
 
 
@@ -94,10 +94,13 @@ class CompiledSoftLearner(_Learner):
             slopes=aligned(2, 2, CHUNK * continuous),
             one=np.ones(1, np.float32),
         )
-        self._halves, self._sizes = SplitGradient(rows * (actor + critics)), (critics, actor)
-        self._sums = [blank_sums(size, rows, actor + critics) for size in self._sizes]
-        self._networks = self._mlp, self._towers, self._live, self._target, batch
-        self._memory = aligned(actor), aligned(critics), scratch
+        self._alpha, self._noise = np.zeros(1), np.zeros((rows, continuous), np.float32)
+        halves, networks = SplitGradient(rows * (actor + critics)), (self._mlp, self._towers, self._live, self._target)
+        memory, self._parts = (aligned(actor), aligned(critics), scratch), []
+        for for_actor, size in (False, critics), (True, actor):
+            sums = blank_sums(size, rows, actor + critics)
+            work = sac.Work(for_actor, self._alpha, self._noise, *networks, batch, sums, *memory)
+            self._parts.append((halves.prepared(work), sums.grads[0, :size], sums.losses[0, :2]))
 
     def critic_optimizer(self, settings: Settings, total_steps: int) -> Optimizer:
         return Optimizer(settings, self._live, total_steps)
@@ -109,9 +112,9 @@ class CompiledSoftLearner(_Learner):
         return self._gradient(True, noise, alpha, sac.ACTOR_LOSSES)
 
     def _gradient(self, for_actor: bool, noise: Array, alpha: float, names: tuple[str, ...]) -> tuple[Array, Metrics]:
-        sums = self._sums[for_actor]
-        self._halves.run(sac.Work(for_actor, alpha, noise, *self._networks, sums, *self._memory))
-        return sums.grads[0, : self._sizes[for_actor]], dict(zip(names, sums.losses[0, :2].tolist(), strict=True))
+        (run, grad, losses), self._alpha[0], self._noise[...] = self._parts[for_actor], alpha, noise
+        run()
+        return grad, dict(zip(names, losses.tolist(), strict=True))
 
 
 LEARNERS = {Q_VALUES: CompiledQLearner, SQUASHED: CompiledSoftLearner}

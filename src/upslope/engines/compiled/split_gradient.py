@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from upslope.engines.compiled.gradient_thread import SHARED_WORK, GradientThread
 from upslope.interfaces import Array
 from upslope.jit import handoff
+from upslope.jit.binding import bound
 from upslope.jit.compiling import chosen_by_first, helper, inline, kernel, steady, use_widest_vectors
 from upslope.kernels.mlp import aligned
 
@@ -47,7 +50,7 @@ def _add(total: Array, part: Array) -> None:
         total[i] += part[i]
 
 
-@kernel
+@helper
 def _gradient(work: Any, desk: Array, as_partner: bool) -> None:
     """A second thread that calls this `as_partner` takes the second halves of the calls that follow."""
     sums = work.sums
@@ -71,11 +74,21 @@ def _gradient(work: Any, desk: Array, as_partner: bool) -> None:
         _add(sums.losses[0], sums.losses[half])
 
 
+@kernel
+def _gradient_of(work: Any, desk: Array, as_partner: bool) -> None:
+    _gradient(work, desk, as_partner)
+
+
 class SplitGradient:
     """Runs works of one class, each of `size` rows times weights."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._gradient, self._partner = size, steady(_gradient), GradientThread(waking=2e6, burst=2e-4)
+        self._size, self._gradient = size, steady(_gradient_of)
+        self._partner = GradientThread(waking=2e6, burst=2e-4)
 
     def run(self, work: Any) -> None:
-        self._partner.run(self._gradient, work, self._size)
+        self._partner.run(functools.partial(self._gradient, work, self._partner.desk), self._size)
+
+    def prepared(self, work: Any) -> Callable[[], None]:
+        """A cheaper `run`, for a work that changes only inside its arrays."""
+        return functools.partial(self._partner.run, bound(_gradient, work, self._partner.desk), self._size)

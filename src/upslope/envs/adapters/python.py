@@ -86,7 +86,7 @@ class PythonEnvs:
 
     def step(self, controls: Array, rewards: Array, outcomes: Array) -> bool:
         self._steps += 1
-        write, total = self._observations.write, 0.0
+        write, rows, flat, total = self._observations.write, self._rows, self._observations.flat_shape, 0.0
         actions = self._decode(controls)
         watched = FIRST_COPIES if self._steps <= FIRST_STEPS or not self._steps % THEN_EVERY else 0
         careful = len(self.envs) if self._streams[0].needed else watched
@@ -99,7 +99,10 @@ class PythonEnvs:
                 self._blame(index, error)
             try:
                 obs, reward, terminated, truncated, info = self._results[index] = result
-                write(obs, self._rows[index])
+                if type(obs) is np.ndarray and obs.shape == flat:
+                    rows[index][...] = obs
+                else:
+                    write(obs, rows[index])
                 rewards[index] = reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
                 total += reward
                 if terminated or truncated:

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from upslope.interfaces import RUNNING, TRUNCATED, Array
-from upslope.jit.compiling import inline, intrinsic, kernel
+from upslope.jit.compiling import inline, intrinsic, keep_loops_plain, kernel
 from upslope.kernels.disturbances import Disturbances, begin, draw, send, sense
 from upslope.kernels.keys import NEXT, fold
 from upslope.kernels.moments import all_finite
@@ -102,6 +102,7 @@ def step(batch: EnvBatch, controls: Array) -> bool:
 @kernel
 def restart(batch: EnvBatch, chain: bool) -> None:
     """Reset wherever an episode has ended: by the key in `episodes`, or by the next in its `chain`."""
+    keep_loops_plain()
     for i in range(len(batch.left)):
         if batch.outcomes[i] != RUNNING:
             if chain:

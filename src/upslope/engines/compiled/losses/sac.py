@@ -43,7 +43,7 @@ class Scratch(NamedTuple):
 
 class Work(NamedTuple):
     for_actor: bool  # or for the critics
-    alpha: float
+    alpha: Array  # (1,)
     noise: Array
     mlp: Mlp
     towers: Array  # the two critics'
@@ -82,14 +82,14 @@ def _act(work: Work, half: int, obs: Array, noise: Array) -> None:
 def _critic_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> None:
     batch, scratch, relu, (size, width) = work.batch, work.scratch, work.mlp.relu, work.batch.obs.shape
     levels, losses, continuous = scratch.critic[half], work.sums.losses[half], work.noise.shape[1]
-    values, y = levels[work.towers.shape[1]], scratch.values[half, 0]
+    values, y, alpha = levels[work.towers.shape[1]], scratch.values[half, 0], work.alpha[0]
     _act(work, half, batch.next_obs[top : top + rows], work.noise[top : top + rows])
     for k in range(2):
         forward(work.target, work.towers[k], relu, levels, rows)
         for r in range(rows):
             y[r] = y[r] if k and y[r] < values[r] else values[r]
     for r in range(rows):
-        y[r] = batch.returns[top + r] + batch.discounts[top + r] * (y[r] - work.alpha * scratch.log_probs[half, r])
+        y[r] = batch.returns[top + r] + batch.discounts[top + r] * (y[r] - alpha * scratch.log_probs[half, r])
         normalize_row(work.mlp.norm, batch.obs[top + r], levels[0, r * (width + continuous) :])
         for i in range(continuous):
             levels[0, r * (width + continuous) + width + i] = batch.actions[top + r, i]
@@ -122,7 +122,7 @@ def _value_and_slope(work: Work, half: int, k: int, rows: int) -> None:
 @helper
 def _actor_gradient(work: Work, half: int, top: int, rows: int, add: bool) -> None:
     """With u = mean + std * noise and a = tanh(u): d log pi / du = 2a, and da / du = 1 - a^2."""
-    mlp, scratch, alpha, (size, width) = work.mlp, work.scratch, work.alpha, work.batch.obs.shape
+    mlp, scratch, alpha, (size, width) = work.mlp, work.scratch, work.alpha[0], work.batch.obs.shape
     levels, losses, continuous = scratch.actor[half], work.sums.losses[half], work.noise.shape[1]
     _act(work, half, work.batch.obs[top : top + rows], work.noise[top : top + rows])
     for k in range(2):
