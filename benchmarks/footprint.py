@@ -57,8 +57,6 @@ def _upslope(line, **options):
 def startup(repeats):
     write_bytecode()
     solve = "train ppo CartPole-v1 --target-return 475"
-    with tempfile.TemporaryDirectory() as cache:
-        print(f"{solve}, compiling: {_upslope(solve, environ={'NUMBA_CACHE_DIR': cache})[0]:.1f} s")
     _upslope(solve)
     turns = [
         (_upslope(f"{solve} --seed {seed}"), _process("-c", SB3_READY), _upslope("--help")) for seed in range(repeats)
@@ -66,6 +64,19 @@ def startup(repeats):
     for label, results in zip((solve, "SB3 imports and builds PPO", "--help"), zip(*turns, strict=True), strict=True):
         seconds = [result[0] for result in results]
         print(f"{label}: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
+
+
+def first_use(repeats, beside=None, alone=False):
+    """PPO and then SAC, from an empty cache."""
+    write_bytecode()
+    lines, turns = ("train ppo CartPole-v1 --target-return 475", "train sac Pendulum-v1 --steps 2000"), {}
+    for checkout in [".", *[beside] * bool(beside)] * repeats:
+        with tempfile.TemporaryDirectory() as cache:
+            environ = {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": os.path.abspath(f"{checkout}/src")}
+            turns.setdefault(checkout, []).append([_upslope(line, environ=environ)[0] for line in lines])
+    for checkout, seconds in turns.items():
+        cells = (f"{statistics.median(x):.1f} s ({min(x):.1f} to {max(x):.1f})" for x in zip(*seconds, strict=True))
+        print(f"first use of {checkout}: PPO {next(cells)}, then SAC {next(cells)}", flush=True)
 
 
 def memory(repeats):

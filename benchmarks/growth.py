@@ -1,4 +1,4 @@
-"""How time and memory grow with the environments, the population and the steps."""
+"""How time and memory grow with the work."""
 
 import json
 import statistics
@@ -19,8 +19,31 @@ CASES = {
 }
 
 
-def _measure(case):
-    done = subprocess.run([sys.executable, "-c", _RUN, json.dumps(case)], capture_output=True, check=True)
+_CALL = """
+import resource, time, upslope
+from benchmarks.entities.tasks import Tardiness
+from examples.water_heater import Tank, thermostat
+quiet = {{"progress": False, "env_backend": "native"}}
+def call(k):
+    return {call}
+call({k})  # which compiles
+began = time.perf_counter()
+call({k})
+seconds = time.perf_counter() - began
+peaks = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+print(seconds, max(peaks) / 1024)
+"""
+# Whole calls, at a scale of k.
+CALLS = {
+    "solve's steps": "upslope.solve(Tank, steps=200_000 * k, against=thermostat, **quiet)",
+    "steps under a requirement": "upslope.train(Tank, steps=50_000 * k, require='sum(action_travel) <= 20', **quiet)",
+    "entities' rows": "upslope.train(Tardiness, steps=10_000, entities=True, env_kwargs={'jobs': 20 * k}, **quiet)",
+    "stress's episodes": "upslope.stress(thermostat, Tank, 50 * k)",
+}
+
+
+def _measure(*words):
+    done = subprocess.run([sys.executable, "-c", *words], capture_output=True, check=True)
     return [float(word) for word in done.stdout.split()]
 
 
@@ -28,7 +51,10 @@ def growth(repeats):
     for label, case in CASES.items():
         cells = []
         for scale in (1, 10, 100):
-            turns = [_measure(case(scale)) for _ in range(min(repeats, 3))]
+            turns = [_measure(_RUN, json.dumps(case(scale))) for _ in range(min(repeats, 3))]
             seconds, megabytes = map(statistics.median, zip(*turns, strict=True))
             cells.append(f"{scale}x: {seconds:.3f} s, {megabytes:.0f} MB")
         print(f"{label}: {'; '.join(cells)}", flush=True)
+    for label, call in CALLS.items():
+        results = {k: _measure(_CALL.format(call=call, k=k)) for k in (1, 10)}
+        print(f"{label}:", "; ".join(f"{k}x: {s:.2f} s, {mb:.0f} MB" for k, (s, mb) in results.items()), flush=True)

@@ -1,11 +1,15 @@
 """Kernels that call one another by address, across processes and caches."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import time
 
+import filelock
 import numba
 import numpy as np
+import psutil
 import pytest
 
 from upslope.jit.binding import bound
@@ -52,6 +56,34 @@ def test_warming_up_compiles_the_very_gradient_that_a_run_takes(python, tmp_path
     before, train = gradients(), f"upslope.train('Pendulum-v1', '{algorithm}', steps=300, env_backend='gymnasium')"
     python(f"import upslope; {train}", env=os.environ | {"NUMBA_NUM_THREADS": "1"})
     assert (len(before), len(gradients())) == (1, 1 + (algorithm == "sac"))  # the other is the step of a rollout
+
+
+@pytest.mark.slow
+def test_locks_that_are_never_released_cost_one_wait_in_all(python, tmp_path):
+    python(SCRIPT)
+    with contextlib.ExitStack() as stack:
+        for path in list(tmp_path.rglob("*.nbi")):
+            stack.enter_context(filelock.FileLock(path.with_suffix(".lock")))
+            path.unlink()
+        impatient = "from upslope.jit import cache; cache._Cache.patience = 0.1"
+        assert python(f"{impatient}{SCRIPT}print(cache._Cache.patience)").split() == ["53.0", "1", "1", "0"]
+
+
+@pytest.mark.slow
+def test_the_second_process_ends_with_one_that_is_killed(python, tmp_path):
+    (tmp_path / "endless.py").write_text("import time; time.sleep(300)")
+    script = """
+import os, psutil
+from upslope.jit import ahead
+ahead.plan("endless"), ahead.missed()
+print(psutil.Process().children()[0].pid, flush=True), os._exit(0)
+"""
+    pid = int(python(script, env=os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_NUM_THREADS": "2"}))
+    with contextlib.suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + 60
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_a_bound_kernel_sees_what_its_arrays_hold_at_each_call():

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import subprocess
 import sys
+import threading
 
 from upslope.jit import threads
 
+# It ends with this process, however that ends, since its stdin then closes.
+_PROGRAM = """
+import os, runpy, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+sys.path.append(sys.argv.pop(1))
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
+"""
 _plans: dict[tuple[str, ...], bool] = {}  # whether each has begun
 _missed = False
 
@@ -34,14 +41,17 @@ def missed() -> None:
 def _start(command: tuple[str, ...]) -> None:
     """The user's folder is left off its path, where a file could stand in for a module."""
     package_root = os.path.dirname(sys.modules["upslope"].__path__[0])
-    program = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__')"
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, RuntimeError):  # no thread starts once the main one has returned
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", program, package_root, *command],
+            [sys.executable, "-P", "-c", _PROGRAM, package_root, *command],
             env=os.environ | {"NUMBA_NUM_THREADS": "1"},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        atexit.register(process.wait)
-        atexit.register(process.kill)
+        threading.Thread(target=_reap, args=[process], name="upslope-ahead", daemon=True).start()
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    with process:
+        process.wait()

@@ -22,7 +22,6 @@ from upslope.jit.linking import imports
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LONGEST_WAIT = 60  # seconds
 _PACKAGE = Path(__file__).parents[1]
 # The sources that any kernel may call.
 _SHARED = (
@@ -96,6 +95,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache misses edits to a callee in another file, so this one is stamped with all of those."""
 
     claims: contextlib.ExitStack  # a process that misses a kernel waits for any other that is compiling it
+    patience = 15.0  # seconds. Once they have run out, as when that one is suspended, none waits again.
 
     def _select(self, sig: Any, codegen: Any) -> str:
         """A file to each signature and processor, so that workers compiling at once cannot mix up entries."""
@@ -115,8 +115,13 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             return compiled
         _announce()
         ahead.missed()
-        with event.trigger_event("upslope:compile"), contextlib.suppress(OSError):  # as is a timeout
-            self.claims.enter_context(filelock.FileLock(f"{path}.lock", _LONGEST_WAIT).acquire(poll_interval=0.01))
+        with event.trigger_event("upslope:compile"), contextlib.suppress(OSError, NotImplementedError):
+            try:
+                self.claims.enter_context(
+                    filelock.FileLock(f"{path}.lock", _Cache.patience).acquire(poll_interval=0.01)
+                )
+            except filelock.Timeout:
+                _Cache.patience = 0
         return self._load(sig, target_context)
 
     def _load(self, sig: Any, target_context: Any) -> Any:
