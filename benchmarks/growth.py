@@ -26,7 +26,6 @@ from examples.water_heater import Tank, thermostat
 quiet = {{"progress": False, "env_backend": "native"}}
 def call(k):
     return {call}
-call({k})  # which compiles
 began = time.perf_counter()
 call({k})
 seconds = time.perf_counter() - began
@@ -35,8 +34,8 @@ print(seconds, max(peaks) / 1024)
 """
 # Whole calls, at a scale of k.
 CALLS = {
-    "solve's steps": "upslope.solve(Tank, steps=200_000 * k, against=thermostat, **quiet)",
-    "steps under a requirement": "upslope.train(Tank, steps=50_000 * k, require='sum(action_travel) <= 20', **quiet)",
+    "solve's steps": "upslope.solve(Tank, steps=2_000_000 * k, against=thermostat, **quiet)",
+    "steps under a requirement": "upslope.train(Tank, steps=50_000 * k, require='action_travel <= 20', **quiet)",
     "entities' rows": "upslope.train(Tardiness, steps=10_000, entities=True, env_kwargs={'jobs': 20 * k}, **quiet)",
     "stress's episodes": "upslope.stress(thermostat, Tank, 50 * k)",
 }
@@ -56,5 +55,5 @@ def growth(repeats):
             cells.append(f"{scale}x: {seconds:.3f} s, {megabytes:.0f} MB")
         print(f"{label}: {'; '.join(cells)}", flush=True)
     for label, call in CALLS.items():
-        results = {k: _measure(_CALL.format(call=call, k=k)) for k in (1, 10)}
+        results = {k: _measure(_CALL.format(call=call, k=k)) for k in (1, 10, 1, 10)}  # the first two may compile
         print(f"{label}:", "; ".join(f"{k}x: {s:.2f} s, {mb:.0f} MB" for k, (s, mb) in results.items()), flush=True)
