@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from upslope.kernels import tiles
+
 # Every width of ragged edge, and panels packed in one piece or several. Each operand ends at a page that is fenced off.
 PRODUCTS = """
 import ctypes, hashlib, itertools, mmap, re
@@ -28,7 +30,7 @@ for (m, n, k), biased in itertools.product([*small, *packed], [False, True]):
     expected = a.reshape(m, k).astype(float) @ b.reshape(k, n) + biased * start
     np.testing.assert_allclose(c.reshape(m, n), expected, atol=1e-5 * max(k / 20, 1))
     digest.update(c.tobytes())
-code = matmul.overloads[matmul.signatures[0]].library.get_llvm_str()
+code = str(matmul.overloads[matmul.signatures[0]].library._get_module_for_linking())  # which the cache keeps too
 print(digest.hexdigest(), "masked" if re.search(r"call .*llvm.masked", code) else "plain")
 """
 
@@ -39,6 +41,7 @@ def test_without_masked_loads_the_tiles_use_none_and_give_the_same_bits(python, 
     exec(PRODUCTS, {})
     bits, loads = capsys.readouterr().out.split()
     if platform.machine() == "x86_64":
+        assert (loads == "masked") == ("+avx" in tiles._FEATURES)
         like_arm = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
         other_bits, loads = python(PRODUCTS, env=like_arm).split()
         assert other_bits == bits
