@@ -90,7 +90,7 @@ class Collector:
         controls, hidden_state = self.controls, rollout.next_hidden_state
         infos: list[Metrics] = []
         if envs.masks is not self._masks:
-            rollout = self._make_room_for_masks()
+            rollout = self._follow_masks()
         masks, gauges = envs.masks, envs.gauges
         act_at, step, has_agents = self._act, envs.step, isinstance(envs, AgentRows)
         for t, (rewards, outcomes) in enumerate(self._steps):
@@ -98,7 +98,7 @@ class Collector:
                 raise DivergedError(NOT_FINITE)
             eventful = step(controls, rewards, outcomes)
             if envs.masks is not masks:
-                masks, rollout, act_at = envs.masks, self._make_room_for_masks(), self._act
+                masks, rollout, act_at = envs.masks, self._follow_masks(), self._act
             if gauges:
                 rollout.signals[t], rollout.figures[t] = gauges.signals, gauges.figures
             if has_agents:
@@ -117,7 +117,7 @@ class Collector:
                     hidden_state[outcomes != RUNNING] = 0
                 envs.restart()
                 if envs.masks is not masks:
-                    masks, rollout, act_at = envs.masks, self._make_room_for_masks(), self._act
+                    masks, rollout, act_at = envs.masks, self._follow_masks(), self._act
         return infos
 
     def _act_in_python(self, t: int, step: int) -> bool:
@@ -135,7 +135,8 @@ class Collector:
         drawn = rollout.actions[t], rollout.log_probs[t], self.controls
         return self._sample(self.heads, self.outputs, envs.masks, self.keys, step, *drawn)
 
-    def _make_room_for_masks(self) -> Rollout:
+    def _follow_masks(self) -> Rollout:
+        """Make room for the environments' present masks, and act on those from now on."""
         self._masks, network = self.envs.masks, self.policy.actor
         self.rollout, self._act = with_masks(self.rollout, self._masks.shape[1]), self._act_in_python
         if type(network) is MlpNetwork:

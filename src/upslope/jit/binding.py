@@ -1,4 +1,4 @@
-"""Calling a kernel again and again on the same arrays, for a tenth of what it costs to pass them each time."""
+"""Calling a kernel again and again on the same arrays, without passing them each time."""
 
 from __future__ import annotations
 

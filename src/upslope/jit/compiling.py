@@ -96,6 +96,11 @@ def chosen_by_first(choose: Callable[[Any], Any]) -> Callable[..., Any]:
     return call
 
 
+def beside_first(name: str) -> Callable[..., Any]:
+    """For kernels, a call to the helper of this name in the module that defines the first argument's class."""
+    return chosen_by_first(lambda kind: getattr(sys.modules[kind.__module__], name))
+
+
 def steady(function: F) -> F:
     """A kernel for a caller whose arguments always have the types of its first call. Others are refused.
 

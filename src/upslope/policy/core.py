@@ -99,10 +99,8 @@ class PolicyCore:
         """A policy with entities for another number of rows, over the same weights and statistics."""
         assert self.entities
         if rows not in self._resized:
-            other, (spaces, named) = (
-                copy.copy(self),
-                resized_spaces(self.entities, self.observations, self.actions, rows),
-            )
+            other = copy.copy(self)
+            spaces, named = resized_spaces(self.entities, self.observations, self.actions, rows)
             other.observation_space, other.action_space = spaces
             other.observations = other.inputs = Observations(other.observation_space)
             other.actions = Actions(other.action_space)

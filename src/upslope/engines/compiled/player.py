@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from upslope.envs.native.stepping import EnvBatch, restart, step
 from upslope.errors import DivergedError
 from upslope.interfaces import RUNNING, TERMINATED, TRUNCATED, Array, Members, Metrics, Scores
 from upslope.jit import threads
-from upslope.jit.compiling import chosen_by_first, helper, inline, kernel
+from upslope.jit.compiling import beside_first, helper, inline, kernel
 from upslope.kernels.distributions import Heads, greedy
 from upslope.kernels.figures import Gauges, measure
 from upslope.kernels.gru import copy
@@ -46,12 +45,7 @@ class _Lanes(NamedTuple):
     lengths: Array
 
 
-def _of_network(name: str) -> Any:
-    """For kernels, the function of this name that stands beside the class of a network's lanes."""
-    return chosen_by_first(lambda kind: getattr(importlib.import_module(kind.__module__), name))
-
-
-_seat, _release, _act = map(_of_network, ("seat", "release", "act"))
+_seat, _release, _act = map(beside_first, ("seat", "release", "act"))
 
 
 @inline

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from upslope.engines.compiled.gradient_thread import SHARED_WORK, GradientThread
 from upslope.interfaces import Array
 from upslope.jit import handoff
 from upslope.jit.binding import bound
-from upslope.jit.compiling import chosen_by_first, helper, inline, kernel, steady, use_widest_vectors
+from upslope.jit.compiling import beside_first, helper, inline, kernel, steady, use_widest_vectors
 from upslope.kernels.mlp import aligned
 
 TRANSPOSE, DIFFERENTIATE = 0, 1  # the stages of a gradient
@@ -37,10 +36,7 @@ def span(sums: Sums, half: int, count: int) -> tuple[int, int]:
     return count * half // len(sums.grads), count * (half + 1) // len(sums.grads)
 
 
-@chosen_by_first
-def _share(work: type) -> Any:
-    """`(work, stage, half)`: the function `share` that stands beside the work's class."""
-    return importlib.import_module(work.__module__).share
+_share = beside_first("share")  # (work, stage, half)
 
 
 @helper
