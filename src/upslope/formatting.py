@@ -9,6 +9,10 @@ def format_number(x: float) -> str:
     return f"{x:,.1f}" if abs(x) >= 10 else f"{x:.3g}"
 
 
+def format_interval(interval: tuple[float, float] | None) -> str:
+    return " to ".join(map(format_number, interval or ())) or "-"
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
 import numpy as np
@@ -12,6 +13,14 @@ from upslope.interfaces import Array
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")  # Okabe and Ito's
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 420, 170, 62, 404, 8, 148
+_CHART_STYLE = """
+svg { font: 12px system-ui, sans-serif; fill: #5b6472; background: #fff; }
+line { stroke: #e8eaee; }
+line.limit { stroke: #c62828; stroke-width: 1.4; stroke-dasharray: 6 3; }
+line.mark { stroke: #5b6472; stroke-dasharray: 2 3; }
+rect { fill: #eef3e6; }
+path { fill: none; stroke-width: 1.6; stroke-linecap: round; stroke-linejoin: round; }
+"""
 _STYLE = """
 body { margin: 0; background: #f5f6f8; color: #1d232b; font: 15px/1.45 system-ui, sans-serif; }
 main { max-width: 1280px; margin: auto; padding: 20px 16px 40px; overflow-wrap: anywhere; }
@@ -24,13 +33,8 @@ figure, .card { margin: 0; padding: 10px 12px; border: 1px solid #e1e4e9; border
 .keys { position: sticky; top: 0; margin: 0; padding: 6px 0; background: #f5f6f8; }
 .keys span { display: inline-block; margin-right: 20px; }
 i { display: inline-block; width: 20px; margin-right: 6px; border-top: 3px; vertical-align: middle; }
-svg { display: block; width: 100%; font-size: 12px; fill: #5b6472; }
-line { stroke: #e8eaee; }
-line.limit { stroke: #c62828; stroke-width: 1.4; stroke-dasharray: 6 3; }
-line.mark { stroke: #5b6472; stroke-dasharray: 2 3; }
-rect { fill: #eef3e6; }
+svg { display: block; width: 100%; }
 .card p { margin: 2px 0 2px 26px; }
-path { fill: none; stroke-width: 1.6; stroke-linecap: round; stroke-linejoin: round; }
 .wide { overflow-x: auto; margin-top: 6px; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal; }
 th, td { padding: 3px 0 3px 22px; border-top: 1px solid #eceef1; text-align: right; }
@@ -45,7 +49,7 @@ def page(header: str, title: str, body: str) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>upslope: {escape(title)}</title><style>{_STYLE}</style></head><body><main>"
+        f"<title>upslope: {escape(title)}</title><style>{_CHART_STYLE}{_STYLE}</style></head><body><main>"
         f"<header>{header}</header><h1>{escape(title)}</h1>{body}</main></body></html>\n"
     )
 
@@ -124,6 +128,19 @@ class Chart:
     def figure(self, caption: str) -> str:
         drawing = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">{"".join(self._parts)}</svg>'
         return f"<figure><figcaption>{escape(caption)}</figcaption>{drawing}</figure>"
+
+    def image(self, names: Sequence[str]) -> str:
+        """With a legend of its lines. A notebook keeps an image, where it would strip a style or a drawing."""
+        legend = "".join(
+            f'<text x="{_LEFT + 110 * index}" y="-6" fill="{_line_style(index)[0]}">{escape(name)}</text>'
+            for index, name in enumerate(names)
+        )
+        drawing = (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -22 {_WIDTH + 16} {_HEIGHT + 22}">'
+            f"<style>{_CHART_STYLE}</style>{legend}{''.join(self._parts)}</svg>"
+        )
+        source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.encode()).decode()}"
+        return f'<img width="520" alt="{escape(", ".join(names))}" src="{source}">'
 
     def _x(self, x: Array | float) -> Array:
         return np.asarray(np.interp(x, self._across, (_LEFT, _RIGHT)))

@@ -18,6 +18,7 @@ from upslope.evaluation.behaviour import WatchedEnvs
 from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import ParallelEvaluator, Score
 from upslope.evaluation.scoring import Evaluation, play_by
+from upslope.evaluation.visited import VisitedEnvs
 from upslope.interfaces import Envs, Job, Needs, Rollouts, State
 from upslope.kernels import keys
 from upslope.policy.core import PolicyCore
@@ -155,7 +156,7 @@ class RunEvaluator:
 
         Under requirements this is their test.
         """
-        watched = WatchedEnvs(self.envs, fitted(policy, self.task).entities)
+        watched = WatchedEnvs(VisitedEnvs(self.envs), fitted(policy, self.task).entities)
         count, pilot = self.affordable(steps, in_python=True), None
         score = self._scorer(policy, watched, self.task, self.final_patience, True)
         play = functools.partial(play_by, score, self.task, self.final_key(steps))

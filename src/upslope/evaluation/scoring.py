@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from upslope import notebook
 from upslope.averaging import RunningMeans
 from upslope.engines import choice
 from upslope.envs.adapters.raw import RealEnvs
@@ -16,10 +17,10 @@ from upslope.envs.episodes import MOST_STEPS
 from upslope.envs.fit import fitted
 from upslope.envs.task import Task
 from upslope.errors import EndlessEpisodeError, UsageError
-from upslope.evaluation import stats
+from upslope.evaluation import stats, tables
 from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.parallel import Score
-from upslope.evaluation.requirements import RequirementResult, restored_results
+from upslope.evaluation.requirements import RequirementResult, explained, restored_results
 from upslope.evaluation.rules import RandomController, RuleController, play_rule
 from upslope.interfaces import Envs, Members, Metrics, State
 from upslope.kernels import keys
@@ -27,10 +28,12 @@ from upslope.policy.core import PolicyCore
 from upslope.storage.validation import conform, conform_each
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
-    returns: list[float]
-    lengths: list[int]
+    """How one controller did on some episodes."""
+
+    returns: list[float]  # of each episode
+    lengths: list[int]  # of each episode
     capped: int  # episodes that were cut short, for want of a time limit. Only 0.1.0 stored results that have some.
     info: Metrics  # the mean of each number in the episodes' last infos
     action_travel: float | None = field(default=None, kw_only=True)  # an episode's mean, for bounded continuous actions
@@ -74,13 +77,30 @@ class Evaluation:
             raise UsageError(f"{len(self.returns)} episodes cannot be paired with {len(other.returns)}")
         return stats.paired(self.returns, other.returns)
 
+    def __repr__(self) -> str:
+        verdicts = "".join(f"; {each.text} is {each.verdict}" for each in self.requirements)
+        returned = f"mean return {stats.of_episodes(self.returns)}" if self.returns else "no episodes"
+        return f"<Evaluation: {returned}{verdicts}>"
 
-@dataclass(frozen=True)
+    def _repr_html_(self) -> str:
+        rows = tables.side_by_side({f"{len(self.returns):,} episodes": self})
+        return notebook.table(rows, headings=1) + notebook.paragraphs(map(explained, self.requirements))
+
+
+@dataclass(frozen=True, repr=False)
 class Comparison(Evaluation):
     """One controller's evaluation, with those of the others that played the same episodes."""
 
     name: str
     against: dict[str, Evaluation]
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.name}: {super().__repr__()} against {self.against}>"
+
+    def _repr_html_(self) -> str:
+        rows = tables.side_by_side({self.name: self, **self.against})
+        said = [*map(explained, self.requirements), *tables.verdicts(self)]
+        return notebook.table(rows, headings=1) + notebook.paragraphs(said)
 
 
 def restored(stored: State) -> Evaluation:

@@ -18,10 +18,10 @@ from upslope.envs.checks.findings import Findings
 from upslope.envs.fit import check_fit
 from upslope.envs.task import Task
 from upslope.errors import UsageError
-from upslope.evaluation import stats
+from upslope.evaluation import stats, visited
 from upslope.evaluation.as_trained import check_teacher
 from upslope.evaluation.controllers import NamedController, load_controller
-from upslope.evaluation.scoring import Comparison, play_any
+from upslope.evaluation.scoring import Comparison, play, play_any
 from upslope.formatting import format_duration
 from upslope.imitation import logs
 from upslope.imitation.trainer import ImitationTrainer
@@ -105,7 +105,7 @@ def imitate(teacher: Any, env: Any, *, progress: bool = True, **keywords: Unpack
             for name in (run_folder.POLICY, run_folder.BEST):
                 folder.save(policy, name)
             run.out = folder.path
-        row = history.log(_evaluate(run, who, task, config.options))
+        row = history.log(_evaluate(run, who, task, config.options, folder))
         history.stopwatch.stop()
         if folder:
             folder.log(row)
@@ -149,15 +149,19 @@ def _config_text(config: Config) -> str:
     return tomli_w.dumps({name: value for name, value in tomllib.loads(config.to_toml()).items() if name in kept})
 
 
-def _evaluate(run: Run, teacher: NamedController | None, task: Task, options: Options) -> Metrics:
+def _evaluate(
+    run: Run, teacher: NamedController | None, task: Task, options: Options, folder: run_folder.RunFolder | None
+) -> Metrics:
     """On the episodes of `upslope eval`, which the student has not seen."""
     if not options.eval_episodes:
         return {}
-    results, key = [], keys.fold(options.seed, keys.EVALUATION)
-    for who in filter(None, (load_controller(run.policy), teacher)):
+    key, theirs = keys.fold(options.seed, keys.EVALUATION), []
+    with contextlib.closing(task.open_real(1)) as envs:
+        own = play(core_of(run.policy), kept := visited.VisitedEnvs(envs), task, key, options.eval_episodes)
+    visited.save(folder, kept.visited())
+    if teacher:
         with contextlib.closing(task.open_real(1)) as envs:
-            results.append(play_any(who, envs, task, key, options.eval_episodes))
-    own, *theirs = results
+            theirs.append(play_any(teacher, envs, task, key, options.eval_episodes))
     run.evaluation = Comparison(**vars(own), name="the student", against={"teacher": theirs[0]}) if theirs else own
     run.best_return = own.mean_return
     return {"eval_return": own.mean_return} | ({"teacher_return": theirs[0].mean_return} if theirs else {})

@@ -243,7 +243,7 @@ class PolicyCore:
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
             "network": self.network.describe() | {"head": self.head} | self.memory() | {"rate_limit": self.rate_limit},
-            "origin": self.origin.shareable() | ({} if self._is_as_tested() else {"certificate": []}),
+            "origin": self.origin.shareable() | {"certificate": self.certificate},
             "masked": self.masked,
         }
 
@@ -252,8 +252,10 @@ class PolicyCore:
         self.origin = dataclasses.replace(self.origin, certificate=certificate)
         self._tested = self._digest() if certificate else b""
 
-    def _is_as_tested(self) -> bool:
-        return bool(self._tested) and self._tested == self._digest()
+    @property
+    def certificate(self) -> list[dict[str, Any]]:
+        """That of its origin, unless the weights have changed since the test."""
+        return list(self.origin.certificate) if self._tested and self._tested == self._digest() else []
 
     def _digest(self) -> bytes:
         return hashlib.sha256(b"".join(each.tobytes() for each in self.tensors().values())).digest()

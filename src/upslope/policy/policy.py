@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from pathlib import Path
 from typing import Any, Self
 
+from upslope import notebook
 from upslope.errors import UsageError, require
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
@@ -17,6 +19,8 @@ from upslope.policy.session import Session
 from upslope.settings.fields import integer, read_as
 from upslope.spaces.tree import Space
 from upslope.storage import migrations, outputs
+
+_LONGEST_SPACE = 200  # characters that a notebook shows of one
 
 
 class Policy:
@@ -123,6 +127,24 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"<Policy from {self.observation_space} to {self.action_space}, {self.weights.size:,} weights>"
+
+    def _repr_html_(self) -> str:
+        origin, memory = self.origin, [f"{name}={value}" for name, value in self._core.memory().items() if value]
+        trained = f"{(origin.algorithm or '').upper()}, for {origin.steps:,} steps" + f" on {origin.env}" * bool(
+            origin.env
+        )
+        rows = {
+            "observation space": textwrap.shorten(str(self.observation_space), _LONGEST_SPACE),
+            "action space": textwrap.shorten(str(self.action_space), _LONGEST_SPACE),
+            "weights": f"{self.weights.size:,}",
+            "trained by": trained if origin.algorithm else "",
+            "memory": ", ".join(each for each in memory if each != "frame_stack=1"),
+            "rate limit": f"{self.rate_limit:g}" if self.rate_limit else "",
+            "acts by": "policy.session().predict(obs)" if self._core.has_memory else "policy.predict(obs)",
+        }
+        verdicts = {True: "met", False: "broken", None: "not shown"}
+        rows |= {each["text"]: verdicts[each["met"]] for each in self._core.certificate}
+        return notebook.table((label, text) for label, text in rows.items() if text)
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Policy:

@@ -69,20 +69,45 @@ def _thinned(curve: Array) -> Array:
     return np.array([part.mean(1) for part in np.array_split(curve, min(POINTS, curve.shape[1]), axis=1)]).T
 
 
+def _line(axes: Any, index: int, grid: Array, values: Array, band: bool, **look: Any) -> None:
+    """A group's interquartile mean, with its interval if `band`."""
+    (colour, dashes), marker = style(index), "o" if len(grid) < 12 else None
+    look = {"linewidth": 1.5} | look
+    axes.plot(grid, stats.iqm(values), color=colour, linestyle=dashes, marker=marker, markersize=3, **look)
+    if band and len(values) > 2:  # that of two seeds would be 13 times as wide as their gap
+        axes.fill_between(grid, *stats.interval(values, trimmed=True), color=colour, alpha=0.16, linewidth=0)
+
+
+def _label_axes(axes: Any, x: str) -> str:
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if x == "steps" else "{x:g}")
+    axes.yaxis.set_major_formatter("{x:.4g}")
+    axes.set_xlim(left=0)
+    return "environment steps" if x == "steps" else "seconds"
+
+
+def returns(groups: list[Group], x: str) -> str | None:
+    """Training and evaluation on the same axes, so that a gap between them shows, and the rule's return."""
+    axes = new_axes()
+    for index, group in enumerate(groups):
+        trained, evaluated = (_aligned(group, x, y) for y in ("episode_return", "eval_return"))
+        if trained and evaluated:
+            _line(axes, index, *trained, band=False, linewidth=1, alpha=0.4, gid="training")
+            _line(axes, index, *evaluated, band=True, linewidth=2, gid="evaluation")
+        elif only := trained or evaluated:
+            _line(axes, index, *only, band=True)
+        if rule := group.scores("against_return"):
+            axes.axhline(stats.iqm(rule), color=_INK, linestyle="dashed", linewidth=1, gid="rule")
+    return to_svg(axes, _label_axes(axes, x)) if axes.lines else None
+
+
 def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
-    """Each group's interquartile mean of `y`, with its interval if `band`."""
     drawn = [(index, group, aligned) for index, group in enumerate(groups) if (aligned := _aligned(group, x, y))]
     if not drawn:
         return None
     axes = new_axes()
     for index, group, (grid, values) in drawn:
-        colour, dashes = style(index)
-        marker = "o" if len(grid) < 12 else None
-        axes.plot(grid, stats.iqm(values), color=colour, linestyle=dashes, linewidth=1.5, marker=marker, markersize=3)
-        if band and len(values) > 2:  # that of two seeds would be 13 times as wide as their gap
-            axes.fill_between(grid, *stats.interval(values, trimmed=True), color=colour, alpha=0.16, linewidth=0)
-        if y == "eval_return" and (rule := group.scores("against_return")):
-            axes.axhline(stats.iqm(rule), color=_INK, linestyle="dashed", linewidth=1, gid="rule")
+        colour, _ = style(index)
+        _line(axes, index, grid, values, band)
         if y.startswith("figure/"):
             limit = parse(y.removeprefix("figure/")).limit
             axes.axhline(limit, color=_LIMIT, linestyle="dashed", linewidth=1.2, gid="limit")
@@ -95,9 +120,7 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
             steps, cuts = run.series("steps", "plateau_cuts")
             at = steps[np.diff(cuts, prepend=0) > 0]
             axes.plot(at, np.interp(at, grid, stats.iqm(values)), "v", color=colour, markersize=5, gid="plateau-cuts")
-    axes.xaxis.set_major_formatter(EngFormatter(sep="") if x == "steps" else "{x:g}")
-    axes.yaxis.set_major_formatter("{x:.4g}")
-    axes.set_xlim(left=0)
+    label = _label_axes(axes, x)
     peaks = [values.max() for _, _, (_, values) in drawn]
     if y == "learning_rate" and 0 < 20 * min(peaks) < max(peaks):  # or the lower rate would lie along the axis
         axes.set_yscale("log")
@@ -106,7 +129,7 @@ def curves(groups: list[Group], x: str, y: str, band: bool) -> str | None:
         axes.minorticks_off()
     if y == "explained_variance" and axes.get_ylim()[0] < -1 < max(peaks):  # an untrained critic can be far below
         axes.set_ylim(-1, 1.05)
-    return to_svg(axes, "environment steps" if x == "steps" else "seconds")
+    return to_svg(axes, label)
 
 
 def phases(groups: list[Group]) -> str:

@@ -64,6 +64,10 @@ class RunRecord:
         objects = {*self.config.get("needed_again", ()), *other.config.get("needed_again", ())} & _OF_THE_TASK
         return not objects or bool(ours and theirs and ours.data is not None and theirs.data is not None)
 
+    @property
+    def evaluates_where_trained(self) -> bool:
+        return not {"eval_env", "eval_env_kwargs"} & {*self.config, *self.config.get("needed_again", ())}
+
     def certificate(self) -> list[RequirementResult]:
         return recorded_in(self.path) if self.config.get("require") else []
 

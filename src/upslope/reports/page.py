@@ -15,8 +15,8 @@ from upslope.errors import UsageError
 from upslope.evaluation import stats
 from upslope.evaluation.requirements import explained
 from upslope.formatting import format_duration
-from upslope.reports import charts
-from upslope.reports.groups import Group, by_task, differences, find, find_searches, titles
+from upslope.reports import behaviour, charts
+from upslope.reports.groups import Group, RunRecord, by_task, differences, find, find_searches, titles
 from upslope.settings.options import Options
 from upslope.settings.requirements import Requirement, parse
 from upslope.storage import outputs
@@ -24,9 +24,6 @@ from upslope.training.history import History
 
 # Each chart's title, its note, and the metrics across and up.
 _RETURNS = [
-    ("Training return", "", "steps", "episode_return"),
-    ("Training return against time", "", "seconds", "episode_return"),
-    ("Evaluation return", "greedy actions", "steps", "eval_return"),
     ("Success rate", "in training", "steps", "info/is_success"),
 ]
 _DIAGNOSTICS = [
@@ -43,11 +40,12 @@ _DIAGNOSTICS = [
     ("Sigma", "", "steps", "sigma"),
     ("Epsilon", "the chance of a random action", "steps", "epsilon"),
 ]
+_MOST_POLICIES = 3  # of a task, whose actions are drawn
 # Metrics that get no chart of their own. Any that is not named in this file gets one under its name.
 _UNCHARTED = {
     *History(1).latest(),
     *("episode_length", "eval_length", "clip_fraction", "grad_norm", "gamma", "plateau_cuts", "capped_fraction"),
-    *("fitness_min", "fitness_max", "fitness_std", "eval_steps", "against_return"),
+    *("fitness_min", "fitness_max", "fitness_std", "eval_steps", "episode_return", "eval_return", "against_return"),
 }
 
 
@@ -72,6 +70,19 @@ def _of_figure(requirement: Requirement) -> str:
     return f"{which}; the limit in red"
 
 
+def _returns(groups: list[Group]) -> list[tuple[str, str, str]]:
+    held_out = not all(run.evaluates_where_trained for group in groups for run in group.runs)
+    note = f"{'held-out ' * held_out}evaluation in bold, training in pale"
+    note = note if any(group.scores("eval_return") for group in groups) else "in training"
+    note += ", the rule in grey" * any(group.scores("against_return") for group in groups)
+    drawn = {"Return": charts.returns(groups, "steps"), "Return against time": charts.returns(groups, "seconds")}
+    return [(title, note, svg) for title, svg in drawn.items() if svg]
+
+
+def _score(run: RunRecord, measure: str) -> float:
+    return -np.inf if (score := run.score(measure)) is None else score
+
+
 def _section(env: str, groups: list[Group]) -> dict[str, Any]:
     evaluated = all(group.scores("eval_return") for group in groups if group.scores("episode_return"))
     measure = "eval_return" if evaluated else "episode_return"
@@ -90,10 +101,9 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
         ]
 
     def drawn(table: list[tuple[str, str, str, str]], band: bool) -> list[tuple[str, str, str]]:
-        if any(group.scores("against_return") for group in groups):
-            table = [(title, note + "; the rule in grey" * (y == "eval_return"), x, y) for title, note, x, y in table]
         return [(title, note, svg) for title, note, x, y in table if (svg := charts.curves(groups, x, y, band))]
 
+    best = [max(group.runs, key=lambda run: _score(run, measure)) for group in ranked[:_MOST_POLICIES]]
     required = [parse(text) for text in Options.read("require", groups[0].settings.get("require")) or ()]
     limits = [(each.text, _of_figure(each), "steps", f"figure/{each.text}") for each in required]
     limits += [(each.text, "its Lagrange multiplier", "steps", f"multiplier/{each.text}") for each in required]
@@ -108,7 +118,8 @@ def _section(env: str, groups: list[Group]) -> dict[str, Any]:
             (run.name, explained(each)) for group in groups for run in group.runs for each in run.certificate()
         ],
         "requirements": drawn(limits, band=False),
-        "returns": drawn(_RETURNS, band=True),
+        "returns": _returns(groups) + drawn(_RETURNS, band=True),
+        "behaviour": [behaviour.section(run.path, run.name) for run in best],
         "diagnostics": drawn(_DIAGNOSTICS, band=False),
         "others": drawn([(name, "", "steps", name) for name in sorted(others)], band=False),
         "phases": charts.phases(groups),

@@ -12,10 +12,11 @@ from matplotlib.ticker import MaxNLocator
 from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
+from upslope.reports import behaviour
 from upslope.reports.charts import COLOURS, new_axes, to_svg
 from upslope.solver import messages
 from upslope.solver.journal import RaceJournal
-from upslope.solver.results import CONSTANT, Candidate
+from upslope.solver.results import CONSTANT, LABELS, Candidate, table
 from upslope.solver.standings import lead, ranked
 
 _DROPPED, _INK = "#b8c0cc", "#5b6472"
@@ -33,7 +34,7 @@ def section(folder: Path) -> dict[str, Any]:
     charts = [("The race", note, _race(scored, colours, winner))] if scored else []
     if evaluation and evaluation.against:
         rival = next(iter(evaluation.against))
-        label = "the rule" if rival not in (CONSTANT, RANDOM) else messages.LABELS[rival]
+        label = "the rule" if rival not in (CONSTANT, RANDOM) else LABELS[rival]
         charts.append((f"The winner against {label}", "its lead in each fresh episode", _leads(evaluation, rival)))
     return {
         "is_race": True,
@@ -43,8 +44,9 @@ def section(folder: Path) -> dict[str, Any]:
         "time": format_duration(journal.seconds),
         "winner": winner,
         "verdicts": messages.verdicts(journal, result) if result else ["This race has not finished."],
-        "comparison": evaluation and messages.table(evaluation),
+        "comparison": evaluation and table(evaluation),
         "charts": charts,
+        "behaviour": [behaviour.section(folder, winner)] if winner else [],
         "rows": [_row(each, colours) for each in candidates],
     }
 

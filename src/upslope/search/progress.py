@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import sys
 import textwrap
-import time
-from typing import Any, Self
+from typing import Any
 
 from upslope.evaluation.requirements import explained
 from upslope.evaluation.scoring import Evaluation
@@ -17,52 +15,34 @@ from upslope.search.stages import Search, runs_after
 from upslope.search.verdict import LOOKS
 from upslope.settings.disturbances import as_flags
 from upslope.settings.ranges import spelt
+from upslope.status_line import StatusLine
 from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
 
 
-class StatusLine:
-    """A live line on a terminal, and elsewhere plain lines that come ever more rarely. Call it while waiting."""
+class WaitingLine(StatusLine):
+    """Call it while waiting."""
 
     def __init__(self) -> None:
+        super().__init__(transient=True)
         self._line = ""
-        self._bar: Any = None
-        if sys.stderr.isatty():
-            from rich import console, progress, table
-
-            text = progress.TextColumn("{task.description}", markup=False, table_column=table.Column(no_wrap=True))
-            options: dict[str, Any] = {"auto_refresh": False, "transient": True, "redirect_stdout": False}
-            self._bar = progress.Progress(progress.BarColumn(12), text, console=console.Console(stderr=True), **options)
-            self._task = self._bar.add_task("starting", total=1.0)
-            self._bar.start()
-        self._interval, self._next = 0.2 if self._bar else 2.0, 0.0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._bar:
-            self._bar.stop()
 
     def __call__(self) -> None:
-        if time.monotonic() < self._next or not (status := self._status()):
+        if not (self.is_due() and (status := self._status())):
             return
         share, left, line = status
-        text = f"{share:4.0%}  {line}" + ("" if left is None else f"  about {format_duration(left)} left")
-        if self._bar:
-            self._bar.update(self._task, completed=share, description=text, refresh=True)
-        elif line != self._line:
-            print(text, file=sys.stderr, flush=True)
-            self._interval, self._line = min(1.3 * self._interval, 60), line
-        self._next = time.monotonic() + self._interval
+        if self.is_live or line != self._line:
+            self.show(share, line + ("" if left is None else f"  about {format_duration(left)} left"))
+        self._line = line
+        self.wait()
 
     def _status(self) -> tuple[float, float | None, str] | None:
         """The share that is done, the seconds left if they are known, and what to say."""
         raise NotImplementedError
 
 
-class Progress(StatusLine):
+class Progress(WaitingLine):
     def __init__(self, search: Search) -> None:
         super().__init__()
         self.search = search

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upslope import notebook
 from upslope.evaluation.scoring import Evaluation
 
 
@@ -68,6 +69,15 @@ class Study:
     @property
     def improved(self) -> bool:
         return bool(self.verdict and self.verdict.gain)
+
+    def _repr_html_(self) -> str:
+        outcome = "The search found better settings." if self.improved else "No trial proved better than the start."
+        rows = [[name, str(value)] for name, value in self.summary()["settings"].items() if name in self._searched()]
+        measured = self.evaluation._repr_html_() if self.evaluation else ""
+        return notebook.paragraphs([outcome]) + notebook.table(rows) + measured
+
+    def _searched(self) -> set[str]:
+        return {name for trial in self.trials for name in trial.values}
 
     def summary(self) -> dict[str, Any]:
         settings = self.settings if isinstance(self.settings, dict) else self.settings.values()

@@ -92,7 +92,8 @@ def measure(race: Race, winner: Candidate) -> Comparison | None:
 
     most, key = problem.options.eval_episodes or REPORT_EPISODES, keys.fold(problem.options.seed, REPORT)
     order = sorted(range(len(field)), key=lambda index: -amounts[index])
-    matches = [Match(race.runner.simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real) for n in order]
+    simulator = race.runner.simulator
+    matches = [Match(simulator, budget.each(amounts[n], 1), field[n], key, most, 0, real, n == 0) for n in order]
     played = [batches for _, batches in sorted(zip(order, race.runner.play(matches), strict=True))]
     if not played[0]:
         return Comparison(**vars(tested), name=WINNER, against={}) if tested else None

@@ -12,6 +12,7 @@ from upslope.envs.task import Task
 from upslope.errors import DivergedError, EndlessEpisodeError, is_of_compiled_code
 from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.scoring import Evaluation, joined
+from upslope.evaluation.visited import VisitedEnvs
 from upslope.search.trial import collected_warnings
 from upslope.solver import making
 from upslope.solver.budget import Allowance, Meter, compile_seconds
@@ -61,9 +62,12 @@ def play(match: Match) -> Done:
     with collected_warnings() as records, quietly(), contextlib.ExitStack() as stack:
         task = stack.enter_context(contextlib.closing(Task(*match.real, match.simulator.limit)))
         envs = stack.enter_context(contextlib.closing(task.open_real(1)))
-        batches = play_within(match.who, envs, task, meter := Meter(match.allowance), *series)
+        kept = VisitedEnvs(envs) if match.keeps_observations else None
+        batches = play_within(match.who, kept or envs, task, meter := Meter(match.allowance), *series)
     told = tuple(record.getMessage() for record in records)
-    return Done(batches, meter.steps, meter.seconds, compile_seconds() - compiled, None, told)
+    return Done(
+        batches, meter.steps, meter.seconds, compile_seconds() - compiled, None, told, kept.visited() if kept else None
+    )
 
 
 def _metered(simulator: Simulator, allowance: Allowance, work: Callable[[Tasks, Meter], Any]) -> Done:

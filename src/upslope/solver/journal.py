@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upslope.evaluation import visited
 from upslope.evaluation.scoring import Comparison, restored
 from upslope.policy.core import PolicyCore
 from upslope.search.journal_file import JournalFile
@@ -73,6 +74,9 @@ class RaceJournal(JournalFile):
     def write(self, name: str, text: str) -> None:
         if self._folder:
             self._folder.write(name, text.encode())
+
+    def keep_observations(self, steps: visited.Visited | None) -> None:
+        visited.save(self._folder, steps)
 
     def tick(self, seconds: float) -> None:
         """Note the time that was spent since the last candidate."""

@@ -8,24 +8,21 @@ import time
 
 from upslope.algorithms.safety_margin import headline
 from upslope.evaluation import stats
-from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.requirements import beside_limit, explained
-from upslope.evaluation.scoring import Comparison
 from upslope.formatting import aligned, format_duration, format_number
-from upslope.search.progress import StatusLine, row
+from upslope.search.progress import WaitingLine, row
 from upslope.settings.disturbances import as_flags
 from upslope.settings.requirements import parse
-from upslope.solver.finish import WINNER, standing
+from upslope.solver.finish import standing
 from upslope.solver.journal import RaceJournal, Result
 from upslope.solver.problem import Problem
 from upslope.solver.race import Race
-from upslope.solver.results import CONSTANT, Candidate
+from upslope.solver.results import CONSTANT, LABELS, Candidate, table
 from upslope.solver.standings import ranked
 from upslope.workers.job_pool import JobPool
 
 log = logging.getLogger("upslope")
 
-LABELS = {CONSTANT: "the best constant action", RANDOM: "random play"}
 _LEADERS = 2
 _TREND = {
     True: "More time was still helping: the longest runs beat the shorter ones.",
@@ -34,7 +31,7 @@ _TREND = {
 }
 
 
-class Starting(StatusLine):
+class Starting(WaitingLine):
     def __init__(self) -> None:
         super().__init__()
         self._began = time.monotonic()
@@ -44,7 +41,7 @@ class Starting(StatusLine):
         return (0, None, f"starting the workers and compiling: {seconds:.0f} s so far") if seconds > 2 else None
 
 
-class Progress(StatusLine):
+class Progress(WaitingLine):
     def __init__(self, race: Race) -> None:
         super().__init__()
         self._race, budget = race, race.budget
@@ -99,23 +96,6 @@ def described(candidate: Candidate) -> str:
         return f"{candidate.name}: {LABELS[CONSTANT]}"
     origin = f" from {candidate.start}" if candidate.start else ""
     return f"{candidate.name}: {candidate.steps:,} steps{origin}"
-
-
-def table(evaluation: Comparison) -> list[tuple[str, ...]]:
-    """Each controller's mean return, and the winner's lead over it."""
-    rows: list[tuple[str, ...]] = [("", "mean return", "95% interval", "the winner's lead", "95% interval")]
-    rows[0] += ("requirements",) * bool(evaluation.requirements)
-    for name, result in {WINNER: evaluation, **evaluation.against}.items():
-        gap = evaluation.minus(result)
-        lead = (f"{'+' * (gap.mean > 0)}{format_number(gap.mean)}", _span(gap.interval))
-        cells = format_number(result.mean_return), _span(result.interval), *(("", "") if name == WINNER else lead)
-        verdicts = [", ".join(each.verdict for each in result.requirements)] * bool(evaluation.requirements)
-        rows.append((WINNER if name == WINNER else LABELS.get(name, "your rule"), *cells, *verdicts))
-    return rows
-
-
-def _span(interval: tuple[float, float] | None) -> str:
-    return " to ".join(map(format_number, interval or ())) or "-"
 
 
 def verdicts(journal: RaceJournal, result: Result) -> list[str]:

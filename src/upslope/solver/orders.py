@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from upslope.evaluation.controllers import NamedController
 from upslope.evaluation.scoring import Evaluation
+from upslope.evaluation.visited import Visited
 from upslope.policy.core import PolicyCore
 from upslope.settings.options import EnvOptions, Options
 from upslope.solver.budget import Allowance
@@ -59,6 +60,7 @@ class Match(NamedTuple):
     most: int
     first: int = 0
     real: tuple[Any, EnvOptions] | None = None
+    keeps_observations: bool = False  # for the report
 
 
 class Done(NamedTuple):
@@ -68,3 +70,4 @@ class Done(NamedTuple):
     compiled: float  # seconds, on top of those
     backend: tuple[str, str] | None  # and why
     warnings: tuple[str, ...]
+    visited: Visited | None = None

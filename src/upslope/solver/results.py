@@ -8,11 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upslope import notebook
 from upslope.evaluation import requirements
+from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.scoring import Comparison, Evaluation
+from upslope.formatting import format_duration, format_interval, format_number
 from upslope.policy.policy import Policy
 
 CONSTANT = "constant"  # in place of a recipe: the best constant action
+LABELS = {CONSTANT: "the best constant action", RANDOM: "random play"}
 
 
 class Candidate(NamedTuple):
@@ -62,9 +66,26 @@ def _violation(figures: tuple[tuple[str, tuple[float, ...]], ...]) -> float:
     return requirements.violation(dict(figures))
 
 
+def table(evaluation: Comparison) -> list[tuple[str, ...]]:
+    """Each controller's mean return, and the winner's lead over it."""
+    rows: list[tuple[str, ...]] = [("", "mean return", "95% interval", "the winner's lead", "95% interval")]
+    rows[0] += ("requirements",) * bool(evaluation.requirements)
+    for name, result in {evaluation.name: evaluation, **evaluation.against}.items():
+        gap = evaluation.minus(result)
+        lead = (f"{'+' * (gap.mean > 0)}{format_number(gap.mean)}", format_interval(gap.interval))
+        cells = (
+            format_number(result.mean_return),
+            format_interval(result.interval),
+            *(("", "") if result is evaluation else lead),
+        )
+        verdicts = [", ".join(each.verdict for each in result.requirements)] * bool(evaluation.requirements)
+        rows.append((name if result is evaluation else LABELS.get(name, "your rule"), *cells, *verdicts))
+    return rows
+
+
 @dataclass(frozen=True)
 class Solution:
-    """After Ctrl-C there is no `evaluation`, and no `policy` either if no candidate had finished."""
+    """What `solve` found. After Ctrl-C it has no `evaluation`, and no `policy` if no candidate had finished."""
 
     policy: Policy | None = field(repr=False)
     evaluation: Comparison | None = field(repr=False)  # on fresh episodes, against the rule, "constant" and "random"
@@ -79,6 +100,16 @@ class Solution:
     stop_reason: str  # finished, interrupted or terminated
     out: Path | None
     stress: str = field(default="", repr=False)  # a line on the winner under delay and noise
+    verdicts: list[str] = field(default_factory=list, repr=False)  # the sentences that end the summary
+
+    def _repr_html_(self) -> str:
+        runs = f"{self.stop_reason.capitalize()} after {len(self.candidates)} runs in {format_duration(self.seconds)}."
+        best = "The winner is" if self.stop_reason == "finished" else "The best so far is"
+        return (
+            notebook.paragraphs([f"{runs} {best} {self.winner.name}." if self.winner else runs])
+            + (notebook.table(table(self.evaluation), headings=1) if self.evaluation else "")
+            + notebook.paragraphs(self.verdicts)
+        )
 
     def summary(self) -> dict[str, Any]:
         names = (

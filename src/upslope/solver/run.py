@@ -185,6 +185,7 @@ def _solution(problem: Problem, journal: RaceJournal, out: Path | None, headline
         "finished",
         out,
         result.stress,
+        messages.verdicts(journal, result),
     )
 
 

@@ -95,6 +95,7 @@ class Runner:
         for done in results.values():
             if isinstance(done.result, Made):
                 raise RunError(f"in evaluation, {done.result.failure}")
+            self.journal.keep_observations(done.visited)
         self.budget.steps += sum(done.steps for done in results.values())
         return [results[index].result for index in range(len(matches))]
 

@@ -66,6 +66,7 @@ _KINDS: dict[str, Callable[[Path], bool]] = {
     "policy": functools.partial(_is_container, "policy"),
     "saved ESAgent": functools.partial(_is_container, "saved ESAgent"),
     "block": functools.partial(_is_container, "block"),
+    "sample of observations": functools.partial(_is_container, "sample of observations"),
     "record of an environment": functools.partial(_holds, b'"training": {\n  "name": ', 100),
     "C export": _is_c,
     "FMU export": lambda path: _holds(f"{C_MARK} upslope-crc-".encode(), None, path) and _holds(b"PK", 2, path),

@@ -28,6 +28,7 @@ CHECKPOINT = "checkpoint.safetensors"
 BLOCKS = "checkpoint-blocks"  # a folder of the checkpoint's parts that never change, such as a replay buffer's
 ENVIRONMENT = "environment.json"
 JOURNAL = "search.jsonl"
+OBSERVATIONS = "eval-observations.safetensors"
 NAMES = (CONFIG, METRICS, POLICY, BEST, CHECKPOINT)
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from upslope.errors import DivergedError, EndlessEpisodeError
-from upslope.evaluation import certificate
+from upslope.evaluation import certificate, visited
 from upslope.evaluation.behaviour import WatchedEnvs
 from upslope.evaluation.requirements import violation
 from upslope.evaluation.scoring import Evaluation
@@ -182,6 +182,7 @@ class Loop:
         run, selection, evaluator = self.run, self.recorder.selection, self.components.evaluator
         try:
             run.evaluation, watched = evaluator.final(selection.chosen, run.steps)
+            visited.save(self.recorder.folder, watched.visited())
             same = selection.fell or selection.best.origin.steps == run.steps
             for policy in (selection.chosen, selection.best)[: 1 + same]:
                 certificate.record_in(policy, run.evaluation)

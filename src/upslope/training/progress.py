@@ -1,24 +1,22 @@
-"""What a run shows on stderr as it goes: a live line on a terminal, and plain lines elsewhere."""
+"""What a run shows as it goes."""
 
 from __future__ import annotations
 
 import logging
 import math
-import sys
 from collections.abc import Callable
-from typing import Any, Self
 
 from upslope.evaluation.requirements import beside_limit
 from upslope.formatting import format_duration, format_number
-from upslope.jit.clock import clock
 from upslope.settings.options import Options
 from upslope.settings.requirements import parse
+from upslope.status_line import StatusLine
 from upslope.training.run import Run
 
 log = logging.getLogger("upslope")
 
 
-class Progress:
+class Progress(StatusLine):
     """A watcher of the run. `spare_cores` is how many workers it could use, were they worth suggesting."""
 
     def __init__(
@@ -27,38 +25,16 @@ class Progress:
         self.run, self.options, self._from = run, options, (run.steps, run.seconds)
         self._suggestion = spare_cores if run.env_backend == "gymnasium" and not (options.workers or options.ray) else 0
         self._may_advise, self._compilable = run.env_backend == "gymnasium", compilable
-        self._bar: Any = None
-        if sys.stderr.isatty():
-            from rich import console, progress, table  # a tenth of a second that a batch job need not pay
-
-            text = progress.TextColumn("{task.description}", markup=False, table_column=table.Column(no_wrap=True))
-            self._bar = progress.Progress(
-                progress.BarColumn(12),
-                text,
-                console=console.Console(stderr=True),
-                auto_refresh=False,
-                redirect_stdout=sys.stdout.isatty(),
-            )
-            self._task = self._bar.add_task("starting", total=1.0)
-            self._bar.start()
-        self._interval = 0.1 if self._bar else 2.0
-        self._next = clock() + self._interval
-
-    def __enter__(self) -> Self:
-        return self
+        super().__init__(transient=False)
 
     def __exit__(self, *error: object) -> None:
         if self.run.stop_reason:
             self._show()
-        if self._bar:
-            self._bar.stop()
+        super().__exit__(*error)
 
     def __call__(self, run: Run) -> None:
-        if clock() >= self._next:
+        if self.is_due():
             self._show()
-            if not self._bar:
-                self._interval = min(1.3 * self._interval, 60)  # a long job should not leave a long log
-            self._next = clock() + self._interval
 
     def _seconds_left(self) -> float:
         steps, seconds = self.run.steps - self._from[0], self.run.seconds - self._from[1]
@@ -83,15 +59,11 @@ class Progress:
             self._advise(share, left)
         done = run.steps / self.options.steps
         done = min(max(done, (run.seconds - self._from[1]) / (self.options.max_seconds or math.inf)), 1)
-        parts = [f"{done:4.0%}", f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
+        parts = [f"{run.steps:,} steps", f"{metrics['steps_per_second']:,.0f}/s"]
         parts += [] if run.stop_reason else [f"{format_duration(left)} left"]
         labels = {"episode_return": "return", "eval_return": "eval", "against_return": "rule"}
         parts += [f"{label} {format_number(metrics[name])}" for name, label in labels.items() if name in metrics]
         for each in map(parse, self.options.require or ()):
             if (figure := metrics.get(f"figure/{each.text}")) is not None:
                 parts.append(f"{each.figure} {beside_limit(each, figure)}")
-        line = "  ".join(parts)
-        if self._bar:
-            self._bar.update(self._task, completed=done, description=line, refresh=True)
-        else:
-            print(line, file=sys.stderr, flush=True)
+        self.show(done, "  ".join(parts))

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from upslope import notebook
 from upslope.errors import UsageError
+from upslope.evaluation import drawing
 from upslope.evaluation.scoring import Evaluation
+from upslope.formatting import format_duration
 from upslope.interfaces import Metrics
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
@@ -18,6 +21,8 @@ from upslope.training.history import History
 # How the names of those metrics begin that a run may not have yet.
 _OF_EVALUATION = ("eval_info/", "eval_return", "eval_length", "against_return")
 _COME_LATER = ("info/", "figure/", "multiplier/", "episode_return", "episode_length", "plateau_cuts", *_OF_EVALUATION)
+_CURVES = {"episode_return": "training return", "eval_return": "evaluation return", "against_return": "rule's return"}
+_POINTS = 100  # along a curve in a notebook
 
 
 class Run:
@@ -84,3 +89,28 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({', '.join(f'{name}={value!r}' for name, value in self.summary().items())})"
+
+    def _repr_html_(self) -> str:
+        trained = f"{self.settings.name.upper()}: {self.steps:,} steps in {format_duration(self.seconds)}"
+        return (
+            notebook.paragraphs([f"{trained} (stop_reason: {self.stop_reason})."])
+            + _learning_curve(self.history)
+            + (self.evaluation._repr_html_() if self.evaluation else "")
+            + notebook.paragraphs(self.diagnosis)
+        )
+
+
+def _learning_curve(rows: list[Metrics]) -> str:
+    """The returns against the steps."""
+    curves = {
+        label: np.array([part.mean(0) for part in np.array_split(points, min(len(points), _POINTS))]).T
+        for name, label in _CURVES.items()
+        if len(points := np.array([(row["steps"], row[name]) for row in rows if np.isfinite(row.get(name, np.nan))]))
+    }
+    if not curves:
+        return ""
+    steps, returns = np.hstack(list(curves.values()))
+    chart = drawing.Chart((0, max(steps.max(), 1)), drawing.padded(returns), whole=True)
+    for index, curve in enumerate(curves.values()):
+        chart.line(index, *curve)
+    return chart.image(list(curves))

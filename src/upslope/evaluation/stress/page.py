@@ -8,6 +8,7 @@ from html import escape
 
 import numpy as np
 
+from upslope import notebook
 from upslope.evaluation import drawing
 from upslope.evaluation.scoring import Evaluation
 from upslope.evaluation.stress.playing import Swept
@@ -30,7 +31,7 @@ def render(env: str, test: StressTest, swept: list[Swept], episodes: int) -> str
     keys = "".join(f"<span>{drawing.key(index, name)}</span>" for index, name in enumerate(names))
     body = (
         f'<div class="card">{said}</div><p class="keys">{keys}</p><small>{_NOTE}</small>{"".join(map(_section, swept))}'
-        f'<h2>Every case</h2><div class="card wide">{test._repr_html_()}</div>'
+        f'<h2>Every case</h2><div class="card wide">{notebook.table(test._table(), headings=2)}</div>'
     )
     return drawing.page(f"upslope stress test, on {episodes:,} shared episodes of each case", env, body)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import Any
 
+from upslope import notebook
 from upslope.evaluation.requirements import shown
 from upslope.evaluation.scoring import Evaluation
 from upslope.evaluation.stress import findings
@@ -46,11 +46,7 @@ class StressTest:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        cells = (
-            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-            for tag, row in ((("th" if place < 2 else "td"), row) for place, row in enumerate(self._table()))
-        )
-        return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+        return notebook.table(self._table(), headings=2) + notebook.paragraphs(self.verdicts)
 
     def _table(self) -> list[list[str]]:
         """Two rows of headings, and one for each case."""

@@ -1,0 +1,72 @@
+"""The report's part on what a policy does: each action against the observations that matter most to it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from upslope.errors import DivergedError, UsageError
+from upslope.evaluation import importance, visited
+from upslope.evaluation.importance import Signal
+from upslope.policy.core import PolicyCore
+from upslope.reports.charts import COLOURS, new_axes, to_svg
+from upslope.spaces.observations import MOST_FEATURES
+from upslope.storage import run_folder
+
+_MOST_ACTIONS, _MOST_OBSERVATIONS, _DOTS, _BINS = 6, 3, 400, 16
+
+
+def section(folder: Path, name: str) -> dict[str, Any]:
+    """`notes` say how to read its `charts`, or why there are none."""
+    try:
+        notes, charts = _drawn(folder)
+    except (UsageError, DivergedError) as error:
+        notes, charts = [f"It cannot be drawn: {str(error).rstrip('.')}."], []
+    return {"name": name, "notes": notes, "charts": charts}
+
+
+def _drawn(folder: Path) -> tuple[list[str], list[tuple[str, str, str]]]:
+    if (folder / run_folder.POLICY).exists() and run_folder.network_type(folder) != "mlp":
+        return ["This is drawn for upslope's own networks, and not for a CNN or your own model."], []
+    if not (steps := visited.load(folder)):
+        return [f"This needs a finished evaluation, with up to {MOST_FEATURES:,} numbers to an observation."], []
+    policy = PolicyCore.load(folder)
+    if policy.entities:
+        return ["This is not drawn for a policy with entities. upslope eval --record shows its steps."], []
+    if steps.obs.shape[1] != policy.observations.size or steps.masks.shape[1] not in (0, policy.actions.n_logits):
+        raise UsageError(f"{run_folder.OBSERVATIONS} is of another policy")
+    observations, actions, effects = importance.measure(policy, steps)
+    notes = [
+        f"Each dot is one of the first {len(steps.obs):,} steps of the final evaluation, and the line is their mean."
+        " Observations are ranked by permutation importance."
+    ]
+    notes += [f"These are the first {_MOST_ACTIONS} of {len(actions)} actions."] * (len(actions) > _MOST_ACTIONS)
+    charts = []
+    for action, row in zip(actions[:_MOST_ACTIONS], effects, strict=False):
+        if not np.ptp(action.values):
+            notes.append(f"{action.name} was {action.values[0]:.4g} at every step.")
+            continue
+        for index in np.argsort(-row, kind="stable")[: min(_MOST_OBSERVATIONS, np.count_nonzero(row))]:
+            effect = f"in {row[index]:.0%} of the steps" if action.is_choice else f"by {row[index]:.0%} of its range"
+            title = f"{action.name} against {observations[index].name}"
+            charts.append((title, f"shuffling this changes it {effect}", _scatter(observations[index], action)))
+    return notes, charts
+
+
+def _scatter(across: Signal, up: Signal) -> str:
+    axes, rng = new_axes(), np.random.default_rng(0)
+    dots = rng.permutation(len(up.values))[:_DOTS]
+    jittered = (each.values[dots] + rng.uniform(-0.15, 0.15, len(dots)) * each.is_choice for each in (across, up))
+    axes.plot(*jittered, ".", color=COLOURS[0], alpha=0.3, markersize=5, markeredgewidth=0)
+    if not (up.is_choice and len(np.unique(up.values)) > 2):  # the mean of several options may be none that it takes
+        edges = np.unique(np.quantile(across.values, np.linspace(0, 1, _BINS + 1)))
+        bins = np.searchsorted(edges, across.values)
+        means = [(across.values[bins == n].mean(), up.values[bins == n].mean()) for n in np.unique(bins)]
+        axes.plot(*zip(*means, strict=True), color=COLOURS[1], linewidth=1.5)
+    for axis, signal in (axes.xaxis, across), (axes.yaxis, up):
+        axis.set_major_locator(MaxNLocator(5, integer=signal.is_choice))
+        axis.set_major_formatter("{x:.4g}")
+    return to_svg(axes, "observation")
