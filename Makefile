@@ -4,15 +4,20 @@ OLDEST ?= 3.11
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 
-.PHONY: demo test test-quick test-versions test-newest test-lowest lint bench quality
+.PHONY: demo docs test test-quick test-versions test-newest test-lowest lint bench quality
 
-# An ordinary Gymnasium class is checked, trained on, compared with its owner's rule, and exported.
+# The README's route: from a Gymnasium class, a rule and a requirement to C.
 demo: .venv/.demo
 	rm -rf build/demo
 	$(BIN)/upslope check examples/water_heater.py:Tank
-	$(BIN)/upslope train ppo examples/water_heater.py:Tank --steps 3e5 --out build/demo
-	$(BIN)/upslope eval build/demo --against examples/water_heater.py:thermostat --seed 1 --record build/demo/days.html
+	$(BIN)/upslope solve examples/water_heater.py:Tank --seconds 30 --out build/demo \
+		--against examples/water_heater.py:thermostat --require "min(celsius) >= 47 in 99%"
 	$(BIN)/upslope export build/demo build/demo/heater.c
+	$(BIN)/upslope report build/demo
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env -c docs . build/docs
+	cp build/docs/README.html build/docs/index.html
 
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
@@ -43,7 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[onnx,report]'
+	$(BIN)/pip install -q -e '.[report]'
 	touch $@
 
 .venv/.dev: pyproject.toml requirements-dev.txt requirements-test.txt | $(BIN)/python

@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the table in docs/benchmarks.md: `python -m benchmarks.chart`."""
+"""Draws docs/images/speed.svg from the table in docs/benchmarks.md: `python -m benchmarks.chart`."""
 
 import re
 from pathlib import Path
@@ -55,4 +55,4 @@ def draw(table):
 
 if __name__ == "__main__":
     matplotlib.rcParams["svg.hashsalt"] = "upslope"
-    draw(rates(Path("docs/benchmarks.md").read_text())).savefig("docs/speed.svg", metadata={"Date": None})
+    draw(rates(Path("docs/benchmarks.md").read_text())).savefig("docs/images/speed.svg", metadata={"Date": None})

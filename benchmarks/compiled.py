@@ -24,7 +24,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 ENVS = {name: problem.env for name, problem in TUNING.items()} | {
     "Inventory": f"{EXAMPLES}/inventory.py:Inventory",
     "Battery": f"{EXAMPLES}/battery.py:Battery",
-    "Reactor": f"{EXAMPLES}/reactor.py:Reactor",
+    "Reactor": f"{EXAMPLES}/hot_reactor.py:Reactor",
     "CartPole": lambda: gymnasium.make("CartPole-v1"),  # a factory gets no built-in twin
 }
 SETTINGS = {

@@ -1,14 +1,15 @@
-"""A home battery that buys and sells power, driven by a DataFrame. Its class compiles as it is.
+"""A home battery that buys and sells power: `python examples/battery.py`. Needs pandas and matplotlib.
 
-    upslope train ppo examples/battery.py:Battery --env-backend native
-
-Prices and sunshine are made up here; pass your own table as `data`. Needs pandas.
+It trains on the first three quarters of a table of hourly prices, is evaluated on the rest beside a rule, and draws
+battery.png. Prices and sunshine are made up here: pass your own table as `data`. The class compiles as it is.
 """
 
 import gymnasium
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+
+import upslope
 
 HOURS, AHEAD = 48, 6
 
@@ -54,3 +55,39 @@ class Battery(gymnasium.Env):
             "prices": self.data["price"].iloc[self.now : self.now + AHEAD].to_numpy(np.float32),
             "hour": self.data["time"].iloc[self.now].hour,
         }
+
+
+def thresholds(obs, cheap=0.15, dear=0.25):
+    price = obs["prices"][0]
+    return [1.0 if price < cheap else -1.0 if price > dear else 0.0]
+
+
+def main(steps=1_000_000, trials=60):
+    import matplotlib.pyplot as plt
+
+    data = made_up_data()
+    split = len(data) * 3 // 4
+
+    def training():
+        return Battery(data[:split])
+
+    def held_out():
+        return Battery(data[split:])
+
+    tuned = upslope.tune(training, thresholds, search={"cheap": (0.05, 0.2), "dear": (0.2, 0.35)}, trials=trials).policy
+    run = upslope.train(training, "ppo", steps=steps, eval_env=held_out, against=tuned)
+
+    upslope.evaluate(run.policy, held_out, episodes=1, against={"tuned rule": tuned}, record="battery.csv")
+    figure, (prices, charges) = plt.subplots(2, sharex=True, figsize=(8, 3.6), layout="constrained")
+    for name, rows in pd.read_csv("battery.csv").groupby("controller"):
+        charges.plot(rows["step"], rows["observation.charge"], label=name)
+    prices.plot(rows["step"], rows["observation.prices.0"], color="grey")
+    prices.set(ylabel="price")
+    charges.set(ylabel="state of charge", xlabel="hour of two held-out days")
+    figure.legend(loc="outside upper right", ncols=2)
+    figure.savefig("battery.png")
+    return run.evaluation
+
+
+if __name__ == "__main__":
+    main()

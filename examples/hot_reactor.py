@@ -1,7 +1,7 @@
-"""A reactor that must stay under 375 K: `python examples/hot_reactor.py`. It needs SciPy.
+"""A reactor that must stay under 375 K: `python examples/hot_reactor.py`. Needs SciPy, pandas and matplotlib.
 
-The hotter it runs, the purer its product, and the nearer it is to a runaway. This trains within the limit, and tests
-the policy and a hand-set rule against it. docs/requirements.md has the same steps as commands.
+The hotter it runs, the purer its product, and the nearer it is to a runaway. This trains within the limit, tests the
+policy and a hand-set rule against it, and draws reactor.png.
 """
 
 import math
@@ -48,6 +48,22 @@ def rule(obs):
     return [min(max(300 - 3 * (temperature - 365) - 60 * concentration, 270), 320)]
 
 
+def main(steps=300_000, requirement="max(temperature) <= 375 in 99%"):
+    import matplotlib.pyplot as plt
+    import pandas as pd
+
+    run = upslope.train(Reactor, "ppo", steps=steps, require=requirement, against=rule)
+
+    upslope.evaluate(run.policy, Reactor, episodes=20, seed=1, against=[rule], record="reactor.csv")
+    figure, panels = plt.subplots(1, 2, sharey=True, figsize=(8, 2.8), layout="constrained")
+    for axes, (name, rows) in zip(panels, pd.read_csv("reactor.csv").groupby("controller"), strict=True):
+        axes.plot(rows.pivot(index="step", columns="episode", values="info.temperature"), color="C0", alpha=0.3)
+        axes.axhline(375, color="C3", linestyle="dashed")
+        axes.set(title=name, xlabel="step")
+    panels[0].set_ylabel("temperature (K)")
+    figure.savefig("reactor.png")
+    return run.evaluation
+
+
 if __name__ == "__main__":
-    run = upslope.train(Reactor, "ppo", steps=300_000, require="max(temperature) <= 375 in 99%", against=rule)
-    print(run.evaluation.requirements[0])
+    main()

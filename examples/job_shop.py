@@ -1,6 +1,4 @@
-"""A job shop, dispatched by a policy that points at a job.
-
-    upslope train ppo examples/job_shop.py:JobShop --entities --against examples/job_shop.py:most_work_remaining
+"""A job shop, dispatched by a policy that points at a job: `python examples/job_shop.py`. Needs matplotlib.
 
 Each job visits every machine once, in its own order. Whenever a free machine has several jobs waiting, the policy
 picks one. Every episode is a new shop, drawn as Taillard (1993) drew his, and the aim is the shortest makespan.
@@ -9,6 +7,8 @@ picks one. Every episode is a new shop, drawn as Taillard (1993) drew his, and t
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+
+import upslope
 
 FEATURES = (
     "is waiting at the free machine",
@@ -112,3 +112,35 @@ class JobShop(gymnasium.Env):
 
 def most_work_remaining(obs):
     return int(np.argmax(obs[:, 0] * obs[:, 3]))
+
+
+def draw_schedule(axes, name, choose):
+    class DrawnShop(JobShop):
+        def start(self, job):
+            machine, duration = self.routes[job, self.done[job]], self.durations[job, self.done[job]]
+            axes.barh(machine, duration, left=self.earliest(job), color=f"C{job}")
+            super().start(job)
+
+    shop = DrawnShop(jobs=10, machines=10)
+    (obs, info), over = shop.reset(seed=0), False
+    while not over:
+        obs, _, over, _, info = shop.step(choose(obs, shop.action_masks()))
+    axes.set(title=f"{name}: makespan {info['makespan']:.0f}", ylabel="machine", yticks=range(0, 10, 3))
+
+
+def main(steps=1_000_000):
+    import matplotlib.pyplot as plt
+
+    shop = {"jobs": 10, "machines": 10}
+    run = upslope.train(JobShop, "ppo", entities=True, env_kwargs=shop, steps=steps, against=most_work_remaining)
+
+    figure, (above, below) = plt.subplots(2, sharex=True, figsize=(8, 4.2), layout="constrained")
+    draw_schedule(above, "policy", run.policy.predict)
+    draw_schedule(below, "most work remaining", lambda obs, mask: most_work_remaining(obs))
+    below.set_xlabel("time")
+    figure.savefig("job_shop.png")
+    return run.evaluation
+
+
+if __name__ == "__main__":
+    main()

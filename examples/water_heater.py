@@ -1,8 +1,7 @@
 """From a thermostat to a better controller in C: `python examples/water_heater.py`.
 
 A hot-water tank pays three prices a day for its power. The thermostat holds 55 degrees whatever the price. This
-imitates it, improves on it, proves the gain on the same days, and writes heater.c. docs/from-a-rule.md has the same
-steps as commands.
+imitates it, improves on it, proves the gain on the same days, and writes heater.c.
 """
 
 import math
@@ -46,7 +45,7 @@ class Tank(gymnasium.Env):
         self.hours += STEP_HOURS
         self.bill += cost
         self.cold_hours += STEP_HOURS * (shortfall > 0)
-        info = {"bill": self.bill, "cold_hours": self.cold_hours}
+        info = {"celsius": self.celsius, "bill": self.bill, "cold_hours": self.cold_hours}
         return self.observe(), -cost - 0.1 * shortfall, False, self.hours >= 48, info
 
     def observe(self):

@@ -24,6 +24,7 @@ jobs:
           cache: pip
           cache-dependency-path: requirements-*.txt
       - run: make lint
+      - run: make docs
 
   test:
     strategy:

@@ -5,55 +5,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from examples.crane import Crane, state_feedback
 from examples.stage import Stage, pd
-
-CRANE = """
-<mujoco>
-  <option timestep="0.01" integrator="implicitfast"/>
-  <worldbody>
-    <body name="trolley" pos="0 0 2">
-      <joint name="rail" type="slide" axis="1 0 0" damping="1"/>
-      <geom type="box" size="0.1 0.1 0.05" mass="2" contype="0"/>
-      <body name="load">
-        <joint name="swing" type="hinge" axis="0 1 0" damping="0.01"/>
-        <geom type="sphere" pos="0 0 -1" size="0.08" mass="1" contype="0"/>
-      </body>
-    </body>
-  </worldbody>
-  <actuator><motor joint="rail" gear="20"/></actuator>
-</mujoco>
-"""
-
-
-class Crane(gym.Env):
-    """A gantry crane in MuJoCo. It must bring its load to zero, and leave it hanging still."""
-
-    def __init__(self):
-        import mujoco
-
-        self.model = mujoco.MjModel.from_xml_string(CRANE)
-        self.data, self._advance, self._clear = mujoco.MjData(self.model), mujoco.mj_step, mujoco.mj_resetData
-        self.action_space, self.observation_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-np.inf, np.inf, (4,))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._clear(self.model, self.data)
-        self.data.qpos[:], self.t = self.np_random.uniform([-1.5, -0.2], [1.5, 0.2]), 0
-        return self.sense(), {}
-
-    def sense(self):
-        return np.concatenate([self.data.qpos, self.data.qvel], dtype=np.float32)
-
-    def step(self, action):
-        self.data.ctrl[0], self.t = action[0], self.t + 1
-        self._advance(self.model, self.data, 8)
-        position, angle = self.data.qpos.tolist()
-        cost = abs(position) + 2 * abs(angle) + 0.1 * float(action[0]) ** 2
-        return self.sense(), -cost, False, self.t >= 60, {}
-
-
-def state_feedback(obs, position=0.5, angle=0.5, speed=0.4, swing=0.05):
-    return [min(max(-position * obs[0] - angle * obs[1] - speed * obs[2] - swing * obs[3], -1.0), 1.0)]
 
 
 class Heater(gym.Env):

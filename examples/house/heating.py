@@ -1,8 +1,7 @@
-"""Heat a house, which is an FMU, for the least money. Build it as house_model.py says, and then:
+"""Heat a house, which is an FMU, for the least money. Needs the fmu extra, pandas and matplotlib.
 
-upslope solve examples/house/heating.py:house --against examples/house/heating.py:thermostat --out runs/house
-upslope export runs/house controller.fmu
-python examples/house/closed_loop.py controller.fmu
+Build the FMU as house_model.py says. `python examples/house/heating.py` then solves it, draws house.png and exports
+controller.fmu, which closed_loop.py runs without upslope.
 """
 
 import math
@@ -33,3 +32,29 @@ house = upslope.from_fmu(
 
 def thermostat(obs, setpoint=19.6, gain=8.0):
     return [min(max(4 + gain * (setpoint - obs[0]), 0), 10)]
+
+
+def main(seconds=30):
+    import matplotlib.pyplot as plt
+    import pandas as pd
+
+    solution = upslope.solve(house, seconds=seconds, against=thermostat)
+    solution.policy.export("controller.fmu")
+
+    upslope.evaluate(solution.policy, house, episodes=1, against=[thermostat], record="house.csv")
+    figure, (room, power) = plt.subplots(2, sharex=True, figsize=(8, 3.6), layout="constrained")
+    for name, rows in pd.read_csv("house.csv").groupby("controller"):
+        room.plot(rows["step"] / 2, rows["observation.T_room"], label=name)
+        power.step(rows["step"] / 2, rows["action.power"], where="post")
+    for axes in room, power:
+        for start in 16, 40:
+            axes.axvspan(start, start + 4, color="0.9")
+    room.set(ylabel="room (°C)")
+    power.set(ylabel="heating (kW)", xlabel="hour; power costs four times as much in the grey")
+    figure.legend(loc="outside upper right", ncols=2)
+    figure.savefig("house.png")
+    return solution.evaluation
+
+
+if __name__ == "__main__":
+    main()

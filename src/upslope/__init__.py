@@ -1,4 +1,4 @@
-"""Fast, repeatable A2C, PPO, SAC, DQN and evolution strategies for Gymnasium environments."""
+"""Fast, reproducible reinforcement learning for control: PPO, A2C, SAC, DQN and evolution strategies."""
 
 from __future__ import annotations
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from bodies import assert_alike, compiled, played, written
 
-import upslope
 from upslope import UsageError
 from upslope.envs.native.batch import NativeEnvs
 from upslope.envs.native.compiled_class import ClassProgram
@@ -16,7 +15,7 @@ from upslope.settings.options import EnvOptions
 pytest.importorskip("scipy")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-REACTOR = Path(__file__).parents[2] / "examples" / "reactor.py"
+REACTOR = Path(__file__).parents[2] / "examples" / "hot_reactor.py"
 MODULE = """
 from scipy.integrate import RK23, ode, odeint, solve_ivp
 from scipy.optimize import brentq
@@ -201,8 +200,6 @@ def test_what_depends_on_steps_that_are_not_scipys_is_refused(body, reason):
 
 
 @pytest.mark.slow
-def test_the_reactor_compiles_unchanged_and_its_rule_holds_it():
+def test_the_reactor_compiles_unchanged():
     task = assert_alike(f"{REACTOR}:Reactor", count=1, steps=410, tolerance=1e-6)
     assert task.comparison.program.info_names == ["temperature"]
-    held = upslope.evaluate(f"{REACTOR}:PI", env=f"{REACTOR}:Reactor", episodes=2)
-    assert held.mean_return > -20  # within a kelvin on average

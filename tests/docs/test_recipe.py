@@ -15,7 +15,7 @@ OPTIONS = {"steps": 30_000, "learning_rate": 0.05, "tries": 6}
 
 @pytest.fixture(autouse=True)
 def climb(tmp_path, monkeypatch):
-    file, line = re.findall(r"^```py\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    file, line = re.search(r"^(# climb.py\n.*?)^```.*^(ALGORITHMS.*?)$", PAGE, re.DOTALL | re.MULTILINE).groups()
     (tmp_path / "climb.py").write_text(file)
     monkeypatch.syspath_prepend(tmp_path)
     exec(line, {"ALGORITHMS": (added := {})})

@@ -45,7 +45,7 @@ def test_a_search_is_drawn_finished_or_not(searched, cli):
     train(Sign, "a2c", steps=80, out="runs/b")
     assert cli("report", "runs", "--json").json["runs"] == searched.runs + 1
     page = Path("runs/report.html").read_text(encoding="utf-8")
-    for expected in ("Score by trial", "The verdict", "Which settings mattered", "0.003:0.03", "Training return"):
+    for expected in ("Score by trial", "The verdict", "Which settings mattered", "0.003:0.03", "Return against time"):
         assert expected in page
     assert f"Trial {searched.verdict.trial} is better than the preset" in page
     assert "runs/a&amp;b" in page

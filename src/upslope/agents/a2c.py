@@ -70,7 +70,10 @@ class A2CAgent:
         return vars(self)
 
     def learn(self, obs: Any, actions: Any, advantages: Any, target_values: Any) -> Losses:
-        """Advance the schedules by the batch's size, and take one step."""
+        """Advance the schedules by the batch's size, and take one step.
+
+        Returns `(total_loss, pi_loss, vf_loss, entropy, lr, ent_coef)`. `vf_loss` has the 0.5, and not `vf_coef`.
+        """
         self._follow_model()
         settings, obs = self.settings, as_input(obs, self._parameters[0])
         with in_mode(self.model, training=True):
@@ -130,14 +133,17 @@ class A2CAgent:
         return actions
 
     def value(self, obs: Any) -> Array:
+        """The critic's values."""
         return self._evaluate(obs)[1]
 
     def state_dict(self) -> dict[str, Any]:
+        """A copy of the model, the optimizer and the step."""
         self._follow_model()
         parts = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
         return copy.deepcopy(parts | {"log_std": self.log_std.detach(), "step": self.step})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A state of another model or optimizer raises, and changes nothing."""
         self._follow_model()
         self._check_fit(state)
         self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))  # first, since it may still refuse

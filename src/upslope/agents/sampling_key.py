@@ -33,10 +33,12 @@ class SamplingKey:
         _check_format(self.format)
 
     def to_json(self) -> str:
+        """One line of text, for a log."""
         return json.dumps(dataclasses.asdict(self), separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` gave."""
         try:
             values = json.loads(text)
             _check_format(values["format"])

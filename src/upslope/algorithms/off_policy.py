@@ -78,7 +78,7 @@ class OffPolicy(Algorithm[S]):
 
     @staticmethod
     def automatic(task: TaskSpec) -> dict[str, Any]:
-        """What SAC and DQN share. docs/off-policy.md says why each is here."""
+        """What SAC and DQN share. docs/algorithms.md says why each is here."""
         values: dict[str, Any] = {"n_envs": task.n_envs or 4, "learning_starts": min(task.steps // 30, 5000)}
         values |= {"hidden": (128, 128) if task.steps >= 3e5 or task.continuous > 3 else (64, 64), "batch_size": 128}
         return values | {"gamma": 0.995, "n_steps": 3, "noise_persistence": 0.3, "eval_share": 0.1}

@@ -24,16 +24,19 @@ Figures: TypeAlias = Mapping[str, Sequence[float]]  # by a requirement's text, i
 
 
 class RequirementResult(NamedTuple):
-    text: str
-    met: bool | None  # None for "not shown"
-    value: float  # the figure's mean; or for a requirement with a share, the share of the episodes that kept the limit
-    interval: tuple[float, float] | None  # one-sided bounds on that. None if the episodes cannot give any.
-    episodes: int
-    needed: int | None = None  # if it is not shown: about how many episodes would settle it, if any number would
-    identical: bool = False  # whether the simulator played the same episode every time
+    """The statistical test of one requirement."""
+
+    text: str  #: the requirement
+    met: bool | None  #: True, False, or None for "not shown"
+    value: float  #: the figure's mean; or for a requirement with a share, the share of the episodes that kept the limit
+    interval: tuple[float, float] | None  #: one-sided bounds on that. None if the episodes cannot give any.
+    episodes: int  #: that were played
+    needed: int | None = None  #: if it is not shown: about how many episodes would settle it, if any number would
+    identical: bool = False  #: whether the simulator played the same episode every time
 
     @property
     def verdict(self) -> str:
+        """In words: met, broken or not shown."""
         return {True: "met", False: "broken", None: "not shown"}[self.met]
 
 

@@ -32,16 +32,19 @@ from upslope.storage.validation import conform, conform_each
 class Evaluation:
     """How one controller did on some episodes."""
 
-    returns: list[float]  # of each episode
-    lengths: list[int]  # of each episode
+    returns: list[float]  #: of each episode
+    lengths: list[int]  #: of each episode
     capped: int  # episodes that were cut short, for want of a time limit. Only 0.1.0 stored results that have some.
-    info: Metrics  # the mean of each number in the episodes' last infos
-    action_travel: float | None = field(default=None, kw_only=True)  # an episode's mean, for bounded continuous actions
-    figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  # of each requirement, by episode
-    requirements: list[RequirementResult] = field(default_factory=list, kw_only=True)  # the certificate
+    info: Metrics  #: the mean of each number in the episodes' last infos
+    #: an episode's mean, for bounded continuous actions
+    action_travel: float | None = field(default=None, kw_only=True)
+    figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  #: of each requirement, by episode
+    #: the verdict on each requirement
+    requirements: list[RequirementResult] = field(default_factory=list, kw_only=True)
 
     @property
     def mean_return(self) -> float:
+        """The mean over the episodes."""
         return statistics.fmean(self.returns)
 
     @property
@@ -59,6 +62,7 @@ class Evaluation:
 
     @property
     def std_return(self) -> float:
+        """The standard deviation over the episodes."""
         return statistics.stdev(self.returns) if len(self.returns) > 1 else 0.0
 
     @property
@@ -91,8 +95,8 @@ class Evaluation:
 class Comparison(Evaluation):
     """One controller's evaluation, with those of the others that played the same episodes."""
 
-    name: str
-    against: dict[str, Evaluation]
+    name: str  #: of the first controller
+    against: dict[str, Evaluation]  #: the others' evaluations, by name
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.name}: {super().__repr__()} against {self.against}>"

@@ -91,13 +91,13 @@ def of_episodes(returns: Sequence[float]) -> str:
 
 
 class Difference(NamedTuple):
-    """One controller's return less another's, episode by episode."""
+    """One controller's return minus another's, episode by episode."""
 
-    mean: float
-    interval: tuple[float, float] | None  # 95%; None if every episode gave the same difference
-    wins: int
-    losses: int
-    episodes: int
+    mean: float  #: over the episodes
+    interval: tuple[float, float] | None  #: 95%; None if every episode gave the same difference
+    wins: int  #: episodes in which the first did better
+    losses: int  #: episodes in which it did worse
+    episodes: int  #: in all
 
 
 def paired(returns: Sequence[float], others: Sequence[float]) -> Difference:
@@ -116,7 +116,7 @@ def of_pairs(name: str, other_name: str, difference: Difference) -> str:
     mean, span, wins, losses, count = difference
     gap, tally = f"{'+' * (mean > 0)}{format_number(mean)}", f"better in {wins} of {count} episodes, worse in {losses}"
     if count < ENOUGH_EPISODES:
-        return f"{name} less {other_name} is {gap} ({tally}): it takes {ENOUGH_EPISODES} episodes to judge."
+        return f"{name} minus {other_name} is {gap} ({tally}): it takes {ENOUGH_EPISODES} episodes to judge."
     low, high = span or (mean, mean)
     doubt = (
         f"95% interval {format_number(low)} to {format_number(high)}; {tally}"

@@ -22,7 +22,7 @@ _AVERAGES = ("square_avg", "grad_avg", "momentum_buffer")
 class RMSprop(torch.optim.Optimizer):
     """`torch.optim.RMSprop` in one fused pass, with the same arguments and state.
 
-    Four more switches choose the flavour; left as None, they take the class's own:
+    Four more switches choose the flavour; left as None, they take the class's own::
 
         eps_in_sqrt          d = sqrt(v + eps) rather than sqrt(v) + eps
         initial_square_avg   where v starts

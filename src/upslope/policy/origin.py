@@ -13,10 +13,10 @@ from upslope.settings.private import holds_text
 class Origin:
     """What trained a policy, on which environment, and for how many steps. What is not known is None."""
 
-    algorithm: str | None = None
-    steps: int = 0
-    last_steps: int | None = None  # where its run ended, if that fell and so gave this earlier policy
-    env: str | None = None
+    algorithm: str | None = None  #: that trained it
+    steps: int = 0  #: that it was trained for
+    last_steps: int | None = None  #: where its run ended, if that fell and so gave this earlier policy
+    env: str | None = None  #: the name of its environment
     env_kwargs: dict[str, Any] | None = None
     wrapper: Sequence[str] | None = None
     env_schedule: Sequence[str] | None = None
@@ -25,13 +25,13 @@ class Origin:
     delay: Sequence[int] | None = None
     eval_env: str | None = None
     eval_env_kwargs: dict[str, Any] | None = None
-    preprocessing: Sequence[str] | None = None  # its environment's observation and action wrappers
+    preprocessing: Sequence[str] | None = None  #: its environment's observation and action wrappers
     observation_names: Sequence[str] | None = None
     action_names: Sequence[str] | None = None
-    signal_types: dict[str, str] | None = None  # "Integer" or "Boolean", by name, where the simulator declares one
+    signal_types: dict[str, str] | None = None  #: "Integer" or "Boolean", by name, where the simulator declares one
     max_episode_steps: int | None = None
-    certificate: Sequence[dict[str, Any]] = ()  # each requirement's result, if this very policy was tested
-    needed_again: Sequence[str] = ()  # the options that were Python objects, or that a file left out
+    certificate: Sequence[dict[str, Any]] = ()  #: each requirement's result, if this very policy was tested
+    needed_again: Sequence[str] = ()  #: the options that were Python objects, or that a file left out
 
     def labels(self) -> dict[str, Any]:
         """What only the environment itself could tell."""

@@ -34,10 +34,12 @@ class Policy:
 
     @property
     def observation_space(self) -> Space:
+        """The Gymnasium space that it observes."""
         return self._core.observation_space
 
     @property
     def action_space(self) -> Space:
+        """The Gymnasium space that it acts in."""
         return self._core.action_space
 
     @property
@@ -52,6 +54,7 @@ class Policy:
 
     @property
     def origin(self) -> Origin:
+        """What trained it, and any certificate."""
         return self._core.origin
 
     @property
@@ -114,6 +117,7 @@ class Policy:
         return type(self)(self._core.resized(read_as("rows", integer(1), rows)).copy())
 
     def copy(self) -> Self:
+        """An independent copy."""
         return type(self)(self._core.copy())
 
     def __copy__(self) -> Self:

@@ -14,15 +14,15 @@ from upslope.evaluation.scoring import Evaluation
 class TrialResult(NamedTuple):
     """One run of a search."""
 
-    stage: str  # trial, race or verdict
-    trial: int  # whose settings it has; 0 is the preset
+    stage: str  #: trial, race or verdict
+    trial: int  #: whose settings it has; 0 is the preset
     seed: int
-    values: dict[str, Any]  # of the settings that are searched; a schedule's is its peak
-    score: float | None = None  # the mean return over the search's episodes, which all runs share
-    unseen: float | None = None  # in the verdict, that over episodes of this seed's own
+    values: dict[str, Any]  #: of the settings that are searched; a schedule's is its peak
+    score: float | None = None  #: the mean return over the search's episodes, which all runs share
+    unseen: float | None = None  #: in the verdict, that over episodes of this seed's own
     seconds: float = 0.0
-    failure: str | None = None  # why it has no score
-    violation: float = 0.0  # 0 if it looks as if it would meet every requirement, which comes before any score
+    failure: str | None = None  #: why it has no score
+    violation: float = 0.0  #: 0 if it looks as if it would meet every requirement, which comes before any score
 
     @property
     def key(self) -> tuple[str, int, int]:
@@ -41,14 +41,14 @@ class TrialResult(NamedTuple):
 class Verdict(NamedTuple):
     """The best trial against the preset, on seeds and episodes that had no part in choosing it."""
 
-    trial: int
-    seeds: int
-    mean_return: float
-    preset_return: float
-    low: float  # the 95% interval of the first less the second
-    high: float
-    gain: bool
-    kept: int = 0  # of its runs, how many looked within the requirements
+    trial: int  #: the number of the best trial
+    seeds: int  #: that each side was run on
+    mean_return: float  #: of the best trial
+    preset_return: float  #: of the preset, or of the rule as given
+    low: float  #: the lower end of the 95% interval of their difference
+    high: float  #: its upper end
+    gain: bool  #: whether that shows a gain
+    kept: int = 0  #: of its runs, how many looked within the requirements
     preset_kept: int = 0
 
 
@@ -56,18 +56,19 @@ class Verdict(NamedTuple):
 class Study:
     """What a search found. Unless a trial proved better, the settings are those that it started from."""
 
-    settings: Any  # an algorithm's Settings, or a dict of a rule's parameters
-    policy: Any = field(repr=False)  # the tuned rule, or the best Policy of the winner's runs; a signal may leave None
-    verdict: Verdict | None
-    trials: list[TrialResult] = field(repr=False)
-    runs: int  # with those of the race and the verdict
-    seconds: float
-    stop_reason: str  # finished, interrupted or terminated
-    out: Path | None
-    evaluation: Evaluation | None = field(default=None, repr=False)  # with `against` or `require`
+    settings: Any  #: an algorithm's Settings, or a dict of a rule's parameters
+    policy: Any = field(repr=False)  #: the tuned rule, or the best Policy of the winner's runs; a signal may leave None
+    verdict: Verdict | None  #: the best trial against the start
+    trials: list[TrialResult] = field(repr=False)  #: the first run of each trial
+    runs: int  #: with those of the race and the verdict
+    seconds: float  #: without start-up and compilation
+    stop_reason: str  #: finished, interrupted or terminated
+    out: Path | None  #: the folder, if there is one
+    evaluation: Evaluation | None = field(default=None, repr=False)  #: with `against` or `require`
 
     @property
     def improved(self) -> bool:
+        """Whether a trial proved better than the start."""
         return bool(self.verdict and self.verdict.gain)
 
     def _repr_html_(self) -> str:
@@ -80,6 +81,7 @@ class Study:
         return {name for trial in self.trials for name in trial.values}
 
     def summary(self) -> dict[str, Any]:
+        """The main results, as plain data."""
         settings = self.settings if isinstance(self.settings, dict) else self.settings.values()
         results = self.evaluation.requirements if self.evaluation else []
         return {

@@ -49,6 +49,7 @@ class TunedRule:
     def __init__(self, rule: Any, parameters: dict[str, Any]) -> None:
         self.controller, self._shown = with_parameters(rule, parameters), spelt_call(_name(rule), parameters)
         self.predict = getattr(self.controller, "predict", self.controller)
+        self.__name__ = f"tuned {_name(rule)}"
         if hasattr(self.controller, "reset"):
             self.reset = self.controller.reset
 

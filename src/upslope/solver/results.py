@@ -22,22 +22,23 @@ LABELS = {CONSTANT: "the best constant action", RANDOM: "random play"}
 class Candidate(NamedTuple):
     """One policy in the race."""
 
-    round: int  # from 1, and going on through every extension
-    slot: int  # in its round
-    recipe: str
-    seed: int
-    start: str | None = None  # the candidate that it was trained on from
-    steps: int = 0  # of training
-    returns: tuple[float, ...] = ()  # on the first of the episodes that all candidates play
-    length: float = 0.0  # the mean of those episodes'
+    round: int  #: from 1, and going on through every extension
+    slot: int  #: in its round
+    recipe: str  #: how it was trained
+    seed: int  #: of its training
+    start: str | None = None  #: the candidate that it was trained on from
+    steps: int = 0  #: of training
+    returns: tuple[float, ...] = ()  #: on the first of the episodes that all candidates play
+    length: float = 0.0  #: the mean of those episodes'
     seconds: float = 0.0
-    spent: int = 0  # steps, with those of scoring and of any false start
-    step_seconds: float = 0.0  # of training
-    failure: str | None = None  # why it has no policy
-    figures: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each requirement's, in those episodes
+    spent: int = 0  #: steps in all, with those of scoring
+    step_seconds: float = 0.0  #: of training
+    failure: str | None = None  #: why it has no policy
+    figures: tuple[tuple[str, tuple[float, ...]], ...] = ()  #: each requirement's, in those episodes
 
     @property
     def name(self) -> str:
+        """Its round, place and recipe, which also name its files."""
         return f"{self.round}.{self.slot}-{self.recipe}"
 
     @property
@@ -87,20 +88,20 @@ def table(evaluation: Comparison) -> list[tuple[str, ...]]:
 class Solution:
     """What `solve` found. After Ctrl-C it has no `evaluation`, and no `policy` if no candidate had finished."""
 
-    policy: Policy | None = field(repr=False)
-    evaluation: Comparison | None = field(repr=False)  # on fresh episodes, against the rule, "constant" and "random"
-    winner: Candidate | None
-    candidates: list[Candidate] = field(repr=False)
-    improved: bool  # whether the winner is shown to meet any requirements, and to be ahead of all that break none
-    still_improving: bool | None  # whether the last round beat the shorter ones before it; None if that is not known
-    rule_settings: dict[str, Any] | None  # the rule's parameters, if they were searched
-    commands: list[str] = field(repr=False)  # which train the winner again, if there is a folder
-    steps: int
-    seconds: float
-    stop_reason: str  # finished, interrupted or terminated
-    out: Path | None
-    stress: str = field(default="", repr=False)  # a line on the winner under delay and noise
-    verdicts: list[str] = field(default_factory=list, repr=False)  # the sentences that end the summary
+    policy: Policy | None = field(repr=False)  #: the winner's
+    evaluation: Comparison | None = field(repr=False)  #: on fresh episodes, against the rule, "constant" and "random"
+    winner: Candidate | None  #: its entry among the candidates
+    candidates: list[Candidate] = field(repr=False)  #: every run of the race
+    improved: bool  #: whether the winner is shown to meet any requirements, and to be ahead of all that break none
+    still_improving: bool | None  #: whether the last round beat the shorter ones before it; None if that is not known
+    rule_settings: dict[str, Any] | None  #: the rule's parameters, if they were searched
+    commands: list[str] = field(repr=False)  #: which train the winner again, if there is a folder
+    steps: int  #: of the simulator, in all
+    seconds: float  #: without compilation
+    stop_reason: str  #: finished, interrupted or terminated
+    out: Path | None  #: the folder, if there is one
+    stress: str = field(default="", repr=False)  #: a line on the winner under delay and noise
+    verdicts: list[str] = field(default_factory=list, repr=False)  #: the sentences that end the summary
 
     def _repr_html_(self) -> str:
         runs = f"{self.stop_reason.capitalize()} after {len(self.candidates)} runs in {format_duration(self.seconds)}."
@@ -112,6 +113,7 @@ class Solution:
         )
 
     def summary(self) -> dict[str, Any]:
+        """The main results, as plain data."""
         names = (
             "improved",
             "still_improving",

@@ -29,22 +29,27 @@ class Run:
     """A training run, in progress or finished."""
 
     def __init__(self, policy: Policy, settings: Settings, history: History, engine: str, env_backend: str) -> None:
-        self.policy, self.settings, self.engine, self.env_backend = policy, settings, engine, env_backend
-        self.out: Path | None = None
-        self.require: tuple[str, ...] = ()  # their results are in the evaluation
-        self.certificate_seconds = 0.0  # that this process spent testing them, on top of `seconds`
+        self.policy = policy  #: the last policy, or the best if the last is clearly worse
+        self.settings = settings  #: every setting, so that they train the same way again
+        self.engine = engine  #: compiled or torch
+        self.env_backend = env_backend  #: native, gymnasium or envpool
+        self.out: Path | None = None  #: the run folder, if there is one
+        self.require: tuple[str, ...] = ()  #: the requirements, whose results are in the evaluation
+        self.certificate_seconds = 0.0  #: the time spent testing them, on top of `seconds`
         self.evaluates = True  # unless evaluation is turned off
+        #: steps, target_return, max_seconds, callback, interrupted, terminated or diverged
         self.stop_reason: str | None = None
-        self.evaluation: Evaluation | None = None  # the final one
-        self.last_policy = policy  # which is `policy` too, unless it ended clearly below the best
-        self.best_policy = policy  # the one that evaluated best, or the latest if there has been no evaluation
-        self.best_return: float | None = None  # its return on the final episodes, once the run has ended
-        self.diagnosis: list[str] = []  # what is wrong with the policy or the run, in words
+        self.evaluation: Evaluation | None = None  #: the final evaluation
+        self.last_policy = policy  #: the policy at the last step
+        self.best_policy = policy  #: the one that evaluated best, or the latest if there has been no evaluation
+        self.best_return: float | None = None  #: its return on the final episodes, once the run has ended
+        self.diagnosis: list[str] = []  #: what is wrong with the policy or the run, in words
         self._history = history
         self._logged: Metrics = {}
 
     @property
     def steps(self) -> int:
+        """Environment steps trained, without those of evaluation."""
         return int(self._history.totals["steps"])
 
     @property
@@ -59,10 +64,12 @@ class Run:
 
     @property
     def metrics(self) -> Metrics:
+        """The latest values, with episode figures averaged over the last 100 episodes."""
         return self._history.latest() | self._logged
 
     @property
     def history(self) -> list[Metrics]:
+        """The logged rows of metrics."""
         return self._history.rows
 
     def log(self, numbers: Mapping[str, Any] | None = None, /, **named: Any) -> None:
@@ -82,6 +89,7 @@ class Run:
         return isinstance(name, str) and not name.startswith(_COME_LATER) and name not in self._history.latest()
 
     def summary(self) -> dict[str, Any]:
+        """The main results, as plain data."""
         names = ("steps", "seconds", "engine", "env_backend", "mean_return", "best_return", "stop_reason", "diagnosis")
         results = self.evaluation.requirements if self.evaluation else []
         certificate = {"requirements": [each._asdict() for each in results]} if self.require else {}

@@ -25,7 +25,7 @@ _METHODS = ("reset", "step", "_observe")
 
 
 class NativeEnv(gymnasium.Env[Any, Any]):
-    """An environment that upslope compiles, and that also runs as ordinary Python through Gymnasium's API.
+    """An environment that upslope compiles, and that also runs as ordinary Python through Gymnasium's API::
 
         reset(state, params, rng)                  fills `state`, a float64 array that starts as zeros
         step(state, action, params, rng)           changes `state`; returns (reward, terminated)

@@ -15,11 +15,13 @@ from upslope.settings.requirements import parse
 
 
 class StressTest:
-    """`print` gives its table and its verdicts."""
+    """The result of `stress`. `print` gives its table and its verdicts."""
 
-    rows: list[dict[str, Any]]  # one for each controller in each case
-    verdicts: list[str]
-    train_with: dict[str, Any]  # keywords for `train` or `solve` that cover the cases in which it is weak
+    #: for each controller in each case: its `controller`, `name`, `value`, `unit`, `mean_return`, `interval`,
+    #: `action_travel`, `requirements` and any `failure`. With a `unit`, the value is a share of that.
+    rows: list[dict[str, Any]]
+    verdicts: list[str]  #: where the policy is weak, in words
+    train_with: dict[str, Any]  #: keywords for `train` or `solve` that cover the cases in which it is weak
 
     def __init__(self, nominal: Results, swept: list[Swept], trained: EnvOptions) -> None:
         self._nominal, self._swept, found = nominal, swept, findings.weaknesses(nominal, swept)

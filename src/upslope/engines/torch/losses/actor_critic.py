@@ -38,24 +38,24 @@ class Distribution:
 class Batch:
     """One minibatch, and the coefficients that apply to it."""
 
-    obs: Any  # as the model takes it
-    actions: Tensor  # (rows, parts): the index of each choice, then the Gaussian's raw samples
-    log_probs: Tensor | None  # of those actions when they were taken
-    advantages: Tensor  # normalised if the settings ask for that
-    targets: Tensor  # for the value
-    masks: Tensor | None
-    ent_coef: float
-    vf_coef: float
-    clip_range: float | None  # None for A2C
-    reduction: str
+    obs: Any  #: as the model takes it
+    actions: Tensor  #: (rows, parts): the index of each choice, then the Gaussian's raw samples
+    log_probs: Tensor | None  #: of those actions when they were taken
+    advantages: Tensor  #: normalised if the settings ask for that
+    targets: Tensor  #: for the value
+    masks: Tensor | None  #: the action masks, if there are any
+    ent_coef: float  #: as scheduled
+    vf_coef: float  #: the value loss coefficient
+    clip_range: float | None  #: None for A2C
+    reduction: str  #: mean or sum
     sizes: list[int]
     log_std: Tensor
     bound_coef: float = 0.0
-    bounds: Tensor | None = None  # (2, continuous actions), of the Gaussian's means
+    bounds: Tensor | None = None  #: (2, continuous actions), of the Gaussian's means
     mean_coef: float = 0.0
 
     def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
-        """The model's distribution over actions, and its values."""
+        """The model's distribution over actions, which has `log_prob` and `entropy`, and its values."""
         width = sum(self.sizes) + len(self.log_std)
         outputs, values = split_outputs(model(self.obs), len(self.actions), width, need_value=True)
         return Distribution(outputs, self.sizes, self.log_std, self.masks), values
