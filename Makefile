@@ -3,6 +3,8 @@ NEWEST ?= 3.14
 OLDEST ?= 3.11
 BIN := .venv/bin
 UV ?= $(BIN)/uv
+# Each test process has one core. The tests start hundreds of interpreters, which are slow without cached bytecode.
+TESTING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
 .PHONY: demo docs test test-quick test-versions test-newest test-lowest lint bench quality
 
@@ -20,16 +22,16 @@ docs: .venv/.dev
 	cp build/docs/README.html build/docs/index.html
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(TESTING) $(BIN)/pytest -q -n 2 --dist loadfile
 
 test-quick: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	$(TESTING) $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 # Not part of CI: each of these installs a PyTorch of its own, which on Linux is several GB.
 test-versions: test-newest test-lowest
 
 test-newest test-lowest: test-%: .venv-%/.ready
-	OMP_NUM_THREADS=1 .venv-$*/bin/pytest -q -n 2 --dist loadfile
+	$(TESTING) .venv-$*/bin/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

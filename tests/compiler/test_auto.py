@@ -177,6 +177,7 @@ def test_a_rare_wrong_line_is_caught(cost, length, settings, workers):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("eager")
 def test_a_rare_line_that_is_right_is_counted(caplog):
     with caplog.at_level(logging.INFO, "upslope"):
         run = train(plant(RARE, wrong=0.25), ES(population=32), steps=200_000)

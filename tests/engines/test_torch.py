@@ -260,7 +260,8 @@ def test_a_picture_in_a_dict_is_kept_as_bytes_and_learned_from_unchanged():
 
 @pytest.mark.slow
 def test_packed_rows_feed_the_statistics_and_cross_from_workers():
-    settings = A2C(n_envs=4, n_steps=4, normalize_obs=True)
+    # RMSprop would scale the rounding in a tiny gradient up to a whole step.
+    settings = A2C(n_envs=4, n_steps=4, normalize_obs=True, optimizer="sgd", learning_rate=0.1)
     alone, shared = (train(Stamped, settings, steps=160, workers=n).policy for n in (1, 2))
     assert np.allclose(alone.weights, shared.weights, atol=1e-5)  # PyTorch rounds by the size of a batch
     assert alone._core.normalizer.stats[0, -1] == pytest.approx(-1 / 3, rel=1e-3)

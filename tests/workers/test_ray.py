@@ -17,7 +17,9 @@ def cluster():
         import ray
         from ray.cluster_utils import Cluster
 
-        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+        soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}  # to notice a lost node
+        head = {"num_cpus": 1, "include_dashboard": False, "_system_config": soon}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             ray.init(cluster.address)
             yield cluster

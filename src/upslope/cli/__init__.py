@@ -3,33 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib
 import json
 import os
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from upslope.cli.outcome import Outcome
 from upslope.cli.parser import build, with_rule_marked
 from upslope.errors import RunError, UsageError
+from upslope.imports import kept_for_good
 from upslope.training import signals
 
 _MODULES = {"eval": "evaluate"}  # where a command's module has another name
 began = 0.0  # when the command did, before its imports: `solve` counts them against its time
-
-
-@contextlib.contextmanager
-def _kept_for_good() -> Iterator[None]:
-    """Hide what is made inside from the garbage collector, whose passes over Numba are a sixth of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _print(text: str) -> None:
@@ -58,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         # With --json, what an environment prints must not get into the one object on stdout.
         with signals.watched(), contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
-            with _kept_for_good() if argv is None else contextlib.nullcontext():  # then the process is ours
+            with kept_for_good() if argv is None else contextlib.nullcontext():  # then the process is ours
                 command = importlib.import_module(f"upslope.cli.{_MODULES.get(name, name)}")  # and Numba, only now
             outcome: Outcome = command.run(**flags)
         if as_json or outcome.text:

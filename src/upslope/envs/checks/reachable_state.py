@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 
 _LIBRARIES = sys.stdlib_module_names | {"gymnasium", "numba", "numpy", "pandas", "scipy", "torch", "upslope"}
-_LIBRARIES |= {"Box2D", "matplotlib", "mujoco", "pygame"}
+_LIBRARIES |= {"Box2D", "matplotlib", "mujoco", "pygame", "_pytest"}  # which rewrites asserts to name its own code
 _MOST_THINGS, _MOST_ITEMS = 1000, 64  # in all, and of one container
 _FEW_ITEMS = 16  # a container with more waits, so that a large table cannot crowd out all else
 _NUMBERS = (int, float, np.number, np.bool_)

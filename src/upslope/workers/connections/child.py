@@ -12,6 +12,8 @@ import time
 
 import psutil
 
+from upslope.imports import kept_for_good
+
 
 def _die_with(parent: int) -> None:
     """Even after `kill -9` of the parent, and even in the middle of a long episode."""
@@ -37,7 +39,8 @@ def main(parent: int) -> None:
     os.dup2(2, 1)  # what the user's code prints must stay out of the answers
     sys.stdout = sys.stderr
 
-    from upslope.workers.server import WorkerServer  # slow, so only now that the watch is on
+    with kept_for_good():
+        from upslope.workers.server import WorkerServer  # slow, so only now that the watch is on
 
     host = WorkerServer()
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
