@@ -72,12 +72,13 @@ def peer(name, learner, seconds):
 def peers(flags):
     """Single learners run two at a time, with a core each. `tune` has both."""
     table.print_head(("task", "learner", "score"), names=2)
-    rows = [(name, each) for name in flags.tasks for each in runs.LEARNERS if runs.takes(each, TASKS[name])]
+    singles = [each for each in flags.learners if each != "tune"]
+    rows = [(name, each) for name in flags.tasks for each in singles if runs.takes(each, TASKS[name])]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         scores = pool.map(peer, *zip(*rows, strict=True), itertools.repeat(flags.seconds))
         for row, result in zip(rows, scores, strict=True):
             table.print_row(*row, f"{result:.2f}")
-    for name in flags.tasks:
+    for name in flags.tasks * ("tune" in flags.learners):
         table.print_row(name, "tune", f"{peer(name, 'tune', flags.seconds):.2f}")
 
 
@@ -206,6 +207,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"or sets: {', '.join(SETS)} (default: kept-out)")
     parser.add_argument("--seconds", type=float, default=30)
+    learners = [*runs.LEARNERS, "tune"]
+    parser.add_argument("--learners", nargs="+", choices=learners, default=learners, help="the peers")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     flags = parser.parse_args()

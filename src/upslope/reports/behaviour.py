@@ -62,8 +62,7 @@ def _scatter(across: Signal, up: Signal) -> str:
     jittered = (each.values[dots] + rng.uniform(-0.15, 0.15, len(dots)) * each.is_choice for each in (across, up))
     axes.plot(*jittered, ".", color=COLOURS[0], alpha=0.3, markersize=5, markeredgewidth=0)
     if not (up.is_choice and len(np.unique(up.values)) > 2):  # the mean of several options may be none that it takes
-        edges = np.unique(np.quantile(across.values, np.linspace(0, 1, _BINS + 1)))
-        bins = np.searchsorted(edges, across.values)
+        bins = np.sort(across.values).searchsorted(across.values) * _BINS // len(across.values)  # by rank
         means = [(across.values[bins == n].mean(), up.values[bins == n].mean()) for n in np.unique(bins)]
         axes.plot(*zip(*means, strict=True), color=COLOURS[1], linewidth=1.5)
     for axis, signal in (axes.xaxis, across), (axes.yaxis, up):
