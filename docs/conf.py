@@ -21,7 +21,7 @@ autodoc_inherit_docstrings = False
 autodoc_member_order, autodoc_typehints, toc_object_entries_show_parents = "bysource", "none", "hide"
 
 MODULES = ["upslope", "upslope.agents", "upslope.optim", "upslope.losses", "upslope.schedules"]
-UNLISTED = "restore, unused, index, count"  # members that are not for users
+UNLISTED = "restore, after, labels, shareable, merit"  # members that are not for users
 
 
 def navigation(readme):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Unpack, overload
@@ -100,7 +101,8 @@ def tune(env: Any, algorithm: Any = "ppo", *, progress: bool = True, **options: 
 
     After Ctrl-C the study is returned all the same, with the settings it began with, and its `stop_reason` says so.
     """
-    from upslope.search import plan, rule_plan, rule_study, study  # these load Optuna
+    with _loading_optuna():
+        from upslope.search import plan, rule_plan, rule_study, study
 
     with _exiting_if_terminated():
         if is_rule(algorithm):
@@ -120,11 +122,20 @@ def solve(env: Any, *, progress: bool = True, **options: Unpack[SolveKeywords]) 
     After Ctrl-C the best policy so far is returned, and `stop_reason` says so.
     """
     began = now()
-    from upslope.solver import problem, run
+    with _loading_optuna():
+        from upslope.solver import problem, run
 
     with _exiting_if_terminated():
         asked = problem.Problem(env, options)
         return run.execute(asked, _folder(asked.options), progress, began)
+
+
+@contextlib.contextmanager
+def _loading_optuna() -> Iterator[None]:
+    """In a notebook it asks for widgets, for a progress bar that upslope does not use."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")
+        yield
 
 
 def _folder(options: Options) -> Path | None:

@@ -13,6 +13,10 @@ def format_interval(interval: tuple[float, float] | None) -> str:
     return " to ".join(map(format_number, interval or ())) or "-"
 
 
+def format_algorithm(name: str) -> str:
+    return "Imitation" if name == "imitate" else name.upper()
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"

@@ -15,6 +15,9 @@ from toys import Gates, Toy, train
 
 import upslope
 from upslope.evaluation import importance, visited
+from upslope.reports import charts
+from upslope.reports.groups import find
+from upslope.storage.run_folder import RunFolder
 
 KEPT = "eval-observations.safetensors"
 
@@ -40,6 +43,7 @@ def linear(weights, out="a"):
     ).policy
     policy._core.tensors()["actor.0.weight"][:, 0], policy._core.tensors()["actor.0.bias"][:] = weights, 0
     policy._core.save(Path(out, "policy.safetensors"))
+    visited.save(RunFolder(Path(out), None), visited.load(Path(out))._replace(policy=policy._core.digest().hex()))
     return policy._core
 
 
@@ -105,9 +109,9 @@ def test_a_race_and_an_imitation_are_drawn_too(cli):
 @pytest.mark.parametrize(
     ("env", "options", "said"),
     [
-        ("CartPole-v1", {"eval_episodes": 0}, "needs a finished evaluation"),
+        ("CartPole-v1", {"eval_episodes": 0}, "has no observations from a final"),
         ("Pendulum-v1", {"model": Shared}, "not for a CNN or your own model"),
-        (Shelf, {"entities": True}, "not drawn for a policy with entities"),
+        (Shelf, {"entities": True}, "not drawn for entities"),
     ],
 )
 def test_it_says_why_nothing_is_drawn(cli, env, options, said):
@@ -119,7 +123,7 @@ def test_a_damaged_or_foreign_file_costs_only_those_charts(cli):
     train("CartPole-v1", steps=1, eval_episodes=1, out="a")
     train("Pendulum-v1", steps=1, eval_episodes=1, out="b")
     shutil.copy(f"b/{KEPT}", "a")
-    assert "is of another policy" in report(cli)
+    assert "has no observations from a final" in report(cli)
     Path("a", KEPT).write_text("mine")
     assert "It cannot be drawn" in report(cli)
     upslope.resume("a", steps=5000, progress=False)
@@ -131,6 +135,35 @@ def test_training_and_held_out_returns_share_a_chart_with_the_rule(cli):
     train("Pendulum-v1", steps=6000, out="a", **options)
     chart = re.search(r"<b>Return</b>.*?</figure>", report(cli), re.DOTALL)[0]
     assert all(part in chart for part in ("held-out", 'id="training"', 'id="evaluation"', 'id="rule"'))
+
+
+def test_the_rule_is_drawn_on_the_episodes_of_each_evaluation(monkeypatch):
+    run = train("Blackjack-v1", steps=4000, eval_episodes=50, eval_every=1000, against=lambda obs: 0, out="a")
+    monkeypatch.setattr(charts, "to_svg", lambda axes, label: {line.get_gid(): line.get_ydata() for line in axes.lines})
+    lines = charts.returns(find(["a"]), "steps")
+    assert lines["evaluation"][-1] == run.mean_return
+    assert lines["rule"][-1] == run.evaluation.against["<lambda>"].mean_return != lines["rule"][0]
+
+
+def test_a_second_copy_of_the_task_is_not_called_held_out(cli):
+    train(gymnasium.make("CartPole-v1"), steps=1000, eval_env=gymnasium.make("CartPole-v1"), eval_episodes=1, out="a")
+    assert "held-out" not in report(cli)
+
+
+def test_a_run_that_went_on_is_not_drawn_on_its_earlier_observations(cli):
+    train("Pendulum-v1", steps=1, eval_episodes=1, out="a")
+    earlier = Path("a", KEPT).read_bytes()
+    assert "Each dot" in report(cli)
+    upslope.resume("a", steps=5000, progress=False)
+    Path("a", KEPT).write_bytes(earlier)
+    assert "Each dot" not in report(cli)
+
+
+def test_ticks_with_a_large_offset_are_told_apart():
+    axes = charts.new_axes()
+    axes.set_ylim(101_300, 101_350)
+    charts.label_ticks(axes.yaxis)
+    assert [label.get_text() for label in axes.get_yticklabels()][:2] == ["101300", "101310"]
 
 
 def test_stored_observations_open():

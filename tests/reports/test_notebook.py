@@ -16,6 +16,7 @@ CELLS = [
     "run.policy",
     "upslope.evaluate(run.policy, episodes=300)",
     "upslope.stress(run.policy, episodes=3)",
+    "upslope.tune('CartPole-v1', lambda obs, at=9.0: int(obs[3] > at), search={'at': (-1, 1)}, trials=3, workers=1)",
     "upslope.solve('CartPole-v1', steps=20_000, workers=1)",
 ]
 
@@ -24,11 +25,14 @@ CELLS = [
 def test_a_real_kernel_shows_each_result_and_a_live_bar():
     book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
     nbclient.NotebookClient(book, kernel_name="python3").execute()
-    for cell, word in zip(book.cells, ["mean return", "action space", "300 episodes", "delay", "lead"], strict=True):
+    for cell, word in zip(
+        book.cells, ["mean return", "action space", "300 episodes", "delay", "of the gain", "lead"], strict=True
+    ):
         shown = cell.outputs[-1].data
         assert "<table>" in shown["text/html"]
         assert word in shown["text/html"]
         assert len(shown["text/plain"]) < 1200
+    assert "Warning" not in str([each.text for cell in book.cells for each in cell.outputs if "text" in each])
     (bar,) = (each.data for each in book.cells[0].outputs if each.output_type == "display_data")
     assert '<progress value="1.000">' in bar["text/html"]
     assert not any("%  " in each.text for each in book.cells[0].outputs if each.output_type == "stream")

@@ -129,14 +129,15 @@ class Chart:
         drawing = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">{"".join(self._parts)}</svg>'
         return f"<figure><figcaption>{escape(caption)}</figcaption>{drawing}</figure>"
 
-    def image(self, names: Sequence[str]) -> str:
+    def image(self, names: Sequence[str], across: str) -> str:
         """With a legend of its lines. A notebook keeps an image, where it would strip a style or a drawing."""
         legend = "".join(
             f'<text x="{_LEFT + 110 * index}" y="-6" fill="{_line_style(index)[0]}">{escape(name)}</text>'
             for index, name in enumerate(names)
         )
+        legend += f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT + 11}" text-anchor="middle">{escape(across)}</text>'
         drawing = (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -22 {_WIDTH + 16} {_HEIGHT + 22}">'
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -22 {_WIDTH + 16} {_HEIGHT + 38}">'
             f"<style>{_CHART_STYLE}</style>{legend}{''.join(self._parts)}</svg>"
         )
         source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.encode()).decode()}"

@@ -21,7 +21,7 @@ class Signal(NamedTuple):
 
     name: str
     values: Array
-    is_choice: bool
+    options: int  # 0 if it is continuous
 
 
 class Importance(NamedTuple):
@@ -44,9 +44,9 @@ def measure(policy: PolicyCore, visited: Visited) -> Importance:
     actions, effects = [], []
     for name, place in zip(_names(policy.action_space, "action", policy.origin.action_names), places, strict=True):
         taken, shuffled = replay.controls[:, 0, place], replay.controls[:, 1:, place]
-        change, is_choice = np.abs(shuffled - taken[:, None]), place < len(policy.actions.sizes)
-        actions.append(Signal(name, taken, is_choice))
-        effects.append((change > 0).mean(0) if is_choice else change.mean(0) / (np.ptp(taken) or np.inf))
+        change, sizes = np.abs(shuffled - taken[:, None]), policy.actions.sizes
+        actions.append(Signal(name, taken, int(sizes[place]) if place < len(sizes) else 0))
+        effects.append((change > 0).mean(0) if actions[-1].options else change.mean(0) / (np.ptp(taken) or np.inf))
     return Importance(list(observations), actions, np.array(effects))
 
 
@@ -64,10 +64,10 @@ def _observed(policy: PolicyCore, obs: Array) -> Iterator[tuple[slice, Signal]]:
             start = span.start
             for count, first in choices(leaf.space):
                 part, start = slice(start, start + count), start + count
-                yield part, Signal(next(names), first + obs[:, part].argmax(1), True)
+                yield part, Signal(next(names), first + obs[:, part].argmax(1), count)
         else:
             for column in range(span.start, span.stop):
-                yield slice(column, column + 1), Signal(next(names), obs[:, column], False)
+                yield slice(column, column + 1), Signal(next(names), obs[:, column], 0)
 
 
 class _Replay:

@@ -30,7 +30,7 @@ class RequirementResult(NamedTuple):
     met: bool | None  #: True, False, or None for "not shown"
     value: float  #: the figure's mean; or for a requirement with a share, the share of the episodes that kept the limit
     interval: tuple[float, float] | None  #: one-sided bounds on that. None if the episodes cannot give any.
-    episodes: int  #: that were played
+    episodes: int  #: the episodes that were played
     needed: int | None = None  #: if it is not shown: about how many episodes would settle it, if any number would
     identical: bool = False  #: whether the simulator played the same episode every time
 

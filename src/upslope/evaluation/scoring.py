@@ -32,13 +32,14 @@ from upslope.storage.validation import conform, conform_each
 class Evaluation:
     """How one controller did on some episodes."""
 
-    returns: list[float]  #: of each episode
-    lengths: list[int]  #: of each episode
+    returns: list[float]  #: the return of each episode
+    lengths: list[int]  #: the length of each episode
     capped: int  # episodes that were cut short, for want of a time limit. Only 0.1.0 stored results that have some.
     info: Metrics  #: the mean of each number in the episodes' last infos
-    #: an episode's mean, for bounded continuous actions
+    #: the mean action travel of an episode, for bounded continuous actions
     action_travel: float | None = field(default=None, kw_only=True)
-    figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)  #: of each requirement, by episode
+    #: each requirement's figure, by episode
+    figures: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     #: the verdict on each requirement
     requirements: list[RequirementResult] = field(default_factory=list, kw_only=True)
 
@@ -95,7 +96,7 @@ class Evaluation:
 class Comparison(Evaluation):
     """One controller's evaluation, with those of the others that played the same episodes."""
 
-    name: str  #: of the first controller
+    name: str  #: the name of the first controller
     against: dict[str, Evaluation]  #: the others' evaluations, by name
 
     def __repr__(self) -> str:

@@ -93,11 +93,11 @@ def of_episodes(returns: Sequence[float]) -> str:
 class Difference(NamedTuple):
     """One controller's return minus another's, episode by episode."""
 
-    mean: float  #: over the episodes
-    interval: tuple[float, float] | None  #: 95%; None if every episode gave the same difference
+    mean: float  #: the mean difference
+    interval: tuple[float, float] | None  #: its 95% confidence interval; None if every episode gave the same difference
     wins: int  #: episodes in which the first did better
     losses: int  #: episodes in which it did worse
-    episodes: int  #: in all
+    episodes: int  #: the episodes in all
 
 
 def paired(returns: Sequence[float], others: Sequence[float]) -> Difference:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upslope.interfaces import RUNNING, Array, Envs
+from upslope.policy.core import PolicyCore
 from upslope.spaces.observations import MOST_FEATURES
 from upslope.storage import container, outputs
 from upslope.storage.run_folder import OBSERVATIONS, RunFolder
@@ -20,6 +21,7 @@ class Visited(NamedTuple):
     obs: Array  # (steps, features), flat and not normalised
     masks: Array  # (steps, options), or (steps, 0)
     starts: Array  # (steps,): whether each is the first of an episode
+    policy: str  # the digest of the one that played, since a folder's policy changes if its run goes on
 
 
 class VisitedEnvs:
@@ -45,12 +47,13 @@ class VisitedEnvs:
         self._live = len(self._steps) < self._room and not (ended and outcomes[0] != RUNNING)
         return ended
 
-    def visited(self) -> Visited | None:
+    def visited(self, policy: PolicyCore) -> Visited | None:
         if not self._steps:
             return None
         obs, masks, starts = zip(*self._steps, strict=True)
         allowed = np.ones(len(masks[-1]), bool)  # a mask may first be offered at any step
-        return Visited(np.array(obs), np.array([mask if len(mask) else allowed for mask in masks]), np.array(starts))
+        filled = np.array([mask if len(mask) else allowed for mask in masks])
+        return Visited(np.array(obs), filled, np.array(starts), policy.digest().hex())
 
 
 def save(folder: RunFolder | None, visited: Visited | None) -> None:
@@ -59,17 +62,18 @@ def save(folder: RunFolder | None, visited: Visited | None) -> None:
         path = folder.path / OBSERVATIONS
         with folder.writing():
             if not path.exists() or outputs.is_ours(path, _KIND):
-                container.write(path, _KIND, visited._asdict(), {})
+                tensors = visited._asdict()
+                container.write(path, _KIND, tensors, {"policy": tensors.pop("policy")})
 
 
 def load(folder: Path) -> Visited | None:
     if not (path := folder / OBSERVATIONS).exists():
         return None
-    with container.reading(path, _KIND) as (tensors, _):
-        obs, masks, starts = Visited(**tensors)
+    with container.reading(path, _KIND) as (tensors, about):
+        obs, masks, starts, policy = Visited(**tensors, policy=str(about["policy"]))
         steps = len(starts)
         if (obs.ndim, masks.ndim, starts.ndim) != (2, 2, 1) or not 0 < len(obs) == len(masks) == steps <= MOST_STEPS:
             raise ValueError("its tensors are not the steps of some episodes")
         if not (starts[0] and np.isfinite(obs).all()):
             raise ValueError("it does not hold whole observations from an episode's start")
-        return Visited(obs.astype(np.float32), masks.astype(bool), starts.astype(bool))
+        return Visited(obs.astype(np.float32), masks.astype(bool), starts.astype(bool), policy)

@@ -158,7 +158,7 @@ def _evaluate(
     key, theirs = keys.fold(options.seed, keys.EVALUATION), []
     with contextlib.closing(task.open_real(1)) as envs:
         own = play(core_of(run.policy), kept := visited.VisitedEnvs(envs), task, key, options.eval_episodes)
-    visited.save(folder, kept.visited())
+    visited.save(folder, kept.visited(core_of(run.policy)))
     if teacher:
         with contextlib.closing(task.open_real(1)) as envs:
             theirs.append(play_any(teacher, envs, task, key, options.eval_episodes))

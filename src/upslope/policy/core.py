@@ -250,14 +250,14 @@ class PolicyCore:
     def certify(self, certificate: Sequence[dict[str, Any]]) -> None:
         """Its file records that for as long as the weights stay as they now are."""
         self.origin = dataclasses.replace(self.origin, certificate=certificate)
-        self._tested = self._digest() if certificate else b""
+        self._tested = self.digest() if certificate else b""
 
     @property
     def certificate(self) -> list[dict[str, Any]]:
         """That of its origin, unless the weights have changed since the test."""
-        return list(self.origin.certificate) if self._tested and self._tested == self._digest() else []
+        return list(self.origin.certificate) if self._tested and self._tested == self.digest() else []
 
-    def _digest(self) -> bytes:
+    def digest(self) -> bytes:
         return hashlib.sha256(b"".join(each.tobytes() for each in self.tensors().values())).digest()
 
     def state(self) -> State:

@@ -13,8 +13,8 @@ from upslope.settings.private import holds_text
 class Origin:
     """What trained a policy, on which environment, and for how many steps. What is not known is None."""
 
-    algorithm: str | None = None  #: that trained it
-    steps: int = 0  #: that it was trained for
+    algorithm: str | None = None  #: the algorithm that trained it
+    steps: int = 0  #: the steps that it was trained for
     last_steps: int | None = None  #: where its run ended, if that fell and so gave this earlier policy
     env: str | None = None  #: the name of its environment
     env_kwargs: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from upslope import notebook
 from upslope.errors import UsageError, require
+from upslope.formatting import format_algorithm
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import onnx
@@ -134,8 +135,9 @@ class Policy:
 
     def _repr_html_(self) -> str:
         origin, memory = self.origin, [f"{name}={value}" for name, value in self._core.memory().items() if value]
-        trained = f"{(origin.algorithm or '').upper()}, for {origin.steps:,} steps" + f" on {origin.env}" * bool(
-            origin.env
+        trained = (
+            f"{format_algorithm(origin.algorithm or '')}, for {origin.steps:,} steps"
+            + f" on {origin.env}" * bool(origin.env)
         )
         rows = {
             "observation space": textwrap.shorten(str(self.observation_space), _LONGEST_SPACE),

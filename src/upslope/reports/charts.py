@@ -41,6 +41,17 @@ def new_axes(height: float = 2.5) -> Any:
     return axes
 
 
+def label_ticks(axis: Any) -> None:
+    """With four digits, or as many more as tell the ticks apart."""
+
+    def label(value: float, place: int) -> str:
+        ticks = axis.get_majorticklocs()
+        digits = next((n for n in range(4, 16) if len({f"{tick:.{n}g}" for tick in ticks}) == len(ticks)), 16)
+        return min(f"{value:.{digits}g}", f"{value:.{digits + 2}g}", key=len).replace("-", "\N{MINUS SIGN}")
+
+    axis.set_major_formatter(label)
+
+
 def to_svg(axes: Any, label: str) -> str:
     axes.set_xlabel(label, fontsize=9.5, color=_INK)
     text = io.StringIO()
@@ -80,7 +91,7 @@ def _line(axes: Any, index: int, grid: Array, values: Array, band: bool, **look:
 
 def _label_axes(axes: Any, x: str) -> str:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if x == "steps" else "{x:g}")
-    axes.yaxis.set_major_formatter("{x:.4g}")
+    label_ticks(axes.yaxis)
     axes.set_xlim(left=0)
     return "environment steps" if x == "steps" else "seconds"
 
@@ -95,8 +106,9 @@ def returns(groups: list[Group], x: str) -> str | None:
             _line(axes, index, *evaluated, band=True, linewidth=2, gid="evaluation")
         elif only := trained or evaluated:
             _line(axes, index, *only, band=True)
-        if rule := group.scores("against_return"):
-            axes.axhline(stats.iqm(rule), color=_INK, linestyle="dashed", linewidth=1, gid="rule")
+        if rule := _aligned(group, x, "against_return"):  # the final episodes are others, so it need not be level
+            grid, values = rule[0], stats.iqm(rule[1])
+            axes.plot(np.append(0, grid), np.append(values[0], values), "--", color=_INK, linewidth=1, gid="rule")
     return to_svg(axes, _label_axes(axes, x)) if axes.lines else None
 
 

@@ -65,8 +65,10 @@ class RunRecord:
         return not objects or bool(ours and theirs and ours.data is not None and theirs.data is not None)
 
     @property
-    def evaluates_where_trained(self) -> bool:
-        return not {"eval_env", "eval_env_kwargs"} & {*self.config, *self.config.get("needed_again", ())}
+    def holds_out(self) -> bool:
+        """Whether it is known to be evaluated on another task than it trains on."""
+        ours, theirs = self.identities.get("training"), self.identities.get("evaluation")
+        return "eval_env_kwargs" in self.config or bool(ours and theirs and ours.changes(theirs))
 
     def certificate(self) -> list[RequirementResult]:
         return recorded_in(self.path) if self.config.get("require") else []

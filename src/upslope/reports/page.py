@@ -71,7 +71,7 @@ def _of_figure(requirement: Requirement) -> str:
 
 
 def _returns(groups: list[Group]) -> list[tuple[str, str, str]]:
-    held_out = not all(run.evaluates_where_trained for group in groups for run in group.runs)
+    held_out = all(run.holds_out for group in groups for run in group.runs)
     note = f"{'held-out ' * held_out}evaluation in bold, training in pale"
     note = note if any(group.scores("eval_return") for group in groups) else "in training"
     note += ", the rule in grey" * any(group.scores("against_return") for group in groups)

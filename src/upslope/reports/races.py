@@ -13,7 +13,7 @@ from upslope.evaluation.controllers import RANDOM
 from upslope.evaluation.scoring import Comparison
 from upslope.formatting import format_duration, format_number
 from upslope.reports import behaviour
-from upslope.reports.charts import COLOURS, new_axes, to_svg
+from upslope.reports.charts import COLOURS, label_ticks, new_axes, to_svg
 from upslope.solver import messages
 from upslope.solver.journal import RaceJournal
 from upslope.solver.results import CONSTANT, LABELS, Candidate, table
@@ -90,7 +90,7 @@ def _race(scored: list[Candidate], colours: dict[str, str], winner: str | None) 
         axes.legend(loc="lower right", fontsize=8, frameon=False, labelcolor=_INK, reverse=True, borderaxespad=1.5)
     axes.set_xticks(range(len(rounds)), map(str, rounds))
     axes.set_xlim(-0.3, len(rounds) - 0.7)
-    axes.yaxis.set_major_formatter("{x:.4g}")
+    label_ticks(axes.yaxis)
     return to_svg(axes, "round")
 
 
@@ -100,6 +100,6 @@ def _leads(evaluation: Comparison, rival: str) -> str:
     margin = (high - low) / 10 or 1
     axes.hist(gaps, 31, range=(low - margin, high + margin), color=COLOURS[0])
     axes.axvline(0, color=_INK, linewidth=1)
-    axes.xaxis.set_major_formatter("{x:.4g}")
+    label_ticks(axes.xaxis)
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return to_svg(axes, "difference in return")

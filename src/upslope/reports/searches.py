@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from upslope.evaluation.certificate import recorded_in
 from upslope.evaluation.requirements import explained
 from upslope.formatting import format_duration
-from upslope.reports.charts import COLOURS, new_axes, to_svg
+from upslope.reports.charts import COLOURS, label_ticks, new_axes, to_svg
 from upslope.reports.influence import ENOUGH_TRIALS, influences
 from upslope.search.journal import Journal
 from upslope.search.results import TrialResult
@@ -79,7 +79,7 @@ def _dots(axes: Any, across: list[float], trials: list[TrialResult], best: int) 
                 axes.plot(*points, marker, color=colour, markersize=size)
     margin = 0.07 * ((top - floor) or abs(top) or 1)
     axes.set_ylim(floor - margin, top + margin)
-    axes.yaxis.set_major_formatter("{x:.4g}")
+    label_ticks(axes.yaxis)
 
 
 def _by_trial(trials: list[TrialResult], best: int) -> str:
@@ -110,5 +110,5 @@ def _by_seed(pairs: list[tuple[TrialResult, TrialResult]]) -> str:
     for returns, colour in ((theirs, _PRESET), (ours, _CHALLENGER)):
         axes.plot(seeds, returns, "o", color=colour, markersize=5)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.yaxis.set_major_formatter("{x:.4g}")
+    label_ticks(axes.yaxis)
     return to_svg(axes, "seed")

@@ -66,7 +66,13 @@ def play(match: Match) -> Done:
         batches = play_within(match.who, kept or envs, task, meter := Meter(match.allowance), *series)
     told = tuple(record.getMessage() for record in records)
     return Done(
-        batches, meter.steps, meter.seconds, compile_seconds() - compiled, None, told, kept.visited() if kept else None
+        batches,
+        meter.steps,
+        meter.seconds,
+        compile_seconds() - compiled,
+        None,
+        told,
+        kept.visited(match.who.controller) if kept else None,
     )
 
 

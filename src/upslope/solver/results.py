@@ -22,19 +22,19 @@ LABELS = {CONSTANT: "the best constant action", RANDOM: "random play"}
 class Candidate(NamedTuple):
     """One policy in the race."""
 
-    round: int  #: from 1, and going on through every extension
-    slot: int  #: in its round
+    round: int  #: its round, from 1, and going on through every extension
+    slot: int  #: its place in that round
     recipe: str  #: how it was trained
-    seed: int  #: of its training
+    seed: int  #: the seed of its training
     start: str | None = None  #: the candidate that it was trained on from
-    steps: int = 0  #: of training
-    returns: tuple[float, ...] = ()  #: on the first of the episodes that all candidates play
-    length: float = 0.0  #: the mean of those episodes'
+    steps: int = 0  #: the steps that it trained for
+    returns: tuple[float, ...] = ()  #: its returns on the first of the episodes that all candidates play
+    length: float = 0.0  #: the mean length of those episodes
     seconds: float = 0.0
     spent: int = 0  #: steps in all, with those of scoring
-    step_seconds: float = 0.0  #: of training
+    step_seconds: float = 0.0  #: the time of one training step
     failure: str | None = None  #: why it has no policy
-    figures: tuple[tuple[str, tuple[float, ...]], ...] = ()  #: each requirement's, in those episodes
+    figures: tuple[tuple[str, tuple[float, ...]], ...] = ()  #: each requirement's figure in those episodes
 
     @property
     def name(self) -> str:
@@ -88,16 +88,17 @@ def table(evaluation: Comparison) -> list[tuple[str, ...]]:
 class Solution:
     """What `solve` found. After Ctrl-C it has no `evaluation`, and no `policy` if no candidate had finished."""
 
-    policy: Policy | None = field(repr=False)  #: the winner's
-    evaluation: Comparison | None = field(repr=False)  #: on fresh episodes, against the rule, "constant" and "random"
+    policy: Policy | None = field(repr=False)  #: the winning policy
+    #: the winner on fresh episodes, against the rule, "constant" and "random"
+    evaluation: Comparison | None = field(repr=False)
     winner: Candidate | None  #: its entry among the candidates
     candidates: list[Candidate] = field(repr=False)  #: every run of the race
     improved: bool  #: whether the winner is shown to meet any requirements, and to be ahead of all that break none
     still_improving: bool | None  #: whether the last round beat the shorter ones before it; None if that is not known
     rule_settings: dict[str, Any] | None  #: the rule's parameters, if they were searched
-    commands: list[str] = field(repr=False)  #: which train the winner again, if there is a folder
-    steps: int  #: of the simulator, in all
-    seconds: float  #: without compilation
+    commands: list[str] = field(repr=False)  #: commands that train the winner again, if there is a folder
+    steps: int  #: the simulator's steps in all
+    seconds: float  #: the time spent, without compilation
     stop_reason: str  #: finished, interrupted or terminated
     out: Path | None  #: the folder, if there is one
     stress: str = field(default="", repr=False)  #: a line on the winner under delay and noise

@@ -12,10 +12,11 @@ from upslope import notebook
 from upslope.errors import UsageError
 from upslope.evaluation import drawing
 from upslope.evaluation.scoring import Evaluation
-from upslope.formatting import format_duration
+from upslope.formatting import format_algorithm, format_duration
 from upslope.interfaces import Metrics
 from upslope.policy.policy import Policy
 from upslope.settings.common import Settings
+from upslope.settings.imitation import Imitation
 from upslope.training.history import History
 
 # How the names of those metrics begin that a run may not have yet.
@@ -99,10 +100,10 @@ class Run:
         return f"Run({', '.join(f'{name}={value!r}' for name, value in self.summary().items())})"
 
     def _repr_html_(self) -> str:
-        trained = f"{self.settings.name.upper()}: {self.steps:,} steps in {format_duration(self.seconds)}"
+        trained = f"{format_algorithm(self.settings.name)}: {self.steps:,} steps in {format_duration(self.seconds)}"
         return (
             notebook.paragraphs([f"{trained} (stop_reason: {self.stop_reason})."])
-            + _learning_curve(self.history)
+            + ("" if isinstance(self.settings, Imitation) else _learning_curve(self.history))  # its teacher plays too
             + (self.evaluation._repr_html_() if self.evaluation else "")
             + notebook.paragraphs(self.diagnosis)
         )
@@ -121,4 +122,4 @@ def _learning_curve(rows: list[Metrics]) -> str:
     chart = drawing.Chart((0, max(steps.max(), 1)), drawing.padded(returns), whole=True)
     for index, curve in enumerate(curves.values()):
         chart.line(index, *curve)
-    return chart.image(list(curves))
+    return chart.image(list(curves), "environment steps")

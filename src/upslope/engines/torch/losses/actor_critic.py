@@ -38,20 +38,20 @@ class Distribution:
 class Batch:
     """One minibatch, and the coefficients that apply to it."""
 
-    obs: Any  #: as the model takes it
+    obs: Any  #: the observations, as the model takes them
     actions: Tensor  #: (rows, parts): the index of each choice, then the Gaussian's raw samples
-    log_probs: Tensor | None  #: of those actions when they were taken
-    advantages: Tensor  #: normalised if the settings ask for that
-    targets: Tensor  #: for the value
+    log_probs: Tensor | None  #: the log probabilities of those actions when they were taken
+    advantages: Tensor  #: the advantages, normalised if the settings ask for that
+    targets: Tensor  #: the value targets
     masks: Tensor | None  #: the action masks, if there are any
-    ent_coef: float  #: as scheduled
+    ent_coef: float  #: the entropy coefficient, as scheduled
     vf_coef: float  #: the value loss coefficient
-    clip_range: float | None  #: None for A2C
+    clip_range: float | None  #: PPO's clipping range; None for A2C
     reduction: str  #: mean or sum
     sizes: list[int]
     log_std: Tensor
     bound_coef: float = 0.0
-    bounds: Tensor | None = None  #: (2, continuous actions), of the Gaussian's means
+    bounds: Tensor | None = None  #: (2, continuous actions): the bounds of the Gaussian's means
     mean_coef: float = 0.0
 
     def evaluate(self, model: Callable[[Any], Any]) -> tuple[Distribution, Tensor]:
