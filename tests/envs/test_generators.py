@@ -14,6 +14,7 @@ from toys import Constant, Toy, bits, one, small, train
 
 import upslope
 from upslope import A2C, UsageError
+from upslope.envs.checks import randomness
 from upslope.envs.generator_state import global_generators
 
 MODULE_RNG = np.random.default_rng(0)
@@ -52,6 +53,21 @@ DRAWS = {
     "a module's": lambda env: MODULE_RNG.random(),
     "a space's": sample,
 }
+
+
+def test_a_spaces_generator_is_followed_only_if_the_class_may_draw_from_it():
+    class Idle(Toy):
+        action_space = spaces.Discrete(2, seed=0)
+
+        def start(self):
+            return one(self.np_random.random())
+
+    class Direct(Idle):
+        def start(self):
+            return one(self.action_space.np_random.random())
+
+    followed = [Idle.action_space.np_random in randomness.held_by(kind()).values() for kind in (Idle, Direct)]
+    assert followed == [False, True]
 
 
 def global_states():

@@ -30,7 +30,8 @@ def state_of(thing: Any) -> GeneratorState:
         def load(state: Any) -> None:
             bits.state = state
 
-        return GeneratorState(lambda: _plain(bits.state), load, lambda seed: load(type(bits)(seed).state))
+        get = (lambda: bits.state) if type(bits) is np.random.PCG64 else lambda: _plain(bits.state)  # it has no arrays
+        return GeneratorState(get, load, lambda seed: load(type(bits)(seed).state))
     if hasattr(thing, "getstate"):
         return GeneratorState(thing.getstate, thing.setstate, thing.seed)
     return GeneratorState(lambda: _plain(thing.get_state(legacy=False)), thing.set_state, thing.seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 import itertools
 import random
 import types
@@ -57,11 +58,21 @@ def _draws_through(code: types.CodeType, modules: dict[str, Any]) -> set[str]:
     return found
 
 
+def _codes(env: Any) -> list[types.CodeType]:
+    return [code for each in reachable_state.functions(env) for code in reachable_state.codes(each.__code__)]
+
+
+@functools.lru_cache(4096)
+def _may_draw_from_a_space(code: types.CodeType) -> bool:
+    """By `sample`, or through an `np_random` that is not the environment's own."""
+    pairs = itertools.pairwise(dis.get_instructions(code) if "np_random" in code.co_names else ())
+    return "sample" in code.co_names or any(now.argval == "np_random" and of.argval != "self" for of, now in pairs)
+
+
 def wake(env: Any) -> None:
     """Gymnasium makes an environment's generator, and a space's, only on first use."""
     _ = isinstance(env, gymnasium.Env) and env.unwrapped.np_random
-    codes = itertools.chain(*(reachable_state.codes(each.__code__) for each in reachable_state.functions(env)))
-    if any("sample" in code.co_names for code in codes):
+    if any("sample" in code.co_names for code in _codes(env)):
         for _, thing in list(reachable_state.walk(env)):
             for leaf in leaves(thing) if issubclass(type(thing), gymnasium.Space) else ():
                 _ = leaf.space.np_random
@@ -69,7 +80,12 @@ def wake(env: Any) -> None:
 
 def held_by(env: Any) -> dict[str, Any]:
     """The generator objects that it can reach, by name."""
-    found = {name: x for name, x in reachable_state.walk(env) if issubclass(type(x), reachable_state.GENERATORS)}
+    things = list(reachable_state.walk(env))
+    found = {name: x for name, x in things if issubclass(type(x), reachable_state.GENERATORS)}
+    # A space has one once anyone has sampled it. If copies share the space, swapping that would slow every step.
+    of_spaces = {id(vars(x).get("_np_random")) for _, x in things if issubclass(type(x), gymnasium.Space)}
+    if not (of_spaces.isdisjoint(map(id, found.values())) or any(map(_may_draw_from_a_space, _codes(env)))):
+        found = {name: x for name, x in found.items() if id(x) not in of_spaces or not name.endswith(".np_random")}
     return {
         name: x
         for name, x in found.items()
