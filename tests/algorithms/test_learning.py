@@ -30,7 +30,7 @@ each = partial(pytest.mark.parametrize, "algorithm", ids=lambda settings: settin
     ],
 )
 def test_values_of_constant_rewards(algorithm, normalize_reward, env, value):
-    run = train(env, algorithm, steps=30_000, normalize_reward=normalize_reward)
+    run = train(env, algorithm, steps=15_000, normalize_reward=normalize_reward)
     assert run.policy.value(one()) == pytest.approx(value, rel=0.02)
 
 

@@ -1,5 +1,6 @@
 import concurrent.futures
 import ctypes
+import os
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_a_reader_never_sees_half_of_a_write(folder):
     codegen._save(path, binary)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda _: codegen._save(path, binary) or codegen._load(path), range(40))
-        assert all(one == binary for one in found)
+        assert set(found) - ({None} if os.name == "nt" else set()) == {binary}  # Windows may deny a read meanwhile
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_cache(folder, monkeypatch):

@@ -40,7 +40,12 @@ STACKS = {
     "actions": (False, ["StickyAction", 0.3], ["TransformAction", np.negative, None], ["RescaleAction", 0, 2]),
     "rewards": (False, ["ClipAction"], ["TransformReward", lambda r: 2 * r], ["ClipReward", -1, 1]),
     "episodes": (False, ["OrderEnforcing"], ["MaxAndSkipObservation", 2], ["RecordEpisodeStatistics"]),
-    "observations": (False, ["RescaleObservation", 0, 1], ["ReshapeObservation", (2, 1)], ["DtypeObservation", float]),
+    "observations": (
+        False,
+        ["RescaleObservation", 0, 1],
+        ["ReshapeObservation", (2, 1)],
+        ["DtypeObservation", np.float64],
+    ),
     "history": (False, ["TimeLimit", 20], ["TimeAwareObservation"], ["DelayObservation", 2]),
     "frames": (False, ["FrameStackObservation", 3]),
     "dicts": (True, ["FrameStackObservation", 2], ["FilterObservation", ["a"]], ["FlattenObservation"]),

@@ -1,5 +1,6 @@
 """The ODE solvers against SciPy's."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,8 @@ DOPRI5 = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DOPRI5)
 def test_an_ode_object_takes_scipys_own_steps(name):
+    if name in ("defaults", "too few steps") and os.name == "nt":
+        pytest.xfail("SciPy's Windows build chooses steps that differ by about 1e-9")
     function, options = DOPRI5[name]
     module = (
         MODULE

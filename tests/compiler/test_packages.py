@@ -1,5 +1,7 @@
 """What simulators call of Gymnasium, SciPy, pandas and `datetime`, and the corners of NumPy, against the originals."""
 
+import os
+
 import gymnasium
 import pytest
 from bodies import assert_alike, compiled, written
@@ -270,6 +272,8 @@ BODIES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BODIES)
 def test_it_gives_what_the_original_gives(name):
+    if name == "RandomState's binomial" and os.name == "nt":
+        pytest.xfail("on Windows, RandomState's arrays are int32, and compiled ones int64")
     parts = BODIES[name] if isinstance(BODIES[name], dict) else {"step": BODIES[name]}
     assert_alike(written(**parts, module=MODULE), count=1)
 

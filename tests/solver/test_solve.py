@@ -263,7 +263,7 @@ def test_the_report_draws_the_race(cli):
     solution = solve("control:Track", steps=20_000, against="control:Line(mode='<b>')", out="a")
     assert cli("report", "a").code == 0
     page = Path("a/report.html").read_text()
-    assert (page.count("<svg"), "The winner beats your rule" in page) == (2, True)
+    assert (page.count("<svg"), "The winner beats your rule" in page) == (3, True)  # the race, the lead, the action
     assert all(each.name in page for each in solution.candidates)
 
 

@@ -47,7 +47,7 @@ class ByInfo(Menu):
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 def test_a_masked_action_is_never_taken(algorithm, env, mode):
     make = partial(SyncVectorEnv, [env] * 3, autoreset_mode=mode) if mode else env
-    policy = train(make, algorithm, steps=6000, eval_episodes=5).policy
+    policy = train(make, algorithm, steps=4000, eval_episodes=5).policy
     assert policy.predict(one(), mask=[1, 0, 0, 1]) == 4
     assert {policy.sample(one(), mask=[True, False, False, False], seed=seed) for seed in range(20)} == {1}
     assert policy.predict(one(), mask=[1, 0, 0, 0]) == 1

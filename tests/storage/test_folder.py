@@ -1,5 +1,6 @@
 """A run destroys nothing that it did not just write, and a folder that is not whole gets advice that works."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from toys import Faulty, Sign, bits, small, train, untimed
 
 import upslope
+from upslope.storage.run_folder import RunFolder
 
 resume = partial(upslope.resume, progress=False)
 cartpole = partial(small, "CartPole-v1", "a2c")
@@ -144,3 +146,15 @@ def test_a_file_that_stays_open_elsewhere_does_not_end_the_run(monkeypatch, capl
     assert [path.name for path in Path("a").glob("*.new.*")] == ["policy.new.safetensors"]
     assert np.array_equal(upslope.load("a/policy.new.safetensors").weights, run.policy.weights)
     assert bits(resume("a")) == bits(run)
+
+
+def test_beginning_again_closes_the_metrics_file_first(tmp_path):
+    """Windows will not replace a file that is open."""
+    with contextlib.ExitStack() as stack:
+        folder = RunFolder(tmp_path, stack)
+        folder.begin(None, [])
+        first = folder._metrics
+        folder.begin(None, [{"steps": 1}])
+        folder.log({"steps": 2})
+        assert first.closed
+    assert (tmp_path / "metrics.jsonl").read_text() == '{"steps": 1}\n{"steps": 2}\n'

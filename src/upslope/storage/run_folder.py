@@ -102,6 +102,7 @@ class RunFolder:
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
         self.path, self._stack = path, stack
         self._lock: Any = None
+        self._metrics: Any = None
         self._last_steps, self._last_row_at = -1.0, 0
         self.blocks: dict[str, str] = {}  # each block of the checkpoint that is in place, and its stamp
         self._held: set[str] = set()  # the files that another program kept from being replaced
@@ -126,6 +127,8 @@ class RunFolder:
                 leftover.unlink()
             if config is not None:
                 container.write_atomically(self.path / CONFIG, config.encode())
+            if self._metrics:  # as when a run goes back to Python. Windows will not replace a file that is open.
+                self._metrics.close()
             container.write_atomically(self.path / METRICS, b"".join(map(_line, rows)))
             self._metrics = self._stack.enter_context((self.path / METRICS).open("r+b", buffering=0))
             end = self._metrics.seek(0, os.SEEK_END)
