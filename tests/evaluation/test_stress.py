@@ -158,7 +158,8 @@ def test_what_does_not_apply_is_left_out_or_refused():
 
 
 @pytest.mark.slow
-def test_solve_trains_under_disturbances_and_ends_with_a_line_on_stress(cli):
+def test_solve_trains_under_disturbances_and_ends_with_a_line_on_stress(cli, monkeypatch):
+    monkeypatch.setattr("upslope.solver.race._MOST_OFF_POLICY", 2500)  # SAC is slow
     flags = "--steps", 400_000, "--against", "rigs:calm", "--vary", "mass=1:2", "--rate-limit", 0.5, "--workers", 1
     said = cli("solve", "rigs:Cart", *flags, "--out", "a", "--json")
     assert said.json["stress"].startswith("Stress test, on ")
