@@ -16,6 +16,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc"]
 root_doc, include_patterns = "README", ["*.md", "docs", "docs/*.md"]
 exclude_patterns = [".*", "build", "runs"]
 html_theme, html_title, html_show_copyright, html_copy_source = "furo", "upslope", False, False
+html_show_search_summary = False  # a browser will not fetch excerpts from files on disk
 myst_heading_anchors, default_role = 4, "code"
 autodoc_inherit_docstrings = False
 autodoc_member_order, autodoc_typehints, toc_object_entries_show_parents = "bysource", "none", "hide"
