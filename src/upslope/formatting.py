@@ -17,6 +17,15 @@ def format_algorithm(name: str) -> str:
     return "Imitation" if name == "imitate" else name.upper()
 
 
+def format_verdict(met: bool | None) -> str:
+    return {True: "met", False: "broken", None: "not shown"}[met]
+
+
+def digits_to_tell_apart(values: Sequence[float], least: int) -> int:
+    """The significant digits at which no two of them read the same."""
+    return next((n for n in range(least, 17) if len({f"{x:.{n}g}" for x in values}) == len(values)), 17)
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"

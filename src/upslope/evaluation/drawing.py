@@ -9,6 +9,7 @@ from html import escape
 
 import numpy as np
 
+from upslope.formatting import digits_to_tell_apart
 from upslope.interfaces import Array
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")  # Okabe and Ito's
@@ -71,13 +72,18 @@ def padded(values: Array) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def thinned(curve: Array, points: int) -> Array:
+    """Of a curve of shape (2, steps). Neighbours are averaged, so that thinning loses noise and not signal."""
+    return np.array([part.mean(1) for part in np.array_split(curve, min(points, curve.shape[1]), axis=1)]).T
+
+
 def _ticks(low: float, high: float, least: float = 0.0) -> Iterable[tuple[float, str]]:
     """A few round numbers from `low` to `high`, with their labels."""
     rough = max((high - low) / 5, least)
     unit = 10.0 ** math.floor(math.log10(rough))
     gap = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
     ticks = [gap * i for i in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
-    digits = next((n for n in range(7, 17) if len({f"{tick:.{n}g}" for tick in ticks}) == len(ticks)), 17)
+    digits = digits_to_tell_apart(ticks, 7)
     return [(tick, f"{tick:,.{digits}g}") for tick in ticks]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from upslope.algorithms.safety_margin import aimed_rate, shortfall, upper_tail
 from upslope.evaluation import bounds, stats
-from upslope.formatting import format_number
+from upslope.formatting import format_number, format_verdict
 from upslope.interfaces import Array
 from upslope.settings.requirements import Requirement, parse
 from upslope.storage.validation import conform
@@ -37,7 +37,7 @@ class RequirementResult(NamedTuple):
     @property
     def verdict(self) -> str:
         """In words: met, broken or not shown."""
-        return {True: "met", False: "broken", None: "not shown"}[self.met]
+        return format_verdict(self.met)
 
 
 def judge(figures: Figures, identical: bool = False) -> list[RequirementResult]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from upslope import notebook
 from upslope.errors import UsageError, require
-from upslope.formatting import format_algorithm
+from upslope.formatting import format_algorithm, format_verdict
 from upslope.interfaces import Array
 from upslope.policy.core import PolicyCore
 from upslope.policy.export import onnx
@@ -148,8 +148,7 @@ class Policy:
             "rate limit": f"{self.rate_limit:g}" if self.rate_limit else "",
             "acts by": "policy.session().predict(obs)" if self._core.has_memory else "policy.predict(obs)",
         }
-        verdicts = {True: "met", False: "broken", None: "not shown"}
-        rows |= {each["text"]: verdicts[each["met"]] for each in self._core.certificate}
+        rows |= {each["text"]: format_verdict(each["met"]) for each in self._core.certificate}
         return notebook.table((label, text) for label, text in rows.items() if text)
 
 

@@ -47,10 +47,8 @@ def _drawn(folder: Path) -> tuple[list[str], list[tuple[str, str, str]]]:
     if steps.obs.shape[1] != policy.observations.size or steps.masks.shape[1] not in (0, policy.actions.n_logits):
         raise UsageError(f"{run_folder.OBSERVATIONS} does not fit the policy's spaces")
     observations, actions, effects = importance.measure(policy, steps)
-    notes, charts = (
-        [f"These are the first {_MOST_ACTIONS} of {len(actions)} actions."] * (len(actions) > _MOST_ACTIONS),
-        [],
-    )
+    notes = [f"These are the first {_MOST_ACTIONS} of {len(actions)} actions."] * (len(actions) > _MOST_ACTIONS)
+    charts = []
     for action, row in zip(actions[:_MOST_ACTIONS], effects, strict=False):
         if not np.ptp(action.values):
             notes.append(f"{action.name} was {action.values[0]:.4g} at every step.")

@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from upslope.evaluation import stats
+from upslope.evaluation.drawing import thinned
+from upslope.formatting import digits_to_tell_apart
 from upslope.interfaces import Array
 from upslope.reports.groups import Group
 from upslope.settings.requirements import parse
@@ -45,8 +47,7 @@ def label_ticks(axis: Any) -> None:
     """With four digits, or as many more as tell the ticks apart."""
 
     def label(value: float, place: int) -> str:
-        ticks = axis.get_majorticklocs()
-        digits = next((n for n in range(4, 16) if len({f"{tick:.{n}g}" for tick in ticks}) == len(ticks)), 16)
+        digits = digits_to_tell_apart(axis.get_majorticklocs(), 4)
         return min(f"{value:.{digits}g}", f"{value:.{digits + 2}g}", key=len).replace("-", "\N{MINUS SIGN}")
 
     axis.set_major_formatter(label)
@@ -72,12 +73,7 @@ def _aligned(group: Group, x: str, y: str) -> tuple[Array, Array] | None:
     grid = np.linspace(min(max(curve[0, 0] for curve in curves), end), end, count)
     if len(curves) == 1 and curves[0].shape[1] <= POINTS:
         return curves[0][0], curves[0][1:]
-    return grid, np.array([np.interp(grid, *_thinned(curve)) for curve in curves])
-
-
-def _thinned(curve: Array) -> Array:
-    """Neighbouring rows averaged, so that thinning loses noise and not signal."""
-    return np.array([part.mean(1) for part in np.array_split(curve, min(POINTS, curve.shape[1]), axis=1)]).T
+    return grid, np.array([np.interp(grid, *thinned(curve, POINTS)) for curve in curves])
 
 
 def _line(axes: Any, index: int, grid: Array, values: Array, band: bool, **look: Any) -> None:

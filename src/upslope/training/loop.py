@@ -182,7 +182,8 @@ class Loop:
         run, selection, evaluator = self.run, self.recorder.selection, self.components.evaluator
         try:
             run.evaluation, watched = evaluator.final(selection.chosen, run.steps)
-            visited.save(self.recorder.folder, watched.visited(selection.chosen))
+            if self.recorder.folder:
+                visited.save(self.recorder.folder, watched.visited(selection.chosen))
             same = selection.fell or selection.best.origin.steps == run.steps
             for policy in (selection.chosen, selection.best)[: 1 + same]:
                 certificate.record_in(policy, run.evaluation)

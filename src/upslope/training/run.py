@@ -112,7 +112,7 @@ class Run:
 def _learning_curve(rows: list[Metrics]) -> str:
     """The returns against the steps."""
     curves = {
-        label: np.array([part.mean(0) for part in np.array_split(points, min(len(points), _POINTS))]).T
+        label: drawing.thinned(points.T, _POINTS)
         for name, label in _CURVES.items()
         if len(points := np.array([(row["steps"], row[name]) for row in rows if np.isfinite(row.get(name, np.nan))]))
     }
